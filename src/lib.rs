@@ -1,0 +1,13 @@
+//! Ask a vision-language model about pictures, on your own machine.
+
+mod cancel;
+mod error;
+mod hash;
+mod limits;
+mod progress;
+mod tensor;
+mod threads;
+
+pub use cancel::Cancel;
+pub use error::{Error, ErrorKind, Result};
+pub use progress::{Progress, Task};
