@@ -159,8 +159,9 @@ def landscape() -> Image.Image:
     for x, foot, size in [(44, 336, 40), (112, 330, 30), (176, 350, 35)]:
         canvas.pen.rectangle((x - 4, foot - 20, x + 4, foot), fill=(78, 52, 32))
         for tier in range(3):
-            y, reach = foot - 16 - tier * size * 0.7, size * (0.8 - 0.18 * tier)
-            canvas.pen.polygon([(x, y - size * 1.2), (x + reach, y), (x - reach, y)], (20, 72, 40))
+            hem, reach = foot - 16 - tier * size * 0.7, size * (0.8 - 0.18 * tier)
+            boughs = [(x, hem - size * 1.2), (x + reach, hem), (x - reach, hem)]
+            canvas.pen.polygon(boughs, fill=(20, 72, 40))
 
     grain = Image.frombytes("L", (width, height), chance.randbytes(width * height))
     painted = canvas.image.filter(ImageFilter.GaussianBlur(0.8))
