@@ -1,0 +1,137 @@
+//! A step's rows as the right-padded tensors that a decoder's graph takes, built or exported.
+
+use ndarray::{Array1, Array2, Array3, ArrayD, Axis, CowArray, Ix2, arr0, s};
+
+use super::{Rotary, RowStep, ports};
+use crate::error::{Result, bail};
+use crate::tensor::{Tensor, TokenInputs};
+
+pub(super) struct Batch<'a> {
+    rows: &'a [RowStep<'a>],
+    rotary: &'a [Rotary],
+    /// The length of the longest row, to which the others are padded.
+    pub(super) tokens: usize,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(rows: &'a [RowStep<'a>], rotary: &'a [Rotary]) -> Self {
+        let tokens = rows.iter().map(|row| row.inputs.len()).max().unwrap_or(0);
+        Self { rows, rotary, tokens }
+    }
+
+    /// The tensor for a port that depends only on the new tokens. Masks and caches are the
+    /// engine's to supply, and any port that it does not know ends here.
+    pub(super) fn input(&self, port: &str) -> Result<Tensor> {
+        Ok(match port {
+            ports::INPUTS_EMBEDS => self.padded(|row| row.embeddings.view().into()).into(),
+            ports::LOGIT_INDICES => self.logit_indices().into(),
+            "input_ids" => self.input_ids().into(),
+            "position_ids" => self.position_ids().into(),
+            "num_logits_to_keep" => arr0(self.logits_to_keep() as i64).into(),
+            _ => match self.rotary_table(port).or_else(|| self.extra(port)) {
+                Some(table) => table.into(),
+                None => bail!(
+                    UnsupportedModel,
+                    "the decoder's graph has an input {port:?} that ocelli cannot feed; \
+                     load the model's original safetensors instead"
+                ),
+            },
+        })
+    }
+
+    /// The wanted rows of the graph's output. `selected` says that the graph took
+    /// [`ports::LOGIT_INDICES`]; any other gives logits for the last tokens of every row.
+    pub(super) fn logits(&self, output: ArrayD<f32>, selected: bool) -> Result<Array2<f32>> {
+        let &[rows, kept, vocabulary] = output.shape() else {
+            bail!(Engine, "the decoder's logits have the shape {:?}", output.shape());
+        };
+        let output = output.into_shape_with_order((rows * kept, vocabulary));
+        let output = output.expect("engines return row-major tensors");
+        if selected {
+            return Ok(output);
+        }
+        let skipped = self.tokens.saturating_sub(kept);
+        if self.wanted().any(|(_, token)| token < skipped) {
+            bail!(UnsupportedModel, "the decoder's graph gives logits for the last token only");
+        }
+        let wanted: Vec<_> = self.wanted().map(|(row, at)| row * kept + at - skipped).collect();
+        Ok(output.select(Axis(0), &wanted))
+    }
+
+    /// Each row and token that needs logits.
+    fn wanted(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.rows.iter().enumerate().flat_map(|(index, row)| {
+            let len = row.inputs.len();
+            (len - row.logits..len).map(move |token| (index, token))
+        })
+    }
+
+    fn logit_indices(&self) -> Array1<i64> {
+        self.wanted().map(|(row, token)| (row * self.tokens + token) as i64).collect()
+    }
+
+    /// At least one, because zero means all.
+    fn logits_to_keep(&self) -> usize {
+        self.wanted().map(|(_, token)| self.tokens - token).max().unwrap_or(1)
+    }
+
+    fn input_ids(&self) -> Array2<i64> {
+        Array2::from_shape_fn((self.rows.len(), self.tokens), |(row, token)| {
+            self.rows[row].inputs.ids.get(token).map_or(0, |&id| id.into())
+        })
+    }
+
+    /// `[rows, tokens]`, with the axes in front if there are several.
+    fn position_ids(&self) -> ArrayD<i64> {
+        let by_axis = self.padded(|row| row.positions.view().into()).permuted_axes([2, 0, 1]);
+        match by_axis.len_of(Axis(0)) {
+            1 => by_axis.remove_axis(Axis(0)).into_dyn(),
+            _ => by_axis.into_dyn(),
+        }
+    }
+
+    fn rotary_table(&self, port: &str) -> Option<Array3<f32>> {
+        self.rotary.iter().find_map(|rotary| {
+            let function = match port {
+                _ if port == rotary.cos_port() => f32::cos,
+                _ if port == rotary.sin_port() => f32::sin,
+                _ => return None,
+            };
+            Some(self.padded(|row| rotary.angles(row.positions.view()).mapv_into(function).into()))
+        })
+    }
+
+    /// Rows that lack an extra input get zeros.
+    fn extra(&self, port: &str) -> Option<Array3<f32>> {
+        let find = |row: &'a TokenInputs| {
+            row.extras.iter().find(|(name, _)| name == port).map(|(_, values)| values)
+        };
+        let width = self.rows.iter().find_map(|row| find(row.inputs))?.ncols();
+        Some(self.padded(|row| match find(row) {
+            Some(values) => values.view().into(),
+            None => Array2::zeros((row.len(), width)).into(),
+        }))
+    }
+
+    fn padded<T: Clone + Default + 'a>(
+        &self,
+        of_row: impl Fn(&'a TokenInputs) -> CowArray<'a, T, Ix2>,
+    ) -> Array3<T> {
+        let filled = self.rows.iter().enumerate().filter(|(_, row)| row.inputs.len() > 0);
+        let values: Vec<_> = filled.map(|(index, row)| (index, of_row(row.inputs))).collect();
+        let width = values.first().map_or(0, |(_, values)| values.ncols());
+        let mut padded = Array3::default((self.rows.len(), self.tokens, width));
+        for (index, values) in values {
+            padded.slice_mut(s![index, ..values.nrows(), ..]).assign(&values);
+        }
+        padded
+    }
+}
+
+/// The logits of rows that ran one after another.
+#[cfg(feature = "onnx")]
+pub(super) fn join_logits(parts: impl Iterator<Item = Result<Array2<f32>>>) -> Result<Array2<f32>> {
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    let views: Vec<_> = parts.iter().map(Array2::view).collect();
+    Ok(ndarray::concatenate(Axis(0), &views).unwrap_or_default())
+}

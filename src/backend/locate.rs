@@ -1,0 +1,199 @@
+//! Finding and loading the engines' native libraries.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use super::{Engine, Runtime};
+use crate::cache;
+use crate::error::{Result, bail, error};
+use crate::threads::lock;
+
+/// An engine that is loaded, and where it came from.
+pub(crate) struct Located {
+    pub(crate) runtime: Box<dyn Runtime>,
+    pub(crate) library: PathBuf,
+    pub(crate) origin: String,
+}
+
+type Open = fn(&Path) -> Result<Box<dyn Runtime>>;
+
+struct Library {
+    open: Option<Open>,
+    loaded: Mutex<Option<&'static Located>>,
+    variable: &'static str,
+    /// The file's name without `lib`, version and extension.
+    stem: &'static str,
+    /// Where the makers' wheels and archives keep it.
+    subfolders: &'static [&'static str],
+    /// Run-time packages have no unversioned name on Linux.
+    sonames: &'static [&'static str],
+}
+
+static ONNX: Library = Library {
+    #[cfg(feature = "onnx")]
+    open: Some(super::onnx::open),
+    #[cfg(not(feature = "onnx"))]
+    open: None,
+    loaded: Mutex::new(None),
+    variable: "OCELLI_ONNXRUNTIME",
+    stem: "onnxruntime",
+    subfolders: &["", "lib", "capi", "onnxruntime/capi"],
+    sonames: &["libonnxruntime.so.1"],
+};
+
+static OPENVINO: Library = Library {
+    #[cfg(feature = "openvino")]
+    open: Some(super::openvino::open),
+    #[cfg(not(feature = "openvino"))]
+    open: None,
+    loaded: Mutex::new(None),
+    variable: "OCELLI_OPENVINO",
+    stem: "openvino_c",
+    subfolders: &[
+        "",
+        "lib",
+        "libs",
+        "openvino/libs",
+        "runtime/lib/intel64",
+        "runtime/lib/aarch64",
+        "runtime/lib/arm64/Release",
+        "runtime/bin/intel64/Release",
+    ],
+    sonames: &["libopenvino_c.so.2641"],
+};
+
+/// Loads an engine, or returns the one that the process already has. `option` is the caller's own
+/// choice of file or folder. A failure leaves nothing behind, so the call can be repeated.
+pub(crate) fn locate(engine: Engine, option: Option<&Path>) -> Result<&'static Located> {
+    let library = match engine {
+        Engine::Onnx => &ONNX,
+        Engine::OpenVino => &OPENVINO,
+    };
+    let Some(open) = library.open else {
+        bail!(
+            EngineNotFound,
+            "this build of ocelli has no {engine} support; build it with the `{}` feature",
+            engine.key()
+        );
+    };
+    let mut loaded = lock(&library.loaded);
+    let located = match *loaded {
+        Some(located) => located,
+        None => *loaded.insert(Box::leak(Box::new(library.search(engine, option, open)?))),
+    };
+    if let Some(option) = option
+        && library.find_in(option).as_ref() != Some(&located.library)
+    {
+        bail!(
+            InvalidArgument,
+            "cannot use {} as {engine}: this process has already loaded {}, and can hold only one",
+            option.display(),
+            located.library.display()
+        );
+    }
+    Ok(located)
+}
+
+impl Library {
+    fn search(&self, engine: Engine, option: Option<&Path>, open: Open) -> Result<Located> {
+        let load = |library: PathBuf, origin: &str| {
+            Ok(Located { runtime: open(&library)?, library, origin: origin.into() })
+        };
+
+        // A place that someone named is final: falling back would hide their mistake.
+        let variable = std::env::var_os(self.variable).filter(|value| !value.is_empty());
+        let named = option.map(|path| (path.to_owned(), format!("the {}_library option", engine.key())));
+        if let Some((place, origin)) = named.or(variable.map(|v| (v.into(), self.variable.into()))) {
+            let found = self.find_in(&place).ok_or(error!(EngineNotFound, "no such library is there"));
+            return found.and_then(|library| load(library, &origin)).map_err(|cause| {
+                error!(
+                    EngineNotFound,
+                    "cannot load {engine} from {}, which {origin} names: {cause}. Point it at {} or \
+                     its folder, or leave it unset and run `ocelli setup`",
+                    place.display(),
+                    self.file_name()
+                )
+            });
+        }
+
+        let cache = cache::root().ok().map(|root| root.join("engines").join(engine.key()));
+        let mut tried = Vec::new();
+        for (folder, origin) in [(own_folder(), "ocelli's folder"), (cache, "ocelli's cache")] {
+            let Some(folder) = folder else { continue };
+            match self.find_in(&folder).map(|library| load(library, origin)) {
+                Some(Ok(located)) => return Ok(located),
+                Some(Err(cause)) => tried.push(format!("{} ({cause})", folder.display())),
+                None => tried.push(folder.display().to_string()),
+            }
+        }
+        let mut on_system = String::from("the system's library path");
+        for name in self.sonames.iter().map(ToString::to_string).chain([self.file_name()]) {
+            // SAFETY: loading runs the library's initialisers, and engines are trusted code.
+            let Ok(probe) = (unsafe { libloading::Library::new(&name) }) else { continue };
+            // Engines start threads and register exit handlers, so they are never unloaded.
+            std::mem::forget(probe);
+            match load(name.into(), "the system") {
+                Ok(located) => return Ok(located),
+                Err(cause) => on_system = format!("the system's library path ({cause})"),
+            }
+        }
+        bail!(
+            EngineNotFound,
+            "{engine} was not found in {} or {on_system}. Run `ocelli setup` to install it, or set \
+             {} to {} or its folder",
+            tried.join(", "),
+            self.variable,
+            self.file_name()
+        )
+    }
+
+    fn file_name(&self) -> String {
+        use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+        format!("{DLL_PREFIX}{}{DLL_SUFFIX}", self.stem)
+    }
+
+    /// `place` itself if it is a file, or else the library inside it, with or without a version.
+    fn find_in(&self, place: &Path) -> Option<PathBuf> {
+        use std::env::consts::{DLL_EXTENSION, DLL_PREFIX};
+        let start = format!("{DLL_PREFIX}{}.", self.stem);
+        let is_library = |path: &PathBuf| {
+            let name = path.file_name().and_then(|name| name.to_str());
+            let rest = name.and_then(|name| name.strip_prefix(&start));
+            rest.is_some_and(|rest| rest.split('.').any(|part| part == DLL_EXTENSION))
+        };
+        let found = if place.is_file() {
+            place.to_owned()
+        } else {
+            self.subfolders.iter().find_map(|subfolder| {
+                let entries = std::fs::read_dir(place.join(subfolder)).ok()?;
+                entries.flatten().map(|entry| entry.path()).filter(is_library).min()
+            })?
+        };
+        std::path::absolute(found).ok()
+    }
+}
+
+/// The folder of the shared library or program that this code is linked into.
+#[cfg(unix)]
+fn own_folder() -> Option<PathBuf> {
+    use std::ffi::{CStr, OsStr};
+    use std::os::unix::ffi::OsStrExt;
+
+    // SAFETY: `Dl_info` is plain data. On success `dli_fname` is null or a string that the loader
+    // keeps for as long as this code is mapped.
+    let name = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(own_folder as *const libc::c_void, &mut info) != 0;
+        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
+    };
+    // For a program, the loader has only the name that it was started by.
+    let name = name.map(|name| OsStr::from_bytes(name.to_bytes()));
+    let library = name.filter(|&name| Some(name) != std::env::args_os().next().as_deref());
+    let file = library.map(PathBuf::from).or_else(|| std::env::current_exe().ok())?;
+    file.parent().map(Path::to_owned)
+}
+
+#[cfg(not(unix))]
+fn own_folder() -> Option<PathBuf> {
+    std::env::current_exe().ok()?.parent().map(Path::to_owned)
+}

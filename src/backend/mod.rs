@@ -1,0 +1,84 @@
+//! What the rest of the crate asks of an engine, and the engines that answer.
+
+mod batch;
+mod locate;
+mod mask;
+#[cfg(feature = "onnx")]
+mod onnx;
+#[cfg(feature = "openvino")]
+mod openvino;
+mod placement;
+pub(crate) mod ports;
+mod rotary;
+
+use std::path::Path;
+
+use ndarray::{Array2, ArrayD};
+
+pub(crate) use locate::{Located, locate};
+pub use placement::{Backend, Precision};
+pub(crate) use placement::{Engine, Placement};
+pub(crate) use rotary::Rotary;
+
+use crate::cancel::Cancel;
+use crate::error::Result;
+use crate::tensor::{Tensor, TokenInputs};
+
+/// An engine's native library, which is loaded once and stays for the life of the process.
+pub(crate) trait Runtime: Send + Sync {
+    fn version(&self) -> &str;
+
+    /// The names that `device` may take on this machine.
+    fn devices(&self) -> Result<Vec<String>>;
+
+    /// Fails, with a list of the devices that are there, unless `device` is among them.
+    fn check_device(&self, device: &str) -> Result<()>;
+
+    fn encoder(&self, graph: &Path, placement: &Placement) -> Result<Box<dyn Encoder>>;
+
+    /// Takes a graph that ocelli built or one that was exported; its ports say which. `rotary`
+    /// feeds the tables of a built graph.
+    fn decoder(
+        &self,
+        graph: &Path,
+        rotary: &[Rotary],
+        placement: &Placement,
+    ) -> Result<Box<dyn Decoder>>;
+}
+
+/// A stateless graph over named tensors.
+pub(crate) trait Encoder: Send + Sync {
+    fn input_names(&self) -> Vec<&str>;
+
+    /// Inputs that the graph does not declare are left out, and the others are converted to the
+    /// declared element types. Outputs come in the graph's order.
+    fn run(&self, inputs: &[(&str, Tensor)], cancel: &Cancel) -> Result<Vec<(String, ArrayD<f32>)>>;
+}
+
+/// A language model's weights, shared by any number of states.
+pub(crate) trait Decoder: Send + Sync {
+    /// A state with one empty row. It keeps the weights alive.
+    fn new_state(&self) -> Result<Box<dyn DecoderState>>;
+}
+
+/// The KV caches of one or more sequences, called rows.
+pub(crate) trait DecoderState: Send {
+    /// Appends each row's tokens, and returns the logits that were asked for, row after row. A row
+    /// may be given no tokens. After an error, a cancel included, the rows are as they were.
+    fn step(&mut self, rows: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>>;
+
+    /// Makes row `i` what row `sources[i]` was, which forks, drops and reorders rows.
+    #[cfg_attr(not(test), expect(dead_code, reason = "the pipeline decodes one row at a time"))]
+    fn select_rows(&mut self, sources: &[usize]) -> Result<()>;
+
+    /// Cuts a row back to its first `len` tokens.
+    fn truncate(&mut self, row: usize, len: usize) -> Result<()>;
+}
+
+/// One row's part in a step.
+#[derive(Clone, Copy)]
+pub(crate) struct RowStep<'a> {
+    pub(crate) inputs: &'a TokenInputs,
+    /// How many of the last tokens need logits.
+    pub(crate) logits: usize,
+}

@@ -1,0 +1,74 @@
+//! A model's JSON files, read key by key so that an error can name the key.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::error::{Result, bail, error};
+
+/// Far above any real width, depth or vocabulary, and low enough that products cannot overflow.
+const LARGEST_SIZE: usize = 1 << 24;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    place: String,
+    values: Map<String, Value>,
+}
+
+impl Config {
+    pub(crate) fn parse(place: String, text: &str) -> Result<Self> {
+        let values = serde_json::from_str(text)
+            .map_err(|cause| error!(InvalidModel, "{place} is not a JSON object: {cause}"))?;
+        Ok(Self { place, values })
+    }
+
+    /// The file, and the section within it.
+    pub(crate) fn place(&self) -> &str {
+        &self.place
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    /// The keys that are set. Python writes `null` for an unset one.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let set = self.values.iter().filter(|(_, value)| !value.is_null());
+        set.map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let Some(value) = self.values.get(key).filter(|value| !value.is_null()) else {
+            return Ok(None);
+        };
+        T::deserialize(value)
+            .map(Some)
+            .map_err(|cause| error!(InvalidModel, "{key} in {}: {cause}", self.place))
+    }
+
+    pub(crate) fn get_or<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
+        Ok(self.get(key)?.unwrap_or(default))
+    }
+
+    pub(crate) fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.get(key)?.ok_or_else(|| error!(InvalidModel, "{} does not set {key}", self.place))
+    }
+
+    /// A width or a count, which is safe to divide by and to allocate for.
+    pub(crate) fn size_or(&self, key: &str, default: usize) -> Result<usize> {
+        let size = self.get_or(key, default)?;
+        if !(1..=LARGEST_SIZE).contains(&size) {
+            bail!(
+                InvalidModel,
+                "{key} in {} is {size}; it must be from 1 to {LARGEST_SIZE}",
+                self.place
+            );
+        }
+        Ok(size)
+    }
+
+    /// A nested object; an absent one is empty.
+    pub(crate) fn section(&self, key: &str) -> Result<Self> {
+        let values = self.get(key)?.unwrap_or_default();
+        Ok(Self { place: format!("{key} of {}", self.place), values })
+    }
+}

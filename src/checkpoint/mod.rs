@@ -1,0 +1,103 @@
+//! A model's files, in a folder or on the hub.
+
+mod config;
+mod hub;
+mod weights;
+
+use std::path::{Component, Path, PathBuf};
+
+pub(crate) use config::Config;
+pub(crate) use weights::{Scope, StoredTensor, WeightFiles, Weights};
+
+use crate::error::{Error, Result, bail, error};
+use crate::progress::Reporter;
+
+/// Hands out a model's files by name. A hub model's files are fetched when first asked for.
+pub(crate) struct Checkpoint {
+    name: String,
+    source: Source,
+}
+
+enum Source {
+    Folder(PathBuf),
+    Hub(hub::Repo),
+}
+
+impl Checkpoint {
+    /// A folder that exists wins over a hub model of the same name.
+    pub(crate) fn open(model: &Path, reporter: &Reporter) -> Result<Self> {
+        let name = model.display().to_string();
+        let source = if model.is_dir() {
+            Source::Folder(model.to_owned())
+        } else if model.exists() {
+            bail!(
+                ModelNotFound,
+                "{name} is a file; give the folder that holds config.json and the weights"
+            );
+        } else if hub::is_hub_name(&name) {
+            Source::Hub(hub::Repo::open(&name, reporter.clone())?)
+        } else {
+            bail!(
+                ModelNotFound,
+                "there is no folder {name:?}; give a model's folder, or a hub name such as \
+                 HuggingFaceTB/SmolVLM-256M-Instruct"
+            );
+        };
+        Ok(Self { name, source })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Never downloads the file.
+    pub(crate) fn has(&self, file: &str) -> Result<bool> {
+        match &self.source {
+            Source::Folder(_) => Ok(self.find(file)?.is_some()),
+            Source::Hub(repo) => repo.has(self.checked(file)?),
+        }
+    }
+
+    pub(crate) fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        let file = self.checked(file)?;
+        match &self.source {
+            Source::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
+            Source::Hub(repo) => repo.fetch(file),
+        }
+    }
+
+    pub(crate) fn require(&self, file: &str) -> Result<PathBuf> {
+        self.find(file)?.ok_or_else(|| self.lacks(file))
+    }
+
+    /// The error for a model that is without `what`.
+    pub(crate) fn lacks(&self, what: &str) -> Error {
+        let note = match &self.source {
+            Source::Folder(_) => None,
+            Source::Hub(repo) => repo.absence_note(),
+        };
+        let remedy = note.unwrap_or_else(|| "check that the model is complete".into());
+        error!(InvalidModel, "{} has no {what}; {remedy}", self.name)
+    }
+
+    pub(crate) fn text(&self, file: &str) -> Result<Option<String>> {
+        let Some(path) = self.find(file)? else { return Ok(None) };
+        let text = std::fs::read_to_string(&path).map_err(|e| Error::io("read", &path, &e))?;
+        Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+    }
+
+    /// A file that the model does not have reads as an empty object.
+    pub(crate) fn config(&self, file: &str) -> Result<Config> {
+        let place = format!("{}/{file}", self.name);
+        Config::parse(place, self.text(file)?.as_deref().unwrap_or("{}"))
+    }
+
+    /// Index files and graphs name other files, and those must lie inside the model.
+    fn checked<'a>(&self, file: &'a str) -> Result<&'a str> {
+        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !Path::new(file).components().all(inside) {
+            bail!(InvalidModel, "{} refers to {file}, which is outside its folder", self.name);
+        }
+        Ok(file)
+    }
+}

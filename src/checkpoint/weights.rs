@@ -1,0 +1,191 @@
+//! Safetensors files, single or sharded, read tensor by tensor from a memory map.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use half::{bf16, f16};
+use memmap2::Mmap;
+use safetensors::{Dtype, SafeTensors};
+
+use super::Checkpoint;
+use crate::error::{Error, Result, bail, error};
+
+const SINGLE_FILE: &str = "model.safetensors";
+const SHARD_INDEX: &str = "model.safetensors.index.json";
+
+/// The files that hold a checkpoint's tensors.
+pub(crate) struct WeightFiles(pub(crate) Vec<PathBuf>);
+
+impl WeightFiles {
+    pub(crate) fn exist(checkpoint: &Checkpoint) -> Result<bool> {
+        Ok(checkpoint.has(SINGLE_FILE)? || checkpoint.has(SHARD_INDEX)?)
+    }
+
+    pub(crate) fn find(checkpoint: &Checkpoint) -> Result<Self> {
+        if let Some(path) = checkpoint.find(SINGLE_FILE)? {
+            return Ok(Self(vec![path]));
+        }
+        checkpoint.require(SHARD_INDEX)?;
+        let shard_of: BTreeMap<String, String> =
+            checkpoint.config(SHARD_INDEX)?.require("weight_map")?;
+        let shards: BTreeSet<&String> = shard_of.values().collect();
+        shards.into_iter().map(|shard| checkpoint.require(shard)).collect::<Result<_>>().map(Self)
+    }
+}
+
+/// Every tensor of a checkpoint, by name.
+pub(crate) struct Weights {
+    tensors: HashMap<String, StoredTensor>,
+}
+
+impl Weights {
+    pub(crate) fn open(files: &WeightFiles) -> Result<Self> {
+        let mut tensors = HashMap::new();
+        for path in &files.0 {
+            let map = Arc::new(map(path)?);
+            let (header_len, header) = SafeTensors::read_metadata(&map).map_err(|cause| {
+                error!(
+                    InvalidModel,
+                    "{} is not a whole safetensors file ({cause}); download or copy it again",
+                    path.display()
+                )
+            })?;
+            for (name, info) in header.tensors() {
+                let tensor = StoredTensor {
+                    name: name.clone(),
+                    shape: info.shape.clone(),
+                    dtype: info.dtype,
+                    map: Arc::clone(&map),
+                    offset: size_of::<u64>() + header_len + info.data_offsets.0,
+                };
+                tensors.insert(name, tensor);
+            }
+        }
+        Ok(Self { tensors })
+    }
+
+    pub(crate) fn root(&self) -> Scope<'_> {
+        Scope { weights: self, path: String::new() }
+    }
+}
+
+fn map(path: &Path) -> Result<Mmap> {
+    let file = File::open(path).map_err(|cause| Error::io("open", path, &cause))?;
+    // SAFETY: model files are trusted not to change while they are in use, as a program's own
+    // libraries are. The caches replace files by renaming and never write into them.
+    unsafe { Mmap::map(&file) }.map_err(|cause| Error::io("map", path, &cause))
+}
+
+/// The tensors under one dotted prefix, such as `model.layers.3`.
+#[derive(Clone)]
+pub(crate) struct Scope<'a> {
+    weights: &'a Weights,
+    path: String,
+}
+
+impl Scope<'_> {
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub(crate) fn at(&self, name: impl std::fmt::Display) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        Self { weights: self.weights, path: format!("{}{dot}{name}", self.path) }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.weights.tensors.contains_key(self.at(name).path())
+    }
+
+    pub(crate) fn tensor(&self, name: &str, shape: &[usize]) -> Result<StoredTensor> {
+        let name = self.at(name).path;
+        let Some(tensor) = self.weights.tensors.get(&name) else {
+            bail!(InvalidModel, "the weights have no tensor {name}, which config.json calls for");
+        };
+        if !matches!(tensor.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16) {
+            bail!(
+                UnsupportedModel,
+                "tensor {name} is stored as {}; use the model's original f32, f16 or bf16 \
+                 weights, which ocelli quantises itself",
+                tensor.dtype
+            );
+        }
+        if tensor.shape != shape {
+            bail!(
+                InvalidModel,
+                "tensor {name} has shape {:?}, but config.json calls for {shape:?}",
+                tensor.shape
+            );
+        }
+        Ok(tensor.clone())
+    }
+}
+
+/// An f32, f16 or bf16 tensor that stays on disk until it is read.
+#[derive(Clone)]
+pub(crate) struct StoredTensor {
+    name: String,
+    shape: Vec<usize>,
+    dtype: Dtype,
+    map: Arc<Mmap>,
+    offset: usize,
+}
+
+impl StoredTensor {
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<f32> {
+        self.read(0..self.len())
+    }
+
+    /// Elements by their row-major index.
+    pub(crate) fn read(&self, elements: Range<usize>) -> Vec<f32> {
+        let bytes = &self.map[self.byte_range(elements)];
+        match self.dtype {
+            Dtype::F16 => widen(bytes, |bytes| f16::from_le_bytes(bytes).to_f32()),
+            Dtype::BF16 => widen(bytes, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+            _ => widen(bytes, f32::from_le_bytes),
+        }
+    }
+
+    /// Lets the system take back pages that were read, so that converting a large model does not
+    /// keep all of it resident.
+    pub(crate) fn release(&self, elements: Range<usize>) {
+        let bytes = self.byte_range(elements);
+        #[cfg(unix)]
+        // SAFETY: the map is read-only and backed by its file, so the pages come back unchanged.
+        let _ = unsafe {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            self.map.unchecked_advise_range(advice, bytes.start, bytes.len())
+        };
+        #[cfg(not(unix))]
+        let _ = bytes;
+    }
+
+    /// Writes a safetensors file that holds only this tensor, in its stored type.
+    pub(crate) fn save_as(&self, name: &str, path: &Path) -> Result<()> {
+        let bytes = &self.map[self.byte_range(0..self.len())];
+        let saved = safetensors::tensor::TensorView::new(self.dtype, self.shape.clone(), bytes)
+            .and_then(|view| safetensors::serialize_to_file([(name, view)], None, path));
+        self.release(0..self.len());
+        saved.map_err(|cause| error!(Io, "cannot write {} to {}: {cause}", self.name, path.display()))
+    }
+
+    fn byte_range(&self, elements: Range<usize>) -> Range<usize> {
+        let size = self.dtype.bitsize() / 8;
+        self.offset + elements.start * size..self.offset + elements.end * size
+    }
+}
+
+fn widen<const N: usize>(bytes: &[u8], convert: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|element| convert(*element)).collect()
+}

@@ -1,0 +1,185 @@
+//! A small engine-neutral graph, and its writers.
+//!
+//! Every value is an f32 tensor `[rows, tokens, width]` whose width is fixed. Operations are
+//! coarse, so that each writer can emit the form that its engine fuses.
+
+mod matrix;
+#[cfg(feature = "onnx")]
+pub(crate) mod onnx;
+#[cfg(feature = "openvino")]
+pub(crate) mod openvino;
+mod quantize;
+mod weight_file;
+
+pub(crate) use matrix::Matrix;
+
+use crate::backend::Precision;
+
+/// What a writer is asked for.
+pub(crate) struct WriteOptions<'a> {
+    pub(crate) precision: Precision,
+    /// Called with the number of operations written so far.
+    pub(crate) progress: &'a dyn Fn(usize),
+}
+
+/// Nodes come after the nodes that they read.
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: Vec<(String, Value)>,
+}
+
+/// One output of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Value {
+    node: usize,
+    output: usize,
+    pub(crate) width: usize,
+}
+
+pub(crate) struct Node {
+    /// The checkpoint path of its weights, or a port's name. It need not be unique.
+    name: String,
+    op: Op,
+}
+
+pub(crate) enum Op {
+    /// The port that has the node's name.
+    Input { width: usize },
+    /// `[1, values.len() / width, width]`.
+    Constant { values: Vec<f32>, width: usize },
+    /// `input * weight^T + bias`.
+    Linear { input: Value, weight: Matrix, bias: Option<Vec<f32>>, role: Role },
+    LayerNorm { input: Value, weight: Vec<f32>, bias: Vec<f32>, epsilon: f32 },
+    RmsNorm { input: Value, weight: Vec<f32>, epsilon: f32 },
+    Activation(Value, Activation),
+    Add(Value, Value),
+    Multiply(Value, Value),
+    /// Cuts the width into several outputs.
+    Split { input: Value, widths: Vec<usize> },
+    /// Token `i` of each row becomes what token `order[i]` was.
+    Reorder { input: Value, order: Vec<usize> },
+    /// Makes each `count` neighbouring tokens into one, `count` times as wide.
+    Join { input: Value, count: usize },
+    /// `[1, n, width]`: the tokens that the [`LOGIT_INDICES`] port lists. `n` may be zero.
+    ///
+    /// [`LOGIT_INDICES`]: crate::backend::ports::LOGIT_INDICES
+    SelectForLogits(Value),
+    /// Turns channels `i` and `i + cos.width` of each head by one angle; a head is
+    /// `2 * cos.width` wide.
+    Rotary { input: Value, cos: Value, sin: Value },
+    /// Every token of a row attends to all of that row.
+    Attention(Attention),
+    /// Causal attention over the keys and values of earlier steps too.
+    CachedAttention(Attention, Cache),
+}
+
+/// Scaled by `head_width^-0.5`. Query head `h` reads key and value head `h / (heads / kv_heads)`.
+#[derive(Clone, Copy)]
+pub(crate) struct Attention {
+    pub(crate) query: Value,
+    pub(crate) key: Value,
+    pub(crate) value: Value,
+    pub(crate) head_width: usize,
+}
+
+impl Attention {
+    fn heads(&self) -> usize {
+        self.query.width / self.head_width
+    }
+
+    fn kv_heads(&self) -> usize {
+        self.key.width / self.head_width
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Cache {
+    pub(crate) layer: usize,
+    /// How many tokens a token sees, itself included.
+    pub(crate) window: Option<usize>,
+    /// Some runs of tokens attend both ways, which takes an explicit mask.
+    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+    pub(crate) two_way: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activation {
+    Silu,
+    Gelu,
+    GeluTanh,
+}
+
+/// What a matrix is for, which decides how it may be quantised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// In a tower, after a norm or attention: many tokens at once, with values of even size.
+    Tower,
+    /// In a tower or projector, where a few inputs are far larger than the rest.
+    TowerWithOutliers,
+    /// In a decoder's layer. These are most of a model's bytes, and all that `int4` narrows.
+    Decoder,
+    /// The language model's head.
+    Head,
+}
+
+impl Role {
+    /// Bits for each weight; `None` keeps f32.
+    fn bits(self, precision: Precision) -> Option<u8> {
+        match (precision, self) {
+            (Precision::F32, _) => None,
+            (Precision::Int4, Self::Decoder) => Some(4),
+            (Precision::Int8 | Precision::Int4, _) => Some(8),
+        }
+    }
+}
+
+impl Op {
+    fn output_widths(&self) -> Vec<usize> {
+        let width = match self {
+            Self::Split { widths, .. } => return widths.clone(),
+            Self::Input { width } | Self::Constant { width, .. } => *width,
+            Self::Linear { weight, .. } => weight.rows(),
+            Self::Join { input, count } => input.width * count,
+            Self::Attention(attention) | Self::CachedAttention(attention, _) => {
+                attention.query.width
+            }
+            Self::LayerNorm { input, .. }
+            | Self::RmsNorm { input, .. }
+            | Self::Activation(input, _)
+            | Self::Add(input, _)
+            | Self::Multiply(input, _)
+            | Self::Reorder { input, .. }
+            | Self::SelectForLogits(input)
+            | Self::Rotary { input, .. } => input.width,
+        };
+        vec![width]
+    }
+}
+
+impl Graph {
+    /// Adds an operation and returns its first output.
+    pub(crate) fn add(&mut self, name: &str, op: Op) -> Value {
+        let value = Value { node: self.nodes.len(), output: 0, width: op.output_widths()[0] };
+        self.nodes.push(Node { name: name.into(), op });
+        value
+    }
+
+    pub(crate) fn input(&mut self, port: &str, width: usize) -> Value {
+        self.add(port, Op::Input { width })
+    }
+
+    pub(crate) fn split<const N: usize>(
+        &mut self,
+        name: &str,
+        input: Value,
+        widths: [usize; N],
+    ) -> [Value; N] {
+        let node = self.add(name, Op::Split { input, widths: widths.to_vec() }).node;
+        std::array::from_fn(|output| Value { node, output, width: widths[output] })
+    }
+
+    pub(crate) fn output(&mut self, port: &str, value: Value) {
+        self.outputs.push((port.into(), value));
+    }
+}
