@@ -1,0 +1,146 @@
+//! From encoded bytes to upright RGB pixels.
+
+use std::io::{self, Cursor};
+
+use ::image::metadata::Orientation;
+use ::image::{
+    DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage, RgbaImage,
+};
+
+use super::format::Format;
+use super::jpeg;
+use crate::error::{Error, Result, bail, error};
+use crate::limits::{IMAGE_BYTES, IMAGE_PIXELS};
+
+/// Pixels along one side. Resizing takes memory by the side as well as by the area.
+const IMAGE_SIDE: u32 = 1_000_000;
+
+/// What is known of a picture before its pixels are decoded.
+pub(super) struct Header {
+    pub(super) format: Format,
+    stored_size: (u32, u32),
+    orientation: Orientation,
+    decoded_bytes: u64,
+}
+
+impl Header {
+    pub(super) fn read(bytes: &[u8]) -> Result<Self> {
+        let format = Format::of(bytes)?;
+        // The PNG decoder refuses an absurd size without saying what it was.
+        if let (ImageFormat::Png, Some(size)) = (format.codec, png_size(bytes)) {
+            check_size(size)?;
+        }
+        let mut decoder = decoder(bytes, format, IMAGE_BYTES)?;
+        check_size(decoder.dimensions())?;
+        Ok(Self {
+            format,
+            stored_size: decoder.dimensions(),
+            orientation: decoder.orientation().unwrap_or(Orientation::NoTransforms),
+            decoded_bytes: decoder.total_bytes(),
+        })
+    }
+
+    pub(super) fn upright_size(&self) -> (u32, u32) {
+        use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+        let (width, height) = self.stored_size;
+        match self.orientation {
+            Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => (height, width),
+            _ => (width, height),
+        }
+    }
+
+    /// `bytes` are those that the header was read from.
+    pub(super) fn decode(&self, bytes: &[u8]) -> Result<RgbImage> {
+        if self.format.codec == ImageFormat::Jpeg && !jpeg::is_complete(bytes) {
+            return Err(truncated(self.format));
+        }
+        // Some decoders hold a second copy of the pixels while they work.
+        let decoder = decoder(bytes, self.format, IMAGE_BYTES + 2 * self.decoded_bytes)?;
+        let stored =
+            DynamicImage::from_decoder(decoder).map_err(|cause| explain(self.format, &cause))?;
+        let mut picture = DynamicImage::ImageRgb8(if stored.color().has_alpha() {
+            on_white(&stored.into_rgba8())
+        } else {
+            stored.into_rgb8()
+        });
+        picture.apply_orientation(self.orientation);
+        Ok(picture.into_rgb8())
+    }
+}
+
+fn decoder(bytes: &[u8], format: Format, working_bytes: u64) -> Result<impl ImageDecoder> {
+    let mut limits = Limits::default();
+    limits.max_alloc = Some(working_bytes);
+    let mut reader = ImageReader::with_format(Cursor::new(bytes), format.codec);
+    reader.limits(limits);
+    reader.into_decoder().map_err(|cause| explain(format, &cause))
+}
+
+fn png_size(bytes: &[u8]) -> Option<(u32, u32)> {
+    match bytes.as_chunks().0 {
+        [_, _, _, [b'I', b'H', b'D', b'R'], width, height, ..] => {
+            Some((u32::from_be_bytes(*width), u32::from_be_bytes(*height)))
+        }
+        _ => None,
+    }
+}
+
+fn check_size((width, height): (u32, u32)) -> Result<()> {
+    if width == 0 || height == 0 {
+        bail!(InvalidImage, "the picture is {width}x{height}; it needs at least one pixel");
+    }
+    if u64::from(width) * u64::from(height) > IMAGE_PIXELS {
+        bail!(
+            LimitExceeded,
+            "the picture is {width}x{height}, over the limit of {} megapixels; scale it down",
+            IMAGE_PIXELS / 1_000_000
+        );
+    }
+    if width.max(height) > IMAGE_SIDE {
+        bail!(
+            LimitExceeded,
+            "the picture is {width}x{height}, over the limit of {IMAGE_SIDE} pixels on a side; \
+             cut it into parts"
+        );
+    }
+    Ok(())
+}
+
+/// Rounds to the nearest level, which is what Pillow's `alpha_composite` comes to on white.
+fn on_white(picture: &RgbaImage) -> RgbImage {
+    let mut flat = RgbImage::new(picture.width(), picture.height());
+    for (target, source) in flat.pixels_mut().zip(picture.pixels()) {
+        let [red, green, blue, alpha] = source.0.map(u16::from);
+        target.0 =
+            [red, green, blue].map(|level| 255 - (((255 - level) * alpha + 127) / 255) as u8);
+    }
+    flat
+}
+
+fn truncated(format: Format) -> Error {
+    error!(InvalidImage, "the {} picture is truncated; copy or download it again", format.name)
+}
+
+fn explain(format: Format, cause: &ImageError) -> Error {
+    let name = format.name;
+    match cause {
+        ImageError::IoError(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+            truncated(format)
+        }
+        ImageError::Limits(_) => error!(
+            LimitExceeded,
+            "the {name} picture claims more memory than the limit for decoding allows; \
+             scale it down or save it again"
+        ),
+        ImageError::Unsupported(_) => error!(
+            InvalidImage,
+            "this kind of {name} picture cannot be read ({cause}); \
+             save it as an ordinary JPEG or PNG"
+        ),
+        _ => error!(
+            InvalidImage,
+            "the {name} picture is damaged or truncated ({}); copy or download it again",
+            cause.to_string().trim_end()
+        ),
+    }
+}

@@ -1,0 +1,60 @@
+//! From pixels to the numbers that a vision tower takes.
+
+use std::array;
+
+use ndarray::{Array2, Array3};
+
+use super::{CHANNELS, RgbImage};
+
+/// `(level * scale - mean) / std`, channel by channel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Normalization {
+    pub(crate) scale: f64,
+    pub(crate) mean: [f32; 3],
+    pub(crate) std: [f32; 3],
+}
+
+impl Normalization {
+    /// `[3, height, width]`.
+    pub(crate) fn planes(&self, image: &RgbImage) -> Array3<f32> {
+        let mut planes = Array3::zeros((CHANNELS, image.height() as usize, image.width() as usize));
+        let pixels = image.as_chunks::<CHANNELS>().0;
+        for (channel, mut plane) in planes.outer_iter_mut().enumerate() {
+            let table = self.table(channel);
+            let values = plane.as_slice_mut().expect("a new array is contiguous");
+            for (value, pixel) in values.iter_mut().zip(pixels) {
+                *value = table[usize::from(pixel[channel])];
+            }
+        }
+        planes
+    }
+
+    /// One row for each whole patch, row by row. Columns go by channel, then y, then x, as a
+    /// flattened convolution weight does. Pixels left at the right and bottom are dropped.
+    pub(crate) fn patches(&self, image: &RgbImage, patch: usize) -> Array2<f32> {
+        let width = image.width() as usize;
+        let columns = width.checked_div(patch).unwrap_or(0);
+        let rows = (image.height() as usize).checked_div(patch).unwrap_or(0);
+        let tables: [_; CHANNELS] = array::from_fn(|channel| self.table(channel));
+        let pixels = image.as_chunks::<CHANNELS>().0;
+        let mut patches = Array2::zeros((rows * columns, CHANNELS * patch * patch));
+        for (index, mut values) in patches.outer_iter_mut().enumerate() {
+            let corner = (index / columns * width + index % columns) * patch;
+            let values = values.as_slice_mut().expect("a new array is contiguous");
+            for (line, values) in values.chunks_exact_mut(patch).enumerate() {
+                let (channel, y) = (line / patch, line % patch);
+                for (value, pixel) in values.iter_mut().zip(&pixels[corner + y * width..]) {
+                    *value = tables[channel][usize::from(pixel[channel])];
+                }
+            }
+        }
+        patches
+    }
+
+    /// The value of each level. transformers scales in `f64` and does the rest in `f32`.
+    fn table(&self, channel: usize) -> [f32; 256] {
+        array::from_fn(|level| {
+            ((level as f64 * self.scale) as f32 - self.mean[channel]) / self.std[channel]
+        })
+    }
+}

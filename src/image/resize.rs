@@ -1,0 +1,160 @@
+//! Resizing that gives the same bytes as Pillow, which the models' reference processors use.
+//!
+//! One axis is resampled at a time, in fixed point, with rounding to 8 bits in between. So the
+//! order of the passes and of the floating-point operations below is part of the result.
+
+use std::f64::consts::PI;
+
+use super::{CHANNELS, RgbImage};
+use crate::error::{Result, bail};
+
+/// Fraction bits of a weight: 32, less 8 for a level and 2 for sign and overshoot.
+const WEIGHT_BITS: u32 = 22;
+/// Rows that the horizontal pass resamples at once, so that it has whole vectors to work on.
+const BAND_ROWS: usize = 16;
+/// Levels that are summed side by side.
+const LANES: usize = BAND_ROWS * CHANNELS;
+
+/// A resampling filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Filter {
+    Lanczos,
+    Bilinear,
+    Bicubic,
+}
+
+impl Filter {
+    /// From the `resample` field of a processor's configuration.
+    pub(crate) fn from_pillow_code(code: u32) -> Result<Self> {
+        match code {
+            1 => Ok(Self::Lanczos),
+            2 => Ok(Self::Bilinear),
+            3 => Ok(Self::Bicubic),
+            _ => bail!(
+                UnsupportedModel,
+                "the model asks for resampling filter {code}; \
+                 only 1 (Lanczos), 2 (bilinear) and 3 (bicubic) are supported"
+            ),
+        }
+    }
+
+    fn radius(self) -> f64 {
+        match self {
+            Self::Lanczos => 3.0,
+            Self::Bilinear => 1.0,
+            Self::Bicubic => 2.0,
+        }
+    }
+
+    fn at(self, offset: f64) -> f64 {
+        let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
+        let x = offset.abs();
+        match self {
+            _ if x >= self.radius() => 0.0,
+            Self::Lanczos => sinc(x) * sinc(x / 3.0),
+            Self::Bilinear => 1.0 - x,
+            Self::Bicubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+            Self::Bicubic => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+        }
+    }
+}
+
+pub(crate) fn resize(image: &RgbImage, width: u32, height: u32, filter: Filter) -> RgbImage {
+    if width == 0 || height == 0 || image.is_empty() {
+        return RgbImage::new(width, height);
+    }
+    let columns_lost = i64::from(image.width()) - i64::from(width);
+    let rows_lost = i64::from(image.height()) - i64::from(height);
+    match (columns_lost, rows_lost) {
+        (0, 0) => image.clone(),
+        (_, 0) => to_width(image, width, filter),
+        (0, _) => to_height(image, height, filter),
+        // Pillow 13's rule. Older versions took the width first for all but the tallest pictures.
+        _ if rows_lost > (2 * columns_lost).max(0) => {
+            to_width(&to_height(image, height, filter), width, filter)
+        }
+        _ => to_height(&to_width(image, width, filter), height, filter),
+    }
+}
+
+/// The source pixels along one axis that make up one target pixel.
+struct Window {
+    first: usize,
+    weights: Vec<i32>,
+}
+
+fn windows(from: u32, to: u32, filter: Filter) -> impl Iterator<Item = Window> {
+    let step = f64::from(from) / f64::from(to);
+    // Shrinking widens the filter, so that every source pixel counts.
+    let stretch = step.max(1.0);
+    let (reach, squeeze) = (filter.radius() * stretch, 1.0 / stretch);
+    (0..to).map(move |target| {
+        let centre = (f64::from(target) + 0.5) * step;
+        let first = (centre - reach + 0.5).max(0.0) as usize;
+        let end = ((centre + reach + 0.5) as usize).min(from as usize);
+        let exact: Vec<f64> = (first..end)
+            .map(|source| filter.at((source as f64 - centre + 0.5) * squeeze))
+            .collect();
+        let sum: f64 = exact.iter().sum();
+        let fixed = |weight: &f64| (weight / sum * f64::from(1 << WEIGHT_BITS)).round() as i32;
+        Window { first, weights: exact.iter().map(fixed).collect() }
+    })
+}
+
+impl Window {
+    /// The weighted sum of `levels(source)` over the window, lane by lane.
+    #[inline]
+    fn blend<'a, const N: usize>(&self, levels: impl Fn(usize) -> &'a [u8]) -> [u8; N] {
+        let mut sums = [1 << (WEIGHT_BITS - 1); N];
+        for (source, &weight) in (self.first..).zip(&self.weights) {
+            for (sum, &level) in sums.iter_mut().zip(&levels(source)[..N]) {
+                *sum += i32::from(level) * weight;
+            }
+        }
+        sums.map(|sum: i32| (sum >> WEIGHT_BITS).clamp(0, 255) as u8)
+    }
+}
+
+fn to_height(image: &RgbImage, height: u32, filter: Filter) -> RgbImage {
+    let stride = image.width() as usize * CHANNELS;
+    let source = image.as_raw().as_slice();
+    let mut resized = RgbImage::new(image.width(), height);
+    let windows = windows(image.height(), height, filter);
+    for (row, window) in resized.chunks_exact_mut(stride).zip(windows) {
+        let (blocks, rest) = row.as_chunks_mut::<LANES>();
+        for (offset, block) in (0..).step_by(LANES).zip(blocks) {
+            *block = window.blend(|y| &source[y * stride + offset..]);
+        }
+        for (offset, level) in (stride - rest.len()..).zip(rest) {
+            [*level] = window.blend(|y| &source[y * stride + offset..]);
+        }
+    }
+    resized
+}
+
+/// Each band of rows is transposed, so that a column of it lies together in memory.
+fn to_width(image: &RgbImage, width: u32, filter: Filter) -> RgbImage {
+    let (from, to) = (image.width() as usize, width as usize);
+    let windows: Vec<Window> = windows(image.width(), width, filter).collect();
+    let mut resized = RgbImage::new(width, image.height());
+    let mut columns = vec![[[0; CHANNELS]; BAND_ROWS]; from];
+    let mut blended = vec![[0; LANES]; to];
+    let source_bands = image.as_chunks::<CHANNELS>().0.chunks(from * BAND_ROWS);
+    let target_bands = resized.as_chunks_mut::<CHANNELS>().0.chunks_mut(to * BAND_ROWS);
+    for (source, target) in source_bands.zip(target_bands) {
+        for (y, row) in (0..BAND_ROWS).zip(source.chunks_exact(from)) {
+            for (column, pixel) in columns.iter_mut().zip(row) {
+                column[y] = *pixel;
+            }
+        }
+        for (column, window) in blended.iter_mut().zip(&windows) {
+            *column = window.blend(|x| columns[x].as_flattened());
+        }
+        for (y, row) in (0..BAND_ROWS).zip(target.chunks_exact_mut(to)) {
+            for (pixel, column) in row.iter_mut().zip(&blended) {
+                *pixel = column.as_chunks().0[y];
+            }
+        }
+    }
+    resized
+}
