@@ -1,0 +1,138 @@
+//! One model's part of the Hugging Face cache, laid out as Python's client does it.
+//!
+//! ```text
+//! models--OWNER--NAME/
+//!   blobs/ETAG               a file's contents
+//!   snapshots/COMMIT/FILE    a relative link to its blob
+//!   refs/REVISION            the commit that a branch or tag stood for
+//!   .no_exist/COMMIT/FILE    empty: the commit has no such file
+//! .locks/models--OWNER--NAME/ETAG.lock
+//! ```
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::name::is_commit;
+use crate::error::{Error, Result, error};
+
+pub(super) struct Cache {
+    folder: PathBuf,
+    locks: PathBuf,
+}
+
+impl Cache {
+    pub(super) fn new(root: &Path, id: &str) -> Self {
+        let name = format!("models--{}", id.replace('/', "--"));
+        Self { folder: root.join(&name), locks: root.join(".locks").join(name) }
+    }
+
+    pub(super) fn snapshot(&self, commit: &str) -> PathBuf {
+        self.folder.join("snapshots").join(commit)
+    }
+
+    pub(super) fn blob(&self, etag: &str) -> PathBuf {
+        self.folder.join("blobs").join(etag)
+    }
+
+    pub(super) fn commit_of(&self, revision: &str) -> Option<String> {
+        if is_commit(revision) {
+            return Some(revision.to_owned());
+        }
+        let text = fs::read_to_string(self.folder.join("refs").join(revision)).ok()?;
+        is_commit(text.trim()).then(|| text.trim().to_owned())
+    }
+
+    pub(super) fn set_commit(&self, revision: &str, commit: &str) -> Result<()> {
+        if self.commit_of(revision).as_deref() == Some(commit) {
+            return Ok(());
+        }
+        let path = self.folder.join("refs").join(revision);
+        write_atomically(&path, commit.as_bytes()).map_err(|cause| unwritable(&path, &cause))
+    }
+
+    pub(super) fn is_marked_absent(&self, commit: &str, file: &str) -> bool {
+        self.absence_mark(commit, file).is_file()
+    }
+
+    /// A read-only cache still serves its models, so failing to write the mark is no error.
+    pub(super) fn mark_absent(&self, commit: &str, file: &str) {
+        let path = self.absence_mark(commit, file);
+        if let Err(cause) = create_parent(&path).and_then(|_| File::create(&path)) {
+            log::debug!("cannot write {}: {cause}", path.display());
+        }
+    }
+
+    fn absence_mark(&self, commit: &str, file: &str) -> PathBuf {
+        self.folder.join(".no_exist").join(commit).join(file)
+    }
+
+    /// Waits until no other thread or process is writing the blob. Closing the file unlocks it.
+    pub(super) fn lock(&self, etag: &str) -> Result<File> {
+        let path = self.locks.join(format!("{etag}.lock"));
+        let file = open_to_append(&path)?;
+        if file.try_lock().is_ok() {
+            return Ok(file);
+        }
+        log::info!("waiting for another download, which holds {}", path.display());
+        match file.lock() {
+            // Some network file systems have no locks. The checks on a download still hold there.
+            Err(cause) if cause.kind() != io::ErrorKind::Unsupported => {
+                Err(Error::io("lock", &path, &cause))
+            }
+            _ => Ok(file),
+        }
+    }
+
+    /// Makes a blob appear in a snapshot. The caller holds its lock.
+    pub(super) fn link(&self, commit: &str, file: &str, etag: &str, is_new: bool) -> Result<()> {
+        let path = self.snapshot(commit).join(file);
+        let mut target: PathBuf = file.split('/').map(|_| "..").collect();
+        target.extend(["..", "blobs", etag]);
+        // A link whose blob was deleted may be in the way.
+        let _ = fs::remove_file(&path);
+        create_parent(&path)
+            .and_then(|_| symlink(&target, &path))
+            .or_else(|_| place_without_link(&self.blob(etag), &path, is_new))
+            .map_err(|cause| unwritable(&path, &cause))
+    }
+}
+
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+
+/// An older blob is copied, since other snapshots may link to it.
+pub(super) fn place_without_link(blob: &Path, path: &Path, is_new: bool) -> io::Result<()> {
+    if is_new { fs::rename(blob, path) } else { write_atomically(path, File::open(blob)?) }
+}
+
+pub(super) fn open_to_append(path: &Path) -> Result<File> {
+    create_parent(path)
+        .and_then(|_| File::options().read(true).append(true).create(true).open(path))
+        .map_err(|cause| unwritable(path, &cause))
+}
+
+pub(super) fn unwritable(path: &Path, cause: &io::Error) -> Error {
+    error!(
+        Io,
+        "cannot write {}: {cause}; set HF_HOME to a writable folder with enough room",
+        path.display()
+    )
+}
+
+fn create_parent(path: &Path) -> io::Result<&Path> {
+    let parent = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(parent)?;
+    Ok(parent)
+}
+
+fn write_atomically(path: &Path, mut contents: impl Read) -> io::Result<()> {
+    // `tempfile`'s own files are private to their owner, and a cache may be shared.
+    let mut temporary =
+        tempfile::Builder::new().make_in(create_parent(path)?, |path| File::create_new(path))?;
+    io::copy(&mut contents, temporary.as_file_mut())?;
+    temporary.persist(path)?;
+    Ok(())
+}
