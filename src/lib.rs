@@ -5,6 +5,7 @@ mod error;
 mod hash;
 mod limits;
 mod progress;
+mod sampler;
 mod tensor;
 mod threads;
 

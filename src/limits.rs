@@ -14,3 +14,20 @@ pub(crate) const TEMPLATE_STEPS: u64 = 10_000_000;
 pub(crate) const FEATURE_CACHE_BYTES: usize = 64 << 20;
 /// Bytes of prepared and compiled graphs kept on disk.
 pub(crate) const GRAPH_CACHE_BYTES: u64 = 32 << 30;
+
+/// Bytes of one constraint: a schema as compact JSON, a pattern, a grammar, or all the choices.
+pub(crate) const CONSTRAINT_BYTES: usize = 1 << 20;
+/// Levels of objects and arrays in a schema, or of brackets in a grammar.
+pub(crate) const CONSTRAINT_NESTING: usize = 64;
+/// Levels that the compiler may descend by following `$ref`s or rules. Each distinct target or
+/// rule counts as many levels as it is nested, since together they could form one chain.
+pub(crate) const CONSTRAINT_CHAIN_LEVELS: usize = 2048;
+/// Properties of one object in a schema.
+pub(crate) const SCHEMA_OBJECT_PROPERTIES: usize = 500;
+/// Properties of all the objects in a schema, which `allOf` could merge into one.
+pub(crate) const SCHEMA_PROPERTIES: usize = 5000;
+/// Bytes of a schema once each `$ref` that is merged with other keywords has been copied in.
+pub(crate) const SCHEMA_EXPANDED_BYTES: usize = 16 << 20;
+/// Compiled constraints that a model keeps between requests.
+pub(crate) const CONSTRAINT_CACHE_ENTRIES: std::num::NonZeroUsize =
+    std::num::NonZeroUsize::new(16).unwrap();

@@ -1,0 +1,153 @@
+//! Lark text for the compiler: written for patterns and choices, vetted for callers' grammars.
+
+use serde_json::Value;
+
+use super::{check_bytes, schema};
+use crate::error::{Result, bail};
+use crate::limits::{CONSTRAINT_CHAIN_LEVELS, CONSTRAINT_NESTING};
+
+pub(super) fn from_regex(pattern: &str) -> Result<String> {
+    check_bytes(pattern.len())?;
+    // `regex_to_lark` would drop it without a word.
+    if pattern.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
+        bail!(InvalidConstraint, "the regular expression ends in a lone backslash; double it");
+    }
+    // Two slashes with nothing between them start a comment.
+    let pattern = if pattern.is_empty() { "()" } else { pattern };
+    Ok(format!("start: /{}/", llguidance::regex_to_lark(pattern, "")))
+}
+
+pub(super) fn from_choices(choices: &[String]) -> Result<String> {
+    check_bytes(choices.iter().map(|choice| choice.len() + 1).sum())?;
+    if choices.is_empty() {
+        bail!(InvalidConstraint, "the list of choices is empty; give at least one");
+    }
+    // Lark's strings are JSON's, except that DEL must be escaped too.
+    let quote =
+        |choice: &String| Value::from(choice.as_str()).to_string().replace('\x7f', r"\u007f");
+    let literals: Vec<String> = choices.iter().map(quote).collect();
+    // One terminal, since the alternatives of a rule are limited to a few thousand.
+    Ok(format!("start: CHOICE\nCHOICE: {}", literals.join(" | ")))
+}
+
+/// Bounds the grammar, refuses the extensions that act on tokens rather than text, and readies
+/// its inline schemas. Faults of syntax are left to the compiler, which says where they are.
+pub(super) fn prepare(grammar: &str) -> Result<String> {
+    check_bytes(grammar.len())?;
+    let mut prepared = String::with_capacity(grammar.len());
+    let mut depth = Depth::default();
+    let mut previous = "";
+    let mut rest = grammar;
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(piece_length(rest));
+        rest = after;
+        prepared.push_str(piece);
+        match piece {
+            "%json" | "%llguidance" | "%regex" => rest = copy_json(piece, rest, &mut prepared)?,
+            "<" => bail!(
+                InvalidConstraint,
+                "a grammar cannot name tokens with <...>; put the text in double quotes"
+            ),
+            "=" if matches!(previous, "stop" | "max_tokens" | "temperature") => bail!(
+                InvalidConstraint,
+                "the rule attribute {previous:?} cannot be enforced; remove it from the grammar"
+            ),
+            _ => depth.follow(piece)?,
+        }
+        if !piece.trim().is_empty() {
+            previous = piece;
+        }
+    }
+    Ok(prepared)
+}
+
+/// The length of the comment, string, pattern, word or single character that starts `text`.
+fn piece_length(text: &str) -> usize {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if text.starts_with('#') || text.starts_with("//") {
+        text.find('\n').unwrap_or(text.len())
+    } else if text.starts_with(['"', '/']) {
+        quoted_length(text.as_bytes())
+    } else if text.starts_with(|c| c == '%' || is_word(c)) {
+        text[1..].find(|c| !is_word(c)).map_or(text.len(), |length| length + 1)
+    } else {
+        text.ceil_char_boundary(1)
+    }
+}
+
+fn quoted_length(text: &[u8]) -> usize {
+    let mut end = 1;
+    while end < text.len() && text[end] != text[0] {
+        end += if text[end] == b'\\' { 2 } else { 1 };
+    }
+    text.len().min(end + 1)
+}
+
+/// Copies the JSON value that follows a directive, and returns the text after it.
+fn copy_json<'a>(directive: &str, text: &'a str, prepared: &mut String) -> Result<&'a str> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let Some(Ok(value)) = values.next() else {
+        bail!(
+            InvalidConstraint,
+            "{directive} in the grammar needs valid JSON after it; correct it"
+        );
+    };
+    let (json, rest) = text.split_at(values.byte_offset());
+    if directive == "%json" {
+        // As many lines as before, so that errors further down give the caller's line numbers.
+        prepared.extend(json.matches('\n').chain([" "]));
+        prepared.push_str(&schema::prepare(&value).map_err(|fault| fault.within("in %json"))?);
+    } else if value["allow_invalid_utf8"] == true {
+        bail!(InvalidConstraint, "answers are always UTF-8; remove \"allow_invalid_utf8\"");
+    } else {
+        prepared.push_str(json);
+    }
+    Ok(rest)
+}
+
+/// How deep the compiler could recurse on the text so far.
+#[derive(Default)]
+struct Depth {
+    /// For each open bracket, the levels that it and the `~`s just before it add.
+    brackets: Vec<usize>,
+    negations: usize,
+    deepest_in_rule: usize,
+    chain_levels: usize,
+}
+
+impl Depth {
+    fn follow(&mut self, piece: &str) -> Result<()> {
+        match piece {
+            " " | "\t" => return Ok(()),
+            "~" => self.negations += 1,
+            "(" | "[" | "{" => self.brackets.push(1 + self.negations),
+            ")" | "]" | "}" => _ = self.brackets.pop(),
+            ":" => {
+                self.chain_levels += 1;
+                self.deepest_in_rule = 0;
+            }
+            _ => {}
+        }
+        if piece != "~" {
+            self.negations = 0;
+        }
+        let nesting = self.brackets.iter().sum::<usize>() + self.negations;
+        self.chain_levels += nesting.saturating_sub(self.deepest_in_rule);
+        self.deepest_in_rule = self.deepest_in_rule.max(nesting);
+        if nesting > CONSTRAINT_NESTING {
+            bail!(
+                LimitExceeded,
+                "the grammar passes the nesting limit of {CONSTRAINT_NESTING} levels; move inner \
+                 parts to rules of their own"
+            );
+        }
+        if self.chain_levels > CONSTRAINT_CHAIN_LEVELS {
+            bail!(
+                LimitExceeded,
+                "the grammar's rules could form a chain beyond the limit of \
+                 {CONSTRAINT_CHAIN_LEVELS} levels; use fewer rules"
+            );
+        }
+        Ok(())
+    }
+}
