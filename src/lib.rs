@@ -7,6 +7,7 @@ mod hash;
 mod image;
 mod limits;
 mod progress;
+mod sampler;
 mod tensor;
 mod threads;
 
