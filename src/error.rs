@@ -38,7 +38,8 @@ pub enum ErrorKind {
     Io,
     /// The session is still producing another answer.
     Busy,
-    /// The request was cancelled.
+    /// Never returned: a cancelled answer has a finish reason instead.
+    #[doc(hidden)]
     Cancelled,
     /// A fault in ocelli itself.
     Internal,

@@ -1,23 +1,51 @@
 //! Ask a vision-language model about pictures, on your own machine.
+//!
+//! ```no_run
+//! use ocelli::{GenerationOptions, Image, LoadOptions, Message, Model, Role};
+//!
+//! let model = Model::load("HuggingFaceTB/SmolVLM-256M-Instruct", &LoadOptions::default())?;
+//! let question = Message::new(Role::User).image(Image::open("receipt.png")?).text("The total?");
+//! for piece in model.generate(&[question], &GenerationOptions::default())? {
+//!     print!("{}", piece?);
+//! }
+//! # Ok::<(), ocelli::Error>(())
+//! ```
+
+#[cfg(not(any(feature = "onnx", feature = "openvino")))]
+compile_error!("ocelli needs an engine: turn on the `onnx` feature, `openvino`, or both");
 
 mod backend;
 mod cache;
 mod cancel;
 mod checkpoint;
 mod error;
+mod family;
 mod graph;
 mod hash;
 mod image;
 mod limits;
+mod named;
 mod network;
+mod pipeline;
+mod prepare;
 mod progress;
 mod sampler;
 mod tensor;
+mod text;
 mod threads;
 
 pub use self::image::Image;
-pub use backend::Backend;
+pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
 pub use error::{Error, ErrorKind, Result};
+pub use pipeline::{
+    Answer, FinishReason, Generation, GenerationOptions, Model, Session, Timings, Usage, engines,
+    inspect,
+};
+pub use prepare::{FolderLayout, LoadOptions, prepare};
 pub use progress::{Progress, Task};
 pub use sampler::{Alternative, Constraint, TokenLogprobs};
+pub use text::{Message, Role};
+
+/// This release's version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,9 +4,15 @@
 pub(crate) const IMAGE_BYTES: u64 = 512 << 20;
 /// Pixels of one picture; a 200-megapixel phone photo passes.
 pub(crate) const IMAGE_PIXELS: u64 = 256_000_000;
+/// Pixels along one side. Resizing takes memory by the side as well as by the area.
+pub(crate) const IMAGE_SIDE: u32 = 1_000_000;
 
 /// Bytes of text in one request's messages. Tokenising costs up to 140 times as much memory.
 pub(crate) const PROMPT_BYTES: usize = 2 << 20;
+/// Bytes of all of one request's stop strings.
+pub(crate) const STOP_STRING_BYTES: usize = 16 << 10;
+/// Alternatives reported with each token.
+pub(crate) const LOGPROBS: usize = 1000;
 /// Instructions that a chat template may run.
 pub(crate) const TEMPLATE_STEPS: u64 = 10_000_000;
 

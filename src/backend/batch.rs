@@ -132,6 +132,6 @@ impl<'a> Batch<'a> {
 #[cfg(feature = "onnx")]
 pub(super) fn join_logits(parts: impl Iterator<Item = Result<Array2<f32>>>) -> Result<Array2<f32>> {
     let parts = parts.collect::<Result<Vec<_>>>()?;
-    let views: Vec<_> = parts.iter().map(Array2::view).collect();
+    let views: Vec<_> = parts.iter().map(|part| part.view()).collect();
     Ok(ndarray::concatenate(Axis(0), &views).unwrap_or_default())
 }

@@ -65,10 +65,7 @@ static OPENVINO: Library = Library {
 /// Loads an engine, or returns the one that the process already has. `option` is the caller's own
 /// choice of file or folder. A failure leaves nothing behind, so the call can be repeated.
 pub(crate) fn locate(engine: Engine, option: Option<&Path>) -> Result<&'static Located> {
-    let library = match engine {
-        Engine::Onnx => &ONNX,
-        Engine::OpenVino => &OPENVINO,
-    };
+    let library = Library::of(engine);
     let Some(open) = library.open else {
         bail!(
             EngineNotFound,
@@ -94,17 +91,36 @@ pub(crate) fn locate(engine: Engine, option: Option<&Path>) -> Result<&'static L
     Ok(located)
 }
 
+/// Whether the caller or the environment says where the engine is.
+pub(crate) fn is_named(engine: Engine, option: Option<&Path>) -> bool {
+    Library::of(engine).named(engine, option).is_some()
+}
+
 impl Library {
+    fn of(engine: Engine) -> &'static Self {
+        match engine {
+            Engine::Onnx => &ONNX,
+            Engine::OpenVino => &OPENVINO,
+        }
+    }
+
+    /// The place, and what names it.
+    fn named(&self, engine: Engine, option: Option<&Path>) -> Option<(PathBuf, String)> {
+        let variable = std::env::var_os(self.variable).filter(|value| !value.is_empty());
+        let option =
+            option.map(|path| (path.into(), format!("the {}_library option", engine.key())));
+        option.or(variable.map(|value| (value.into(), self.variable.into())))
+    }
+
     fn search(&self, engine: Engine, option: Option<&Path>, open: Open) -> Result<Located> {
         let load = |library: PathBuf, origin: &str| {
             Ok(Located { runtime: open(&library)?, library, origin: origin.into() })
         };
 
         // A place that someone named is final: falling back would hide their mistake.
-        let variable = std::env::var_os(self.variable).filter(|value| !value.is_empty());
-        let named = option.map(|path| (path.to_owned(), format!("the {}_library option", engine.key())));
-        if let Some((place, origin)) = named.or(variable.map(|v| (v.into(), self.variable.into()))) {
-            let found = self.find_in(&place).ok_or(error!(EngineNotFound, "no such library is there"));
+        if let Some((place, origin)) = self.named(engine, option) {
+            let found =
+                self.find_in(&place).ok_or(error!(EngineNotFound, "no such library is there"));
             return found.and_then(|library| load(library, &origin)).map_err(|cause| {
                 error!(
                     EngineNotFound,

@@ -40,7 +40,11 @@ pub(super) fn attention_bias(
 
 /// The `[1, 1, tokens, slots]` bias of a row that runs alone, after `past` live tokens.
 #[cfg(feature = "onnx")]
-pub(super) fn for_one_row(past: usize, inputs: &TokenInputs, window: Option<usize>) -> ndarray::Array4<f32> {
+pub(super) fn for_one_row(
+    past: usize,
+    inputs: &TokenInputs,
+    window: Option<usize>,
+) -> ndarray::Array4<f32> {
     let bias = attention_bias(&vec![true; past], inputs, inputs.len(), window);
     bias.insert_axis(ndarray::Axis(0)).insert_axis(ndarray::Axis(0))
 }

@@ -15,7 +15,7 @@ use std::path::Path;
 
 use ndarray::{Array2, ArrayD};
 
-pub(crate) use locate::{Located, locate};
+pub(crate) use locate::{is_named, locate};
 pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
 pub(crate) use rotary::Rotary;
@@ -52,7 +52,8 @@ pub(crate) trait Encoder: Send + Sync {
 
     /// Inputs that the graph does not declare are left out, and the others are converted to the
     /// declared element types. Outputs come in the graph's order.
-    fn run(&self, inputs: &[(&str, Tensor)], cancel: &Cancel) -> Result<Vec<(String, ArrayD<f32>)>>;
+    fn run(&self, inputs: &[(&str, Tensor)], cancel: &Cancel)
+    -> Result<Vec<(String, ArrayD<f32>)>>;
 }
 
 /// A language model's weights, shared by any number of states.

@@ -52,6 +52,13 @@ impl Engine {
         }
     }
 
+    pub(crate) fn is_compiled_in(self) -> bool {
+        match self {
+            Self::Onnx => cfg!(feature = "onnx"),
+            Self::OpenVino => cfg!(feature = "openvino"),
+        }
+    }
+
     /// The engine that a device belongs to. Both have the CPU.
     pub(crate) fn for_device(device: &str) -> Option<Self> {
         let name = device.split([':', '.']).next().unwrap_or(device).to_lowercase();

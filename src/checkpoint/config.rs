@@ -54,8 +54,15 @@ impl Config {
     }
 
     /// A width or a count, which is safe to divide by and to allocate for.
+    pub(crate) fn size(&self, key: &str) -> Result<Option<usize>> {
+        self.get(key)?.map(|size| self.checked_size(key, size)).transpose()
+    }
+
     pub(crate) fn size_or(&self, key: &str, default: usize) -> Result<usize> {
-        let size = self.get_or(key, default)?;
+        self.checked_size(key, self.get_or(key, default)?)
+    }
+
+    fn checked_size(&self, key: &str, size: usize) -> Result<usize> {
         if !(1..=LARGEST_SIZE).contains(&size) {
             bail!(
                 InvalidModel,
@@ -64,6 +71,13 @@ impl Config {
             );
         }
         Ok(size)
+    }
+
+    /// Fills in the keys that the file leaves out. One that it sets to `null` stays unset.
+    pub(crate) fn with_defaults(&self, defaults: Value) -> Self {
+        let mut values = defaults.as_object().cloned().unwrap_or_default();
+        values.extend(self.values.clone());
+        Self { place: self.place.clone(), values }
     }
 
     /// A nested object; an absent one is empty.

@@ -4,23 +4,27 @@ mod config;
 mod hub;
 mod weights;
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 
 pub(crate) use config::Config;
 pub(crate) use weights::{Scope, StoredTensor, WeightFiles, Weights};
 
 use crate::error::{Error, Result, bail, error};
 use crate::progress::Reporter;
+use crate::threads::lock;
 
 /// Hands out a model's files by name. A hub model's files are fetched when first asked for.
 pub(crate) struct Checkpoint {
     name: String,
     source: Source,
+    texts_read: Mutex<BTreeMap<String, PathBuf>>,
 }
 
 enum Source {
     Folder(PathBuf),
-    Hub(hub::Repo),
+    Hub(Box<hub::Repo>),
 }
 
 impl Checkpoint {
@@ -35,7 +39,7 @@ impl Checkpoint {
                 "{name} is a file; give the folder that holds config.json and the weights"
             );
         } else if hub::is_hub_name(&name) {
-            Source::Hub(hub::Repo::open(&name, reporter.clone())?)
+            Source::Hub(hub::Repo::open(&name, reporter.clone())?.into())
         } else {
             bail!(
                 ModelNotFound,
@@ -43,7 +47,7 @@ impl Checkpoint {
                  HuggingFaceTB/SmolVLM-256M-Instruct"
             );
         };
-        Ok(Self { name, source })
+        Ok(Self { name, source, texts_read: Mutex::default() })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -83,6 +87,7 @@ impl Checkpoint {
     pub(crate) fn text(&self, file: &str) -> Result<Option<String>> {
         let Some(path) = self.find(file)? else { return Ok(None) };
         let text = std::fs::read_to_string(&path).map_err(|e| Error::io("read", &path, &e))?;
+        lock(&self.texts_read).insert(file.into(), path);
         Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
     }
 
@@ -90,6 +95,17 @@ impl Checkpoint {
     pub(crate) fn config(&self, file: &str) -> Result<Config> {
         let place = format!("{}/{file}", self.name);
         Config::parse(place, self.text(file)?.as_deref().unwrap_or("{}"))
+    }
+
+    /// Newer checkpoints keep it inside their processor's config.
+    pub(crate) fn image_processor_config(&self) -> Result<Config> {
+        let nested = self.config("processor_config.json")?.section("image_processor")?;
+        if nested.is_empty() { self.config("preprocessor_config.json") } else { Ok(nested) }
+    }
+
+    /// The text files that have been read so far, by name.
+    pub(crate) fn texts_read(&self) -> BTreeMap<String, PathBuf> {
+        lock(&self.texts_read).clone()
     }
 
     /// Index files and graphs name other files, and those must lie inside the model.

@@ -177,7 +177,9 @@ impl StoredTensor {
         let saved = safetensors::tensor::TensorView::new(self.dtype, self.shape.clone(), bytes)
             .and_then(|view| safetensors::serialize_to_file([(name, view)], None, path));
         self.release(0..self.len());
-        saved.map_err(|cause| error!(Io, "cannot write {} to {}: {cause}", self.name, path.display()))
+        saved.map_err(|cause| {
+            error!(Io, "cannot write {} to {}: {cause}", self.name, path.display())
+        })
     }
 
     fn byte_range(&self, elements: Range<usize>) -> Range<usize> {

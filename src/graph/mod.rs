@@ -45,29 +45,61 @@ pub(crate) struct Node {
 
 pub(crate) enum Op {
     /// The port that has the node's name.
-    Input { width: usize },
+    Input {
+        width: usize,
+    },
     /// `[1, values.len() / width, width]`.
-    Constant { values: Vec<f32>, width: usize },
+    Constant {
+        values: Vec<f32>,
+        width: usize,
+    },
     /// `input * weight^T + bias`.
-    Linear { input: Value, weight: Matrix, bias: Option<Vec<f32>>, role: Role },
-    LayerNorm { input: Value, weight: Vec<f32>, bias: Vec<f32>, epsilon: f32 },
-    RmsNorm { input: Value, weight: Vec<f32>, epsilon: f32 },
+    Linear {
+        input: Value,
+        weight: Matrix,
+        bias: Option<Vec<f32>>,
+        role: Role,
+    },
+    LayerNorm {
+        input: Value,
+        weight: Vec<f32>,
+        bias: Vec<f32>,
+        epsilon: f32,
+    },
+    RmsNorm {
+        input: Value,
+        weight: Vec<f32>,
+        epsilon: f32,
+    },
     Activation(Value, Activation),
     Add(Value, Value),
     Multiply(Value, Value),
     /// Cuts the width into several outputs.
-    Split { input: Value, widths: Vec<usize> },
+    Split {
+        input: Value,
+        widths: Vec<usize>,
+    },
     /// Token `i` of each row becomes what token `order[i]` was.
-    Reorder { input: Value, order: Vec<usize> },
+    Reorder {
+        input: Value,
+        order: Vec<usize>,
+    },
     /// Makes each `count` neighbouring tokens into one, `count` times as wide.
-    Join { input: Value, count: usize },
+    Join {
+        input: Value,
+        count: usize,
+    },
     /// `[1, n, width]`: the tokens that the [`LOGIT_INDICES`] port lists. `n` may be zero.
     ///
     /// [`LOGIT_INDICES`]: crate::backend::ports::LOGIT_INDICES
     SelectForLogits(Value),
     /// Turns channels `i` and `i + cos.width` of each head by one angle; a head is
     /// `2 * cos.width` wide.
-    Rotary { input: Value, cos: Value, sin: Value },
+    Rotary {
+        input: Value,
+        cos: Value,
+        sin: Value,
+    },
     /// Every token of a row attends to all of that row.
     Attention(Attention),
     /// Causal attention over the keys and values of earlier steps too.

@@ -74,7 +74,10 @@ impl Grid {
             let grid = Self { scale: step * share, zero_point, top: 15.0 };
             (grid.squared_error(weights), grid)
         });
-        candidates.into_iter().fold(candidates[0], |best, next| if next.0 < best.0 { next } else { best }).1
+        candidates
+            .into_iter()
+            .fold(candidates[0], |best, next| if next.0 < best.0 { next } else { best })
+            .1
     }
 
     fn level(&self, weight: f32) -> f32 {

@@ -10,10 +10,7 @@ use ::image::{
 use super::format::Format;
 use super::jpeg;
 use crate::error::{Error, Result, bail, error};
-use crate::limits::{IMAGE_BYTES, IMAGE_PIXELS};
-
-/// Pixels along one side. Resizing takes memory by the side as well as by the area.
-const IMAGE_SIDE: u32 = 1_000_000;
+use crate::limits::{IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE};
 
 /// What is known of a picture before its pixels are decoded.
 pub(super) struct Header {

@@ -5,6 +5,8 @@ use std::array;
 use ndarray::{Array2, Array3};
 
 use super::{CHANNELS, RgbImage};
+use crate::checkpoint::Config;
+use crate::error::Result;
 
 /// `(level * scale - mean) / std`, channel by channel.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +17,22 @@ pub(crate) struct Normalization {
 }
 
 impl Normalization {
+    /// Levels into -1..=1.
+    pub(crate) const HALF: Self = Self { scale: 1.0 / 255.0, mean: [0.5; 3], std: [0.5; 3] };
+
+    /// From the keys of transformers' image processors.
+    pub(crate) fn from_config(processor: &Config, default: Self) -> Result<Self> {
+        let mut chosen = Self { scale: 1.0, mean: [0.0; 3], std: [1.0; 3] };
+        if processor.get_or("do_rescale", true)? {
+            chosen.scale = processor.get_or("rescale_factor", default.scale)?;
+        }
+        if processor.get_or("do_normalize", true)? {
+            chosen.mean = processor.get_or("image_mean", default.mean)?;
+            chosen.std = processor.get_or("image_std", default.std)?;
+        }
+        Ok(chosen)
+    }
+
     /// `[3, height, width]`.
     pub(crate) fn planes(&self, image: &RgbImage) -> Array3<f32> {
         let mut planes = Array3::zeros((CHANNELS, image.height() as usize, image.width() as usize));

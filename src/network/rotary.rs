@@ -14,7 +14,8 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<Rotary> 
         scaling = config.section("rope_scaling")?;
     }
     let theta: f32 = scaling.get_or("rope_theta", config.get_or("rope_theta", 10_000.0)?)?;
-    let plain = (0..head_width / 2).map(|pair| 1.0 / theta.powf((2 * pair) as f32 / head_width as f32));
+    let plain =
+        (0..head_width / 2).map(|pair| 1.0 / theta.powf((2 * pair) as f32 / head_width as f32));
 
     let kind: Option<String> = scaling.get("rope_type")?.or(scaling.get("type")?);
     let frequencies: Vec<f32> = match kind.as_deref() {

@@ -159,7 +159,8 @@ impl Sampler {
 
     fn apply_constraint(&mut self) -> Result<()> {
         let Some(matcher) = &self.matcher else { return Ok(()) };
-        if let Some(forced) = self.forced_tokens().next() {
+        let forced = self.forced_tokens().next();
+        if let Some(forced) = forced {
             self.scores.fill(f32::NEG_INFINITY);
             self.scores[forced as usize] = 0.0;
             return Ok(());

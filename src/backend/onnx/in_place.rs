@@ -22,7 +22,8 @@ pub(super) struct InPlace(pub(super) Arc<DecoderGraph>);
 
 impl Decoder for InPlace {
     fn new_state(&self) -> Result<Box<dyn DecoderState>> {
-        let empty = self.0.caches.iter().map(|port| Array4::zeros((1, port.heads, 0, port.head_width)));
+        let empty =
+            self.0.caches.iter().map(|port| Array4::zeros((1, port.heads, 0, port.head_width)));
         Ok(Box::new(State { graph: Arc::clone(&self.0), caches: empty.collect(), lens: vec![0] }))
     }
 }
@@ -86,7 +87,12 @@ impl State {
         Ok(())
     }
 
-    fn run(&mut self, range: Range<usize>, rows: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>> {
+    fn run(
+        &mut self,
+        range: Range<usize>,
+        rows: &[RowStep<'_>],
+        cancel: &Cancel,
+    ) -> Result<Array2<f32>> {
         let graph = Arc::clone(&self.graph);
         let (rows, lens) = (&rows[range.clone()], &self.lens[range.clone()]);
         let batch = Batch::new(rows, &graph.rotary);
@@ -115,7 +121,9 @@ impl State {
             let (data, shape) = (part.as_mut_ptr().cast(), value::shape(part.shape()));
             // SAFETY: whole rows of a row-major array are contiguous, and `self` stays mutably
             // borrowed until the views are dropped.
-            views.push(unsafe { TensorRefMut::<f32>::from_raw(MemoryInfo::default(), data, shape) }?);
+            views.push(unsafe {
+                TensorRefMut::<f32>::from_raw(MemoryInfo::default(), data, shape)
+            }?);
         }
         let views: Vec<_> = views.iter().map(|view| view.upcast_ref()).collect();
         let mut inputs: Vec<_> = values.iter().map(|(name, value)| (*name, value)).collect();
@@ -130,7 +138,12 @@ impl State {
 }
 
 /// A cache of `slots` slots whose rows hold the live part of the rows `sources` of `cache`.
-fn copy_rows(cache: &Array4<f32>, sources: &[usize], lens: &[usize], slots: usize) -> Result<Array4<f32>> {
+fn copy_rows(
+    cache: &Array4<f32>,
+    sources: &[usize],
+    lens: &[usize],
+    slots: usize,
+) -> Result<Array4<f32>> {
     let (_, heads, _, head_width) = cache.dim();
     let shape = (sources.len(), heads, slots, head_width);
     // Zeroed pages cost nothing until they are written.

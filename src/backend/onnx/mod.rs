@@ -54,7 +54,8 @@ fn read_version(path: &Path) -> Result<String> {
     // SAFETY: engines are trusted code, and the entry point and its table have had this layout in
     // every release. The library is never unloaded, so its version string stays valid.
     let version = unsafe {
-        let library = std::mem::ManuallyDrop::new(libloading::Library::new(path).map_err(unusable)?);
+        let library =
+            std::mem::ManuallyDrop::new(libloading::Library::new(path).map_err(unusable)?);
         let base = library.get::<unsafe extern "system" fn() -> *const ApiBase>(c"OrtGetApiBase");
         CStr::from_ptr(((*base.map_err(unusable)?()).get_version)()).to_string_lossy().into_owned()
     };

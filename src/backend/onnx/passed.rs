@@ -43,7 +43,12 @@ impl Row {
         Ok(Self { caches: caches.collect::<Result<_>>()?, len: 0 })
     }
 
-    fn step(&mut self, graph: &DecoderGraph, step: RowStep<'_>, cancel: &Cancel) -> Result<Array2<f32>> {
+    fn step(
+        &mut self,
+        graph: &DecoderGraph,
+        step: RowStep<'_>,
+        cancel: &Cancel,
+    ) -> Result<Array2<f32>> {
         let steps = [step];
         let batch = Batch::new(&steps, &graph.rotary);
         let mut values = Vec::new();

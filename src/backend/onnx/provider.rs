@@ -32,7 +32,9 @@ const NAMED: [(&str, Provider); 4] = [
 pub(super) fn usable(environment: &Environment) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for (name, provider) in NAMED {
-        if provider.is_built()? && provider.register(&mut Session::builder(environment)?, &[]).is_ok() {
+        if provider.is_built()?
+            && provider.register(&mut Session::builder(environment)?, &[]).is_ok()
+        {
             names.push(name.to_owned());
         }
     }
@@ -65,7 +67,9 @@ impl Provider {
     ) -> Result<SessionBuilder> {
         let mut builder = Session::builder(environment)?;
         let problem = if !self.is_built()? {
-            format!("this build of ONNX Runtime has no {self} provider; set OCELLI_ONNXRUNTIME to one that has")
+            format!(
+                "this build of ONNX Runtime has no {self} provider; set OCELLI_ONNXRUNTIME to one that has"
+            )
         } else if let Err(cause) = self.register(&mut builder, options) {
             format!("the {self} provider does not start: {}", cause.message().trim())
         } else {
@@ -96,7 +100,11 @@ impl Provider {
         }
     }
 
-    fn register(self, builder: &mut SessionBuilder, options: &[&(String, String)]) -> ort::Result<()> {
+    fn register(
+        self,
+        builder: &mut SessionBuilder,
+        options: &[&(String, String)],
+    ) -> ort::Result<()> {
         fn with<P: ArbitrarilyConfigurableExecutionProvider>(
             provider: P,
             options: &[&(String, String)],

@@ -48,7 +48,11 @@ pub(super) enum Destination<'a> {
 }
 
 impl Session {
-    pub(super) fn load(environment: &Environment, graph: &Path, placement: &Placement) -> Result<Self> {
+    pub(super) fn load(
+        environment: &Environment,
+        graph: &Path,
+        placement: &Placement,
+    ) -> Result<Self> {
         let provider = Provider::parse(environment, &placement.device)?;
         let loaded = configure(environment, provider, placement)?.commit_from_file(graph);
         let cannot_run = |why: &str| {
@@ -118,7 +122,11 @@ impl Session {
     }
 }
 
-fn take_outputs(binding: &IoBinding, wanted: Vec<bool>, owner: &Allocator) -> Result<Vec<DynTensor>> {
+fn take_outputs(
+    binding: &IoBinding,
+    wanted: Vec<bool>,
+    owner: &Allocator,
+) -> Result<Vec<DynTensor>> {
     let allocator = Allocator::default();
     let (mut list, mut count) = (ptr::null_mut(), 0);
     ortsys![unsafe GetBoundOutputValues(binding.ptr(), allocator.ptr().cast_mut(), &mut list, &mut count)?];
@@ -137,7 +145,11 @@ fn take_outputs(binding: &IoBinding, wanted: Vec<bool>, owner: &Allocator) -> Re
     Ok(values)
 }
 
-fn configure(environment: &Environment, provider: Provider, placement: &Placement) -> Result<SessionBuilder> {
+fn configure(
+    environment: &Environment,
+    provider: Provider,
+    placement: &Placement,
+) -> Result<SessionBuilder> {
     // Session settings have dotted names, such as `session.x`; providers' options do not.
     let (settings, options): (Vec<_>, Vec<_>) =
         placement.properties.iter().partition(|(key, _)| key.contains('.'));
@@ -186,11 +198,19 @@ impl Encoder for Session {
         self.inputs.iter().map(|port| port.name.as_str()).collect()
     }
 
-    fn run(&self, inputs: &[(&str, Tensor)], cancel: &Cancel) -> Result<Vec<(String, ArrayD<f32>)>> {
+    fn run(
+        &self,
+        inputs: &[(&str, Tensor)],
+        cancel: &Cancel,
+    ) -> Result<Vec<(String, ArrayD<f32>)>> {
         let mut values = Vec::new();
         for port in &self.inputs {
             let Some((name, tensor)) = inputs.iter().find(|(name, _)| *name == port.name) else {
-                bail!(UnsupportedModel, "the graph has an input {:?} that ocelli cannot feed", port.name);
+                bail!(
+                    UnsupportedModel,
+                    "the graph has an input {:?} that ocelli cannot feed",
+                    port.name
+                );
             };
             values.push((*name, value::for_port(port, tensor)?));
         }

@@ -48,7 +48,9 @@ pub(super) fn for_port(port: &Port, tensor: &Tensor) -> Result<DynTensor> {
 
 pub(super) fn to_f32(value: &DynTensor) -> Result<ArrayD<f32>> {
     let elements = match value.data_type() {
-        Element::Float16 => value.try_extract_tensor::<f16>()?.1.iter().map(|x| x.to_f32()).collect(),
+        Element::Float16 => {
+            value.try_extract_tensor::<f16>()?.1.iter().map(|x| x.to_f32()).collect()
+        }
         _ => value.try_extract_tensor::<f32>()?.1.to_vec(),
     };
     let sizes: Vec<usize> = value.shape().iter().map(|&size| size as usize).collect();

@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use self::cache::Cache;
@@ -105,7 +105,8 @@ impl Repo {
     }
 
     /// The snapshot folder, which holds the files fetched so far.
-    pub(crate) fn dir(&self) -> &Path {
+    #[cfg(test)]
+    fn dir(&self) -> &std::path::Path {
         &self.dir
     }
 

@@ -34,7 +34,12 @@ impl Builder {
     }
 
     /// Declares an input port, unless that has been done.
-    pub(super) fn input(&mut self, name: &str, element: Element, shape: &[Option<usize>]) -> String {
+    pub(super) fn input(
+        &mut self,
+        name: &str,
+        element: Element,
+        shape: &[Option<usize>],
+    ) -> String {
         if !self.graph.input.iter().any(|port| port.name == name) {
             self.graph.input.push(Port::new(name, element, shape));
         }

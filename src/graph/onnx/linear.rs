@@ -70,7 +70,8 @@ fn grouped(onnx: &mut Builder, input: &str, weight: &Matrix, bits: u8) -> Result
     // The operator's default zero point is the middle level, which is ours for 8 bits.
     let zero_points;
     if bits == 4 {
-        let packed = quantized.zero_points.chunks(groups).map(|row| Vec::from_iter(pack_nibbles(row)));
+        let packed =
+            quantized.zero_points.chunks(groups).map(|row| Vec::from_iter(pack_nibbles(row)));
         zero_points = onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], packed)?;
         inputs.push(&zero_points);
     }

@@ -112,7 +112,8 @@ impl Writer {
             let epsilon = Attribute::float("epsilon", epsilon);
             return Ok(onnx.op("RMSNormalization", &[&input, &weight], &[epsilon]));
         }
-        let (two, last_axis, epsilon) = (onnx.scalar(2.0), onnx.integers(&[-1]), onnx.scalar(epsilon));
+        let (two, last_axis, epsilon) =
+            (onnx.scalar(2.0), onnx.integers(&[-1]), onnx.scalar(epsilon));
         let squares = onnx.op("Pow", &[&input, &two], &[]);
         let mean = onnx.op("ReduceMean", &[&squares, &last_axis], &[]);
         let mean = onnx.op("Add", &[&mean, &epsilon], &[]);

@@ -67,11 +67,11 @@ pub(super) struct Attribute {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(float, optional, tag = "2")]
-    float: Option<f32>,
+    f: Option<f32>,
     #[prost(int64, optional, tag = "3")]
-    int: Option<i64>,
+    i: Option<i64>,
     #[prost(string, optional, tag = "4")]
-    string: Option<String>,
+    s: Option<String>,
     #[prost(int64, repeated, tag = "8")]
     ints: Vec<i64>,
     #[prost(int32, tag = "20")]
@@ -80,15 +80,15 @@ pub(super) struct Attribute {
 
 impl Attribute {
     pub fn float(name: &str, value: f32) -> Self {
-        Self { name: name.into(), float: Some(value), kind: 1, ..Self::default() }
+        Self { name: name.into(), f: Some(value), kind: 1, ..Self::default() }
     }
 
     pub fn int(name: &str, value: usize) -> Self {
-        Self { name: name.into(), int: Some(value as i64), kind: 2, ..Self::default() }
+        Self { name: name.into(), i: Some(value as i64), kind: 2, ..Self::default() }
     }
 
     pub fn string(name: &str, value: &str) -> Self {
-        Self { name: name.into(), string: Some(value.into()), kind: 3, ..Self::default() }
+        Self { name: name.into(), s: Some(value.into()), kind: 3, ..Self::default() }
     }
 
     pub fn ints(name: &str, values: &[i64]) -> Self {

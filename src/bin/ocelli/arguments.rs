@@ -1,0 +1,299 @@
+//! The flags, and the library's options that they stand for.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand};
+use ocelli::{Constraint, GenerationOptions, Image, LoadOptions, Message, Role};
+
+use crate::failure::{Failure, Result};
+use crate::terminal;
+
+const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
+
+/// Ask a vision-language model about pictures, on your own machine.
+#[derive(Parser)]
+#[command(name = "ocelli", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Say which engine and device run each stage, and why
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer one prompt
+    Run(Box<Run>),
+    /// Show a model's stop tokens and what it would be fed, without weights or an engine
+    Inspect(Inspect),
+    /// Write a self-contained folder to ship
+    Prepare {
+        /// A folder or a hub name, with safetensors weights
+        model: PathBuf,
+        /// A new or empty folder
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Install ONNX Runtime and OpenVINO into ocelli's cache, with pip
+    Setup {
+        /// Install only this engine
+        #[arg(long, value_parser = BACKENDS, default_value = "auto")]
+        backend: String,
+    },
+    /// Report the engines and devices that were found
+    Doctor {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A folder, or a hub name such as HuggingFaceTB/SmolVLM-256M-Instruct
+    pub model: PathBuf,
+    /// What to ask
+    pub prompt: String,
+    /// Print one JSON object, with token ids, usage and timings
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub context: Context,
+    #[command(flatten)]
+    pub loading: Loading,
+    #[command(flatten)]
+    pub sampling: Sampling,
+    #[command(flatten)]
+    pub constraint: Constraints,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// A folder or a hub name
+    pub model: PathBuf,
+    /// A prompt to tokenise
+    pub prompt: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub context: Context,
+}
+
+/// What goes with the prompt's text.
+#[derive(Args)]
+pub struct Context {
+    /// A picture, put before the prompt; may be repeated
+    #[arg(long = "image", value_name = "FILE")]
+    pub images: Vec<PathBuf>,
+    /// Instructions that come before the prompt
+    #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
+    pub system: Option<String>,
+    /// Apply no chat template: the prompt has its own control tokens and image placeholders
+    #[arg(long)]
+    raw: bool,
+    /// The most tokens that one picture may cost; fewer is faster, and shows less detail
+    #[arg(long, value_name = "N")]
+    max_image_tokens: Option<usize>,
+}
+
+impl Context {
+    pub fn messages(&self, prompt: &str) -> Result<Vec<Message>> {
+        let mut question = Message::new(Role::User);
+        for path in &self.images {
+            question = question.image(Image::open(path)?);
+        }
+        let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
+        Ok(system.chain([question.text(prompt)]).collect())
+    }
+
+    pub fn to_options(&self) -> Result<GenerationOptions> {
+        let mut options = GenerationOptions::default();
+        options.raw = self.raw;
+        options.set("max_image_tokens", self.max_image_tokens)?;
+        Ok(options)
+    }
+}
+
+/// What graphs are written for.
+#[derive(Args)]
+#[command(next_help_heading = "Loading")]
+pub struct Target {
+    /// The engine
+    #[arg(long, value_parser = BACKENDS, default_value = "auto")]
+    pub backend: String,
+    /// cpu; ONNX Runtime's cuda, coreml or directml; or OpenVINO's GPU, NPU, AUTO...
+    #[arg(long)]
+    device: Option<String>,
+    /// [default: int8]
+    #[arg(long, value_parser = ["f32", "int8", "int4"])]
+    precision: Option<String>,
+    /// Another engine for the vision tower
+    #[arg(long, value_parser = BACKENDS, value_name = "BACKEND")]
+    vision_backend: Option<String>,
+    /// Another device for the vision tower
+    #[arg(long, value_name = "DEVICE")]
+    vision_device: Option<String>,
+}
+
+impl Target {
+    pub fn to_options(&self) -> Result<LoadOptions> {
+        let mut options = LoadOptions::default();
+        options.set("backend", &*self.backend)?;
+        options.set("precision", self.precision.clone())?;
+        options.set("vision_backend", self.vision_backend.clone())?;
+        options.device.clone_from(&self.device);
+        options.vision_device.clone_from(&self.vision_device);
+        options.on_progress(terminal::progress_bars());
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Loading")]
+pub struct Loading {
+    #[command(flatten)]
+    pub target: Target,
+    /// [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Which of the model's files to run
+    #[arg(long, value_parser = ["auto", "prepared", "safetensors", "onnx", "openvino"], default_value = "auto")]
+    layout: String,
+    /// The files to take from an ONNX export, by suffix: f32, fp16, q4...
+    #[arg(long, value_name = "SUFFIX")]
+    variant: Option<String>,
+    /// A session setting or provider option of ONNX Runtime; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = property)]
+    onnx_property: Vec<(String, String)>,
+    /// A property of OpenVINO; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = property)]
+    openvino_property: Vec<(String, String)>,
+}
+
+fn property(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+impl Loading {
+    pub fn to_options(&self) -> Result<LoadOptions> {
+        let mut options = self.target.to_options()?;
+        options.set("threads", self.threads)?;
+        options.set("layout", &*self.layout)?;
+        options.variant.clone_from(&self.variant);
+        options.onnx_properties.extend(self.onnx_property.clone());
+        options.openvino_properties.extend(self.openvino_property.clone());
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Generation (the defaults are the model's)")]
+pub struct Sampling {
+    /// The most tokens in the answer
+    #[arg(long, value_name = "N")]
+    max_new_tokens: Option<usize>,
+    /// Sample, or take the likeliest token; the next four flags turn it on
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    do_sample: Option<bool>,
+    /// 0 is greedy
+    #[arg(long, value_name = "T", allow_negative_numbers = true, value_parser = finite)]
+    temperature: Option<f64>,
+    /// Sample among the K likeliest tokens; 0 among all
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Sample among the likeliest tokens that together have probability P
+    #[arg(long, value_name = "P", allow_negative_numbers = true, value_parser = finite)]
+    top_p: Option<f64>,
+    /// Leave out tokens less than P times as likely as the likeliest
+    #[arg(long, value_name = "P", allow_negative_numbers = true, value_parser = finite)]
+    min_p: Option<f64>,
+    /// Above 1, makes tokens that have appeared less likely
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
+    repetition_penalty: Option<f64>,
+    /// The same seed gives the same answer
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// End the answer before this text; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    stop: Vec<String>,
+    /// End the answer at this token too; may be repeated
+    #[arg(long, value_name = "ID")]
+    stop_token_id: Vec<u32>,
+    /// Go on past the model's own stop tokens
+    #[arg(long)]
+    ignore_eos: bool,
+    /// With --json, give each token's log-probability and its N likeliest alternatives
+    #[arg(long, value_name = "N")]
+    logprobs: Option<usize>,
+}
+
+/// JSON, which carries the options, would read NaN as unset.
+fn finite(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it must be a number")
+}
+
+impl Sampling {
+    pub fn apply(&self, options: &mut GenerationOptions) -> Result<()> {
+        options.set("max_new_tokens", self.max_new_tokens)?;
+        options.set("temperature", self.temperature)?;
+        options.set("top_p", self.top_p)?;
+        options.set("min_p", self.min_p)?;
+        options.set("repetition_penalty", self.repetition_penalty)?;
+        options.set("logprobs", self.logprobs)?;
+        options.set("stop_strings", Some(self.stop.clone()).filter(|stops| !stops.is_empty()))?;
+        options.do_sample = self.do_sample;
+        options.top_k = self.top_k;
+        options.seed = self.seed;
+        options.stop_token_ids.clone_from(&self.stop_token_id);
+        options.ignore_eos = self.ignore_eos;
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Constraints")]
+pub struct Constraints {
+    /// Answer with JSON that fits this schema
+    #[arg(long, value_name = "FILE", group = "form")]
+    json_schema: Option<PathBuf>,
+    /// Answer with text that matches this regular expression
+    #[arg(long, value_name = "PATTERN", group = "form", allow_hyphen_values = true)]
+    regex: Option<String>,
+    /// Answer with text that this Lark grammar derives
+    #[arg(long, value_name = "FILE", group = "form")]
+    grammar: Option<PathBuf>,
+    /// Answer with one of these texts; may be repeated
+    #[arg(long, value_name = "TEXT", group = "form", allow_hyphen_values = true)]
+    choice: Vec<String>,
+}
+
+impl Constraints {
+    pub fn apply(&self, options: &mut GenerationOptions) -> Result<()> {
+        for (name, path) in [("json_schema", &self.json_schema), ("grammar", &self.grammar)] {
+            if let Some(path) = path {
+                let set = options.set(name, read_text(path)?);
+                set.map_err(|error| Failure::Input(format!("{}: {error}", path.display())))?;
+            }
+        }
+        if let Some(pattern) = &self.regex {
+            options.constraint = Some(Constraint::Regex(pattern.clone()));
+        }
+        if !self.choice.is_empty() {
+            options.constraint = Some(Constraint::Choice(self.choice.clone()));
+        }
+        Ok(())
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).map_err(|cause| {
+        let path = path.display();
+        Failure::Input(format!("cannot read {path}: {cause}; give the path of a UTF-8 text file"))
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}

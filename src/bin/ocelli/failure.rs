@@ -1,0 +1,57 @@
+//! Failures, by the exit code that each gives.
+
+use std::io;
+use std::process::ExitCode;
+
+use ocelli::ErrorKind;
+
+use crate::terminal;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+pub enum Failure {
+    /// A fault in the caller's input.
+    Input(String),
+    Other(String),
+    /// Whoever read the output has gone, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        let (message, code) = match self {
+            Self::Input(message) => (message, 2),
+            Self::Other(message) => (message, 1),
+            Self::OutputClosed => return ExitCode::SUCCESS,
+        };
+        terminal::note(format_args!("error: {message}"));
+        ExitCode::from(code)
+    }
+}
+
+impl From<ocelli::Error> for Failure {
+    fn from(error: ocelli::Error) -> Self {
+        match error.kind() {
+            ErrorKind::InvalidArgument
+            | ErrorKind::InvalidImage
+            | ErrorKind::InvalidConstraint
+            | ErrorKind::ContextOverflow
+            | ErrorKind::LimitExceeded
+            | ErrorKind::ModelNotFound
+            | ErrorKind::UnsupportedModel
+            | ErrorKind::InvalidModel
+            | ErrorKind::DeviceUnavailable => Self::Input(error.to_string()),
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+/// For writes to standard output.
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Self::OutputClosed,
+            _ => Self::Other(format!("cannot write the output: {cause}")),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `ocelli inspect`.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::arguments::Inspect;
+use crate::failure::Result;
+
+pub fn inspect(arguments: &Inspect) -> Result<()> {
+    let Inspect { model, prompt, context, json } = arguments;
+    let messages = match prompt {
+        None if context.images.is_empty() && context.system.is_none() => Vec::new(),
+        prompt => context.messages(prompt.as_deref().unwrap_or_default())?,
+    };
+    let report = ocelli::inspect(model, &messages, &context.to_options()?)?;
+    let mut output = io::stdout().lock();
+    Ok(if *json { writeln!(output, "{report}") } else { describe(&report, &mut output) }?)
+}
+
+fn describe(report: &Value, output: &mut impl Write) -> io::Result<()> {
+    writeln!(output, "family: {}", plain(&report["family"]))?;
+    writeln!(output, "context: {} tokens", report["context_length"])?;
+    for token in items(&report["stop_tokens"]) {
+        let (id, text, sources) = (&token["id"], &token["text"], plain(&token["sources"]));
+        writeln!(output, "stop token: {id} {text}, from {sources}")?;
+    }
+    for image in items(&report["images"]) {
+        let (grid, views) = (&image["grid"], items(&image["views"]));
+        let tokens: u64 = views.iter().filter_map(|view| view["tokens"].as_u64()).sum();
+        writeln!(
+            output,
+            "image: {}x{} pixels, {}x{} tiles, {} views, {tokens} tokens",
+            image["width"],
+            image["height"],
+            grid["columns"],
+            grid["rows"],
+            views.len()
+        )?;
+    }
+    if let Some(ids) = report["prompt_token_ids"].as_array() {
+        writeln!(output, "prompt: {} tokens (--json lists them)", ids.len())?;
+    }
+    Ok(())
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string without its quotes, or a list of them with commas between.
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(values) => Vec::from_iter(values.iter().map(plain)).join(", "),
+        other => other.to_string(),
+    }
+}

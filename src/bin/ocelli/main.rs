@@ -1,0 +1,39 @@
+//! The `ocelli` command.
+
+mod arguments;
+mod doctor;
+mod failure;
+mod inspect;
+mod run;
+mod setup;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::arguments::{Arguments, Command};
+use self::failure::Result;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    terminal::start_logging(arguments.verbose);
+    match execute(arguments.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Inspect(arguments) => inspect::inspect(&arguments),
+        Command::Prepare { model, out, target } => {
+            ocelli::prepare(model, &out, &target.to_options()?)?;
+            terminal::note(format_args!("wrote {}", out.display()));
+            Ok(())
+        }
+        Command::Setup { backend } => setup::setup(&backend),
+        Command::Doctor { json } => doctor::doctor(json),
+    }
+}

@@ -1,0 +1,66 @@
+//! Notes, warnings and progress bars, all on standard error.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use log::{Level, LevelFilter, Log, Metadata, Record};
+use ocelli::{Progress, Task};
+
+/// Config files come and go too quickly to be worth a bar.
+const SMALLEST_DOWNLOAD_SHOWN: u64 = 1 << 20;
+
+pub fn note(message: fmt::Arguments<'_>) {
+    // With standard error closed there is nobody to tell.
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+pub fn start_logging(verbose: bool) {
+    log::set_max_level(if verbose { LevelFilter::Info } else { LevelFilter::Warn });
+    log::set_logger(&Logger).expect("this is the only logger");
+}
+
+struct Logger;
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.target().starts_with("ocelli")
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if self.enabled(record.metadata()) {
+            let prefix = if record.level() <= Level::Warn { "warning: " } else { "" };
+            note(format_args!("{prefix}{}", record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// One bar at a time. Without a terminal, each task gets one line instead.
+pub fn progress_bars() -> impl Fn(Progress<'_>) + Send + Sync {
+    let current = Mutex::new(None::<ProgressBar>);
+    move |progress| {
+        let (verb, counts) = match progress.task {
+            Task::Download if progress.total < SMALLEST_DOWNLOAD_SHOWN => return,
+            Task::Download => ("downloading", "{bytes}/{total_bytes} {eta}"),
+            _ => ("preparing", "{percent}%"),
+        };
+        let title = format!("{verb} {}", progress.name);
+        let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
+        current.take_if(|bar| bar.message() != title);
+        let bar = current.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counts}"));
+            let bar = ProgressBar::new(progress.total).with_style(style.expect("a fixed template"));
+            if bar.is_hidden() {
+                note(format_args!("{title}"));
+            }
+            bar.with_message(title)
+        });
+        bar.set_position(progress.done);
+        if progress.done == progress.total {
+            bar.finish_and_clear();
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! All that a model's text files say: everything but its weights.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::InputsEmbedder;
+use crate::checkpoint::{Checkpoint, Config};
+use crate::error::Result;
+use crate::text::Tokenizer;
+
+pub(crate) struct Description {
+    pub(crate) family: &'static str,
+    pub(crate) embedder: Box<dyn InputsEmbedder>,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) generation_config: Config,
+    /// Each stop token, with the places that name it.
+    pub(crate) stop_tokens: BTreeMap<u32, Vec<&'static str>>,
+}
+
+impl Description {
+    pub(crate) fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        checkpoint.require("config.json")?;
+        let config = checkpoint.config("config.json")?;
+        let (family, embedder) = super::open(checkpoint, &config)?;
+        let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
+        let tokenizer = Tokenizer::load(checkpoint, reserved.as_slice().as_flattened())?;
+        let generation_config = checkpoint.config("generation_config.json")?;
+
+        let mut stop_tokens = BTreeMap::<_, Vec<_>>::new();
+        let turn_ends = embedder.end_of_turn(tokenizer.template_source());
+        let mut sources = vec![
+            ("generation_config.json", eos_ids(&generation_config)?),
+            ("tokenizer", Vec::from_iter(tokenizer.eos_id())),
+            ("family", turn_ends.iter().filter_map(|token| tokenizer.id(token)).collect()),
+        ];
+        // Its ids are often a base model's, or a class's default, and may be ordinary text.
+        if sources.iter().all(|(_, ids)| ids.is_empty()) {
+            let nested = [config.section("text_config")?, config.section("llm_config")?];
+            let ids = [&config].into_iter().chain(&nested).map(eos_ids);
+            sources.push(("config.json", ids.collect::<Result<Vec<_>>>()?.concat()));
+        }
+        for (source, ids) in sources {
+            for id in ids {
+                let sources = stop_tokens.entry(id).or_default();
+                sources.push(source);
+                sources.dedup();
+            }
+        }
+        Ok(Self { family, embedder, tokenizer, generation_config, stop_tokens })
+    }
+}
+
+/// Some files say -1 for none.
+fn eos_ids(config: &Config) -> Result<Vec<u32>> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected an integer or a list of integers")]
+    enum Ids {
+        One(i64),
+        Several(Vec<i64>),
+    }
+    let ids = match config.get("eos_token_id")? {
+        None => Vec::new(),
+        Some(Ids::One(id)) => vec![id],
+        Some(Ids::Several(ids)) => ids,
+    };
+    Ok(ids.into_iter().filter_map(|id| id.try_into().ok()).collect())
+}

@@ -1,0 +1,57 @@
+//! The features of the views that a model has lately seen, by their pixels.
+
+use std::sync::{Arc, Mutex};
+
+use lru::LruCache;
+
+use super::Features;
+use crate::error::Result;
+use crate::hash::{Hash, hash};
+use crate::image::RgbImage;
+use crate::limits::FEATURE_CACHE_BYTES;
+use crate::threads::lock;
+
+pub(super) struct FeatureCache(Mutex<Entries>);
+
+struct Entries {
+    by_pixels: LruCache<Hash, Arc<Features>>,
+    bytes: usize,
+}
+
+impl Default for FeatureCache {
+    fn default() -> Self {
+        Self(Mutex::new(Entries { by_pixels: LruCache::unbounded(), bytes: 0 }))
+    }
+}
+
+impl FeatureCache {
+    pub(super) fn get_or_encode(
+        &self,
+        view: &RgbImage,
+        encode: impl FnOnce() -> Result<Features>,
+    ) -> Result<Arc<Features>> {
+        let key = hash([&view.width().to_le_bytes()[..], view.as_raw()]);
+        if let Some(features) = lock(&self.0).by_pixels.get(&key) {
+            return Ok(Arc::clone(features));
+        }
+        // Without the lock, so that other requests are not held up.
+        let features = Arc::new(encode()?);
+        let mut entries = lock(&self.0);
+        if size(&features) <= FEATURE_CACHE_BYTES
+            && entries.by_pixels.put(key, Arc::clone(&features)).is_none()
+        {
+            entries.bytes += size(&features);
+        }
+        while entries.bytes > FEATURE_CACHE_BYTES
+            && let Some((_, oldest)) = entries.by_pixels.pop_lru()
+        {
+            entries.bytes -= size(&oldest);
+        }
+        Ok(features)
+    }
+}
+
+fn size(features: &Features) -> usize {
+    let extras: usize = features.extras.iter().map(|(_, values)| values.len()).sum();
+    (features.embeddings.len() + extras) * size_of::<f32>()
+}

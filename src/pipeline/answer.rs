@@ -1,0 +1,71 @@
+//! What a request gives back. The fields' names are those of `ocelli run --json`.
+
+use serde::Serialize;
+
+use crate::sampler::TokenLogprobs;
+
+/// An answer, whole or so far.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The streamed pieces, joined.
+    pub text: String,
+    /// Without the stop token.
+    pub token_ids: Vec<u32>,
+    /// `None` until the answer has ended, and after an error.
+    pub finish_reason: Option<FinishReason>,
+    /// The stop token that ended the answer, if one did.
+    pub stop_token_id: Option<u32>,
+    /// One entry for each token, if the options asked for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logprobs: Option<Vec<TokenLogprobs>>,
+    /// Token counts.
+    pub usage: Usage,
+    /// Where the time went.
+    pub timings: Timings,
+}
+
+/// Why an answer ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// At a stop token, a stop string or the end of the constraint. It fits its constraint.
+    Stop,
+    /// At the token limit, or with the context full.
+    Length,
+    /// The request was cancelled.
+    Cancelled,
+}
+
+/// Token counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// In the whole prompt, pictures included.
+    pub prompt_tokens: usize,
+    /// Of those, how many the session already held.
+    pub cached_tokens: usize,
+    /// In the answer, without the stop token.
+    pub completion_tokens: usize,
+}
+
+/// Times in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Timings {
+    /// Loading the model, with any download and preparing.
+    pub load_ms: f64,
+    /// Decoding, cutting and encoding the pictures.
+    pub vision_ms: f64,
+    /// The decoder's pass over the prompt.
+    pub prefill_ms: f64,
+    /// From the request to the first token.
+    pub first_token_ms: f64,
+    /// From the first token to the last.
+    pub decode_ms: f64,
+}
+
+pub(super) fn milliseconds(time: std::time::Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,111 @@
+//! Facts about a model and about this machine, as JSON. Later releases may add fields.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::GenerationOptions;
+use super::model::Loaded;
+use crate::backend::{Engine, is_named, locate};
+use crate::cache;
+use crate::checkpoint::Checkpoint;
+use crate::error::Result;
+use crate::family::{Description, Plan};
+use crate::prepare::{self, LoadOptions};
+use crate::progress::Reporter;
+use crate::text::Message;
+use crate::threads::on_large_stack;
+
+/// What a model is, and what it would be fed for `messages`, without its weights or an engine.
+///
+/// The object has `family`, `context_length`, `image_placeholder`, `stop_token_ids`, and
+/// `stop_tokens` with the `id`, `text` and `sources` of each. With messages it also has
+/// `prompt_token_ids`, and `images` with the `width`, `height`, `grid` and `views` of each.
+///
+/// # Errors
+///
+/// When the model's config files are missing or not supported, or the messages are not valid.
+pub fn inspect(
+    model: impl AsRef<Path>,
+    messages: &[Message],
+    options: &GenerationOptions,
+) -> Result<Value> {
+    let model = model.as_ref();
+    options.check()?;
+    on_large_stack(|| {
+        let checkpoint = Checkpoint::open(model, &Reporter::default())?;
+        prepare::check_format(&checkpoint)?;
+        let description = Description::read(&checkpoint)?;
+        let mut report = of_description(&description);
+        if !messages.is_empty() {
+            let plan =
+                description.embedder.plan(&description.tokenizer, messages, options.for_plan())?;
+            report["prompt_token_ids"] = json!(plan.ids);
+            report["images"] = of_images(&plan);
+        }
+        Ok(report)
+    })
+}
+
+pub(super) fn of_model(model: &Loaded) -> Value {
+    let mut report = of_description(&model.description);
+    report["layout"] = json!(model.networks.layout);
+    report["stages"] = json!(model.networks.stages);
+    report
+}
+
+fn of_description(model: &Description) -> Value {
+    let stop_tokens = (model.stop_tokens.iter()).map(
+        |(&id, sources)| json!({ "id": id, "text": model.tokenizer.token(id), "sources": sources }),
+    );
+    json!({
+        "family": model.family,
+        "context_length": model.embedder.decoder().context,
+        "image_placeholder": model.embedder.vision().map(|vision| vision.placeholder()),
+        "stop_token_ids": Vec::from_iter(model.stop_tokens.keys()),
+        "stop_tokens": Vec::from_iter(stop_tokens),
+    })
+}
+
+fn of_images(plan: &Plan) -> Value {
+    let images = plan.images.iter().map(|(image, layout)| {
+        json!({
+            "width": image.width(),
+            "height": image.height(),
+            "grid": { "columns": layout.grid.0, "rows": layout.grid.1 },
+            "views": layout.views,
+        })
+    });
+    images.collect()
+}
+
+/// The engines of this build, as a load with `options` would find them. It loads their libraries.
+///
+/// The object has `version`, `cache` and `engines`. Each engine has its `backend` and `name`,
+/// whether its place was `named` by an option or variable, and either its `version`, `library`,
+/// `origin` and `devices`, or an `error`.
+pub fn engines(options: &LoadOptions) -> Value {
+    let of_engine = |engine: Engine| {
+        let option = options.library(engine);
+        let found = on_large_stack(|| {
+            let located = locate(engine, option)?;
+            Ok(json!({
+                "version": located.runtime.version(),
+                "library": located.library.to_string_lossy(),
+                "origin": located.origin,
+                "devices": located.runtime.devices()?,
+            }))
+        });
+        let mut report = found.unwrap_or_else(|error| json!({ "error": error.to_string() }));
+        report["backend"] = json!(engine);
+        report["name"] = json!(engine.to_string());
+        report["named"] = json!(is_named(engine, option));
+        report
+    };
+    let built_in = Engine::ALL.into_iter().filter(|engine| engine.is_compiled_in());
+    json!({
+        "version": crate::VERSION,
+        "cache": cache::root().ok().map(|root| root.to_string_lossy().into_owned()),
+        "engines": Vec::from_iter(built_in.map(of_engine)),
+    })
+}

@@ -1,0 +1,229 @@
+//! Graphs kept on disk between runs: one folder for each, whole or absent, within a budget.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::cache;
+use crate::error::{Error, Result};
+use crate::hash::{Hash, hash};
+use crate::limits::GRAPH_CACHE_BYTES;
+
+/// Lists an entry's files with their sizes.
+const CONTENTS: &str = "contents.json";
+/// Its time is that of the entry's last use.
+const USED: &str = "used";
+/// An entry used this lately may be in the middle of loading in another process.
+const IN_USE: Duration = Duration::from_secs(600);
+
+pub(super) struct GraphCache {
+    root: PathBuf,
+    budget: u64,
+}
+
+impl GraphCache {
+    pub(super) fn open() -> Result<Self> {
+        Ok(Self { root: cache::root()?.join("graphs"), budget: GRAPH_CACHE_BYTES })
+    }
+
+    pub(super) fn entry(self, key: Hash) -> Entry {
+        Entry { folder: self.root.join(hex::encode(&key[..16])), cache: self }
+    }
+
+    /// Removes the entries that have gone unused the longest, until the rest fit the budget.
+    fn trim(&self) {
+        let folders = fs::read_dir(&self.root).into_iter().flatten().flatten().map(|e| e.path());
+        let mut entries = Vec::new();
+        for folder in folders.filter(|path| path.is_dir()) {
+            let stamp = folder.join(USED).metadata().or_else(|_| folder.metadata());
+            let Ok(used) = stamp.and_then(|stamp| stamp.modified()) else { continue };
+            let bytes: u64 = file_sizes(&folder).unwrap_or_default().values().sum();
+            entries.push((used, bytes, folder));
+        }
+        entries.sort();
+        let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
+        for (used, bytes, folder) in entries {
+            let is_idle = used.elapsed().is_ok_and(|idle| idle > IN_USE);
+            if total > self.budget && is_idle && fs::remove_dir_all(&folder).is_ok() {
+                total -= bytes;
+            }
+        }
+    }
+}
+
+pub(super) struct Entry {
+    cache: GraphCache,
+    folder: PathBuf,
+}
+
+impl Entry {
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Also counts as a use.
+    pub(super) fn is_whole(&self) -> bool {
+        let listed = fs::read(self.folder.join(CONTENTS)).ok();
+        let listed =
+            listed.and_then(|text| serde_json::from_slice::<BTreeMap<String, u64>>(&text).ok());
+        let found = file_sizes(&self.folder).unwrap_or_default();
+        // A cache that cannot be written can still be read.
+        let _ = self.mark_used();
+        listed.is_some_and(|listed| listed.iter().all(|(name, size)| found.get(name) == Some(size)))
+    }
+
+    pub(super) fn discard(&self) {
+        // If this fails, so does the next load, with the engine's own message.
+        let _ = fs::remove_file(self.folder.join(CONTENTS));
+    }
+
+    /// Has `write` fill a folder, which then becomes the entry. Of several processes that try at
+    /// once, one writes and the others wait for it.
+    pub(super) fn fill(&self, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let root = &self.cache.root;
+        let failed = |cause| Error::io("write to", root, &cause);
+        fs::create_dir_all(root).map_err(failed)?;
+        let lock = File::create(self.folder.with_extension("lock")).map_err(failed)?;
+        lock.lock().map_err(failed)?;
+        if self.is_whole() {
+            return Ok(());
+        }
+        // Either may be left from a process that was killed.
+        let partial = self.folder.with_extension("partial");
+        let _ = [&partial, &self.folder].map(fs::remove_dir_all);
+        fs::create_dir(&partial).map_err(failed)?;
+        let outcome = write(&partial).and_then(|()| self.publish(&partial).map_err(failed));
+        let _ = fs::remove_dir_all(&partial);
+        self.cache.trim();
+        outcome
+    }
+
+    fn publish(&self, partial: &Path) -> io::Result<()> {
+        let sizes = synced_file_sizes(partial)?;
+        fs::write(partial.join(CONTENTS), serde_json::to_vec(&sizes)?)?;
+        fs::rename(partial, &self.folder)?;
+        self.mark_used()
+    }
+
+    /// The entry's folder, for an engine to fill as it likes; `None` if it cannot be written.
+    pub(super) fn scratch_folder(self) -> Option<PathBuf> {
+        let is_new = !self.folder.exists();
+        fs::create_dir_all(&self.folder).and_then(|()| self.mark_used()).ok()?;
+        if is_new {
+            self.cache.trim();
+        }
+        Some(self.folder)
+    }
+
+    fn mark_used(&self) -> io::Result<()> {
+        File::create(self.folder.join(USED))?.set_modified(SystemTime::now())
+    }
+}
+
+fn file_sizes(folder: &Path) -> io::Result<BTreeMap<String, u64>> {
+    let size = |entry: fs::DirEntry| {
+        Ok((entry.file_name().to_string_lossy().into_owned(), entry.metadata()?.len()))
+    };
+    fs::read_dir(folder)?.map(|entry| size(entry?)).collect()
+}
+
+/// The sizes of a folder's files, once they are on the disk: a power cut must not leave files of
+/// the right size with the wrong contents.
+pub(super) fn synced_file_sizes(folder: &Path) -> io::Result<BTreeMap<String, u64>> {
+    let sizes = file_sizes(folder)?;
+    for name in sizes.keys() {
+        File::options().append(true).open(folder.join(name))?.sync_all()?;
+    }
+    Ok(sizes)
+}
+
+/// Tells files apart without reading all of them. The samples are for images and package stores
+/// that give every file the same time.
+pub(super) fn fingerprint(path: &Path) -> Result<Hash> {
+    const SAMPLES: u64 = 64;
+    const SAMPLE_BYTES: u64 = 1024;
+    let read = || {
+        let mut file = File::open(path)?;
+        let (len, modified) = file.metadata().and_then(|m| Ok((m.len(), m.modified()?)))?;
+        let mut bytes = format!("{len} {modified:?}").into_bytes();
+        for sample in 0..SAMPLES {
+            file.seek(SeekFrom::Start(len / SAMPLES * sample))?;
+            (&file).take(SAMPLE_BYTES).read_to_end(&mut bytes)?;
+        }
+        Ok(hash([bytes]))
+    };
+    read().map_err(|cause: io::Error| Error::io("read", path, &cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::error::error;
+
+    fn entry(root: &Path, key: u8) -> Entry {
+        GraphCache { root: root.into(), budget: 2500 }.entry([key; 32])
+    }
+
+    fn kilobyte(folder: &Path) -> Result<()> {
+        fs::write(folder.join("graph"), [0; 1000]).unwrap();
+        Ok(())
+    }
+
+    #[test]
+    fn the_least_lately_used_entry_makes_room() {
+        let root = tempfile::tempdir().unwrap();
+        for (key, hours) in [(1, 2), (2, 3)] {
+            let entry = entry(root.path(), key);
+            entry.fill(kilobyte).unwrap();
+            let used = SystemTime::now() - Duration::from_secs(hours * 3600);
+            File::create(entry.folder.join(USED)).unwrap().set_modified(used).unwrap();
+        }
+        entry(root.path(), 3).fill(kilobyte).unwrap();
+        assert_eq!([1, 2, 3].map(|key| entry(root.path(), key).is_whole()), [true, false, true]);
+    }
+
+    #[test]
+    fn a_failed_or_cut_entry_is_not_whole_and_can_be_filled_again() {
+        let root = tempfile::tempdir().unwrap();
+        let entry = entry(root.path(), 1);
+        entry.fill(|folder| kilobyte(folder).and(Err(error!(Io, "disk full")))).unwrap_err();
+        assert!(!entry.is_whole());
+        entry.fill(kilobyte).unwrap();
+        fs::write(entry.folder.join("graph"), [0; 999]).unwrap();
+        assert!(!entry.is_whole());
+        entry.fill(kilobyte).unwrap();
+        assert!(entry.is_whole());
+    }
+
+    #[test]
+    fn of_several_writers_only_one_writes() {
+        let (root, writes) = (tempfile::tempdir().unwrap(), AtomicUsize::new(0));
+        let write = |folder: &Path| {
+            writes.fetch_add(1, Ordering::SeqCst);
+            std::thread::sleep(Duration::from_millis(20));
+            kilobyte(folder)
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| entry(root.path(), 1).fill(write).unwrap());
+            }
+        });
+        assert_eq!(writes.into_inner(), 1);
+    }
+
+    #[test]
+    fn files_of_one_size_and_time_are_told_apart() {
+        let root = tempfile::tempdir().unwrap();
+        let [first, second] = [1, 2].map(|byte| {
+            let path = root.path().join(byte.to_string());
+            fs::write(&path, vec![byte; 1 << 20]).unwrap();
+            File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            fingerprint(&path).unwrap()
+        });
+        assert_ne!(first, second);
+    }
+}

@@ -1,0 +1,217 @@
+//! From a checkpoint to graphs that run: building them, caching them, or finding them in a folder.
+
+mod build;
+mod exported;
+mod graph_cache;
+mod options;
+mod shipped;
+mod table;
+mod target;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+pub use options::{FolderLayout, LoadOptions};
+pub(crate) use shipped::check_format;
+pub use shipped::prepare;
+
+use self::build::Builder;
+use self::graph_cache::GraphCache;
+use self::shipped::Manifest;
+use self::table::EmbeddingTable;
+use self::target::{Part, Target};
+use crate::backend::{Decoder, Encoder, Engine, Precision};
+use crate::checkpoint::{Checkpoint, WeightFiles};
+use crate::error::{ErrorKind, Result, bail};
+use crate::family::{Encoders, InputsEmbedder, Layout};
+
+/// The name of the language model's stage. Families name the others.
+const DECODER: &str = "decoder";
+
+/// A model's graphs, loaded.
+pub(crate) struct Networks {
+    pub(crate) encoders: Encoders,
+    pub(crate) decoder: Box<dyn Decoder>,
+    pub(crate) layout: FolderLayout,
+    pub(crate) stages: Vec<StageReport>,
+}
+
+/// Where a stage runs, and why there.
+#[derive(Serialize)]
+pub(crate) struct StageReport {
+    name: &'static str,
+    backend: Engine,
+    device: String,
+    precision: Precision,
+    graph: String,
+    reason: &'static str,
+}
+
+/// Where a model's graphs come from.
+enum Source<'a> {
+    Weights(Builder<'a>),
+    Shipped(Manifest),
+    Exported(exported::Folder<'a>),
+}
+
+pub(crate) fn load(
+    checkpoint: &Checkpoint,
+    embedder: &dyn InputsEmbedder,
+    options: &LoadOptions,
+) -> Result<Networks> {
+    options.check()?;
+    let folder_layout = choose_layout(checkpoint, embedder, options)?;
+    let source = match folder_layout {
+        FolderLayout::Safetensors => Source::Weights(Builder::new(checkpoint, embedder, options)),
+        FolderLayout::Prepared => Source::Shipped(Manifest::read(checkpoint)?),
+        _ => Source::Exported(exported::Folder::new(checkpoint, embedder, folder_layout, options)),
+    };
+    let layout = match &source {
+        Source::Exported(folder) => folder.layout(),
+        _ => Layout::Built,
+    };
+    let vision_stages = embedder.vision().map_or(&[][..], |vision| vision.stages(layout));
+    let mut loader = Loader { checkpoint, options, source, reports: Vec::new() };
+
+    // Every engine and device is checked before anything large is downloaded.
+    let decoder_target = loader.target(DECODER)?;
+    let vision_targets: Vec<_> =
+        vision_stages.iter().map(|stage| loader.target(stage)).collect::<Result<_>>()?;
+
+    let text = loader.text_embeddings(embedder, &decoder_target)?;
+    let mut vision = HashMap::new();
+    for (&stage, target) in vision_stages.iter().zip(&vision_targets) {
+        vision.insert(stage, loader.open(stage, target, |graph| target.encoder(graph))?);
+    }
+    let rotary = std::slice::from_ref(&embedder.decoder().rotary);
+    let decoder =
+        loader.open(DECODER, &decoder_target, |graph| decoder_target.decoder(graph, rotary))?;
+    let encoders = Encoders::new(layout, text, vision);
+    Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports })
+}
+
+/// Original weights go before exports, since the graphs that we write are faster. Of two exports,
+/// the first that can run here is taken.
+fn choose_layout(
+    checkpoint: &Checkpoint,
+    embedder: &dyn InputsEmbedder,
+    options: &LoadOptions,
+) -> Result<FolderLayout> {
+    let export = |layout| exported::Folder::new(checkpoint, embedder, layout, options);
+    let holds = |layout| match layout {
+        FolderLayout::Prepared => Manifest::exists(checkpoint),
+        FolderLayout::Safetensors => WeightFiles::exist(checkpoint),
+        _ => export(layout).exists(),
+    };
+    if options.layout != FolderLayout::Auto {
+        return match holds(options.layout)? {
+            true => Ok(options.layout),
+            false => Err(checkpoint.lacks(options.layout.description())),
+        };
+    }
+    for layout in [FolderLayout::Prepared, FolderLayout::Safetensors] {
+        if holds(layout)? {
+            return Ok(layout);
+        }
+    }
+    Ok(match (holds(FolderLayout::Onnx)?, holds(FolderLayout::OpenVino)?) {
+        (true, true) if Target::choose(Part::Decoder, None, options)?.engine == Engine::Onnx => {
+            FolderLayout::Onnx
+        }
+        (_, true) => FolderLayout::OpenVino,
+        (true, false) => FolderLayout::Onnx,
+        (false, false) => return Err(checkpoint.lacks(FolderLayout::Auto.description())),
+    })
+}
+
+struct Loader<'a> {
+    checkpoint: &'a Checkpoint,
+    options: &'a LoadOptions,
+    source: Source<'a>,
+    reports: Vec<StageReport>,
+}
+
+impl Loader<'_> {
+    fn target(&self, stage: &str) -> Result<Target> {
+        let part = Part::of(stage);
+        match &self.source {
+            Source::Weights(_) => Target::choose(part, None, self.options),
+            Source::Exported(folder) => Target::choose(part, Some(folder.engine()), self.options),
+            Source::Shipped(manifest) => manifest.target(stage, self.options),
+        }
+    }
+
+    fn text_embeddings(
+        &mut self,
+        embedder: &dyn InputsEmbedder,
+        target: &Target,
+    ) -> Result<Option<Box<dyn Encoder>>> {
+        let table = match &self.source {
+            Source::Weights(builder) => embedder.decoder().embedding_table(builder.weights()?)?,
+            Source::Shipped(manifest) => manifest.embedding_table(self.checkpoint, embedder)?,
+            Source::Exported(folder) => {
+                let Some(stage) = folder.text_embeddings_stage() else { return Ok(None) };
+                return self.open(stage, target, |graph| target.encoder(graph)).map(Some);
+            }
+        };
+        Ok(Some(Box::new(EmbeddingTable(table))))
+    }
+
+    fn open<T>(
+        &mut self,
+        stage: &'static str,
+        target: &Target,
+        open: impl Fn(&Path) -> Result<T>,
+    ) -> Result<T> {
+        let open_file = |graph: PathBuf| open(&graph).map(|loaded| (graph, loaded));
+        let (graph, loaded) = match &self.source {
+            Source::Weights(builder) => open_cached(builder, stage, target, open_file),
+            Source::Shipped(manifest) => open_file(manifest.graph(self.checkpoint, stage)?),
+            Source::Exported(folder) => open_file(folder.graph(stage)?),
+        }?;
+        let Target { engine, reason, placement, .. } = target;
+        let (device, precision) = (placement.device.clone(), placement.precision);
+        log::info!("the {stage} stage runs on {engine} ({device}, {precision}), because {reason}");
+        let graph = graph.display().to_string();
+        self.reports.push(StageReport {
+            name: stage,
+            backend: *engine,
+            device,
+            precision,
+            graph,
+            reason,
+        });
+        Ok(loaded)
+    }
+}
+
+/// A cached graph that the engine cannot read is built once more.
+fn open_cached<T>(
+    builder: &Builder<'_>,
+    stage: &str,
+    target: &Target,
+    open: impl Fn(PathBuf) -> Result<T>,
+) -> Result<T> {
+    let recipe = target.recipe();
+    let entry = GraphCache::open()?.entry(builder.key(stage, recipe)?);
+    let graph = entry.folder().join(recipe.file_name(stage));
+    let write = |folder: &Path| builder.write(stage, recipe, folder);
+    if entry.is_whole() {
+        match open(graph.clone()) {
+            Err(error) if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind()) => {
+                log::warn!("preparing {} again: {error}", graph.display());
+                entry.discard();
+            }
+            outcome => return outcome,
+        }
+    }
+    if let Err(error) = entry.fill(write) {
+        if error.kind() == ErrorKind::Io {
+            bail!(Io, "{error}; free some space, or set OCELLI_CACHE to a writable folder");
+        }
+        return Err(error);
+    }
+    open(graph)
+}

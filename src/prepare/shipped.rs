@@ -1,0 +1,209 @@
+//! Self-contained folders to ship: writing one, and reading its manifest.
+//!
+//! Every later release must open what this one writes. `docs/folders.md` describes the format.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::build::{Builder, Recipe};
+use super::graph_cache::synced_file_sizes;
+use super::target::{Part, Target, first_installed};
+use super::{DECODER, LoadOptions};
+use crate::backend::Engine;
+use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights};
+use crate::error::{Error, Result, bail, error};
+use crate::family::{Description, InputsEmbedder, Layout};
+use crate::threads::on_large_stack;
+
+const MANIFEST: &str = "ocelli.json";
+const FORMAT_VERSION: u64 = 1;
+const EMBEDDINGS: &str = "embeddings.safetensors";
+const EMBEDDINGS_TENSOR: &str = "weight";
+/// Where files are written before they take their places.
+const PARTIAL: &str = ".ocelli-partial";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    format_version: u64,
+    stages: BTreeMap<String, Stage>,
+    /// Bytes of each graph and weights file, which shows a copy that was cut short.
+    files: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stage {
+    graph: String,
+    #[serde(flatten)]
+    recipe: Recipe,
+}
+
+/// Comes before all else, since a later format may hold families and files that we do not know.
+pub(crate) fn check_format(checkpoint: &Checkpoint) -> Result<()> {
+    let file = checkpoint.config(MANIFEST)?;
+    let format_version = file.get_or("format_version", FORMAT_VERSION)?;
+    if format_version > FORMAT_VERSION {
+        bail!(
+            UnsupportedModel,
+            "{} has format version {format_version}, and ocelli {} reads versions up to \
+                 {FORMAT_VERSION}; upgrade ocelli, or prepare the model again with this one",
+            file.place(),
+            crate::VERSION
+        );
+    }
+    Ok(())
+}
+
+impl Manifest {
+    pub(super) fn exists(checkpoint: &Checkpoint) -> Result<bool> {
+        checkpoint.has(MANIFEST)
+    }
+
+    pub(super) fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        let file = checkpoint.config(MANIFEST)?;
+        let format_version = file.require("format_version")?;
+        let manifest =
+            Self { format_version, stages: file.require("stages")?, files: file.require("files")? };
+        for (name, &bytes) in &manifest.files {
+            let path = checkpoint.require(name)?;
+            let found = path.metadata().map_err(|cause| Error::io("read", &path, &cause))?.len();
+            if found != bytes {
+                let path = path.display();
+                bail!(InvalidModel, "{path} has {found} bytes instead of {bytes}; copy it again");
+            }
+        }
+        Ok(manifest)
+    }
+
+    fn stage(&self, name: &str) -> Result<&Stage> {
+        let missing = || error!(InvalidModel, "{MANIFEST} has no stage {name}; prepare it again");
+        self.stages.get(name).ok_or_else(missing)
+    }
+
+    pub(super) fn target(&self, stage: &str, options: &LoadOptions) -> Result<Target> {
+        let Recipe { backend, precision, cpu_only } = self.stage(stage)?.recipe;
+        if let Some(asked) = options.precision.filter(|&asked| asked != precision) {
+            bail!(
+                InvalidArgument,
+                "this folder was prepared in {precision}; leave the precision unset, or prepare \
+                 the model again in {asked}"
+            );
+        }
+        let mut target = Target::choose(Part::of(stage), Some(backend), options)?;
+        target.placement.precision = precision;
+        if cpu_only && !target.recipe().cpu_only {
+            bail!(
+                DeviceUnavailable,
+                "this folder was prepared for the device cpu; prepare the model again for {}",
+                target.placement.device
+            );
+        }
+        Ok(target)
+    }
+
+    pub(super) fn graph(&self, checkpoint: &Checkpoint, stage: &str) -> Result<PathBuf> {
+        checkpoint.require(&self.stage(stage)?.graph)
+    }
+
+    pub(super) fn embedding_table(
+        &self,
+        checkpoint: &Checkpoint,
+        embedder: &dyn InputsEmbedder,
+    ) -> Result<StoredTensor> {
+        let weights = Weights::open(&WeightFiles(vec![checkpoint.require(EMBEDDINGS)?]))?;
+        let decoder = embedder.decoder();
+        weights.root().tensor(EMBEDDINGS_TENSOR, &[decoder.vocabulary, decoder.width])
+    }
+}
+
+/// Writes a folder that runs without the original weights, the network or a writable disk.
+///
+/// `model` is a folder or a hub name with safetensors weights. The graphs are for the backend,
+/// device and precision of `options`, and for any processor; no engine needs to be installed.
+///
+/// # Errors
+///
+/// As [`Model::load`](crate::Model::load). `out` must be empty or absent, and is left so on failure.
+pub fn prepare(
+    model: impl AsRef<Path>,
+    out: impl AsRef<Path>,
+    options: &LoadOptions,
+) -> Result<()> {
+    let (model, out) = (model.as_ref(), out.as_ref());
+    let failed = |cause| Error::io("write to", out, &cause);
+    let mut present = fs::read_dir(out).into_iter().flatten().flatten();
+    if out.is_file() || present.any(|entry| entry.file_name() != PARTIAL) {
+        bail!(InvalidArgument, "{} is not empty; name a new folder", out.display());
+    }
+    on_large_stack(|| {
+        let checkpoint = Checkpoint::open(model, &options.reporter)?;
+        let description = Description::read(&checkpoint)?;
+        let partial = out.join(PARTIAL);
+        let _ = fs::remove_dir_all(&partial);
+        fs::create_dir_all(&partial).map_err(failed)?;
+        let outcome = write(&checkpoint, &*description.embedder, options, &partial);
+        let outcome = outcome.and_then(|()| move_up(&partial, out).map_err(failed));
+        let _ = fs::remove_dir_all(&partial);
+        outcome
+    })
+}
+
+fn write(
+    checkpoint: &Checkpoint,
+    embedder: &dyn InputsEmbedder,
+    options: &LoadOptions,
+    folder: &Path,
+) -> Result<()> {
+    let failed = |cause| Error::io("write to", folder, &cause);
+    // Taken before the weights are opened, so that their index stays behind.
+    let text_files = checkpoint.texts_read();
+    if !WeightFiles::exist(checkpoint)? {
+        bail!(
+            UnsupportedModel,
+            "{} has no model.safetensors; prepare the original model. An exported or prepared \
+             folder can be shipped as it is",
+            checkpoint.name()
+        );
+    }
+    let builder = Builder::new(checkpoint, embedder, options);
+    let vision = embedder.vision().map_or(&[][..], |vision| vision.stages(Layout::Built));
+    let mut stages = BTreeMap::new();
+    for &stage in vision.iter().chain(&[DECODER]) {
+        let recipe = recipe(Part::of(stage), options)?;
+        builder.write(stage, recipe, folder)?;
+        stages.insert(stage.to_owned(), Stage { graph: recipe.file_name(stage), recipe });
+    }
+    let table = embedder.decoder().embedding_table(builder.weights()?)?;
+    table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS))?;
+    let files = synced_file_sizes(folder).map_err(failed)?;
+
+    for (name, path) in text_files {
+        // Not `copy`, which would carry over a cache's permissions.
+        fs::read(path).and_then(|bytes| fs::write(folder.join(name), bytes)).map_err(failed)?;
+    }
+    let manifest = Manifest { format_version: FORMAT_VERSION, stages, files };
+    let text = serde_json::to_string_pretty(&manifest).expect("a manifest's keys are strings");
+    fs::write(folder.join(MANIFEST), text + "\n").map_err(failed)
+}
+
+fn recipe(part: Part, options: &LoadOptions) -> Result<Recipe> {
+    let built_in = Engine::ALL.into_iter().find(|engine| engine.is_compiled_in());
+    let engine = match part.wanted_engine(options) {
+        Some((engine, _)) => engine,
+        None => first_installed(options).or_else(|error| built_in.ok_or(error))?,
+    };
+    let device = part.device(options);
+    if !device.eq_ignore_ascii_case("cpu") && Engine::for_device(device) != Some(engine) {
+        bail!(DeviceUnavailable, "{engine} has no device {device:?}; `ocelli doctor` lists them");
+    }
+    Ok(Recipe::new(engine, device, options.precision.unwrap_or_default()))
+}
+
+/// The manifest goes last, since it is what makes the folder a model.
+fn move_up(partial: &Path, out: &Path) -> std::io::Result<()> {
+    let mut names = Vec::from_iter(synced_file_sizes(partial)?.into_keys());
+    names.sort_by_key(|name| name == MANIFEST);
+    names.iter().try_for_each(|name| fs::rename(partial.join(name), out.join(name)))
+}

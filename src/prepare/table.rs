@@ -1,0 +1,28 @@
+//! The embedding table, looked up on the host. Only the rows in use are ever read from disk.
+
+use ndarray::{Array3, ArrayD};
+
+use crate::backend::Encoder;
+use crate::cancel::Cancel;
+use crate::checkpoint::StoredTensor;
+use crate::error::{Result, bail};
+use crate::tensor::Tensor;
+
+/// `[vocabulary, width]`.
+pub(super) struct EmbeddingTable(pub(super) StoredTensor);
+
+impl Encoder for EmbeddingTable {
+    fn input_names(&self) -> Vec<&str> {
+        vec!["input_ids"]
+    }
+
+    fn run(&self, inputs: &[(&str, Tensor)], _: &Cancel) -> Result<Vec<(String, ArrayD<f32>)>> {
+        let ([(_, Tensor::I64(ids))], &[_, width]) = (inputs, self.0.shape()) else {
+            bail!(Internal, "the embedding table takes one tensor of ids");
+        };
+        let row = |&id: &i64| self.0.read(id as usize * width..(id as usize + 1) * width);
+        let rows =
+            Array3::from_shape_vec((1, ids.len(), width), ids.iter().flat_map(row).collect());
+        Ok(vec![("inputs_embeds".into(), rows.expect("each id gave one row").into_dyn())])
+    }
+}

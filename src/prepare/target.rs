@@ -1,0 +1,110 @@
+//! Choosing the engine and device for a stage.
+
+use std::path::Path;
+
+use super::build::Recipe;
+use super::graph_cache::{GraphCache, fingerprint};
+use super::{DECODER, LoadOptions};
+use crate::backend::{Decoder, Encoder, Engine, Placement, Rotary, Runtime, is_named, locate};
+use crate::error::{Result, bail, error};
+use crate::hash::hash;
+
+/// The halves of a model that can be placed apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Vision,
+    Decoder,
+}
+
+impl Part {
+    pub(super) fn of(stage: &str) -> Self {
+        if stage == DECODER { Self::Decoder } else { Self::Vision }
+    }
+
+    pub(super) fn device(self, options: &LoadOptions) -> &str {
+        let own = options.vision_device.as_deref().filter(|_| self == Self::Vision);
+        own.or(options.device.as_deref()).unwrap_or("cpu")
+    }
+
+    /// The engine that the options call for, if they call for one, and why.
+    pub(super) fn wanted_engine(self, options: &LoadOptions) -> Option<(Engine, &'static str)> {
+        let own = options.vision_backend.filter(|_| self == Self::Vision);
+        let asked = own.unwrap_or(options.backend).engine();
+        let by_device = Engine::for_device(self.device(options));
+        (asked.map(|engine| (engine, "it was asked for")))
+            .or(by_device.map(|engine| (engine, "the device is one of its own")))
+    }
+}
+
+/// A loaded engine with a device that it has.
+pub(super) struct Target {
+    pub(super) engine: Engine,
+    /// Completes "because ...".
+    pub(super) reason: &'static str,
+    pub(super) placement: Placement,
+    runtime: &'static dyn Runtime,
+}
+
+impl Target {
+    /// `held` is the engine whose graphs the model's folder holds, if it holds graphs.
+    pub(super) fn choose(part: Part, held: Option<Engine>, options: &LoadOptions) -> Result<Self> {
+        let (engine, reason) = match (held, part.wanted_engine(options)) {
+            (Some(held), Some((wanted, _))) if held != wanted => bail!(
+                InvalidArgument,
+                "this model's graphs are for {held}, but the backend or device calls for {wanted}; \
+                 change that, or load the model's original safetensors, which run on both"
+            ),
+            (Some(held), _) => (held, "the model's graphs are for it"),
+            (None, Some(wanted)) => wanted,
+            (None, None) => (first_installed(options)?, "it is the first engine that was found"),
+        };
+        let runtime = &*locate(engine, options.library(engine))?.runtime;
+        let device = part.device(options).to_owned();
+        runtime.check_device(&device)?;
+        let placement = Placement {
+            device,
+            precision: options.precision.unwrap_or_default(),
+            threads: options.threads,
+            properties: options.properties(engine).clone().into_iter().collect(),
+            compiled_cache: None,
+        };
+        Ok(Self { engine, reason, placement, runtime })
+    }
+
+    pub(super) fn recipe(&self) -> Recipe {
+        Recipe::new(self.engine, &self.placement.device, self.placement.precision)
+    }
+
+    pub(super) fn encoder(&self, graph: &Path) -> Result<Box<dyn Encoder>> {
+        self.runtime.encoder(graph, &self.placement_for(graph))
+    }
+
+    pub(super) fn decoder(&self, graph: &Path, rotary: &[Rotary]) -> Result<Box<dyn Decoder>> {
+        self.runtime.decoder(graph, rotary, &self.placement_for(graph))
+    }
+
+    /// Without a writable cache the graph is compiled on every load, which only takes longer.
+    fn placement_for(&self, graph: &Path) -> Placement {
+        let compiled_cache = || {
+            let files = [fingerprint(graph).ok()?, fingerprint(&graph.with_extension("bin")).ok()?];
+            GraphCache::open().ok()?.entry(hash(files)).scratch_folder()
+        };
+        let compiled_cache = (self.engine == Engine::OpenVino).then(compiled_cache).flatten();
+        Placement { compiled_cache, ..self.placement.clone() }
+    }
+}
+
+pub(super) fn first_installed(options: &LoadOptions) -> Result<Engine> {
+    let mut failures = Vec::new();
+    for engine in Engine::ALL.into_iter().filter(|engine| engine.is_compiled_in()) {
+        let Err(failure) = locate(engine, options.library(engine)) else {
+            for (_, failure) in failures.iter().filter(|(e, _)| is_named(*e, options.library(*e))) {
+                log::warn!("using {engine} instead: {failure}");
+            }
+            return Ok(engine);
+        };
+        failures.push((engine, failure.to_string()));
+    }
+    let failures = Vec::from_iter(failures.into_iter().map(|(_, failure)| failure)).join(".\n");
+    Err(error!(EngineNotFound, "there is no engine to run the model on.\n{failures}"))
+}

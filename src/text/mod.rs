@@ -1,0 +1,16 @@
+//! Messages into token ids, and token ids back into text.
+
+mod escape;
+mod message;
+mod spelling;
+mod stream;
+mod template;
+#[cfg(test)]
+mod tests;
+mod tokenizer;
+
+pub(crate) use message::Part;
+pub use message::{Message, Role};
+pub(crate) use stream::TextStream;
+pub(crate) use template::Content;
+pub(crate) use tokenizer::{PromptText, Tokenizer};
