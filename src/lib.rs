@@ -20,6 +20,7 @@ mod cancel;
 mod checkpoint;
 mod error;
 mod family;
+mod ffi;
 mod graph;
 mod hash;
 mod image;
@@ -31,6 +32,8 @@ mod prepare;
 mod progress;
 mod sampler;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod text;
 mod threads;
 

@@ -10,7 +10,7 @@ use crate::hash::{Hash, hash};
 use crate::image::Image;
 use crate::text::{Content, Message, PromptText, Tokenizer};
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
 pub(crate) struct PlanOptions {
     pub(crate) raw: bool,
     pub(crate) max_image_tokens: Option<usize>,
@@ -43,7 +43,7 @@ impl dyn InputsEmbedder {
         &self,
         tokenizer: &Tokenizer,
         messages: &[Message],
-        options: PlanOptions,
+        options: &PlanOptions,
     ) -> Result<Plan> {
         let images = self.lay_out(messages, options)?;
         let mut prompt = match (options.raw, self.vision()) {
@@ -66,7 +66,7 @@ impl dyn InputsEmbedder {
     fn lay_out(
         &self,
         messages: &[Message],
-        options: PlanOptions,
+        options: &PlanOptions,
     ) -> Result<Vec<(Image, ImageLayout)>> {
         let all = || messages.iter().flat_map(Message::images);
         let (mut images, mut tokens) = (Vec::new(), 0);

@@ -53,6 +53,12 @@ impl Image {
             .map_err(|error| error.within(path.display()))
     }
 
+    /// Checks the length before it makes the copy.
+    pub(crate) fn copy_from(bytes: &[u8]) -> Result<Self> {
+        check_length(bytes.len() as u64)?;
+        Self::from_bytes(bytes)
+    }
+
     fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {
         check_length(bytes.len() as u64)?;
         let header = Header::read(&bytes)?;

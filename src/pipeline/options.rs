@@ -70,7 +70,12 @@ named_options!(GenerationOptions {
 
 impl GenerationOptions {
     /// Each of these sets [`constraint`](Self::constraint).
-    pub(crate) const CONSTRAINTS: &[&str] = &["json_schema", "regex", "grammar", "choice"];
+    const CONSTRAINTS: &[&str] = &["json_schema", "regex", "grammar", "choice"];
+
+    /// The names that [`set`](Self::set) takes.
+    pub(crate) fn names() -> Vec<&'static str> {
+        [Self::FIELDS, Self::CONSTRAINTS].concat()
+    }
 
     /// Sets the field that has this name. `json_schema` (a schema, or its text), `regex`, `grammar`
     /// and `choice` set the constraint. Null unsets an optional field.
@@ -86,7 +91,7 @@ impl GenerationOptions {
         } else if Self::FIELDS.contains(&name) {
             changed.set_field(name, value)?;
         } else {
-            return Err(named::unknown(name, &[Self::FIELDS, Self::CONSTRAINTS].concat()));
+            return Err(named::unknown(name, &Self::names()));
         }
         changed.check()?;
         *self = changed;
@@ -150,7 +155,7 @@ impl GenerationOptions {
         Ok(())
     }
 
-    pub(super) fn for_plan(&self) -> PlanOptions {
+    pub(crate) fn for_plan(&self) -> PlanOptions {
         PlanOptions { raw: self.raw, max_image_tokens: self.max_image_tokens }
     }
 }

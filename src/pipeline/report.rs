@@ -39,7 +39,7 @@ pub fn inspect(
         let mut report = of_description(&description);
         if !messages.is_empty() {
             let plan =
-                description.embedder.plan(&description.tokenizer, messages, options.for_plan())?;
+                description.embedder.plan(&description.tokenizer, messages, &options.for_plan())?;
             report["prompt_token_ids"] = json!(plan.ids);
             report["images"] = of_images(&plan);
         }

@@ -31,7 +31,7 @@ impl Request {
         let stop_token_ids = stop_token_ids(&model.description, options)?;
         let stop_strings = stop_strings(options, &model.defaults)?;
 
-        let plan = embedder.plan(tokenizer, messages, options.for_plan())?;
+        let plan = embedder.plan(tokenizer, messages, &options.for_plan())?;
         let (tokens, context) = (plan.ids.len(), embedder.decoder().context);
         if tokens >= context {
             let pictures = if plan.images.is_empty() { "" } else { ", or lower max_image_tokens" };

@@ -61,7 +61,12 @@ impl Session {
         };
         let engine = match loaded {
             Ok(engine) => engine,
-            Err(cause) if provider == Provider::Cpu => return Err(cause.into()),
+            Err(cause) if provider == Provider::Cpu => bail!(
+                InvalidModel,
+                "ONNX Runtime cannot load {}: {}; check that the model's files are whole",
+                graph.display(),
+                cause.message().trim()
+            ),
             Err(cause) => return Err(cannot_run(cause.message().trim())),
         };
         if provider != Provider::Cpu {

@@ -19,7 +19,7 @@ pub(super) fn prepare(schema: &Value) -> Result<String> {
         Value::Bool(true) => Map::new(),
         _ => bail!(
             InvalidConstraint,
-            "a JSON Schema must be an object, such as {{\"type\": \"object\"}}, or true"
+            "a JSON Schema must be an object or true; give one such as {{\"type\": \"object\"}}"
         ),
     };
     check_keywords(schema)?;

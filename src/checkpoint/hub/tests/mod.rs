@@ -6,6 +6,7 @@ mod mock;
 mod network;
 
 use std::fs;
+use std::path::Path;
 
 use super::*;
 use crate::error::ErrorKind;

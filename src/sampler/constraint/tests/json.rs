@@ -90,7 +90,7 @@ fn what_cannot_be_enforced_is_named() {
 
 #[test]
 #[ignore = "needs OCELLI_SHARED_DATA"]
-fn real_schemas_are_enforced_exactly() {
+fn shared_data_schemas_are_enforced_exactly() {
     #[derive(Deserialize)]
     struct Sample {
         name: String,

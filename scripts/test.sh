@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Installs the engines, and runs the tests. They download three small models, 1.8 GB in all.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cargo run --locked -- setup
+cargo test --locked
+
+# OpenVINO picks other kernels on small Intel boxes. The cap is read once, so it needs a process.
+if [ "$(uname -m)" = x86_64 ]; then
+  ONEDNN_MAX_CPU_ISA=AVX2 cargo test --locked --lib -- --nocapture openvino::int8_keeps_the_kl_bound
+fi

@@ -1,0 +1,148 @@
+//! Checked access to what a C caller passes, and to where it wants results.
+
+use std::ffi::{CStr, c_char};
+use std::ptr::NonNull;
+
+use crate::error::{Error, Result, bail, error};
+
+/// `OCELLI_NUL_TERMINATED`.
+const NUL_TERMINATED: usize = usize::MAX;
+
+fn null(name: &str) -> Error {
+    error!(InvalidArgument, "the argument `{name}` is null")
+}
+
+/// # Safety
+/// `pointer` is null or a live handle.
+pub(super) unsafe fn shared<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
+    // SAFETY: as the caller promises.
+    unsafe { pointer.as_ref() }.ok_or_else(|| null(name))
+}
+
+/// # Safety
+/// `pointer` is null or a live handle that no other call is using.
+pub(super) unsafe fn exclusive<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
+    // SAFETY: as the caller promises.
+    unsafe { pointer.as_mut() }.ok_or_else(|| null(name))
+}
+
+/// # Safety
+/// `data` is null or points to `length` bytes.
+pub(super) unsafe fn bytes<'a>(data: *const u8, length: usize, name: &str) -> Result<&'a [u8]> {
+    match length {
+        // Go and C# have no pointer to give for an empty slice.
+        0 => Ok(&[]),
+        _ if data.is_null() => Err(null(name)),
+        _ if length > isize::MAX as usize => {
+            bail!(InvalidArgument, "the length of `{name}` is {length}")
+        }
+        // SAFETY: as the caller promises.
+        _ => Ok(unsafe { std::slice::from_raw_parts(data, length) }),
+    }
+}
+
+/// # Safety
+/// As [`bytes`]; with `OCELLI_NUL_TERMINATED`, `data` is null or a C string.
+pub(super) unsafe fn text<'a>(data: *const c_char, length: usize, name: &str) -> Result<&'a str> {
+    let bytes = match length {
+        // SAFETY: as the caller promises.
+        NUL_TERMINATED if !data.is_null() => unsafe { CStr::from_ptr(data) }.to_bytes(),
+        // SAFETY: as the caller promises.
+        _ => unsafe { bytes(data.cast(), length, name) }?,
+    };
+    str::from_utf8(bytes).map_err(|cause| error!(InvalidArgument, "`{name}` is not UTF-8: {cause}"))
+}
+
+/// Where a result goes. It is checked before the work, and written only once that has succeeded.
+pub(super) struct Output<T>(NonNull<T>);
+
+impl<T> Output<T> {
+    /// # Safety
+    /// `pointer` is null or writable.
+    pub(super) unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
+        NonNull::new(pointer).map(Self).ok_or_else(|| null(name))
+    }
+
+    pub(super) fn set(self, value: T) -> Result<()> {
+        // SAFETY: `new` was promised that it is writable.
+        unsafe { self.0.write(value) };
+        Ok(())
+    }
+
+    /// Fills as much of a struct as the caller's has room for, and zeroes what we do not know.
+    ///
+    /// # Safety
+    /// `T` starts with its size as a `usize`, and the caller's struct is as large as it says there.
+    pub(super) unsafe fn set_sized(self, value: T) -> Result<()> {
+        const HEAD: usize = size_of::<usize>();
+        const LARGEST: usize = 4096;
+        // SAFETY: as the caller promises.
+        let size = unsafe { self.0.cast::<usize>().read() };
+        if !(HEAD + 1..=LARGEST).contains(&size) {
+            bail!(InvalidArgument, "the struct's `size` is {size}; set it with sizeof");
+        }
+        // SAFETY: both ranges lie within their structs.
+        unsafe {
+            let fields = self.0.cast::<u8>().as_ptr().add(HEAD);
+            fields.write_bytes(0, size - HEAD);
+            fields.copy_from(
+                (&raw const value).cast::<u8>().add(HEAD),
+                size.min(size_of::<T>()) - HEAD,
+            );
+        }
+        Ok(())
+    }
+}
+
+impl<T> Output<*mut T> {
+    /// Gives the caller a handle to free.
+    pub(super) fn hand_over(self, handle: T) -> Result<()> {
+        self.set(Box::into_raw(Box::new(handle)))
+    }
+}
+
+/// # Safety
+/// `handle` is null, or came from [`Output::hand_over`] and is not used again.
+pub(super) unsafe fn free<T>(handle: *mut T) {
+    if !handle.is_null() {
+        // SAFETY: as the caller promises.
+        let release = || drop(unsafe { Box::from_raw(handle) });
+        // A free has no way to report, and leaking is better than unwinding into C.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(release));
+    }
+}
+
+/// Text that a handle lends to its caller. It may hold NULs, and one more follows it.
+pub(super) struct Lent(String);
+
+impl Lent {
+    pub(super) fn new(text: String) -> Self {
+        Self(text + "\0")
+    }
+
+    pub(super) fn as_ptr(&self) -> *const c_char {
+        self.0.as_ptr().cast()
+    }
+}
+
+/// A pointer for text, and an optional one for its length.
+pub(super) struct TextOutput(Output<*const c_char>, Option<Output<usize>>);
+
+impl TextOutput {
+    /// # Safety
+    /// Each pointer is null or writable.
+    pub(super) unsafe fn new(
+        text: *mut *const c_char,
+        length: *mut usize,
+        name: &str,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe { Ok(Self(Output::new(text, name)?, Output::new(length, "length").ok())) }
+    }
+
+    /// `None` is a null pointer.
+    pub(super) fn lend(self, text: Option<&Lent>) -> Result<()> {
+        self.0.set(text.map_or(std::ptr::null(), Lent::as_ptr))?;
+        self.1.map_or(Ok(()), |length| length.set(text.map_or(0, |text| text.0.len() - 1)))
+    }
+}

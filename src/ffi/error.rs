@@ -1,0 +1,119 @@
+//! Error objects, and the guard that turns a failure or a panic into one.
+
+use std::ffi::c_char;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::arguments::{Lent, free};
+use crate::error::{ErrorKind, Result, error};
+
+/// What went wrong. Later releases may add codes.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum ocelli_code {
+    /// No error.
+    OCELLI_OK = 0,
+    /// An argument, option or message list is not valid.
+    OCELLI_ERROR_INVALID_ARGUMENT = 1,
+    /// A picture is damaged or in a format that cannot be read.
+    OCELLI_ERROR_INVALID_IMAGE = 2,
+    /// A schema, regular expression or grammar cannot be enforced.
+    OCELLI_ERROR_INVALID_CONSTRAINT = 3,
+    /// The prompt does not fit the model's context.
+    OCELLI_ERROR_CONTEXT_OVERFLOW = 4,
+    /// An input is larger than a stated limit.
+    OCELLI_ERROR_LIMIT_EXCEEDED = 5,
+    /// No such folder, and no such model on the hub or in its cache.
+    OCELLI_ERROR_MODEL_NOT_FOUND = 6,
+    /// The model is of a type, layout or format version that this build cannot run.
+    OCELLI_ERROR_UNSUPPORTED_MODEL = 7,
+    /// A model's files are incomplete or damaged.
+    OCELLI_ERROR_INVALID_MODEL = 8,
+    /// A download failed or was refused.
+    OCELLI_ERROR_DOWNLOAD = 9,
+    /// No usable ONNX Runtime or OpenVINO library was found.
+    OCELLI_ERROR_ENGINE_NOT_FOUND = 10,
+    /// The device is missing, or cannot run the model.
+    OCELLI_ERROR_DEVICE_UNAVAILABLE = 11,
+    /// The engine failed while loading or running a graph.
+    OCELLI_ERROR_ENGINE = 12,
+    /// A file could not be read or written.
+    OCELLI_ERROR_IO = 13,
+    /// The session or generation is in use.
+    OCELLI_ERROR_BUSY = 14,
+    /// A fault in ocelli itself.
+    OCELLI_ERROR_INTERNAL = 15,
+}
+
+/// A code and a message. It is immutable.
+pub struct ocelli_error {
+    code: ocelli_code,
+    message: Lent,
+}
+
+/// Runs the body of an entry point. Null is success.
+pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> *mut ocelli_error {
+    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let text = formatted.or(panic.downcast_ref().copied()).unwrap_or("no message");
+        Err(error!(Internal, "ocelli panicked, which is a fault to report: {text}"))
+    });
+    let Err(error) = outcome else { return std::ptr::null_mut() };
+    let message = Lent::new(error.to_string().replace('\0', "\\0"));
+    Box::into_raw(Box::new(ocelli_error { code: code(error.kind()), message }))
+}
+
+fn code(kind: ErrorKind) -> ocelli_code {
+    use ocelli_code::*;
+    match kind {
+        ErrorKind::InvalidArgument => OCELLI_ERROR_INVALID_ARGUMENT,
+        ErrorKind::InvalidImage => OCELLI_ERROR_INVALID_IMAGE,
+        ErrorKind::InvalidConstraint => OCELLI_ERROR_INVALID_CONSTRAINT,
+        ErrorKind::ContextOverflow => OCELLI_ERROR_CONTEXT_OVERFLOW,
+        ErrorKind::LimitExceeded => OCELLI_ERROR_LIMIT_EXCEEDED,
+        ErrorKind::ModelNotFound => OCELLI_ERROR_MODEL_NOT_FOUND,
+        ErrorKind::UnsupportedModel => OCELLI_ERROR_UNSUPPORTED_MODEL,
+        ErrorKind::InvalidModel => OCELLI_ERROR_INVALID_MODEL,
+        ErrorKind::Download => OCELLI_ERROR_DOWNLOAD,
+        ErrorKind::EngineNotFound => OCELLI_ERROR_ENGINE_NOT_FOUND,
+        ErrorKind::DeviceUnavailable => OCELLI_ERROR_DEVICE_UNAVAILABLE,
+        ErrorKind::Engine => OCELLI_ERROR_ENGINE,
+        ErrorKind::Io => OCELLI_ERROR_IO,
+        ErrorKind::Busy => OCELLI_ERROR_BUSY,
+        ErrorKind::Cancelled | ErrorKind::Internal => OCELLI_ERROR_INTERNAL,
+    }
+}
+
+/// The error's code; OCELLI_OK for null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_error_code(error: *const ocelli_error) -> ocelli_code {
+    // SAFETY: the header's rules.
+    unsafe { error.as_ref() }.map_or(ocelli_code::OCELLI_OK, |error| error.code)
+}
+
+/// The cause and the remedy, in English; "" for null. The text lives as long as the error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_error_message(error: *const ocelli_error) -> *const c_char {
+    // SAFETY: the header's rules.
+    unsafe { error.as_ref() }.map_or(c"".as_ptr(), |error| error.message.as_ptr())
+}
+
+/// Frees an error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_error_free(error: *mut ocelli_error) {
+    // SAFETY: the header's rules.
+    unsafe { free(error) }
+}
+
+#[cfg(test)]
+#[test]
+fn a_panic_becomes_an_error_with_its_text() {
+    let error =
+        guard(|| crate::threads::on_large_stack(|| panic!("row {}", std::hint::black_box(7))));
+    // SAFETY: `guard` has just made it.
+    let error = unsafe { Box::from_raw(error) };
+    assert_eq!(error.code as u32, ocelli_code::OCELLI_ERROR_INTERNAL as u32);
+    // SAFETY: lent text ends in a NUL.
+    assert!(
+        unsafe { std::ffi::CStr::from_ptr(error.message.as_ptr()) }.to_bytes().ends_with(b"row 7")
+    );
+}

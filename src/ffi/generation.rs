@@ -1,0 +1,190 @@
+//! Answers, pulled piece by piece.
+
+use std::ffi::c_char;
+use std::sync::{Mutex, MutexGuard, TryLockError};
+
+use super::arguments::{Lent, Output, TextOutput, free, shared};
+use super::error::{guard, ocelli_error};
+use crate::error::{Result, bail};
+use crate::{Answer, FinishReason, Generation, Timings, Usage};
+
+/// Why an answer ended. Later releases may add reasons.
+#[repr(u32)]
+pub enum ocelli_finish_reason {
+    /// It has not ended, or it failed.
+    OCELLI_FINISH_NONE = 0,
+    /// At a stop token, a stop string or the end of the constraint. It fits its constraint.
+    OCELLI_FINISH_STOP = 1,
+    /// At the token limit, or with the context full.
+    OCELLI_FINISH_LENGTH = 2,
+    OCELLI_FINISH_CANCELLED = 3,
+}
+
+/// Token counts.
+#[repr(C)]
+pub struct ocelli_usage {
+    /// Set by the caller to sizeof(ocelli_usage).
+    pub size: usize,
+    /// In the whole prompt, pictures included.
+    pub prompt_tokens: usize,
+    /// Of those, how many the session already held.
+    pub cached_tokens: usize,
+    /// In the answer, without the stop token.
+    pub completion_tokens: usize,
+}
+
+/// Times in milliseconds.
+#[repr(C)]
+pub struct ocelli_timings {
+    /// Set by the caller to sizeof(ocelli_timings).
+    pub size: usize,
+    /// Loading the model, with any download and preparing.
+    pub load_ms: f64,
+    /// Decoding, cutting and encoding the pictures.
+    pub vision_ms: f64,
+    /// The decoder's pass over the prompt.
+    pub prefill_ms: f64,
+    /// From the request to the first token.
+    pub first_token_ms: f64,
+    /// From the first token to the last.
+    pub decode_ms: f64,
+}
+
+/// An answer in the making. A call that overlaps another on it says OCELLI_ERROR_BUSY.
+pub struct ocelli_generation(Mutex<State>);
+
+struct State {
+    generation: Generation,
+    /// What the last call of each function lent.
+    piece: Option<Lent>,
+    text: Option<Lent>,
+    json: Option<Lent>,
+}
+
+impl ocelli_generation {
+    pub(super) fn new(generation: Generation) -> Self {
+        Self(Mutex::new(State { generation, piece: None, text: None, json: None }))
+    }
+}
+
+/// # Safety
+/// The header's rules.
+unsafe fn state<'a>(generation: *const ocelli_generation) -> Result<MutexGuard<'a, State>> {
+    // SAFETY: as the caller promises.
+    match unsafe { shared(generation, "generation") }?.0.try_lock() {
+        Ok(state) => Ok(state),
+        Err(TryLockError::WouldBlock) => bail!(Busy, "another thread is using this generation"),
+        Err(TryLockError::Poisoned(_)) => bail!(Internal, "this generation has panicked; free it"),
+    }
+}
+
+/// Runs the model until there is more text. `*piece` is one or more whole characters, or null once
+/// the answer has ended. It lives until the next call of this function. An error ends the answer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_next(
+    generation: *mut ocelli_generation,
+    piece: *mut *const c_char,
+    length: *mut usize,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (mut state, output) =
+            unsafe { (state(generation)?, TextOutput::new(piece, length, "piece")?) };
+        state.piece = state.generation.next().transpose()?.map(Lent::new);
+        output.lend(state.piece.as_ref())
+    })
+}
+
+/// The pieces so far, joined. The text lives until the next call of this function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_text(
+    generation: *mut ocelli_generation,
+    text: *mut *const c_char,
+    length: *mut usize,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (mut state, output) =
+            unsafe { (state(generation)?, TextOutput::new(text, length, "text")?) };
+        state.text = Some(Lent::new(state.generation.answer().text.clone()));
+        output.lend(state.text.as_ref())
+    })
+}
+
+/// The answer so far as the JSON object of `ocelli run --json`, which also has the token ids and
+/// their log-probabilities. The text lives until the next call of this function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_json(
+    generation: *mut ocelli_generation,
+    json: *mut *const c_char,
+    length: *mut usize,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (mut state, output) =
+            unsafe { (state(generation)?, TextOutput::new(json, length, "json")?) };
+        let object = serde_json::to_string(state.generation.answer());
+        state.json = Some(Lent::new(object.expect("an answer's keys are strings")));
+        output.lend(state.json.as_ref())
+    })
+}
+
+/// Why the answer ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_finish_reason(
+    generation: *const ocelli_generation,
+    reason: *mut ocelli_finish_reason,
+) -> *mut ocelli_error {
+    let convert = |answer: &Answer| match answer.finish_reason {
+        None => ocelli_finish_reason::OCELLI_FINISH_NONE,
+        Some(FinishReason::Stop) => ocelli_finish_reason::OCELLI_FINISH_STOP,
+        Some(FinishReason::Length) => ocelli_finish_reason::OCELLI_FINISH_LENGTH,
+        Some(FinishReason::Cancelled) => ocelli_finish_reason::OCELLI_FINISH_CANCELLED,
+    };
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        Output::new(reason, "reason")?.set(convert(state(generation)?.generation.answer()))
+    })
+}
+
+/// The token counts so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_usage(
+    generation: *const ocelli_generation,
+    usage: *mut ocelli_usage,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        let Usage { prompt_tokens, cached_tokens, completion_tokens } =
+            state(generation)?.generation.answer().usage;
+        Output::new(usage, "usage")?.set_sized(ocelli_usage {
+            size: 0,
+            prompt_tokens,
+            cached_tokens,
+            completion_tokens,
+        })
+    })
+}
+
+/// The times so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_timings(
+    generation: *const ocelli_generation,
+    timings: *mut ocelli_timings,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        let Timings { load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms } =
+            state(generation)?.generation.answer().timings;
+        let times =
+            ocelli_timings { size: 0, load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms };
+        Output::new(timings, "timings")?.set_sized(times)
+    })
+}
+
+/// Frees the generation. If its answer is unfinished, that ends it and frees its session.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_free(generation: *mut ocelli_generation) {
+    // SAFETY: the header's rules.
+    unsafe { free(generation) }
+}

@@ -1,0 +1,98 @@
+//! Message lists.
+
+use std::ffi::c_char;
+
+use super::arguments::{self, Output, exclusive, free};
+use super::error::{guard, ocelli_error};
+use crate::error::{Result, bail};
+use crate::text::Part;
+use crate::{Image, Message, Role};
+
+/// Who speaks in a turn.
+#[repr(u32)]
+pub enum ocelli_role {
+    OCELLI_ROLE_SYSTEM = 1,
+    OCELLI_ROLE_USER = 2,
+    OCELLI_ROLE_ASSISTANT = 3,
+}
+
+/// A conversation: turns of texts and pictures. A request copies what it needs.
+pub struct ocelli_messages(pub(super) Vec<Message>);
+
+impl ocelli_messages {
+    fn add(&mut self, part: Part) -> Result<()> {
+        match self.0.last_mut() {
+            Some(turn) => turn,
+            None => self.0.push_mut(Message::new(Role::User)),
+        }
+        .parts
+        .push(part);
+        Ok(())
+    }
+}
+
+/// Makes an empty list for the caller to free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_new(
+    messages: *mut *mut ocelli_messages,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe { Output::new(messages, "messages") }?.hand_over(ocelli_messages(Vec::new())))
+}
+
+/// Starts a turn; `role` is an ocelli_role. Adding to an empty list starts a user's turn by itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_begin_turn(
+    messages: *mut ocelli_messages,
+    role: u32,
+) -> *mut ocelli_error {
+    guard(|| {
+        let role = match role {
+            _ if role == ocelli_role::OCELLI_ROLE_SYSTEM as u32 => Role::System,
+            _ if role == ocelli_role::OCELLI_ROLE_USER as u32 => Role::User,
+            _ if role == ocelli_role::OCELLI_ROLE_ASSISTANT as u32 => Role::Assistant,
+            _ => bail!(InvalidArgument, "the role {role} is not an ocelli_role"),
+        };
+        // SAFETY: the header's rules.
+        unsafe { exclusive(messages, "messages") }?.0.push(Message::new(role));
+        Ok(())
+    })
+}
+
+/// Adds text to the last turn. A control token or an image placeholder in it is only words.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_add_text(
+    messages: *mut ocelli_messages,
+    text: *const c_char,
+    length: usize,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        exclusive(messages, "messages")?
+            .add(Part::Text(arguments::text(text, length, "text")?.into()))
+    })
+}
+
+/// Adds the contents of a JPEG, PNG, WebP, GIF, BMP or TIFF file to the last turn. Only its header
+/// is checked now; damage further on is reported by ocelli_generation_next.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_add_image(
+    messages: *mut ocelli_messages,
+    bytes: *const u8,
+    length: usize,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (messages, bytes) = unsafe {
+            (exclusive(messages, "messages")?, arguments::bytes(bytes, length, "bytes")?)
+        };
+        messages.add(Part::Image(Image::copy_from(bytes)?))
+    })
+}
+
+/// Frees the list.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_free(messages: *mut ocelli_messages) {
+    // SAFETY: the header's rules.
+    unsafe { free(messages) }
+}

@@ -1,0 +1,38 @@
+//! The C interface: argument checks and one panic guard, with no logic of its own.
+//!
+//! `include/ocelli.h` is generated from these files, doc comments included. Its preamble, in
+//! `cbindgen.toml`, gives the rules for pointers on which every `unsafe` here relies.
+#![allow(non_camel_case_types, clippy::missing_safety_doc)]
+
+mod arguments;
+mod cancel;
+mod error;
+mod generation;
+mod messages;
+mod model;
+mod options;
+
+use std::ffi::c_char;
+
+/// The release that this header belongs to.
+pub const OCELLI_VERSION_MAJOR: u32 = 0;
+pub const OCELLI_VERSION_MINOR: u32 = 1;
+pub const OCELLI_VERSION_PATCH: u32 = 0;
+
+const _: () = {
+    const fn is(number: u32, text: &str) -> bool {
+        matches!(u32::from_str_radix(text, 10), Ok(parsed) if parsed == number)
+    }
+    assert!(
+        is(OCELLI_VERSION_MAJOR, env!("CARGO_PKG_VERSION_MAJOR"))
+            && is(OCELLI_VERSION_MINOR, env!("CARGO_PKG_VERSION_MINOR"))
+            && is(OCELLI_VERSION_PATCH, env!("CARGO_PKG_VERSION_PATCH")),
+        "the header's version must be the crate's"
+    );
+};
+
+/// The version of the library that is running, such as "0.1.0". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn ocelli_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

@@ -1,0 +1,141 @@
+//! Checkpoints that are odd or damaged, and options that cannot be met.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::support::*;
+use crate::{Backend, ErrorKind, GenerationOptions, LoadOptions, Model, Precision};
+
+on_each_engine!(
+    a_missing_device_lists_those_that_are_there,
+    a_damaged_cache_entry_is_built_again,
+    thin_and_tiny_pictures_are_answered,
+);
+
+fn load(folder: &Edited) -> crate::Result<Model> {
+    Model::load(folder, &LoadOptions::default())
+}
+
+#[test]
+fn faults_in_a_checkpoint_are_named() {
+    let set = |key: &'static str, value: Value| {
+        Edited::of("llama").json("config.json", |config| config[key] = value)
+    };
+    let shard = "model-00002-of-00002.safetensors";
+    let cut = fs::read(fixture("llama").join(shard)).unwrap()[..40_000].to_vec();
+    let outside =
+        |index: &mut Value| index["weight_map"]["x"] = json!("../llama/model.safetensors");
+    let (unsupported, invalid) = (ErrorKind::UnsupportedModel, ErrorKind::InvalidModel);
+    let cases: [(Edited, ErrorKind, &[&str]); 10] = [
+        (set("model_type", json!("mamba")), unsupported, &["\"mamba\"", "idefics3, "]),
+        (set("num_hidden_layers", json!(3)), invalid, &["model.layers.2."]),
+        (set("intermediate_size", json!(128)), invalid, &["gate_proj", "[160, 64]", "[128, 64]"]),
+        (set("num_attention_heads", json!(0)), invalid, &["num_attention_heads"]),
+        (set("hidden_size", json!("wide")), invalid, &["hidden_size", "config.json"]),
+        (Edited::of("llama").with("config.json", "{"), invalid, &["config.json", "line 1"]),
+        (Edited::of("llama").without(shard), invalid, &[shard]),
+        (Edited::of("llama").with(shard, cut), invalid, &[shard, "again"]),
+        (Edited::of("llama").json("model.safetensors.index.json", outside), invalid, &["outside"]),
+        (
+            Edited::of("mistral").without("model.safetensors"),
+            invalid,
+            &["no weights", "model.safetensors"],
+        ),
+    ];
+    for (folder, kind, words) in cases {
+        assert_fails(load(&folder), kind, words);
+    }
+    assert_fails(
+        Model::load("./no/such/folder", &LoadOptions::default()),
+        ErrorKind::ModelNotFound,
+        &["no/such/folder"],
+    );
+}
+
+#[test]
+fn options_are_checked_by_name() {
+    let mut options = GenerationOptions::default();
+    assert_fails(
+        options.set("temprature", 1),
+        ErrorKind::InvalidArgument,
+        &["temprature", "temperature"],
+    );
+    for (name, value) in [
+        ("top_p", json!(1.5)),
+        ("top_k", json!(-1)),
+        ("temperature", json!("hot")),
+        ("max_new_tokens", json!(0)),
+    ] {
+        assert_fails(options.set(name, value), ErrorKind::InvalidArgument, &[name]);
+    }
+    assert_eq!(options.top_p, None);
+    assert_fails(
+        options.set("json_schema", "{\"type\":"),
+        ErrorKind::InvalidConstraint,
+        &["line 1"],
+    );
+    assert_fails(
+        LoadOptions::default().set("precision", "f64"),
+        ErrorKind::InvalidArgument,
+        &["f64", "int8"],
+    );
+    assert_fails(
+        LoadOptions::default().set("threads", 0),
+        ErrorKind::InvalidArgument,
+        &["threads"],
+    );
+}
+
+fn a_missing_device_lists_those_that_are_there(backend: Backend) {
+    let (absent, there) =
+        if backend == Backend::Onnx { ("directml", "cpu") } else { ("NPU.7", "CPU") };
+    for (backend, device) in [(backend, absent), (backend, "abacus"), (Backend::Auto, absent)] {
+        let whole = LoadOptions { backend, device: Some(device.into()), ..LoadOptions::default() };
+        let tower =
+            LoadOptions { backend, vision_device: Some(device.into()), ..LoadOptions::default() };
+        for options in [whole, tower] {
+            assert_fails(
+                Model::load(fixture("idefics3"), &options),
+                ErrorKind::DeviceUnavailable,
+                &[there],
+            );
+        }
+    }
+}
+
+fn a_damaged_cache_entry_is_built_again(backend: Backend) {
+    // A copy has a cache entry of its own.
+    let folder = Edited::of("llama");
+    let graph =
+        load_exact(&folder, backend).info()["stages"][0]["graph"].as_str().unwrap().to_owned();
+    let size = fs::metadata(&graph).unwrap().len() as usize;
+    for damage in [vec![b'x'; size], Vec::new()] {
+        fs::write(&graph, damage).unwrap();
+        super::cases::of_fixture("llama")[0]
+            .check(&load_exact(&folder, backend), super::parity::EXACT);
+    }
+}
+
+fn thin_and_tiny_pictures_are_answered(backend: Backend) {
+    let model = Model::load(fixture("idefics3"), &load_options(backend, Precision::Int8)).unwrap();
+    for (width, height) in [(1, 1), (22, 3), (3, 22), (257, 27), (5000, 1)] {
+        let values = json!({ "max_new_tokens": 1, "ignore_eos": true });
+        assert_eq!(ask(&model, &[about(blank(width, height), "Well?")], values).token_ids.len(), 1);
+    }
+}
+
+#[cfg(all(feature = "onnx", feature = "openvino"))]
+#[test]
+fn the_tower_and_the_decoder_can_run_on_different_engines() {
+    for (vision, decoder, names) in [
+        (Backend::OpenVino, Backend::Onnx, ["openvino", "onnx"]),
+        (Backend::Onnx, Backend::OpenVino, ["onnx", "openvino"]),
+    ] {
+        let options =
+            LoadOptions { vision_backend: Some(vision), ..load_options(decoder, Precision::F32) };
+        let model = Model::load(fixture("idefics3"), &options).unwrap();
+        assert_eq!([0, 1].map(|stage| model.info()["stages"][stage]["backend"].take()), names);
+        super::parity::check_against_oracle(&model, "idefics3");
+    }
+}

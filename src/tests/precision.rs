@@ -1,0 +1,106 @@
+//! How far quantised graphs are from `f32` on real weights. `--nocapture` shows the figures.
+
+use std::sync::LazyLock;
+
+use ndarray::Array2;
+use serde_json::json;
+
+use super::real_models::{SMOLLM2, SMOLVLM};
+use super::support::*;
+use crate::family::PlanOptions;
+use crate::{Backend, Image, Message, Model, Precision};
+
+/// The mean KL divergence for each answer token that `int8` promises.
+const INT8_BOUND: f64 = 0.01;
+const ANSWER_TOKENS: usize = 64;
+
+const PICTURES: [&str; 6] = [
+    "examples/receipt.png",
+    "tests/pictures/chart.png",
+    "tests/pictures/landscape.jpg",
+    "tests/pictures/shapes.png",
+    "tests/pictures/sign.png",
+    "tests/pictures/window.png",
+];
+const QUESTIONS: [&str; 5] = [
+    "Explain how a rainbow forms.",
+    "Write a Python function that reverses a list.",
+    "Give me three tips for a job interview.",
+    "Who was Marie Curie?",
+    "Write a short poem about the sea.",
+];
+
+/// A greedy `f32` answer, with the logits of each of its tokens.
+pub(super) struct Exact {
+    name: &'static str,
+    question: Message,
+    answer: Vec<u32>,
+    logits: Array2<f32>,
+}
+
+pub(super) static ABOUT_PICTURES: LazyLock<Vec<Exact>> = LazyLock::new(|| {
+    let ask =
+        |path| about(Image::open(in_repository(path)).unwrap(), "Describe this image in detail.");
+    exact_answers(SMOLVLM, PICTURES.map(|path| (path, ask(path))))
+});
+
+pub(super) static ABOUT_TEXT: LazyLock<Vec<Exact>> =
+    LazyLock::new(|| exact_answers(SMOLLM2, QUESTIONS.map(|text| (text, user(text)))));
+
+fn exact_answers<const N: usize>(
+    model: &str,
+    questions: [(&'static str, Message); N],
+) -> Vec<Exact> {
+    let model = load_exact(model, Backend::Auto);
+    let exact = |(name, question): (_, Message)| {
+        let options = json!({ "max_new_tokens": ANSWER_TOKENS, "temperature": 0 });
+        let answer = ask(&model, std::slice::from_ref(&question), options).token_ids;
+        Exact { name, logits: logits(&model, &question, &answer), question, answer }
+    };
+    questions.into_iter().map(exact).collect()
+}
+
+fn logits(model: &Model, question: &Message, answer: &[u32]) -> Array2<f32> {
+    logits_along(
+        model,
+        &plan(model, std::slice::from_ref(question), &PlanOptions::default()),
+        answer,
+    )
+}
+
+/// The mean over all the answers' tokens, with `model` made to give the same answers.
+pub(super) fn divergence(title: &str, model: &Model, references: &[Exact]) -> f64 {
+    let (mut all, mut each) = (Vec::new(), Vec::new());
+    for Exact { name, question, answer, logits: exact } in references {
+        let divergences = kl_divergences(exact, &logits(model, question, answer));
+        each.push(format!("  {:.4} {name}", mean(&divergences)));
+        all.extend(divergences);
+    }
+    println!("KL {:.4} over {} tokens: {title}\n{}", mean(&all), all.len(), each.join("\n"));
+    mean(&all)
+}
+
+fn divergences(backend: Backend, precision: Precision) -> [f64; 2] {
+    [(SMOLVLM, &ABOUT_PICTURES), (SMOLLM2, &ABOUT_TEXT)].map(|(name, references)| {
+        let model = Model::load(name, &load_options(backend, precision)).unwrap();
+        divergence(&format!("{name}, {backend:?}, {precision}"), &model, references)
+    })
+}
+
+on_each_engine!(
+    int8_keeps_the_kl_bound,
+    #[ignore = "takes a minute, to measure a figure for the manual"]
+    int4_loses_what_the_manual_says,
+);
+
+fn int8_keeps_the_kl_bound(backend: Backend) {
+    for divergence in divergences(backend, Precision::Int8) {
+        assert!(divergence <= INT8_BOUND, "{divergence}");
+    }
+}
+
+fn int4_loses_what_the_manual_says(backend: Backend) {
+    for divergence in divergences(backend, Precision::Int4) {
+        assert!((INT8_BOUND..0.25).contains(&divergence), "{divergence}");
+    }
+}

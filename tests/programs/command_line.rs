@@ -1,0 +1,198 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::*;
+
+const TINY: &str = "tests/fixtures/idefics3";
+const SIGN: &str = "tests/pictures/sign.png";
+
+fn ocelli(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
+    command.args(arguments);
+    command
+}
+
+fn ask_tiny(flags: &[&str]) -> Command {
+    ocelli(&[&["run", TINY, "Well?", "--max-new-tokens", "30"], flags].concat())
+}
+
+fn file(folder: &tempfile::TempDir, name: &str, contents: impl AsRef<[u8]>) -> String {
+    let path = folder.path().join(name);
+    fs::write(&path, contents).unwrap();
+    path.to_str().unwrap().into()
+}
+
+fn variable(backend: &str) -> &'static str {
+    if backend == "onnx" { "OCELLI_ONNXRUNTIME" } else { "OCELLI_OPENVINO" }
+}
+
+/// On a machine that has no engines, with `cache` for ocelli's own.
+fn without_engines<'a>(command: &'a mut Command, cache: &Path) -> &'a mut Command {
+    command.env("OCELLI_CACHE", cache).env_remove(variable("onnx")).env_remove(variable("openvino"))
+}
+
+#[test]
+fn the_readmes_command_gives_the_readmes_answer() {
+    let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
+    let flags =
+        ["--image", "examples/receipt.png", "--json-schema", "examples/receipt.schema.json"];
+    assert!(readme.contains(&flags.join(" ")) && readme.contains("\"Read this receipt.\""));
+    let text = run(ocelli(&["run", SMOLVLM, "Read this receipt."]).args(flags)).text();
+    assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), receipt());
+}
+
+#[test]
+fn run_and_inspect_agree_with_transformers() {
+    let case = expected("idefics3", 2);
+    let [image, question] = [(0, "path"), (1, "text")]
+        .map(|(part, key)| case["messages"][0]["content"][part][key].as_str().unwrap());
+    let limit = case["token_ids"].as_array().unwrap().len();
+
+    let report = run(&mut ocelli(&["inspect", TINY, question, "--image", image, "--json"])).json();
+    assert_eq!(report["prompt_token_ids"], case["prompt_token_ids"]);
+    assert_eq!((&report["family"], &report["stop_token_ids"]), (&json!("idefics3"), &json!([399])));
+
+    for backend in BACKENDS {
+        let mut command = ocelli(&["run", TINY, question, "--image", image, "--precision", "f32"]);
+        command.args(["--backend", backend, "--max-new-tokens", &limit.to_string()]);
+        assert_eq!(run(&mut command).text(), format!("{}\n", case["text"].as_str().unwrap()));
+
+        let answer = run(command.args(["--json", "--logprobs", "2"])).json();
+        let keys =
+            |value: &Value| Vec::from_iter(value.as_object().unwrap().keys().cloned()).join(" ");
+        assert_eq!(
+            keys(&answer),
+            "text token_ids finish_reason stop_token_id logprobs usage timings"
+        );
+        assert_eq!(
+            keys(&answer["timings"]),
+            "load_ms vision_ms prefill_ms first_token_ms decode_ms"
+        );
+        assert_eq!(keys(&answer["logprobs"][0]["top"][1]), "id logprob");
+        assert_eq!(
+            (&answer["token_ids"], &answer["finish_reason"]),
+            (&case["token_ids"], &json!("length"))
+        );
+        let prompt_tokens = case["prompt_token_ids"].as_array().unwrap().len();
+        let usage = json!({ "prompt_tokens": prompt_tokens, "cached_tokens": 0, "completion_tokens": limit });
+        assert_eq!(answer["usage"], usage);
+    }
+}
+
+#[test]
+fn each_kind_of_constraint_has_its_flag() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema = file(&folder, "a schema.json", "\u{feff}{\r\n\"const\": \"a\"\r\n}");
+    let grammar = file(&folder, "grammar.lark", "\u{feff}start: \"b\" \"c\"\r\n");
+    for (flag, value, text) in [
+        ("--json-schema", &*schema, "\"a\"\n"),
+        ("--grammar", &grammar, "bc\n"),
+        ("--regex", "-d{2}", "-dd\n"),
+        ("--choice", "e", "e\n"),
+    ] {
+        assert_eq!(run(&mut ask_tiny(&[flag, value])).text(), text);
+    }
+    run(&mut ask_tiny(&["--regex", "a", "--choice", "a"]))
+        .assert_fails(2, &["--regex", "--choice"]);
+}
+
+#[test]
+fn faults_in_the_input_exit_with_2_and_name_cause_and_remedy() {
+    let folder = tempfile::tempdir().unwrap();
+    let picture = fs::read(Path::new(ROOT).join(SIGN)).unwrap();
+    let cut = file(&folder, "cut.png", &picture[..picture.len() / 2]);
+    let not_json = file(&folder, "typo.json", "{\"type\": object}");
+    let unenforceable = file(&folder, "unique.json", r#"{"type": "array", "uniqueItems": true}"#);
+    let faults: [(&[&str], &[&str]); 9] = [
+        (&["--image", "absent.png"], &["absent.png", "check the path"]),
+        (&["--image", "LICENSE"], &["LICENSE", "PNG"]),
+        (&["--image", &cut], &["cut.png", "again"]),
+        (&["--json-schema", "absent.json"], &["absent.json", "give the path"]),
+        (&["--json-schema", &not_json], &["typo.json", "line 1 column 10", "correct it"]),
+        (&["--json-schema", &unenforceable], &["uniqueItems", "remove"]),
+        (&["--system", &"word ".repeat(3000)], &["context holds 2048", "shorten"]),
+        (&["--top-p", "2"], &["top_p", "from 0 to 1"]),
+        (&["--device", "abacus"], &["abacus", "here"]),
+    ];
+    for (flags, words) in faults {
+        run(&mut ask_tiny(flags)).assert_fails(2, words);
+    }
+    file(&folder, "config.json", r#"{"model_type": "mamba"}"#);
+    run(&mut ocelli(&["run", folder.path().to_str().unwrap(), "a"]))
+        .assert_fails(2, &["mamba", "idefics3"]);
+    run(ocelli(&["run", "nobody/nothing", "a"]).env("HF_HUB_OFFLINE", "1"))
+        .assert_fails(2, &["nobody/nothing", "HF_HUB_OFFLINE"]);
+}
+
+#[test]
+fn a_missing_engine_is_named_with_the_remedy() {
+    let empty = tempfile::tempdir().unwrap();
+    let mut command = ask_tiny(&[]);
+    command.envs(["onnx", "openvino"].map(|backend| (variable(backend), "/no/such/place")));
+    run(&mut command).assert_fails(1, &["/no/such/place", variable(BACKENDS[0]), "ocelli setup"]);
+
+    run(without_engines(&mut ask_tiny(&[]), empty.path()).env("PATH", ""))
+        .assert_fails(1, &["found no", "pip was not found"]);
+    let doctor = run(without_engines(&mut ocelli(&["doctor"]), empty.path()));
+    assert!(
+        doctor.code == Some(1)
+            && doctor.stdout.contains("not usable")
+            && doctor.stderr.contains("ocelli setup")
+    );
+    run(without_engines(&mut ocelli(&["inspect", TINY, "a"]), empty.path())).text();
+}
+
+#[test]
+fn either_engine_is_enough_and_auto_says_which_it_took() {
+    let report = run(&mut ocelli(&["doctor", "--json"])).json();
+    assert_eq!(report["engines"].as_array().unwrap().len(), BACKENDS.len());
+    for engine in report["engines"].as_array().unwrap() {
+        let field = |name| engine[name].as_str().unwrap();
+        assert!(engine["devices"].to_string().to_lowercase().contains("\"cpu\""));
+        let cache = tempfile::tempdir().unwrap();
+        let mut command = ask_tiny(&["--image", SIGN, "--verbose"]);
+        let outcome = run(without_engines(&mut command, cache.path())
+            .env(variable(field("backend")), field("library")));
+        assert!(
+            outcome.stderr.contains(&format!("the decoder stage runs on {}", field("name"))),
+            "{}",
+            outcome.stderr
+        );
+        assert!(outcome.code == Some(0) && !cache.path().join("engines").exists());
+    }
+}
+
+#[test]
+fn a_prepared_folder_needs_no_network_and_no_cache() {
+    let case = expected("llama", 0);
+    let question = case["messages"][0]["content"][0]["text"].as_str().unwrap();
+    let report = run(&mut ocelli(&["doctor", "--json"])).json();
+    for engine in report["engines"].as_array().unwrap() {
+        let (place, backend) = (tempfile::tempdir().unwrap(), engine["backend"].as_str().unwrap());
+        // No folder can be made under a file, whoever runs the tests.
+        let no_cache = Path::new(&file(&place, "file", "")).join("cache");
+        let out = place.path().join("out");
+        let mut prepare = ocelli(&[
+            "prepare",
+            "tests/fixtures/llama",
+            "--precision",
+            "f32",
+            "--backend",
+            backend,
+        ]);
+        run(without_engines(prepare.arg("--out").arg(&out), &no_cache)).text();
+
+        let mut command =
+            ocelli(&["run", out.to_str().unwrap(), question, "--json", "--max-new-tokens", "12"]);
+        without_engines(&mut command, &no_cache).env("HF_HUB_OFFLINE", "1");
+        let library = (variable(backend), engine["library"].as_str().unwrap());
+        assert_eq!(run(command.envs([library])).json()["token_ids"], case["token_ids"]);
+
+        let mut unprepared = ask_tiny(&["--backend", backend]);
+        run(without_engines(&mut unprepared, &no_cache).envs([library]))
+            .assert_fails(1, &["OCELLI_CACHE"]);
+    }
+}

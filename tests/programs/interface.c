@@ -1,0 +1,168 @@
+// The C interface's own rules: errors, ownership and growth.
+//
+//   interface MODEL BACKEND QUESTION     prints the answer's JSON
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ocelli.h"
+
+#define REQUIRE(condition) require(condition, #condition, __LINE__)
+#define OK(call) expect(call, OCELLI_OK, "", __LINE__)
+#define FAILS(call, code, word) expect(call, OCELLI_ERROR_##code, word, __LINE__)
+
+static void require(int holds, const char *what, int line) {
+    if (!holds) {
+        fprintf(stderr, "line %d: %s\n", line, what);
+        exit(1);
+    }
+}
+
+static void expect(ocelli_error *error, ocelli_code code, const char *word, int line) {
+    const char *message = ocelli_error_message(error);
+    require(ocelli_error_code(error) == code && strstr(message, word), message, line);
+    ocelli_error_free(error);
+}
+
+static void bad_arguments(ocelli_options *options, ocelli_messages *messages) {
+    FAILS(ocelli_options_new(NULL), INVALID_ARGUMENT, "`options` is null");
+    FAILS(ocelli_options_set_int(options, OCELLI_TEXT("tokens"), 1), INVALID_ARGUMENT, "top_k");
+    FAILS(ocelli_options_set_int(options, OCELLI_TEXT("top_k"), -1), INVALID_ARGUMENT, "top_k");
+    FAILS(ocelli_options_set_float(options, OCELLI_TEXT("top_p"), NAN), INVALID_ARGUMENT, "NaN");
+    FAILS(ocelli_options_set_json(options, OCELLI_TEXT("choice"), "[", 1), INVALID_ARGUMENT,
+          "JSON");
+    FAILS(ocelli_options_set_string(options, OCELLI_TEXT("json_schema"), "{", 1),
+          INVALID_CONSTRAINT, "line 1");
+    FAILS(ocelli_messages_begin_turn(messages, 9), INVALID_ARGUMENT, "role 9");
+    FAILS(ocelli_messages_add_text(messages, "\xff", 1), INVALID_ARGUMENT, "UTF-8");
+    FAILS(ocelli_messages_add_text(messages, OCELLI_TEXT(NULL)), INVALID_ARGUMENT, "null");
+    FAILS(ocelli_messages_add_image(messages, (const uint8_t *)"text", 4), INVALID_IMAGE, "PNG");
+
+    ocelli_model *untouched = (ocelli_model *)options;
+    FAILS(ocelli_model_load(OCELLI_TEXT("./nowhere"), NULL, &untouched), MODEL_NOT_FOUND,
+          "nowhere");
+    REQUIRE(untouched == (ocelli_model *)options);
+    ocelli_model_free(NULL);
+    ocelli_generation_free(NULL);
+}
+
+// A wrong place for the engine must not spoil the next load.
+static void bad_engine(const char *model, const char *backend, const char *not_a_library) {
+    const char *places[] = {"/no/such/library", not_a_library};
+    for (size_t i = 0; i < 2; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s_library", backend);
+        ocelli_options *options;
+        ocelli_model *loaded;
+        OK(ocelli_options_new(&options));
+        OK(ocelli_options_set_string(options, OCELLI_TEXT("backend"), OCELLI_TEXT(backend)));
+        OK(ocelli_options_set_string(options, OCELLI_TEXT(name), OCELLI_TEXT(places[i])));
+        FAILS(ocelli_model_load(OCELLI_TEXT(model), options, &loaded), ENGINE_NOT_FOUND, places[i]);
+        ocelli_options_free(options);
+    }
+}
+
+static void cancelling(const ocelli_session *session, const ocelli_messages *messages) {
+    ocelli_options *options;
+    ocelli_cancel *cancel;
+    ocelli_generation *generation, *second;
+    OK(ocelli_options_new(&options));
+    OK(ocelli_cancel_new(&cancel));
+    OK(ocelli_options_set_cancel(options, cancel));
+    OK(ocelli_session_generate(session, messages, options, &generation));
+    FAILS(ocelli_session_generate(session, messages, NULL, &second), BUSY, "still answering");
+
+    const char *piece;
+    ocelli_finish_reason reason;
+    OK(ocelli_generation_next(generation, &piece, NULL));
+    OK(ocelli_generation_finish_reason(generation, &reason));
+    REQUIRE(piece && reason == OCELLI_FINISH_NONE);
+    OK(ocelli_cancel_trigger(cancel));
+    ocelli_cancel_free(cancel);
+    while (piece) OK(ocelli_generation_next(generation, &piece, NULL));
+    OK(ocelli_generation_finish_reason(generation, &reason));
+    REQUIRE(reason == OCELLI_FINISH_CANCELLED);
+    ocelli_generation_free(generation);
+    ocelli_options_free(options);
+}
+
+// A program built against an older or a newer header has a shorter or a longer struct.
+static void struct_sizes(const ocelli_generation *generation) {
+    ocelli_usage older = {offsetof(ocelli_usage, cached_tokens), 0, 77, 77};
+    OK(ocelli_generation_usage(generation, &older));
+    REQUIRE(older.prompt_tokens > 0 && older.cached_tokens == 77);
+
+    struct {
+        ocelli_usage known;
+        size_t added;
+    } newer = {{sizeof newer, 0, 0, 0}, 77};
+    OK(ocelli_generation_usage(generation, &newer.known));
+    REQUIRE(newer.known.cached_tokens == older.prompt_tokens - 1 && newer.added == 0);
+
+    ocelli_timings unset = {0};
+    FAILS(ocelli_generation_timings(generation, &unset), INVALID_ARGUMENT, "sizeof");
+}
+
+int main(int argc, char **argv) {
+    REQUIRE(argc == 4);
+    char version[32];
+    snprintf(version, sizeof version, "%d.%d.%d", OCELLI_VERSION_MAJOR, OCELLI_VERSION_MINOR,
+             OCELLI_VERSION_PATCH);
+    REQUIRE(strcmp(version, ocelli_version()) == 0);
+
+    ocelli_options *options;
+    ocelli_messages *messages;
+    OK(ocelli_options_new(&options));
+    OK(ocelli_messages_new(&messages));
+    bad_arguments(options, messages);
+    bad_engine(argv[1], argv[2], __FILE__);
+
+    ocelli_model *model;
+    ocelli_session *session;
+    const char *text;
+    OK(ocelli_options_set_string(options, OCELLI_TEXT("backend"), OCELLI_TEXT(argv[2])));
+    OK(ocelli_options_set_string(options, "precision!", 9, "f32!", 3));
+    OK(ocelli_options_set_int(options, OCELLI_TEXT("max_new_tokens"), 12));
+    OK(ocelli_options_set_float(options, OCELLI_TEXT("temperature"), 0.0));
+    OK(ocelli_options_set_bool(options, OCELLI_TEXT("ignore_eos"), 1));
+    OK(ocelli_options_set_json(options, OCELLI_TEXT("stop_strings"), OCELLI_TEXT("[\"never\"]")));
+    OK(ocelli_model_load(OCELLI_TEXT(argv[1]), options, &model));
+    OK(ocelli_model_info(model, &text, NULL));
+    REQUIRE(strstr(text, argv[2]) && strstr(text, "f32"));
+    OK(ocelli_session_new(model, &session));
+
+    ocelli_generation *generation;
+    FAILS(ocelli_model_generate(model, messages, NULL, &generation), INVALID_ARGUMENT,
+          "no messages");
+    OK(ocelli_messages_begin_turn(messages, OCELLI_ROLE_USER));
+    OK(ocelli_messages_add_text(messages, NULL, 0));
+    OK(ocelli_messages_add_text(messages, OCELLI_TEXT(argv[3])));
+    cancelling(session, messages);
+
+    // Everything that the generation came from goes first, as a garbage collector might have it.
+    OK(ocelli_session_generate(session, messages, options, &generation));
+    ocelli_model_free(model);
+    ocelli_session_free(session);
+    ocelli_messages_free(messages);
+    ocelli_options_free(options);
+
+    char joined[512];
+    size_t length, total = 0;
+    do {
+        OK(ocelli_generation_next(generation, &text, &length));
+        REQUIRE(text ? length > 0 && text[length] == '\0' : length == 0);
+        REQUIRE(total + length <= sizeof joined);
+        if (text) memcpy(joined + total, text, length);
+        total += length;
+    } while (text);
+    OK(ocelli_generation_text(generation, &text, &length));
+    REQUIRE(length == total && memcmp(text, joined, total) == 0);
+    struct_sizes(generation);
+
+    OK(ocelli_generation_json(generation, &text, NULL));
+    puts(text);
+    // The generation is left alive on purpose: exiting needs no clean-up.
+    return 0;
+}

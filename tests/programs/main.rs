@@ -1,0 +1,64 @@
+//! ocelli from outside: the command line, and C programs against the shared library.
+#![cfg(feature = "cli")]
+
+mod c_interface;
+mod command_line;
+
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const SMOLVLM: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
+
+const BACKENDS: &[&str] = &[
+    #[cfg(feature = "onnx")]
+    "onnx",
+    #[cfg(feature = "openvino")]
+    "openvino",
+];
+
+struct Outcome {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+fn run(command: &mut Command) -> Outcome {
+    let Output { status, stdout, stderr } = command.current_dir(ROOT).output().unwrap();
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome { code: status.code(), stdout, stderr }
+}
+
+impl Outcome {
+    #[track_caller]
+    fn text(self) -> String {
+        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    fn json(self) -> Value {
+        serde_json::from_str(&self.text()).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_fails(self, code: i32, words: &[&str]) {
+        assert_eq!((self.code, &*self.stdout), (Some(code), ""), "{}", self.stderr);
+        for word in words {
+            assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
+        }
+    }
+}
+
+/// One of a tiny checkpoint's cases, with transformers' answer.
+fn expected(fixture: &str, case: usize) -> Value {
+    let path = PathBuf::from_iter([ROOT, "tests/fixtures", fixture, "expected.json"]);
+    serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap()[case].take()
+}
+
+/// What `scripts/make_pictures.py` prints on the sample receipt.
+fn receipt() -> Value {
+    serde_json::json!({ "shop": "Maple Bakery", "date": "2025-03-14", "total": 13.8 })
+}
