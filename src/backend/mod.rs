@@ -37,11 +37,13 @@ pub(crate) trait Runtime: Send + Sync {
     fn encoder(&self, graph: &Path, placement: &Placement) -> Result<Box<dyn Encoder>>;
 
     /// Takes a graph that ocelli built or one that was exported; its ports say which. `rotary`
-    /// feeds the tables of a built graph.
+    /// feeds the tables of a built graph, and `window` is the narrowest sliding window, which an
+    /// export does not declare.
     fn decoder(
         &self,
         graph: &Path,
         rotary: &[Rotary],
+        window: Option<usize>,
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>>;
 }

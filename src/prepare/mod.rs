@@ -85,9 +85,9 @@ pub(crate) fn load(
     for (&stage, target) in vision_stages.iter().zip(&vision_targets) {
         vision.insert(stage, loader.open(stage, target, |graph| target.encoder(graph))?);
     }
-    let rotary = std::slice::from_ref(&embedder.decoder().rotary);
+    let config = embedder.decoder();
     let decoder =
-        loader.open(DECODER, &decoder_target, |graph| decoder_target.decoder(graph, rotary))?;
+        loader.open(DECODER, &decoder_target, |graph| decoder_target.decoder(graph, config))?;
     let encoders = Encoders::new(layout, text, vision);
     Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports })
 }

@@ -5,9 +5,10 @@ use std::path::Path;
 use super::build::Recipe;
 use super::graph_cache::{GraphCache, fingerprint};
 use super::{DECODER, LoadOptions};
-use crate::backend::{Decoder, Encoder, Engine, Placement, Rotary, Runtime, is_named, locate};
+use crate::backend::{Decoder, Encoder, Engine, Placement, Runtime, is_named, locate};
 use crate::error::{Result, bail, error};
 use crate::hash::hash;
+use crate::network::DecoderConfig;
 
 /// The halves of a model that can be placed apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,8 +80,9 @@ impl Target {
         self.runtime.encoder(graph, &self.placement_for(graph))
     }
 
-    pub(super) fn decoder(&self, graph: &Path, rotary: &[Rotary]) -> Result<Box<dyn Decoder>> {
-        self.runtime.decoder(graph, rotary, &self.placement_for(graph))
+    pub(super) fn decoder(&self, graph: &Path, config: &DecoderConfig) -> Result<Box<dyn Decoder>> {
+        let rotary = std::slice::from_ref(&config.rotary);
+        self.runtime.decoder(graph, rotary, config.window, &self.placement_for(graph))
     }
 
     /// Without a writable cache the graph is compiled on every load, which only takes longer.

@@ -99,6 +99,7 @@ impl Runtime for OnnxRuntime {
         &self,
         graph: &Path,
         rotary: &[Rotary],
+        _: Option<usize>,
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>> {
         let session = Session::load(&self.environment, graph, placement)?;

@@ -1,0 +1,145 @@
+//! A compiled graph, and the requests that run it.
+
+use std::ptr;
+use std::sync::Arc;
+
+use ndarray::ArrayD;
+use openvino_sys::{self as sys, ov_status_e as Status};
+
+use super::value::{Element, Value};
+use super::{Owned, check, take_string};
+use crate::cancel::Cancel;
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+type Handle = sys::ov_compiled_model_t;
+
+pub(crate) struct CompiledModel {
+    handle: Owned<Handle>,
+    pub(crate) inputs: Vec<Port>,
+    pub(crate) outputs: Vec<Port>,
+}
+
+// SAFETY: a compiled model belongs to no thread.
+unsafe impl Send for CompiledModel {}
+// SAFETY: all that it does through `&self` is make requests, which the engine allows concurrently.
+unsafe impl Sync for CompiledModel {}
+
+pub(crate) struct Port {
+    /// Empty if the graph gives it none.
+    pub(crate) name: String,
+    pub(super) element: Element,
+}
+
+impl CompiledModel {
+    pub(super) fn new(handle: Owned<Handle>) -> Result<Self> {
+        use sys::{
+            ov_compiled_model_input_by_index as input, ov_compiled_model_inputs_size as inputs,
+            ov_compiled_model_output_by_index as output, ov_compiled_model_outputs_size as outputs,
+        };
+        let (inputs, outputs) = (ports(&handle, inputs, input)?, ports(&handle, outputs, output)?);
+        Ok(Self { handle, inputs, outputs })
+    }
+
+    pub(crate) fn takes(&self, name: &str) -> bool {
+        self.inputs.iter().any(|port| port.name == name)
+    }
+
+    /// Each request of a stateful graph has a state of its own, which starts empty.
+    pub(crate) fn request(self: &Arc<Self>) -> Result<Request> {
+        // SAFETY: the two calls are a pair.
+        let handle = unsafe {
+            Owned::new(sys::ov_infer_request_free, |out| {
+                sys::ov_compiled_model_create_infer_request(self.handle.get(), out)
+            })
+        }?;
+        Ok(Request { handle: Arc::new(RequestHandle(handle)), model: Arc::clone(self) })
+    }
+}
+
+fn ports(
+    model: &Owned<Handle>,
+    count: unsafe fn(*const Handle, *mut usize) -> Status,
+    by_index: unsafe fn(*const Handle, usize, *mut *mut sys::ov_output_const_port_t) -> Status,
+) -> Result<Vec<Port>> {
+    let mut len = 0;
+    // SAFETY: the model is alive.
+    check(unsafe { count(model.get(), &mut len) })?;
+    // SAFETY: the index is below the count, and the port and its name are ours to free. The
+    // element type is a C enumeration, and is read as the integer that it is.
+    let port = |index| unsafe {
+        let port =
+            Owned::new(sys::ov_output_const_port_free, |out| by_index(model.get(), index, out))?;
+        let (mut name, mut element) = (ptr::null_mut(), 0_u32);
+        check(sys::ov_port_get_element_type(port.get(), (&raw mut element).cast()))?;
+        // This fails for a port without a name, and leaves the null in place.
+        let _ = sys::ov_port_get_any_name(port.get(), &mut name);
+        Ok(Port { name: take_string(name), element: Element::from_code(element) })
+    };
+    (0..len).map(port).collect()
+}
+
+pub(crate) struct Request {
+    /// Before `model`, so that it is freed first.
+    handle: Arc<RequestHandle>,
+    model: Arc<CompiledModel>,
+}
+
+struct RequestHandle(Owned<sys::ov_infer_request_t>);
+
+// SAFETY: a request belongs to no thread.
+unsafe impl Send for RequestHandle {}
+// SAFETY: the one call that may overlap another is `cancel`, which is made for that. The others
+// need a `&mut Request`.
+unsafe impl Sync for RequestHandle {}
+
+impl RequestHandle {
+    fn get(&self) -> *mut sys::ov_infer_request_t {
+        self.0.get()
+    }
+}
+
+impl Request {
+    /// Takes a tensor for each input port, in their order, and copies it.
+    pub(crate) fn set_inputs<'a>(
+        &mut self,
+        tensors: impl IntoIterator<Item = &'a Tensor>,
+    ) -> Result<()> {
+        for (index, (port, tensor)) in self.model.inputs.iter().zip(tensors).enumerate() {
+            let value = Value::for_port(port, tensor)?;
+            // SAFETY: both are alive, and the request takes its own share of the value's memory.
+            check(unsafe {
+                sys::ov_infer_request_set_input_tensor_by_index(
+                    self.handle.get(),
+                    index,
+                    value.get(),
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn infer(&mut self) -> Result<()> {
+        // SAFETY: the request is alive, and no other thread is running it.
+        check(unsafe { sys::ov_infer_request_infer(self.handle.get()) })
+    }
+
+    /// The engine stops between two of the graph's nodes.
+    pub(crate) fn infer_unless(&mut self, cancel: &Cancel) -> Result<()> {
+        let handle = Arc::clone(&self.handle);
+        // SAFETY: the closure keeps the request alive, and cancelling an idle one does nothing.
+        let interrupt = move || _ = unsafe { sys::ov_infer_request_cancel(handle.get()) };
+        cancel.interruptible(interrupt, || self.infer())
+    }
+
+    /// A copy, because the next run reuses the engine's memory.
+    pub(crate) fn output(&mut self, index: usize) -> Result<ArrayD<f32>> {
+        // SAFETY: the calls are a pair, and the engine checks the index.
+        let handle = unsafe {
+            Owned::new(sys::ov_tensor_free, |out| {
+                sys::ov_infer_request_get_output_tensor_by_index(self.handle.get(), index, out)
+            })
+        }?;
+        Value::new(handle).to_f32(&self.model.outputs[index])
+    }
+}

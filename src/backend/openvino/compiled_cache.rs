@@ -1,0 +1,64 @@
+//! The folder where OpenVINO keeps a graph compiled, guarded so that it reads only whole files.
+//!
+//! The engine writes these files in place and trusts what it reads back. So one loader at a time
+//! has the folder, and a list says which files were finished and have not changed since.
+
+use std::fs::{self, DirEntry, File};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+const LIST: &str = "finished";
+
+pub(super) struct CompiledCache {
+    folder: PathBuf,
+    /// Locked until this is dropped.
+    list: File,
+}
+
+impl CompiledCache {
+    /// Waits for any other loader, and removes the files that are not on the list.
+    pub(super) fn open(folder: &Path) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let mut list = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(folder.join(LIST))?;
+        list.lock()?;
+        let mut finished = Vec::new();
+        list.read_to_end(&mut finished)?;
+        let finished = String::from_utf8_lossy(&finished);
+        let cache = Self { folder: folder.to_owned(), list };
+        for file in cache.files()? {
+            let stamp = stamp(&file)?;
+            if !finished.lines().any(|line| line == stamp) {
+                fs::remove_file(file.path())?;
+            }
+        }
+        Ok(cache)
+    }
+
+    /// Lists what the engine has written.
+    pub(super) fn close(mut self) -> io::Result<()> {
+        let stamps = self.files()?.iter().map(stamp).collect::<io::Result<Vec<_>>>()?;
+        self.list.set_len(0)?;
+        self.list.rewind()?;
+        self.list.write_all(stamps.join("\n").as_bytes())
+    }
+
+    fn files(&self) -> io::Result<Vec<DirEntry>> {
+        let entries = fs::read_dir(&self.folder)?;
+        entries
+            .filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_name() == LIST))
+            .collect()
+    }
+}
+
+/// Hashing gigabytes of weights would cost more than compiling them.
+fn stamp(file: &DirEntry) -> io::Result<String> {
+    let metadata = file.metadata()?;
+    let changed = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    Ok(format!("{} {} {}", file.file_name().display(), metadata.len(), changed.as_nanos()))
+}

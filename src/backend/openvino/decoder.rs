@@ -1,0 +1,158 @@
+//! A stateful decoder's graph, built or exported, and one inference on it.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use ndarray::{Array1, Array2, Array4, Axis};
+
+use super::api::{CompiledModel, Core, Request};
+use super::compile::compile;
+use super::history::blank_like;
+use super::properties::Stage;
+use crate::backend::batch::Batch;
+use crate::backend::{Placement, Rotary, RowStep, mask, ports};
+use crate::error::{Result, bail};
+use crate::tensor::Tensor;
+use crate::threads::lock;
+
+/// An export's i64 `[rows, slots]`, with a zero for each slot to hide.
+const ATTENTION_MASK: &str = "attention_mask";
+
+/// What varies from one inference to the next: rows, tokens, slots, all rows' tokens, and logits.
+type Sizes = [usize; 5];
+
+pub(super) struct DecoderGraph {
+    model: Arc<CompiledModel>,
+    rotary: Vec<Rotary>,
+    logits: usize,
+    /// An export applies its sliding window itself, and counts dead slots too.
+    pub(super) window_in_slots: Option<usize>,
+    /// Held for an inference. It keeps the sizes of the last one that finished.
+    last_sizes: Mutex<Sizes>,
+}
+
+/// A request's KV cache, which can only grow, and by as many slots in every row.
+pub(super) struct Cache {
+    request: Request,
+    pub(super) rows: Vec<CacheRow>,
+}
+
+#[derive(Clone)]
+pub(super) struct CacheRow {
+    /// The engine's row that this one continues at the next inference.
+    source: usize,
+    /// Which slots hold a token of this row. The others were padding, or were cut.
+    pub(super) live: Vec<bool>,
+}
+
+impl Cache {
+    pub(super) fn slots(&self) -> usize {
+        self.rows.first().map_or(0, |row| row.live.len())
+    }
+}
+
+impl DecoderGraph {
+    pub(super) fn load(
+        core: &Core,
+        path: &Path,
+        rotary: &[Rotary],
+        window: Option<usize>,
+        placement: &Placement,
+    ) -> Result<Self> {
+        let model = compile(core, path, placement, Stage::Decoder)?;
+        let logits = model.outputs.iter().position(|port| port.name == ports::LOGITS);
+        let is_built = model.inputs.iter().any(|port| ports::window_of_bias(&port.name).is_some());
+        let is_maskable = is_built || model.takes(ATTENTION_MASK) && model.takes("position_ids");
+        let Some(logits) = logits.filter(|_| is_maskable && model.takes(ports::BEAM_IDX)) else {
+            bail!(
+                UnsupportedModel,
+                "{} is not a stateful decoder with the ports attention_mask, position_ids, \
+                 beam_idx and logits; export it again without --disable-stateful",
+                path.display()
+            );
+        };
+        let window_in_slots = window.filter(|_| !is_built);
+        let last_sizes = Mutex::default();
+        Ok(Self { model, rotary: rotary.to_vec(), logits, window_in_slots, last_sizes })
+    }
+
+    pub(super) fn empty_cache(&self, rows: usize) -> Result<Cache> {
+        let rows = (0..rows).map(|source| CacheRow { source, live: Vec::new() }).collect();
+        Ok(Cache { request: self.model.request()?, rows })
+    }
+
+    /// Appends the tokens, of which there is at least one. After an error the cache is useless.
+    ///
+    /// This is never interrupted, because that would do the damage that [`Self::repair`] undoes.
+    pub(super) fn append(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<()> {
+        let sizes = self.set_inputs(cache, steps)?;
+        let mut last_sizes = lock(&self.last_sizes);
+        if let Err(cause) = cache.request.infer() {
+            match self.repair(*last_sizes, steps) {
+                Ok(sizes) => *last_sizes = sizes,
+                Err(cause) => log::debug!("the decoder failed again: {cause}"),
+            }
+            return Err(cause);
+        }
+        *last_sizes = sizes;
+
+        let slots = cache.slots() + Batch::new(steps, &self.rotary).tokens;
+        for (index, (row, step)) in cache.rows.iter_mut().zip(steps).enumerate() {
+            row.source = index;
+            row.live.resize(row.live.len() + step.inputs.len(), true);
+            row.live.resize(slots, false);
+        }
+        Ok(())
+    }
+
+    /// The logits of the steps that were appended last.
+    pub(super) fn logits(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<Array2<f32>> {
+        let output = cache.request.output(self.logits)?;
+        Batch::new(steps, &self.rotary).logits(output, self.model.takes(ports::LOGIT_INDICES))
+    }
+
+    fn set_inputs(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<Sizes> {
+        let batch = Batch::new(steps, &self.rotary);
+        let (rows, tokens, slots) = (steps.len(), batch.tokens, cache.slots() + batch.tokens);
+        let input = |port: &str| -> Result<Tensor> {
+            Ok(match (port, ports::window_of_bias(port)) {
+                (ports::BEAM_IDX, _) => {
+                    Array1::from_iter(cache.rows.iter().map(|row| row.source as i32)).into()
+                }
+                // New padding stays visible: no token before it can see it, and a query that saw
+                // nothing could put a NaN in the cache.
+                (ATTENTION_MASK, _) => Array2::from_shape_fn((rows, slots), |(row, slot)| {
+                    cache.rows[row].live.get(slot).map_or(1, |&live| i64::from(live))
+                })
+                .into(),
+                (_, Some(window)) => {
+                    let mut bias = Array4::zeros((rows, 1, tokens, slots));
+                    for ((mut bias, row), step) in
+                        bias.axis_iter_mut(Axis(0)).zip(&cache.rows).zip(steps)
+                    {
+                        bias.assign(&mask::attention_bias(&row.live, step.inputs, tokens, window));
+                    }
+                    bias.into()
+                }
+                _ => batch.input(port)?,
+            })
+        };
+        let tensors = self.model.inputs.iter().map(|port| input(&port.name));
+        cache.request.set_inputs(&tensors.collect::<Result<Vec<_>>>()?)?;
+        Ok([rows, tokens, slots, rows * tokens, steps.iter().map(|step| step.logits).sum()])
+    }
+
+    /// The CPU plugin resizes a graph's buffers ahead of its nodes. Those that a failed inference
+    /// did not reach still expect the sizes of the last good one, and would fail on them for every
+    /// state. One small inference that has none of those sizes brings all nodes up to date.
+    fn repair(&self, last_sizes: Sizes, failed: &[RowStep<'_>]) -> Result<Sizes> {
+        let is_new = |&n: &usize| !last_sizes.contains(&n) && !last_sizes.contains(&(n * n));
+        let side = (1..).find(is_new).expect("the sizes are few");
+        let model = failed.iter().map(|step| step.inputs).max_by_key(|inputs| inputs.len());
+        let inputs = blank_like(model.expect("a step has rows"), side);
+        let mut cache = self.empty_cache(side)?;
+        let sizes =
+            self.set_inputs(&mut cache, &vec![RowStep { inputs: &inputs, logits: 1 }; side])?;
+        cache.request.infer().map(|()| sizes)
+    }
+}

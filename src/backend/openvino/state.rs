@@ -1,0 +1,140 @@
+//! A decoder's rows over a cache that the C API can neither cut nor copy.
+//!
+//! The rows' histories are the truth. Tokens that are cut stay in the cache as dead slots, which
+//! the mask hides. When the cache is lost or wasteful, the histories are replayed into a new one.
+
+use std::sync::Arc;
+
+use ndarray::Array2;
+
+use super::decoder::{Cache, CacheRow, DecoderGraph};
+use super::history::History;
+use crate::backend::{Decoder, DecoderState, RowStep};
+use crate::cancel::Cancel;
+use crate::error::Result;
+
+/// How many tokens a row replays between two checks for a cancel.
+const REPLAY_CHUNK: usize = 512;
+/// Fewer dead slots than this are never worth a replay.
+const DEAD_SLOTS_ALLOWED: usize = 32;
+
+impl Decoder for Arc<DecoderGraph> {
+    fn new_state(&self) -> Result<Box<dyn DecoderState>> {
+        Ok(Box::new(State::new(self)))
+    }
+}
+
+pub(super) struct State {
+    graph: Arc<DecoderGraph>,
+    rows: Vec<History>,
+    pub(super) cache: Option<Cache>,
+    /// The dead slots that the last replay made itself, and another would make again.
+    unavoidable: usize,
+}
+
+impl State {
+    pub(super) fn new(graph: &Arc<DecoderGraph>) -> Self {
+        Self {
+            graph: Arc::clone(graph),
+            rows: vec![History::default()],
+            cache: None,
+            unavoidable: 0,
+        }
+    }
+
+    fn longest(&self) -> usize {
+        self.rows.iter().map(History::len).max().unwrap_or(0)
+    }
+
+    /// With half as many dead slots as live ones allowed, each costs two replayed tokens at most.
+    fn is_wasteful(&self, cache: &Cache) -> bool {
+        let live = self.longest();
+        cache.slots() > live + self.unavoidable + DEAD_SLOTS_ALLOWED.max(live / 2)
+    }
+
+    /// Whether a window that counts slots would lose a live token to a dead slot.
+    fn narrows_a_window(&self, cache: &Cache, steps: &[RowStep<'_>]) -> bool {
+        let Some(window) = self.graph.window_in_slots else { return false };
+        let narrows = |(row, step): (&CacheRow, &RowStep<'_>)| {
+            let span = &row.live[row.live.iter().take_while(|live| !**live).count()..];
+            let reach = &span[span.len().saturating_sub(window - 1)..];
+            step.inputs.len() > 0
+                && span.len() + step.inputs.len() > window
+                && reach.contains(&false)
+        };
+        cache.rows.iter().zip(steps).any(narrows)
+    }
+
+    /// Shorter rows start later, so that all end together and have no dead slots between tokens.
+    /// Only a two-way run, which cannot be split, may put them out of step.
+    fn replay(&mut self, cancel: &Cancel) -> Result<Cache> {
+        let mut cache = self.graph.empty_cache(self.rows.len())?;
+        let mut left: Vec<_> = self.rows.iter().map(History::len).collect();
+        while let Some(&most) = left.iter().max().filter(|&&most| most > 0) {
+            cancel.check()?;
+            let next = left.iter().copied().filter(|&left| left < most).max().unwrap_or(0);
+            let count = REPLAY_CHUNK.min(most - next);
+            let chunks = self.rows.iter().zip(&mut left).map(|(row, left)| {
+                let start = row.len() - *left;
+                let chunk = row.join(start..start + if *left == most { count } else { 0 });
+                *left -= chunk.len();
+                chunk
+            });
+            let chunks: Vec<_> = chunks.collect();
+            let steps: Vec<_> = chunks.iter().map(|inputs| RowStep { inputs, logits: 0 }).collect();
+            self.graph.append(&mut cache, &steps)?;
+        }
+        self.unavoidable = cache.slots() - self.longest();
+        Ok(cache)
+    }
+
+    /// Starting afresh costs nothing when no token is left.
+    fn drop_cache_if_empty(&mut self) {
+        if self.longest() == 0 {
+            self.cache = None;
+        }
+    }
+}
+
+impl DecoderState for State {
+    fn step(&mut self, steps: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>> {
+        cancel.check()?;
+        if steps.iter().all(|step| step.inputs.len() == 0) {
+            return Ok(Array2::default((0, 0)));
+        }
+        // Taken out, so that it is gone after any error.
+        let usable =
+            |cache: &Cache| !self.is_wasteful(cache) && !self.narrows_a_window(cache, steps);
+        let kept = self.cache.as_ref().is_some_and(usable);
+        let mut cache = match self.cache.take().filter(|_| kept) {
+            Some(cache) => cache,
+            None => self.replay(cancel)?,
+        };
+        self.graph.append(&mut cache, steps)?;
+        let logits = self.graph.logits(&mut cache, steps)?;
+        for (row, step) in self.rows.iter_mut().zip(steps) {
+            row.push(step.inputs);
+        }
+        self.cache = Some(cache);
+        Ok(logits)
+    }
+
+    fn select_rows(&mut self, sources: &[usize]) -> Result<()> {
+        self.rows = sources.iter().map(|&source| self.rows[source].clone()).collect();
+        if let Some(cache) = &mut self.cache {
+            cache.rows = sources.iter().map(|&source| cache.rows[source].clone()).collect();
+        }
+        self.drop_cache_if_empty();
+        Ok(())
+    }
+
+    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
+        self.rows[row].truncate(len);
+        if let Some(cache) = &mut self.cache {
+            let live = cache.rows[row].live.iter_mut().filter(|live| **live);
+            live.skip(len).for_each(|live| *live = false);
+        }
+        self.drop_cache_if_empty();
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+use std::sync::Barrier;
+
+use ndarray::{Array2, Array3, Array4, ArrayD, Axis, arr2};
+
+use super::{assert_close, checkpoint, exact, fixture, on_cpu, pattern, runtime, write};
+use crate::backend::{Encoder, Precision};
+use crate::cancel::Cancel;
+use crate::error::{ErrorKind, Result};
+use crate::graph::{Graph, Role};
+use crate::network::{TowerConfig, linear, space_to_depth};
+use crate::tensor::Tensor;
+
+fn exported(part: &str) -> Box<dyn Encoder> {
+    let path = fixture(&format!("exports/idefics3-openvino/openvino_{part}_embeddings_model.xml"));
+    runtime().encoder(&path, &exact()).unwrap()
+}
+
+fn pixels(views: usize) -> Array4<f32> {
+    pattern(views * 3 * 32, 32).into_shape_with_order((views, 3, 32, 32)).unwrap()
+}
+
+pub(super) fn encode(tower: &dyn Encoder, views: usize, cancel: &Cancel) -> Result<ArrayD<f32>> {
+    encode_with_positions(tower, views, 64, cancel)
+}
+
+fn encode_with_positions(
+    tower: &dyn Encoder,
+    views: usize,
+    positions: usize,
+    cancel: &Cancel,
+) -> Result<ArrayD<f32>> {
+    let positions = Array2::from_shape_fn((views, positions), |(_, patch)| patch as i64);
+    let inputs = [
+        ("pixel_values", pixels(views).into()),
+        ("patch_attention_mask", Array3::from_elem((views, 8, 8), true).into()),
+        ("patch_position_ids", positions.into()),
+    ];
+    Ok(tower.run(&inputs, cancel)?.remove(0).1)
+}
+
+#[test]
+fn a_built_tower_agrees_with_the_export() {
+    let (config, weights) = checkpoint("idefics3");
+    let tower = TowerConfig::new(&config.section("vision_config").unwrap()).unwrap();
+    let mut graph = Graph::default();
+    let tokens = tower.build(&mut graph, &weights.root().at("model.vision_model")).unwrap();
+    let joined = space_to_depth(&mut graph, tokens, tower.side(), 2);
+    let projector = weights.root().at("model.connector.modality_projection.proj");
+    let features = linear(&mut graph, &projector, joined, 64, Role::TowerWithOutliers).unwrap();
+    graph.output("features", features);
+
+    let patches = pixels(2).into_shape_with_order((2, 3, 8, 4, 8, 4)).unwrap();
+    let patches =
+        patches.permuted_axes([0, 2, 4, 1, 3, 5]).to_shape((2, 64, 48)).unwrap().to_owned();
+    let inputs = [(TowerConfig::PATCHES, patches.into())];
+    let folder = tempfile::tempdir().unwrap();
+    let run = |precision| {
+        let built = runtime().encoder(&write(&graph, folder.path(), precision), &on_cpu(precision));
+        let (name, features) = built.unwrap().run(&inputs, &Cancel::new()).unwrap().remove(0);
+        assert_eq!(name, "features");
+        features
+    };
+    let expected = encode(&*exported("vision"), 2, &Cancel::new()).unwrap();
+    assert_close(run(Precision::F32).view(), expected.view());
+    // Rounding to 8 bits moves a value by about 0.6%, and ten products add up.
+    let error = ((run(Precision::Int8) - &expected).pow2().sum() / expected.pow2().sum()).sqrt();
+    assert!(error < 0.05, "int8 is off by {error}");
+}
+
+#[test]
+fn inputs_are_converted_and_undeclared_ones_left_out() {
+    let encoder = exported("text");
+    let ids = Tensor::from(arr2(&[[7_i32, 399, 0]]));
+    let inputs = [("unknown", pattern(1, 1).into()), (encoder.input_names()[0], ids)];
+    let found = encoder.run(&inputs, &Cancel::new()).unwrap().remove(0).1;
+
+    let weights = checkpoint("idefics3").1;
+    let table = weights.root().tensor("model.text_model.embed_tokens.weight", &[400, 64]).unwrap();
+    let table = Array3::from_shape_vec((1, 400, 64), table.to_vec()).unwrap();
+    assert_eq!(found, table.select(Axis(1), &[7, 399, 0]).into_dyn());
+
+    let error = encoder.run(&inputs[..1], &Cancel::new()).unwrap_err();
+    assert!(error.to_string().contains("\"input\""), "{error}");
+}
+
+#[test]
+fn an_output_may_lack_a_name() {
+    let mut graph = Graph::default();
+    let input = graph.input("input", 4);
+    let [_, high] = graph.split("halves", input, [2, 2]);
+    graph.output("unwanted", high);
+    let folder = tempfile::tempdir().unwrap();
+    let path = write(&graph, folder.path(), Precision::F32);
+    let xml = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(&path, xml.replace(" names=\"unwanted\"", "")).unwrap();
+
+    let inputs = [("input", ndarray::arr3(&[[[1.0_f32, 2.0, 3.0, 4.0]]]).into())];
+    let outputs = runtime().encoder(&path, &exact()).unwrap().run(&inputs, &Cancel::new()).unwrap();
+    assert_eq!(outputs[0].1, ndarray::arr3(&[[[3.0, 4.0]]]).into_dyn());
+}
+
+/// One thread cancels a long run as soon as another's short one is through, over and over, so
+/// that cancels land at many points. The long run changes shape in some rounds and not in others.
+#[test]
+fn a_cancel_harms_no_other_run() {
+    let tower = &*exported("vision");
+    let expected = encode(&*exported("vision"), 2, &Cancel::new()).unwrap();
+    let (mut cancelled, clock) = (0, exported("vision"));
+    for round in 0..12 {
+        let (cancel, start) = (Cancel::new(), Barrier::new(2));
+        std::thread::scope(|scope| {
+            let long = scope.spawn(|| {
+                start.wait();
+                (0..50).try_for_each(|_| encode(tower, 100, &cancel).map(drop))
+            });
+            start.wait();
+            encode(&*clock, 1 + 20 * round, &Cancel::new()).unwrap();
+            cancel.cancel();
+            assert_close(encode(tower, 2, &Cancel::new()).unwrap().view(), expected.view());
+            if let Err(error) = long.join().unwrap() {
+                assert_eq!(error.kind(), ErrorKind::Cancelled);
+                cancelled += 1;
+            }
+        });
+        assert_close(encode(tower, 2, &Cancel::new()).unwrap().view(), expected.view());
+    }
+    assert!(cancelled > 0);
+}
+
+#[test]
+fn a_failed_run_harms_no_later_one() {
+    let (tower, cancel) = (&*exported("vision"), &Cancel::new());
+    let expected = encode(tower, 2, cancel).unwrap();
+    let error = encode_with_positions(tower, 3, 63, cancel).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Engine);
+    assert!(error.to_string().contains("shape"), "the engine's message is missing: {error}");
+    assert_close(encode(tower, 2, cancel).unwrap().view(), expected.view());
+}

@@ -1,0 +1,97 @@
+//! Matrix products, in the form that suits each precision and role.
+
+use super::Writer;
+use super::builder::{Attributes, Builder, Output};
+use crate::error::Result;
+use crate::graph::quantize::{MIDDLE_LEVEL, pack_nibbles, quantize};
+use crate::graph::{Matrix, Role, Value};
+
+impl Writer {
+    pub(super) fn linear(
+        &mut self,
+        input: Value,
+        weight: &Matrix,
+        bias: Option<&[f32]>,
+        role: Role,
+    ) -> Result<Output> {
+        let input = self.flat(input)?;
+        let ir = &mut self.ir;
+        let product = match (role.bits(self.precision), role) {
+            (None, _) => {
+                let weight =
+                    ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
+                multiply(ir, input, weight)
+            }
+            (Some(8), Role::Tower | Role::TowerWithOutliers) => in_integers(ir, input, weight)?,
+            (Some(bits), _) => {
+                let weight = compressed(ir, weight, bits)?;
+                multiply(ir, input, weight)
+            }
+        };
+        let Some(bias) = bias else { return Ok(product) };
+        let bias = ir.per_channel(bias)?;
+        Ok(ir.binary("Add", product, bias))
+    }
+}
+
+fn multiply(ir: &mut Builder, input: Output, weight: Output) -> Output {
+    ir.op(("MatMul", 1), &[input, weight], &[("transpose_a", &false), ("transpose_b", &true)])
+}
+
+/// The plugins' integer kernels need an input of a fixed range. Dividing each token by its largest
+/// magnitude gives it one without calibration, and the product is multiplied back. An outlier
+/// then coarsens only its own token.
+fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Output> {
+    /// Keeps a token of zeros from being divided by zero, also in half precision.
+    const SMALLEST_MAGNITUDE: f32 = 1e-4;
+
+    let (rows, columns) = (weight.rows(), weight.columns());
+    let mut quantized = quantize(weight, 8, columns);
+    quantized.levels.iter_mut().for_each(|level| *level = level.wrapping_sub(MIDDLE_LEVEL));
+    let levels = ir.constant("i8", &[rows, columns], [&quantized.levels])?;
+    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &quantized.scales)?);
+    let weight = ir.binary("Multiply", levels, scales);
+
+    // Two reductions cost less than writing out every magnitude.
+    let (highest, lowest) = (ir.reduce("ReduceMax", input)?, ir.reduce("ReduceMin", input)?);
+    let depth = ir.op(("Negative", 1), &[lowest], &[]);
+    let largest = ir.binary("Maximum", highest, depth);
+    let largest = ir.with_scalar("Maximum", largest, SMALLEST_MAGNITUDE)?;
+    let unit = ir.binary("Divide", input, largest);
+    let (low, high) = (ir.scalar(-128.0 / 127.0)?, ir.scalar(1.0)?);
+    let attributes: Attributes = &[("levels", &256), ("auto_broadcast", &"numpy")];
+    let rounded = ir.op(("FakeQuantize", 1), &[unit, low, high, low, high], attributes);
+    let product = multiply(ir, rounded, weight);
+    Ok(ir.binary("Multiply", product, largest))
+}
+
+/// `(level - zero_point) * scale`, which the plugins keep packed and expand inside the kernel.
+fn compressed(ir: &mut Builder, weight: &Matrix, bits: u8) -> Result<Output> {
+    let (rows, columns) = (weight.rows(), weight.columns());
+    // A tensor has no room for padding, so groups must divide a row, and 4-bit rows fill bytes.
+    let bits = if columns.is_multiple_of(2) { bits } else { 8 };
+    let sizes: &[usize] = if bits == 4 { &[32] } else { &[64, 32] };
+    let group = sizes.iter().copied().find(|&size| columns.is_multiple_of(size)).unwrap_or(columns);
+    let shape = |last: usize| match columns / group {
+        1 => vec![rows, last],
+        groups => vec![rows, groups, last],
+    };
+
+    let quantized = quantize(weight, bits, group);
+    let element = if bits == 4 { "u4" } else { "u8" };
+    let levels = ir.constant(element, &shape(group), [&quantized.levels])?;
+    let zero_points = match bits {
+        4 => {
+            ir.constant(element, &shape(1), [Vec::from_iter(pack_nibbles(&quantized.zero_points))])?
+        }
+        _ => ir.constant(element, &[], [[MIDDLE_LEVEL]])?,
+    };
+    let scales = ir.floats(&shape(1), &quantized.scales)?;
+    let (levels, zero_points) = (ir.widen(levels), ir.widen(zero_points));
+    let centred = ir.binary("Subtract", levels, zero_points);
+    let scaled = ir.binary("Multiply", centred, scales);
+    if group == columns {
+        return Ok(scaled);
+    }
+    ir.reshape(scaled, &[rows as i64, columns as i64])
+}
