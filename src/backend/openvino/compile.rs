@@ -1,5 +1,7 @@
 //! From a graph's file and a placement to a compiled model, or to an error that names the cause.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use super::compiled_cache::CompiledCache;
 use super::device::{self, Device};
 use super::properties::{self, Properties, Stage};
 use crate::backend::Placement;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::hash::hash;
 use crate::threads::on_large_stack;
 
@@ -18,6 +20,7 @@ pub(super) fn compile(
     placement: &Placement,
     stage: Stage,
 ) -> Result<Arc<CompiledModel>> {
+    check_header(graph)?;
     // The engine's passes recurse along the graph.
     on_large_stack(|| {
         let device = Device::find(core, &placement.device)?;
@@ -36,6 +39,23 @@ pub(super) fn compile(
         let compiled = core.compile(graph, &device.name, &properties);
         compiled.map(Arc::new).map_err(|cause| explain(core, graph, &device, placement, cause))
     })
+}
+
+/// The engine would offer any other file to its readers of foreign formats, and those print.
+fn check_header(graph: &Path) -> Result<()> {
+    const HEADER_BYTES: u64 = 512;
+    let mut header = Vec::new();
+    File::open(graph)
+        .and_then(|file| file.take(HEADER_BYTES).read_to_end(&mut header))
+        .map_err(|cause| Error::io("read", graph, &cause))?;
+    if !String::from_utf8_lossy(&header).contains("<net ") {
+        bail!(
+            InvalidModel,
+            "{} is not an OpenVINO graph; download or copy it again",
+            graph.display()
+        );
+    }
+    Ok(())
 }
 
 fn through_cache(

@@ -40,7 +40,7 @@ pub(super) struct Cache {
 #[derive(Clone)]
 pub(super) struct CacheRow {
     /// The engine's row that this one continues at the next inference.
-    source: usize,
+    pub(super) source: usize,
     /// Which slots hold a token of this row. The others were padding, or were cut.
     pub(super) live: Vec<bool>,
 }

@@ -97,6 +97,11 @@ impl RequestHandle {
     fn get(&self) -> *mut sys::ov_infer_request_t {
         self.0.get()
     }
+
+    fn cancel(&self) {
+        // SAFETY: the request is alive, and cancelling an idle one does nothing.
+        let _ = unsafe { sys::ov_infer_request_cancel(self.get()) };
+    }
 }
 
 impl Request {
@@ -120,16 +125,26 @@ impl Request {
     }
 
     pub(crate) fn infer(&mut self) -> Result<()> {
-        // SAFETY: the request is alive, and no other thread is running it.
-        check(unsafe { sys::ov_infer_request_infer(self.handle.get()) })
+        self.start_and_wait(|_| ())
     }
 
     /// The engine stops between two of the graph's nodes.
     pub(crate) fn infer_unless(&mut self, cancel: &Cancel) -> Result<()> {
         let handle = Arc::clone(&self.handle);
-        // SAFETY: the closure keeps the request alive, and cancelling an idle one does nothing.
-        let interrupt = move || _ = unsafe { sys::ov_infer_request_cancel(handle.get()) };
-        cancel.interruptible(interrupt, || self.infer())
+        // A cancel that came just before the start found nothing to stop.
+        let catch_up = |handle: &RequestHandle| cancel.check().unwrap_or_else(|_| handle.cancel());
+        cancel.interruptible(move || handle.cancel(), || self.start_and_wait(catch_up))
+    }
+
+    /// The blocking call will not do: on one CPU thread it cannot be cancelled, and reports a
+    /// failure as success, with the outputs of the run before.
+    fn start_and_wait(&mut self, started: impl FnOnce(&RequestHandle)) -> Result<()> {
+        // SAFETY: the request is alive and idle, and is idle again when this returns.
+        unsafe {
+            check(sys::ov_infer_request_start_async(self.handle.get()))?;
+            started(&self.handle);
+            check(sys::ov_infer_request_wait(self.handle.get()))
+        }
     }
 
     /// A copy, because the next run reuses the engine's memory.

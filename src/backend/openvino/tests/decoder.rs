@@ -268,11 +268,13 @@ fn a_failed_inference_harms_neither_its_state_nor_another() {
         failing.step(&[6]);
         other.step(&[4]);
         other.step(&[1]);
-        // A mask that is shorter than the engine's cache fails inside the graph.
-        failing.state.cache.as_mut().unwrap().rows[0].live.truncate(3);
-        assert_eq!(failing.try_step(&[2], &Cancel::new()).unwrap_err().kind(), ErrorKind::Engine);
+        // Forking a row that the engine does not have fails in the first layer's attention.
+        failing.select(&[0, 0]);
+        failing.state.cache.as_mut().unwrap().rows[1].source = 9;
+        let error = failing.try_step(&[2, 2], &Cancel::new()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Engine);
         other.step(&[1]);
-        failing.step(&[2]);
+        failing.step(&[2, 2]);
     }
 }
 

@@ -103,6 +103,10 @@ fn the_callers_properties_override_ours() {
 fn a_file_that_is_not_the_right_graph_is_refused() {
     let error = runtime().encoder(&fixture("llama/config.json"), &exact()).err();
     assert_error(error, ErrorKind::InvalidModel, &["config.json"]);
+    let folder = tempfile::tempdir().unwrap();
+    let half = folder.path().join("half.xml");
+    fs::write(&half, &fs::read(fixture(TOWER)).unwrap()[..5000]).unwrap();
+    assert_error(runtime().encoder(&half, &exact()).err(), ErrorKind::InvalidModel, &["half.xml"]);
     let error = runtime().decoder(&fixture(TOWER), &[], None, &exact()).err();
     assert_error(error, ErrorKind::UnsupportedModel, &["stateful"]);
 }
