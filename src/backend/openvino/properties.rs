@@ -53,6 +53,8 @@ fn ours(member: &str, placement: &Placement, stage: Stage) -> Vec<(&'static str,
             ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"),
             ("KV_CACHE_PRECISION", "f32"),
         ],
+        // The plugin multiplies in integers only from f32, and that decodes faster than bf16.
+        // Its default 8-bit cache is slower than f16, and less exact.
         (_, Stage::Decoder, "CPU") => &[
             ("INFERENCE_PRECISION_HINT", "f32"),
             ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "32"),

@@ -15,6 +15,9 @@ impl Writer {
         role: Role,
     ) -> Result<Output> {
         let input = self.flat(input)?;
+        // The CPU plugin keeps f32 for whatever reaches an output without passing a product. The
+        // scale of an integer product goes around it, which would put most of a tower in f32.
+        let is_last = self.last_product == Some(self.lowered.len());
         let ir = &mut self.ir;
         let product = match (role.bits(self.precision), role) {
             (None, _) => {
@@ -22,7 +25,9 @@ impl Writer {
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
                 multiply(ir, input, weight)
             }
-            (Some(8), Role::Tower | Role::TowerWithOutliers) => in_integers(ir, input, weight)?,
+            (Some(8), Role::Tower | Role::TowerWithOutliers) if !is_last => {
+                in_integers(ir, input, weight)?
+            }
             (Some(bits), _) => {
                 let weight = compressed(ir, weight, bits)?;
                 multiply(ir, input, weight)
