@@ -33,7 +33,7 @@ pub(super) struct DecoderGraph {
 
 /// A request's KV cache, which can only grow, and by as many slots in every row.
 pub(super) struct Cache {
-    request: Request,
+    pub(super) request: Request,
     pub(super) rows: Vec<CacheRow>,
 }
 

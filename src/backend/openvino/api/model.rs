@@ -147,6 +147,21 @@ impl Request {
         }
     }
 
+    /// What the graph was compiled into. It needs the property `PERF_COUNT`.
+    #[cfg(test)]
+    pub(crate) fn node_types(&mut self) -> Result<Vec<String>> {
+        let mut list = sys::ov_profiling_info_list_t { profiling_infos: ptr::null_mut(), size: 0 };
+        // SAFETY: on success the list holds `size` entries, which are copied before it is freed.
+        unsafe {
+            check(sys::ov_infer_request_get_profiling_info(self.handle.get(), &mut list))?;
+            let node_type =
+                |index| super::copy_string((*list.profiling_infos.add(index)).node_type);
+            let types = (0..list.size).map(node_type).collect();
+            sys::ov_profiling_info_list_free(&mut list);
+            Ok(types)
+        }
+    }
+
     /// A copy, because the next run reuses the engine's memory.
     pub(crate) fn output(&mut self, index: usize) -> Result<ArrayD<f32>> {
         // SAFETY: the calls are a pair, and the engine checks the index.

@@ -154,6 +154,35 @@ fn quantised_weights_stay_near_the_logits_of_transformers() {
     }
 }
 
+/// Unfused, the answers would be the same, but each step would copy the whole cache.
+#[test]
+fn the_cpu_plugin_fuses_attention_rotary_and_packed_weights() {
+    for precision in [Precision::F32, Precision::Int8, Precision::Int4] {
+        let properties = vec![("PERF_COUNT".into(), "YES".into())];
+        let model = Model::built("mistral", &Placement { properties, ..on_cpu(precision) });
+        let mut rows = Rows::new(&model);
+        rows.try_step(&[3], &Cancel::new()).unwrap();
+        let kernels = rows.state.cache.unwrap().request.node_types().unwrap();
+        let count = |kind: &str| kernels.iter().filter(|kernel| *kernel == kind).count();
+        assert_eq!([count("ScaledDotProductAttentionWithKVCache"), count("RoPE")], [2, 4]);
+        let packed = if precision == Precision::F32 { 0 } else { 11 };
+        assert_eq!(count("FullyConnectedCompressed"), packed, "{precision}");
+    }
+}
+
+#[test]
+fn a_composite_device_keeps_the_state() {
+    for device in ["auto:cpu", "hetero:cpu"] {
+        let model = Model::built("llama", &Placement { device: device.into(), ..exact() });
+        let (ids, expected) = reference("llama");
+        assert_close(model.uncached(&ids, expected.nrows()).view(), expected.view());
+        let mut rows = Rows::new(&model);
+        rows.step(&[5]);
+        rows.select(&[0, 0]);
+        rows.step(&[1, 2]);
+    }
+}
+
 #[test]
 fn two_hundred_steps_of_changing_shapes_match_uncached_runs() {
     for model in Model::each_kind() {

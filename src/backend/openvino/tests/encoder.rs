@@ -1,12 +1,12 @@
 use std::sync::Barrier;
 
-use ndarray::{Array2, Array3, Array4, ArrayD, Axis, arr2};
+use ndarray::{Array2, Array3, Array4, ArrayD, Axis, arr2, arr3};
 
 use super::{assert_close, checkpoint, exact, fixture, on_cpu, pattern, runtime, write};
 use crate::backend::{Encoder, Precision};
 use crate::cancel::Cancel;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{Graph, Role};
+use crate::graph::{Activation, Attention, Graph, Op, Role};
 use crate::network::{TowerConfig, linear, space_to_depth};
 use crate::tensor::Tensor;
 
@@ -67,6 +67,32 @@ fn a_built_tower_agrees_with_the_export() {
     assert!(error < 0.05, "int8 is off by {error}");
 }
 
+/// The operations and shapes that no fixture's config leads to.
+#[test]
+fn exact_gelu_and_shared_key_heads_match_their_definitions() {
+    let mut graph = Graph::default();
+    let input = graph.input("input", 4);
+    let gelu = graph.add("gelu", Op::Activation(input, Activation::Gelu));
+    graph.output("gelu", gelu);
+    let [query, key, value] = graph.split("parts", input, [2, 1, 1]);
+    let attended =
+        graph.add("attention", Op::Attention(Attention { query, key, value, head_width: 1 }));
+    graph.output("attended", attended);
+    let folder = tempfile::tempdir().unwrap();
+    let encoder =
+        runtime().encoder(&write(&graph, folder.path(), Precision::F32), &exact()).unwrap();
+
+    let inputs = [("input", arr3(&[[[0.0_f32, 2.0, 0.0, -3.0], [1.0, -1.0, 1.0, 3.0]]]).into())];
+    let outputs = encoder.run(&inputs, &Cancel::new()).unwrap();
+    // x * P(N(0, 1) < x), which the tanh form misses by 0.0004 at 3.
+    let gelu =
+        arr3(&[[[0.0, 1.954_5, 0.0, -0.004_05], [0.841_345, -0.158_655, 0.841_345, 2.995_95]]]);
+    assert_close(outputs[0].1.view(), gelu.into_dyn().view());
+    // Scores of 0 and q mix the values -3 and 3 into 3 * tanh(q / 2).
+    let attended = arr3(&[[[0.0_f32, 2.0], [1.0, -1.0]]]).mapv(|query| 3.0 * (query / 2.0).tanh());
+    assert_close(outputs[1].1.view(), attended.into_dyn().view());
+}
+
 #[test]
 fn inputs_are_converted_and_undeclared_ones_left_out() {
     let encoder = exported("text");
@@ -94,9 +120,9 @@ fn an_output_may_lack_a_name() {
     let xml = std::fs::read_to_string(&path).unwrap();
     std::fs::write(&path, xml.replace(" names=\"unwanted\"", "")).unwrap();
 
-    let inputs = [("input", ndarray::arr3(&[[[1.0_f32, 2.0, 3.0, 4.0]]]).into())];
+    let inputs = [("input", arr3(&[[[1.0_f32, 2.0, 3.0, 4.0]]]).into())];
     let outputs = runtime().encoder(&path, &exact()).unwrap().run(&inputs, &Cancel::new()).unwrap();
-    assert_eq!(outputs[0].1, ndarray::arr3(&[[[3.0, 4.0]]]).into_dyn());
+    assert_eq!(outputs[0].1, arr3(&[[[3.0, 4.0]]]).into_dyn());
 }
 
 /// One thread cancels a long run as soon as another's short one is through, over and over, so
