@@ -42,7 +42,13 @@ impl CompiledCache {
 
     /// Lists what the engine has written.
     pub(super) fn close(mut self) -> io::Result<()> {
-        let stamps = self.files()?.iter().map(stamp).collect::<io::Result<Vec<_>>>()?;
+        let mut stamps = Vec::new();
+        for file in self.files()? {
+            // So that a power cut cannot leave a listed file without its contents. Windows
+            // refuses this on a read-only file.
+            let _ = File::open(file.path()).and_then(|file| file.sync_all());
+            stamps.push(stamp(&file)?);
+        }
         self.list.set_len(0)?;
         self.list.rewind()?;
         self.list.write_all(stamps.join("\n").as_bytes())

@@ -7,6 +7,8 @@ use crate::error::{Result, bail};
 
 pub(super) type Properties = Vec<(String, String)>;
 
+type Settings = &'static [(&'static str, &'static str)];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Encoder,
@@ -19,25 +21,42 @@ pub(super) fn choose(
     placement: &Placement,
     stage: Stage,
 ) -> Result<Properties> {
-    let mut chosen = Properties::new();
-    for member in &device.members {
-        let supported = core.property(member, "SUPPORTED_PROPERTIES")?;
-        let mut ours = ours(member, placement, stage);
-        ours.retain(|(key, _)| lists(&supported, key) && !sets(placement, key));
-        if device.composite().is_none() {
-            chosen.extend(ours.into_iter().map(|(key, value)| (key.into(), value)));
-        } else {
-            let pairs: Vec<_> = ours.iter().map(|(key, value)| format!("{key}:{value}")).collect();
-            let key = format!("DEVICE_PROPERTIES_{member}");
-            if !sets(placement, &key) {
-                chosen.push((key, format!("{{{}}}", pairs.join(","))));
-            }
+    let mut supported = String::new();
+    for plugin in device.members.iter().map(String::as_str).chain(device.composite()) {
+        supported += &core.property(plugin, "SUPPORTED_PROPERTIES")?;
+        supported.push(' ');
+    }
+    let is_supported = |key: &str| supported.split_whitespace().any(|word| word == key);
+    let unless_overridden = |settings: &[(&str, &str)]| -> Properties {
+        let kept = settings.iter().filter(|(key, _)| is_supported(key) && !sets(placement, key));
+        kept.map(|&(key, value)| (key.into(), value.into())).collect()
+    };
+
+    // Pinned, every model in every process would take the same first cores.
+    let mut chosen =
+        unless_overridden(&[("PERFORMANCE_HINT", "LATENCY"), ("ENABLE_CPU_PINNING", "NO")]);
+    chosen.extend(unless_overridden(for_any_device(placement.precision, stage)));
+    if let Some(count) = placement.threads {
+        chosen.extend(unless_overridden(&[("INFERENCE_NUM_THREADS", &count.to_string())]));
+    }
+
+    let cpu_only = unless_overridden(for_the_cpu(placement.precision, stage));
+    if device.name == "CPU" {
+        chosen.extend(cpu_only);
+    } else if device.members.iter().any(|member| member == "CPU") && !cpu_only.is_empty() {
+        let pairs: Vec<_> = cpu_only.iter().map(|(key, value)| format!("{key}:{value}")).collect();
+        if !sets(placement, "DEVICE_PROPERTIES_CPU") {
+            chosen.push(("DEVICE_PROPERTIES_CPU".into(), format!("{{{}}}", pairs.join(","))));
         }
     }
-    if let Some(plugin) = device.composite() {
-        refuse_unknown(core, plugin, device, placement)?;
+
+    for (key, value) in &placement.properties {
+        // A real device refuses a property that it does not know, but these drop it unseen.
+        if device.composite().is_some() && !is_supported(key) && !belongs_to_the_core(key) {
+            bail!(InvalidArgument, "OpenVINO's device {} has no property {key:?}", device.name);
+        }
+        chosen.push((key.clone(), value.clone()));
     }
-    chosen.extend(placement.properties.iter().cloned());
     Ok(chosen)
 }
 
@@ -45,59 +64,44 @@ pub(super) fn sets(placement: &Placement, key: &str) -> bool {
     placement.properties.iter().any(|(theirs, _)| theirs == key)
 }
 
-fn ours(member: &str, placement: &Placement, stage: Stage) -> Vec<(&'static str, String)> {
-    let fixed: &[_] = match (placement.precision, stage, member) {
-        (Precision::F32, ..) => &[
+fn belongs_to_the_core(key: &str) -> bool {
+    key.starts_with("DEVICE_PROPERTIES")
+        || ["CACHE_DIR", "CACHE_MODE", "ENABLE_MMAP"].contains(&key)
+}
+
+fn for_any_device(precision: Precision, stage: Stage) -> Settings {
+    match (precision, stage) {
+        (Precision::F32, _) => &[
             ("EXECUTION_MODE_HINT", "ACCURACY"),
             ("INFERENCE_PRECISION_HINT", "f32"),
             ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"),
             ("KV_CACHE_PRECISION", "f32"),
         ],
-        // The plugin multiplies in integers only from f32, and that decodes faster than bf16.
-        // Its default 8-bit cache is slower than f16, and less exact.
-        (_, Stage::Decoder, "CPU") => &[
-            ("INFERENCE_PRECISION_HINT", "f32"),
-            ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "32"),
-            ("KV_CACHE_PRECISION", "f16"),
-        ],
-        (_, Stage::Decoder, _) => &[("KV_CACHE_PRECISION", "f16")],
-        (_, Stage::Encoder, "CPU") if kernels_lack_bf16() => &[("INFERENCE_PRECISION_HINT", "f32")],
-        (_, Stage::Encoder, _) => &[],
-    };
-    let fixed = [("PERFORMANCE_HINT", "LATENCY")].iter().chain(fixed);
-    let threads = placement.threads.map(|count| ("INFERENCE_NUM_THREADS", count.to_string()));
-    fixed.map(|&(key, value)| (key, value.into())).chain(threads).collect()
+        // The default is 8 bits, which is less exact and, on the CPU, slower.
+        (_, Stage::Decoder) => &[("KV_CACHE_PRECISION", "f16")],
+        (_, Stage::Encoder) => &[],
+    }
+}
+
+fn for_the_cpu(precision: Precision, stage: Stage) -> Settings {
+    match (precision, stage) {
+        (Precision::F32, _) => &[],
+        // The plugin multiplies packed weights in integers only from f32, and that decodes faster
+        // than bf16.
+        (_, Stage::Decoder) => {
+            &[("INFERENCE_PRECISION_HINT", "f32"), ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "32")]
+        }
+        (_, Stage::Encoder) if kernels_lack_bf16() => &[("INFERENCE_PRECISION_HINT", "f32")],
+        (_, Stage::Encoder) => &[],
+    }
 }
 
 /// oneDNN, which has the CPU plugin's kernels, can be held to an older instruction set. The plugin
 /// does not notice, picks bf16 for the real processor, and then finds no kernels.
 fn kernels_lack_bf16() -> bool {
-    let limit = ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok());
-    limit.is_some_and(|limit| {
-        let limit = limit.to_uppercase();
-        ["SSE41", "AVX", "AVX512_CORE", "AVX512_CORE_VNNI"].contains(&limit.as_str())
-            || limit.starts_with("AVX2")
-    })
-}
-
-/// A real device refuses a property that it does not know, but these plugins drop it unseen.
-fn refuse_unknown(core: &Core, plugin: &str, device: &Device, placement: &Placement) -> Result<()> {
-    for (key, _) in &placement.properties {
-        let knows = |device: &str| {
-            core.property(device, "SUPPORTED_PROPERTIES").is_ok_and(|list| lists(&list, key))
-        };
-        let of_the_core = ["DEVICE_PROPERTIES", "CACHE_", "ENABLE_MMAP"]
-            .iter()
-            .any(|start| key.starts_with(start));
-        if !(of_the_core || knows(plugin) || device.members.iter().any(|member| knows(member))) {
-            bail!(InvalidArgument, "OpenVINO's device {} has no property {key:?}", device.name);
-        }
-    }
-    Ok(())
-}
-
-fn lists(words: &str, key: &str) -> bool {
-    words.split_whitespace().any(|word| word == key)
+    let variables = ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"];
+    let limit = variables.into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
+    let older =
+        ["SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"];
+    older.contains(&limit.to_uppercase().as_str())
 }

@@ -171,7 +171,7 @@ fn the_cpu_plugin_fuses_attention_rotary_and_packed_weights() {
 }
 
 #[test]
-fn a_composite_device_keeps_the_state() {
+fn a_composite_device_keeps_the_state_and_our_settings() {
     for device in ["auto:cpu", "hetero:cpu"] {
         let model = Model::built("llama", &Placement { device: device.into(), ..exact() });
         let (ids, expected) = reference("llama");
@@ -180,6 +180,12 @@ fn a_composite_device_keeps_the_state() {
         rows.step(&[5]);
         rows.select(&[0, 0]);
         rows.step(&[1, 2]);
+
+        let [direct, behind] = ["cpu", device].map(|device| {
+            let placement = Placement { device: device.into(), ..on_cpu(Precision::Int8) };
+            Model::built("llama", &placement).uncached(&ids, 1)
+        });
+        assert_close(behind.view(), direct.view());
     }
 }
 

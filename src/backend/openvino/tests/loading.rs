@@ -69,6 +69,7 @@ fn a_missing_device_is_an_error_that_lists_the_others() {
 fn f32_stays_exact_behind_a_composite_device() {
     for device in ["CPU", "auto:cpu", "Hetero:CPU"] {
         assert_exact(&Placement { device: device.into(), ..exact() });
+        assert_exact(&with(device, "DEVICE_PROPERTIES", "{CPU:{NUM_STREAMS:1}}"));
     }
 }
 
