@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from repository import ROOT
 
@@ -13,9 +13,14 @@ class Message(TypedDict):
     content: list[dict[str, str]]
 
 
+# Settings of one request, such as `max_image_tokens`.
+Options = dict[str, int | bool]
+
+
 class Case(TypedDict):
     name: str
     messages: list[Message]
+    options: NotRequired[Options]
     prompt_token_ids: list[int]
     token_ids: list[int]
     stop_token_id: int | None

@@ -1,20 +1,33 @@
-"""Writes the tiny checkpoints in tests/fixtures, each with what transformers makes of it.
+"""Writes the tiny checkpoints in tests/fixtures, each with what PyTorch makes of it.
 
 Needs requirements-oracle.txt. The exports are made from these, so run
 `make_exports.py --fixtures` after any change.
 """
 
+import argparse
+import itertools
 import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import torch
+import transformers
 from safetensors.torch import save_file
 
-from cases import Conversations, message, write_cases
-from oracle import Oracle
+from cases import Conversations, Options, message, write_cases
+from oracle import Answer, Oracle
+from oracle_decoders import DecoderOracle
+from oracle_qwen2_vl import Qwen2VlOracle
+from oracle_uncached import UncachedOracle
 from repository import FIXTURES, PICTURES
 from tiny_checkpoints import write_idefics3, write_llama, write_mistral
+from tiny_decoders import write_phi3, write_qwen2
+from tiny_qwen2_vl import write_qwen2_vl, write_qwen2_vl_resaved
 
-MAX_NEW_TOKENS = 12
+# The least lead that a greedy choice may have: far more than two f32 engines differ by.
+CLEAR_GAP = 0.05
 
 TEXT_ONLY: Conversations = {
     "text": [message("user", "What is the total of 12 and 30?")],
@@ -39,18 +52,83 @@ WITH_PICTURES: Conversations = {
     ],
 }
 
+EVERY_KIND = TEXT_ONLY | WITH_PICTURES
+ONE_IMAGE = WITH_PICTURES["one_image"]
+
+SMALL_IMAGE: Conversations = {
+    "small_image": [message("user", FIXTURES / "images" / "plain.png", "What is this?")]
+}
+
+LATER_TURN: Conversations = {
+    "later_turn": [
+        message("user", PICTURES / "shapes.png", "What is in it?"),
+        message("assistant", "A red circle."),
+        message("user", "And in this?", PICTURES / "sign.png"),
+    ]
+}
+
+# The prompt fits Phi-3's short rotary factors, and the answer outgrows them.
+CROSSING: Conversations = {
+    "crossing": [message("user", "Compare the first picture with the second. Which one is wider?")]
+}
+
+
+@dataclass
+class Fixture:
+    write_checkpoint: Callable[[Path, int], None]
+    seed: int
+    conversations: Conversations
+    # None is for transformers' cached decoding.
+    oracle: Callable[[Path], UncachedOracle] | None = None
+    # Further cases: `one_image` again, with these options.
+    variants: dict[str, Options] = field(default_factory=dict)
+    max_new_tokens: int = 8
+
+    def answers(self, folder: Path) -> Iterator[Answer]:
+        if self.oracle is None:
+            cached = Oracle(folder)
+            for name, turns in self.conversations.items():
+                yield cached.answer(name, turns, self.max_new_tokens)
+            return
+        oracle = self.oracle(folder)
+        for name, turns in self.conversations.items():
+            yield oracle.answer(name, turns, self.max_new_tokens, {})
+        for name, options in self.variants.items():
+            yield oracle.answer(name, ONE_IMAGE, self.max_new_tokens, options)
+
+
 # The seeds give varied answers with clear greedy choices. With them, one idefics3 answer ends on a
 # stop token, and a padding row of llama has the highest logit once.
-CHECKPOINTS = [
-    ("idefics3", write_idefics3, 252, TEXT_ONLY | WITH_PICTURES),
-    ("llama", write_llama, 202, TEXT_ONLY),
-    ("mistral", write_mistral, 160, TEXT_ONLY),
-]
+CHECKPOINTS = {
+    "idefics3": Fixture(write_idefics3, 252, EVERY_KIND, max_new_tokens=12),
+    "llama": Fixture(write_llama, 202, TEXT_ONLY, max_new_tokens=12),
+    "mistral": Fixture(write_mistral, 160, TEXT_ONLY, max_new_tokens=12),
+    "qwen2": Fixture(write_qwen2, 0, TEXT_ONLY, DecoderOracle),
+    "phi3": Fixture(write_phi3, 1, TEXT_ONLY | CROSSING, DecoderOracle),
+    "qwen2_vl": Fixture(
+        write_qwen2_vl,
+        69,
+        EVERY_KIND | SMALL_IMAGE | LATER_TURN,
+        Qwen2VlOracle,
+        {"few_tokens": {"max_image_tokens": 8}},
+    ),
+    "qwen2_vl_resaved": Fixture(
+        write_qwen2_vl_resaved,
+        0,
+        {"text": TEXT_ONLY["text"], "one_image": ONE_IMAGE},
+        Qwen2VlOracle,
+    ),
+}
 
 
-def write_expectations(folder: Path, conversations: Conversations) -> None:
-    oracle = Oracle(folder)
-    answers = [oracle.answer(name, turns, MAX_NEW_TOKENS) for name, turns in conversations.items()]
+def write_fixture(name: str) -> None:
+    fixture, folder = CHECKPOINTS[name], FIXTURES / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    fixture.write_checkpoint(folder, fixture.seed)
+    answers = list(fixture.answers(folder))
+    if any(gap < CLEAR_GAP for answer in answers for gap in answer.case["gaps"]):
+        raise ValueError(f"a greedy choice of {name} is a near tie: try --find-seeds")
     write_cases(folder / "expected.json", (answer.case for answer in answers))
     tensors = {
         f"{answer.case['name']}.{kind}": tensor.contiguous()
@@ -60,13 +138,35 @@ def write_expectations(folder: Path, conversations: Conversations) -> None:
     save_file(tensors, folder / "expected.safetensors")
 
 
+def find_seed(fixture: Fixture) -> int:
+    """The first seed whose answers are all varied, clear and of full length."""
+
+    def is_good(answer: Answer) -> bool:
+        case = answer.case
+        varied = len(set(case["token_ids"])) > fixture.max_new_tokens // 2
+        return varied and case["stop_token_id"] is None and min(case["gaps"]) >= CLEAR_GAP
+
+    def suits(seed: int) -> bool:
+        with TemporaryDirectory() as folder:
+            fixture.write_checkpoint(Path(folder), seed)
+            return all(map(is_good, fixture.answers(Path(folder))))
+
+    return next(filter(suits, itertools.count()))
+
+
 def main() -> None:
-    for name, write_checkpoint, seed, conversations in CHECKPOINTS:
-        folder = FIXTURES / name
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        write_checkpoint(folder, seed)
-        write_expectations(folder, conversations)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=CHECKPOINTS, default=list(CHECKPOINTS))
+    parser.add_argument("--find-seeds", action="store_true", help="print seeds, and write nothing")
+    args = parser.parse_args()
+    # Sums then come out the same whatever the number of cores.
+    torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
+    for name in args.only:
+        if args.find_seeds:
+            print(name, find_seed(CHECKPOINTS[name]), flush=True)
+        else:
+            write_fixture(name)
 
 
 if __name__ == "__main__":

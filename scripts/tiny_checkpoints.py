@@ -253,8 +253,14 @@ def write_mistral(folder: Path, seed: int) -> None:
     write_tensors(folder / "model.safetensors", weights.tensors, torch.float16)
 
 
-def write_tokenizer(folder: Path, tokenizer: Tokenizer, **settings: object) -> None:
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+def write_tokenizer(
+    folder: Path, tokenizer: Tokenizer, *, whole: bool = True, **settings: object
+) -> None:
+    """Writes tokenizer.json or, unless `whole`, only the older vocab.json and merges.txt."""
+    if whole:
+        tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    else:
+        tokenizer.model.save(str(folder))
     added = {token.pop("id"): token for token in json.loads(tokenizer.to_str())["added_tokens"]}
     write_json(
         folder / "tokenizer_config.json",

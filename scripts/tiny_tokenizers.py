@@ -1,8 +1,20 @@
 """Tokenizers of a few hundred tokens, built like those of the real models."""
 
 import json
+from collections.abc import Sequence
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+
+from qwen_vocabulary import SPLIT_PATTERN
 
 CORPUS = """
 You are a helpful assistant. The user shows a picture and asks what is in it.
@@ -63,10 +75,36 @@ def sentencepiece(control_tokens: list[str], merge_count: int) -> Tokenizer:
     return tokenizer
 
 
-def learn_merges(splitter: pre_tokenizers.PreTokenizer, count: int) -> Merges:
+def qwen2(
+    specials: Sequence[str], *, inside: Sequence[str] = (), favoured: Sequence[str] = ()
+) -> Tokenizer:
+    """Qwen2's kind: all 256 bytes, merged tokens, then special tokens.
+
+    The special tokens `inside` also have an entry in the vocabulary proper. The lines in
+    `favoured` weigh enough to get merges of their own.
+    """
+    splitter = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(SPLIT_PATTERN), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    merges = learn_merges(splitter, 120, [*CORPUS, *list(favoured) * 8])
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE(vocabulary([*alphabet, *inside], merges), merges))
+    tokenizer.normalizer = normalizers.NFC()
+    tokenizer.pre_tokenizer = splitter
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens([*inside, *specials])
+    return tokenizer
+
+
+def learn_merges(
+    splitter: pre_tokenizers.PreTokenizer, count: int, corpus: Sequence[str] = CORPUS
+) -> Merges:
     learner = Tokenizer(models.BPE())
     learner.pre_tokenizer = splitter
-    learner.train_from_iterator(CORPUS, trainers.BpeTrainer(show_progress=False))
+    learner.train_from_iterator(corpus, trainers.BpeTrainer(show_progress=False))
     learned = json.loads(learner.to_str())["model"]["merges"]
     return [(left, right) for left, right in learned[:count]]
 

@@ -1,0 +1,46 @@
+"""Token ids from SentencePiece itself, used as the Python tokenizer classes around it use it."""
+
+import re
+from pathlib import Path
+
+import sentencepiece
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+from oracle_uncached import read_json
+
+
+class SentencePieceTokenizer:
+    """Cuts a text at its added tokens, and encodes each stretch between them alone."""
+
+    def __init__(self, folder: Path) -> None:
+        settings = read_json(folder / "tokenizer_config.json")
+        entries = settings["added_tokens_decoder"]
+        self.added = {entry["content"]: int(index) for index, entry in entries.items()}
+        self.stripping = {entry["content"] for entry in entries.values() if entry["rstrip"]}
+        self.leading = [self.added["<s>"]] if settings.get("add_bos_token", True) else []
+        self.eos_token_id = self.added[settings["eos_token"]]
+
+        model = ModelProto.FromString((folder / "tokenizer.model").read_bytes())
+        self.reader = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
+        # Outside `legacy` mode, only the very start of a text gets the dummy prefix.
+        self.prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
+        model.normalizer_spec.add_dummy_prefix = False
+        self.writer = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        ids = list(self.leading) if add_special_tokens else []
+        first, *rest = re.split(f"({'|'.join(map(re.escape, self.added))})", text)
+        if first:
+            ids += self.writer.encode(self.prefix + first)
+        for token, stretch in zip(rest[::2], rest[1::2], strict=True):
+            ids.append(self.added[token])
+            ids += self.writer.encode(stretch.lstrip() if token in self.stripping else stretch)
+        return ids
+
+    def decode(self, ids: list[int], skip_special_tokens: bool) -> str:
+        if not skip_special_tokens:
+            raise ValueError("SentencePiece cannot spell the added tokens")
+        return str(self.reader.decode([index for index in ids if index not in self.added.values()]))
+
+    def convert_tokens_to_ids(self, token: str) -> int:
+        return self.added[token]

@@ -1,0 +1,154 @@
+"""Greedy answers in f32 that run the whole sequence again for each token.
+
+With no cache, nothing depends on how transformers carries positions or rotary factors from one
+step to the next.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file
+
+from cases import Case, Message, Options
+from oracle import DECIMALS, Answer
+from tiny_weights import Config
+
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass
+class Prompt:
+    ids: list[int]
+    # [tokens, width], with the pictures' features in place.
+    embeddings: torch.Tensor
+    # [tokens, axes].
+    positions: torch.Tensor
+    pixels: Tensors = field(default_factory=dict)
+
+
+class UncachedOracle(ABC):
+    def __init__(self, decoder: Any, head: Any, tokenizer: Any, stop_ids: set[int]) -> None:
+        self.decoder, self.head, self.tokenizer, self.stop_ids = decoder, head, tokenizer, stop_ids
+
+    @abstractmethod
+    def prompt(self, messages: list[Message], options: Options) -> Prompt: ...
+
+    def answer(
+        self, name: str, messages: list[Message], max_new_tokens: int, options: Options
+    ) -> Answer:
+        with torch.inference_mode():
+            prompt = self.prompt(messages, options)
+            case: Case = {
+                "name": name,
+                "messages": messages,
+                "prompt_token_ids": prompt.ids,
+                "token_ids": [],
+                "stop_token_id": None,
+                "text": "",
+                "logprobs": [],
+                "gaps": [],
+            }
+            logits = self._decode_greedily(prompt, case, max_new_tokens)
+        if options:
+            case["options"] = options
+        case["text"] = self.tokenizer.decode(case["token_ids"], skip_special_tokens=True)
+        tensors = {"logits": logits, "positions": prompt.positions, **prompt.pixels}
+        if prompt.pixels:
+            tensors["embeddings"] = prompt.embeddings
+        return Answer(case, tensors)
+
+    def text_prompt(self, ids: list[int]) -> Prompt:
+        embeddings = self.decoder.embed_tokens(torch.tensor(ids))
+        return Prompt(ids, embeddings, torch.arange(len(ids))[:, None])
+
+    def _decode_greedily(self, prompt: Prompt, case: Case, max_new_tokens: int) -> torch.Tensor:
+        embeddings, positions = prompt.embeddings, prompt.positions
+        rows = torch.empty(0, self.head.out_features)
+        for _ in range(max_new_tokens):
+            hidden = self.decoder(
+                inputs_embeds=embeddings[None],
+                attention_mask=torch.ones(1, len(embeddings), dtype=torch.int64),
+                # [batch, tokens], or [axes, batch, tokens] with several axes.
+                position_ids=positions.T[:, None].squeeze(0),
+                use_cache=False,
+            ).last_hidden_state
+            logits = self.head(hidden[0, -1])
+            leaders = logits.topk(2)
+            token = int(leaders.indices[0])
+            if token in self.stop_ids:
+                case["stop_token_id"] = token
+                break
+            rows = torch.cat([rows, logits[None]])
+            case["token_ids"].append(token)
+            case["logprobs"].append(round(float(logits.log_softmax(-1)[token]), DECIMALS))
+            case["gaps"].append(round(float(leaders.values[0] - leaders.values[1]), DECIMALS))
+            embeddings = torch.cat([embeddings, self.decoder.embed_tokens(leaders.indices[:1])])
+            positions = torch.cat([positions, torch.full_like(positions[:1], positions.max() + 1)])
+        return rows
+
+
+def load_pretrained(loader: Any, folder: Path) -> Any:
+    model, report = loader.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    if any(report.values()):
+        raise ValueError(f"the weights in {folder} do not fit its config: {report}")
+    return model
+
+
+def load_processor(folder: Path) -> Any:
+    """With Pillow's resizing. Asking the whole processor for that fails on its video part."""
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    processor.image_processor = transformers.AutoImageProcessor.from_pretrained(
+        folder, backend="pil"
+    )
+    return processor
+
+
+def read_json(path: Path) -> Config:
+    fields: Config = json.loads(path.read_text(encoding="utf-8"))
+    return fields
+
+
+def read_weights(folder: Path, prefix: str) -> Tensors:
+    """The tensors under `prefix`, without it."""
+    stored = load_file(folder / "model.safetensors").items()
+    return {name.removeprefix(prefix): t.float() for name, t in stored if name.startswith(prefix)}
+
+
+def renamed(tensors: Tensors, replacements: Mapping[str, str]) -> Tensors:
+    for old, new in replacements.items():
+        tensors = {name.replace(old, new): tensor for name, tensor in tensors.items()}
+    return tensors
+
+
+def flattened(messages: list[Message], image: str = "", between: str = "") -> list[dict[str, str]]:
+    """Each turn as one text, with `image` standing for a picture."""
+    return [
+        {
+            "role": turn["role"],
+            "content": between.join(part.get("text", image) for part in turn["content"]),
+        }
+        for turn in messages
+    ]
+
+
+def planes(view: Image.Image) -> torch.Tensor:
+    """u8 [3, height, width]."""
+    return torch.from_numpy(np.array(view)).permute(2, 0, 1)
+
+
+def numbered_views(views: list[torch.Tensor]) -> Tensors:
+    """Views of several sizes, each u8 [3, height, width]."""
+    return {f"pixels.{index}": view.to(torch.uint8) for index, view in enumerate(views)}
+
+
+def stacked_views(views: torch.Tensor) -> Tensors:
+    """Views of one size, from [views, 3, height, width] to u8 [views, height, width, 3]."""
+    return {"pixels": views.permute(0, 2, 3, 1).to(torch.uint8)}
