@@ -19,11 +19,21 @@ from safetensors.torch import save_file
 from cases import Conversations, Options, message, write_cases
 from oracle import Answer, Oracle
 from oracle_decoders import DecoderOracle
+from oracle_internvl import InternVlChatOracle, NativeInternVlOracle, NvlmOracle, write_prompts
+from oracle_minicpmv import MiniCpmVOracle
 from oracle_qwen2_vl import Qwen2VlOracle
 from oracle_uncached import UncachedOracle
 from repository import FIXTURES, PICTURES
 from tiny_checkpoints import write_idefics3, write_llama, write_mistral
 from tiny_decoders import write_phi3, write_qwen2
+from tiny_internvl import (
+    write_internvl_internlm2,
+    write_internvl_native,
+    write_internvl_phi3,
+    write_internvl_qwen2,
+    write_nvlm_d,
+)
+from tiny_minicpmv import write_minicpmv
 from tiny_qwen2_vl import write_qwen2_vl, write_qwen2_vl_resaved
 
 # The least lead that a greedy choice may have: far more than two f32 engines differ by.
@@ -83,6 +93,8 @@ class Fixture:
     # Further cases: `one_image` again, with these options.
     variants: dict[str, Options] = field(default_factory=dict)
     max_new_tokens: int = 8
+    # An InternVL conversation template with no checkpoint of its own, to record prompts for.
+    other_template: str | None = None
 
     def answers(self, folder: Path) -> Iterator[Answer]:
         if self.oracle is None:
@@ -118,6 +130,30 @@ CHECKPOINTS = {
         {"text": TEXT_ONLY["text"], "one_image": ONE_IMAGE},
         Qwen2VlOracle,
     ),
+    "internvl_qwen2": Fixture(
+        write_internvl_qwen2,
+        44,
+        EVERY_KIND,
+        InternVlChatOracle,
+        {"few_tokens": {"max_image_tokens": 27}, "one_view": {"max_image_tokens": 9}},
+        other_template="internvl2_5",
+    ),
+    "internvl_internlm2": Fixture(write_internvl_internlm2, 15, EVERY_KIND, InternVlChatOracle),
+    "internvl_phi3": Fixture(write_internvl_phi3, 30, EVERY_KIND, InternVlChatOracle),
+    "internvl_native": Fixture(write_internvl_native, 3, EVERY_KIND, NativeInternVlOracle),
+    "minicpmv": Fixture(
+        write_minicpmv,
+        3,
+        EVERY_KIND | SMALL_IMAGE,
+        MiniCpmVOracle,
+        {
+            "no_slices": {"max_slice_nums": 1},
+            "no_image_id": {"max_slice_nums": 4, "use_image_id": False},
+        },
+    ),
+    "nvlm_d": Fixture(
+        write_nvlm_d, 4, EVERY_KIND, NvlmOracle, {"one_view": {"max_image_tokens": 9}}
+    ),
 }
 
 
@@ -136,6 +172,8 @@ def write_fixture(name: str) -> None:
         for kind, tensor in answer.tensors.items()
     }
     save_file(tensors, folder / "expected.safetensors")
+    if fixture.other_template:
+        write_prompts(folder, fixture.other_template, fixture.conversations)
 
 
 def find_seed(fixture: Fixture) -> int:

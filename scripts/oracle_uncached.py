@@ -4,6 +4,7 @@ With no cache, nothing depends on how transformers carries positions or rotary f
 step to the next.
 """
 
+import copy
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -69,6 +70,11 @@ class UncachedOracle(ABC):
         embeddings = self.decoder.embed_tokens(torch.tensor(ids))
         return Prompt(ids, embeddings, torch.arange(len(ids))[:, None])
 
+    def merge(self, prompt: Prompt, token: str, features: torch.Tensor) -> None:
+        """Puts the views' `features` in the rows of the placeholder `token`."""
+        slots = torch.tensor(prompt.ids) == self.tokenizer.convert_tokens_to_ids(token)
+        prompt.embeddings[slots] = features.flatten(0, 1)
+
     def _decode_greedily(self, prompt: Prompt, case: Case, max_new_tokens: int) -> torch.Tensor:
         embeddings, positions = prompt.embeddings, prompt.positions
         rows = torch.empty(0, self.head.out_features)
@@ -100,6 +106,16 @@ def load_pretrained(loader: Any, folder: Path) -> Any:
     if any(report.values()):
         raise ValueError(f"the weights in {folder} do not fit its config: {report}")
     return model
+
+
+def build_decoder(config: Config, tensors: Tensors) -> Any:
+    """The text model inside a checkpoint that transformers cannot load whole."""
+    settings = transformers.AutoConfig.for_model(**copy.deepcopy(config))
+    model = transformers.AutoModelForCausalLM.from_config(settings, dtype=torch.float32)
+    if config["tie_word_embeddings"]:
+        tensors = tensors | {"lm_head.weight": tensors["model.embed_tokens.weight"]}
+    model.load_state_dict(tensors)
+    return model.eval()
 
 
 def load_processor(folder: Path) -> Any:
@@ -137,6 +153,11 @@ def flattened(messages: list[Message], image: str = "", between: str = "") -> li
         }
         for turn in messages
     ]
+
+
+def expanded(text: str, tag: str, replacements: list[str]) -> str:
+    first, *rest = text.split(tag)
+    return first + "".join(new + after for new, after in zip(replacements, rest, strict=True))
 
 
 def planes(view: Image.Image) -> torch.Tensor:
