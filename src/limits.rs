@@ -6,6 +6,8 @@ pub(crate) const IMAGE_BYTES: u64 = 512 << 20;
 pub(crate) const IMAGE_PIXELS: u64 = 256_000_000;
 /// Pixels along one side. Resizing takes memory by the side as well as by the area.
 pub(crate) const IMAGE_SIDE: u32 = 1_000_000;
+/// Slices or tiles of one picture.
+pub(crate) const SLICES: usize = 256;
 
 /// Bytes of text in one request's messages. Tokenising costs up to 140 times as much memory.
 pub(crate) const PROMPT_BYTES: usize = 2 << 20;

@@ -97,7 +97,7 @@ impl<'a> Batch<'a> {
                 _ if port == rotary.sin_port() => f32::sin,
                 _ => return None,
             };
-            Some(self.padded(|row| rotary.angles(row.positions.view()).mapv_into(function).into()))
+            Some(self.padded(|row| rotary.table(row, function).into()))
         })
     }
 

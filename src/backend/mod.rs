@@ -18,7 +18,7 @@ use ndarray::{Array2, ArrayD};
 pub(crate) use locate::{is_named, locate};
 pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
-pub(crate) use rotary::Rotary;
+pub(crate) use rotary::{Rotary, RotaryPair};
 
 use crate::cancel::Cancel;
 use crate::error::Result;

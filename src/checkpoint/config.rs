@@ -62,7 +62,11 @@ impl Config {
         self.checked_size(key, self.get_or(key, default)?)
     }
 
-    fn checked_size(&self, key: &str, size: usize) -> Result<usize> {
+    pub(crate) fn require_size(&self, key: &str) -> Result<usize> {
+        self.checked_size(key, self.require(key)?)
+    }
+
+    pub(crate) fn checked_size(&self, key: &str, size: usize) -> Result<usize> {
         if !(1..=LARGEST_SIZE).contains(&size) {
             bail!(
                 InvalidModel,
@@ -75,9 +79,14 @@ impl Config {
 
     /// Fills in the keys that the file leaves out. One that it sets to `null` stays unset.
     pub(crate) fn with_defaults(&self, defaults: Value) -> Self {
-        let mut values = defaults.as_object().cloned().unwrap_or_default();
-        values.extend(self.values.clone());
-        Self { place: self.place.clone(), values }
+        let mut filled = self.with_only(defaults);
+        filled.values.extend(self.values.clone());
+        filled
+    }
+
+    /// Other values under the same place, for a file that has its own names for the usual keys.
+    pub(crate) fn with_only(&self, values: Value) -> Self {
+        Self { place: self.place.clone(), values: values.as_object().cloned().unwrap_or_default() }
     }
 
     /// A nested object; an absent one is empty.

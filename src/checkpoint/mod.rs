@@ -15,11 +15,14 @@ use crate::error::{Error, Result, bail, error};
 use crate::progress::Reporter;
 use crate::threads::lock;
 
+const USE_THE_ORIGINAL: &str = "use the model's original f32, f16 or bf16 safetensors, which ocelli \
+                                quantises itself to int8 or int4";
+
 /// Hands out a model's files by name. A hub model's files are fetched when first asked for.
 pub(crate) struct Checkpoint {
     name: String,
     source: Source,
-    texts_read: Mutex<BTreeMap<String, PathBuf>>,
+    files_read: Mutex<BTreeMap<String, PathBuf>>,
 }
 
 enum Source {
@@ -33,6 +36,8 @@ impl Checkpoint {
         let name = model.display().to_string();
         let source = if model.is_dir() {
             Source::Folder(model.to_owned())
+        } else if name.to_lowercase().ends_with("gguf") {
+            bail!(UnsupportedModel, "{name} is in GGUF; {USE_THE_ORIGINAL}");
         } else if model.exists() {
             bail!(
                 ModelNotFound,
@@ -47,7 +52,7 @@ impl Checkpoint {
                  HuggingFaceTB/SmolVLM-256M-Instruct"
             );
         };
-        Ok(Self { name, source, texts_read: Mutex::default() })
+        Ok(Self { name, source, files_read: Mutex::default() })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -77,17 +82,32 @@ impl Checkpoint {
     /// The error for a model that is without `what`.
     pub(crate) fn lacks(&self, what: &str) -> Error {
         let note = match &self.source {
-            Source::Folder(_) => None,
+            Source::Folder(folder) => {
+                let mut files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+                files.find_map(|file| {
+                    let name = file.file_name().into_string().ok()?;
+                    let is_other = name.ends_with(".gguf") || name.starts_with("pytorch_model");
+                    is_other.then(|| format!("{name} cannot be read: {USE_THE_ORIGINAL}"))
+                })
+            }
             Source::Hub(repo) => repo.absence_note(),
         };
         let remedy = note.unwrap_or_else(|| "check that the model is complete".into());
         error!(InvalidModel, "{} has no {what}; {remedy}", self.name)
     }
 
-    pub(crate) fn text(&self, file: &str) -> Result<Option<String>> {
+    /// A file that describes the model, read whole.
+    pub(crate) fn bytes(&self, file: &str) -> Result<Option<Vec<u8>>> {
         let Some(path) = self.find(file)? else { return Ok(None) };
-        let text = std::fs::read_to_string(&path).map_err(|e| Error::io("read", &path, &e))?;
-        lock(&self.texts_read).insert(file.into(), path);
+        let bytes = std::fs::read(&path).map_err(|cause| Error::io("read", &path, &cause))?;
+        lock(&self.files_read).insert(file.into(), path);
+        Ok(Some(bytes))
+    }
+
+    pub(crate) fn text(&self, file: &str) -> Result<Option<String>> {
+        let Some(bytes) = self.bytes(file)? else { return Ok(None) };
+        let text = String::from_utf8(bytes)
+            .map_err(|cause| error!(InvalidModel, "{}/{file} is not UTF-8: {cause}", self.name))?;
         Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
     }
 
@@ -103,9 +123,9 @@ impl Checkpoint {
         if nested.is_empty() { self.config("preprocessor_config.json") } else { Ok(nested) }
     }
 
-    /// The text files that have been read so far, by name.
-    pub(crate) fn texts_read(&self) -> BTreeMap<String, PathBuf> {
-        lock(&self.texts_read).clone()
+    /// The files that have been read whole so far, by name.
+    pub(crate) fn files_read(&self) -> BTreeMap<String, PathBuf> {
+        lock(&self.files_read).clone()
     }
 
     /// Index files and graphs name other files, and those must lie inside the model.

@@ -10,7 +10,7 @@ use half::{bf16, f16};
 use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors};
 
-use super::Checkpoint;
+use super::{Checkpoint, USE_THE_ORIGINAL};
 use crate::error::{Error, Result, bail, error};
 
 const SINGLE_FILE: &str = "model.safetensors";
@@ -25,6 +25,15 @@ impl WeightFiles {
     }
 
     pub(crate) fn find(checkpoint: &Checkpoint) -> Result<Self> {
+        let quantization = checkpoint.config("config.json")?.section("quantization_config")?;
+        if !quantization.is_empty() {
+            let method = quantization.get_or("quant_method", "another tool".to_owned())?;
+            bail!(
+                UnsupportedModel,
+                "{} was quantised with {method}; {USE_THE_ORIGINAL}",
+                checkpoint.name()
+            );
+        }
         if let Some(path) = checkpoint.find(SINGLE_FILE)? {
             return Ok(Self(vec![path]));
         }
@@ -70,6 +79,17 @@ impl Weights {
     pub(crate) fn root(&self) -> Scope<'_> {
         Scope { weights: self, path: String::new() }
     }
+
+    /// Of several spellings of a prefix, the first that has tensors under it, or else the first.
+    pub(crate) fn first_of(&self, prefixes: &[&str]) -> Scope<'_> {
+        let is_used = |prefix: &&&str| {
+            self.tensors
+                .keys()
+                .filter_map(|name| name.strip_prefix(**prefix))
+                .any(|rest| rest.starts_with('.'))
+        };
+        self.root().at(prefixes.iter().find(is_used).unwrap_or(&prefixes[0]))
+    }
 }
 
 fn map(path: &Path) -> Result<Mmap> {
@@ -97,7 +117,15 @@ impl Scope<'_> {
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.weights.tensors.contains_key(self.at(name).path())
+        self.shape_of(name).is_some()
+    }
+
+    pub(crate) fn shape_of(&self, name: &str) -> Option<&[usize]> {
+        self.weights.tensors.get(self.at(name).path()).map(StoredTensor::shape)
+    }
+
+    pub(crate) fn vector(&self, name: &str, len: usize) -> Result<Vec<f32>> {
+        Ok(self.tensor(name, &[len])?.to_vec())
     }
 
     pub(crate) fn tensor(&self, name: &str, shape: &[usize]) -> Result<StoredTensor> {
@@ -108,8 +136,7 @@ impl Scope<'_> {
         if !matches!(tensor.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16) {
             bail!(
                 UnsupportedModel,
-                "tensor {name} is stored as {}; use the model's original f32, f16 or bf16 \
-                 weights, which ocelli quantises itself",
+                "tensor {name} is stored as {}; {USE_THE_ORIGINAL}",
                 tensor.dtype
             );
         }
@@ -141,6 +168,15 @@ impl StoredTensor {
 
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// A part along the first axis.
+    pub(crate) fn rows(&self, rows: Range<usize>) -> Self {
+        let stride = self.len() / self.shape[0];
+        let mut part = self.clone();
+        part.offset = self.byte_range(rows.start * stride..rows.end * stride).start;
+        part.shape[0] = rows.len();
+        part
     }
 
     pub(crate) fn to_vec(&self) -> Vec<f32> {

@@ -20,11 +20,19 @@ pub(crate) struct Description {
 
 impl Description {
     pub(crate) fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        let description = Self::read_configs(checkpoint)?;
+        description.tokenizer.require_vocabulary()?;
+        Ok(description)
+    }
+
+    /// Does without the tokenizer's vocabulary, if the checkpoint has none.
+    pub(crate) fn read_configs(checkpoint: &Checkpoint) -> Result<Self> {
         checkpoint.require("config.json")?;
         let config = checkpoint.config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
         let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
-        let tokenizer = Tokenizer::load(checkpoint, reserved.as_slice().as_flattened())?;
+        let tokenizer =
+            Tokenizer::load(checkpoint, reserved.as_slice().as_flattened(), embedder.template())?;
         let generation_config = checkpoint.config("generation_config.json")?;
 
         let mut stop_tokens = BTreeMap::<_, Vec<_>>::new();

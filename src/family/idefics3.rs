@@ -1,16 +1,19 @@
 //! Idefics3 and SmolVLM: square tiles and an overview, a SigLIP tower, and a Llama decoder.
 
-use std::fmt::Write;
-
 use ndarray::{Array2, Array3, Array4, Axis};
+use serde_json::json;
 
-use super::{Encoders, Features, ImageLayout, InputsEmbedder, Layout, View, Vision};
+use super::{
+    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision, decoders,
+};
 use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
 use crate::error::{Result, bail};
 use crate::graph::{Graph, Role};
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
-use crate::network::{DecoderConfig, DecoderNames, TowerConfig, linear, space_to_depth};
+use crate::network::{
+    DecoderConfig, DecoderPlace, PATCHES, Siglip, TokenGrid, linear, space_to_depth,
+};
 use crate::tensor::Tensor;
 
 const IMAGE: &str = "<image>";
@@ -20,7 +23,7 @@ const LONGEST_SIDE: usize = 4096;
 
 struct Idefics3 {
     decoder: DecoderConfig,
-    tower: TowerConfig,
+    tower: Siglip,
     /// Patches along a side of the block that becomes one token.
     factor: usize,
     /// What the longer side is first scaled to. `None` keeps the picture's own size.
@@ -31,10 +34,10 @@ struct Idefics3 {
 }
 
 pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let names = DecoderNames { body: "model.text_model", head: "lm_head" };
-    let mut decoder = DecoderConfig::new(&config.section("text_config")?, names)?;
-    decoder.tied |= config.get_or("tie_word_embeddings", false)?;
-    let tower = TowerConfig::new(&config.section("vision_config")?)?;
+    let place = DecoderPlace { body: &["model.text_model"], head: &["lm_head"] };
+    let decoder = decoders::nested(config, "text_config", "llama", place)?;
+    let defaults = json!({ "hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32 });
+    let tower = Siglip::new(&config.section("vision_config")?.with_defaults(defaults))?;
     let factor = config.size_or("scale_factor", 2)?;
 
     let processor = checkpoint.image_processor_config()?;
@@ -88,20 +91,8 @@ impl Idefics3 {
         let (width, height) = fit(scaled, whole_tiles(scaled.0.max(scaled.1)), whole_tiles);
         let grid = if self.splits { (width / view.width, height / view.height) } else { (1, 1) };
 
-        let features = IMAGE.repeat(view.tokens);
-        let (mut text, mut views) = (String::new(), vec![view]);
-        if grid != (1, 1) {
-            for row in 1..=grid.1 {
-                for column in 1..=grid.0 {
-                    let _ = write!(text, "{FENCE}<row_{row}_col_{column}>{features}");
-                    views.push(view);
-                }
-                text.push('\n');
-            }
-            text.push('\n');
-        }
-        let _ = write!(text, "{FENCE}<global-img>{features}{FENCE}");
-        ImageLayout { text, views, grid, scaled }
+        let overview = usize::from(grid != (1, 1));
+        ImageLayout { views: vec![view; (grid.0 * grid.1) as usize + overview], grid, scaled }
     }
 }
 
@@ -125,7 +116,7 @@ impl Vision for Idefics3 {
         IMAGE
     }
 
-    fn lay_out(&self, width: u32, height: u32, max_tokens: Option<usize>) -> Result<ImageLayout> {
+    fn lay_out(&self, (width, height): (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
         let view = self.view();
         let scale_to = |edge| fit((width, height), edge, |side| side.next_multiple_of(2).max(1));
         let own = match self.longest_edge {
@@ -135,16 +126,22 @@ impl Vision for Idefics3 {
         // A tile less along the longer side each time, as a lower `longest_edge` would give.
         let fewer_tiles = (1..own.0.max(own.1).div_ceil(view.width)).rev();
         let sizes = [own].into_iter().chain(fewer_tiles.map(|tiles| scale_to(tiles * view.width)));
-        let most = max_tokens.unwrap_or(usize::MAX);
+        let most = options.most_views(view.tokens)?;
         let mut layouts = sizes.map(|scaled| self.layout_at(scaled));
-        match layouts.find(|layout| layout.views.len() * view.tokens <= most) {
-            Some(layout) => Ok(layout),
-            None => bail!(
-                InvalidArgument,
-                "max_image_tokens is {most}, but this model needs at least {} for a picture",
-                view.tokens
-            ),
+        Ok(layouts.find(|layout| layout.views.len() <= most).expect("the last has a single view"))
+    }
+
+    fn spell(&self, layout: &ImageLayout, _: usize, _: &ImageOptions) -> String {
+        let (features, mut text) = (IMAGE.repeat(self.view().tokens), String::new());
+        if layout.views.len() > 1 {
+            for row in 1..=layout.grid.1 {
+                let tile = |column| format!("{FENCE}<row_{row}_col_{column}>{features}");
+                text.extend((1..=layout.grid.0).map(tile));
+                text.push('\n');
+            }
+            text.push('\n');
         }
+        format!("{text}{FENCE}<global-img>{features}{FENCE}")
     }
 
     fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage> {
@@ -168,8 +165,9 @@ impl Vision for Idefics3 {
 
     fn build(&self, _: &str, weights: &Weights) -> Result<Graph> {
         let (mut graph, model) = (Graph::default(), weights.root().at("model"));
-        let patches = self.tower.build(&mut graph, &model.at("vision_model"))?;
-        let blocks = space_to_depth(&mut graph, patches, self.tower.side(), self.factor);
+        let patches = self.tower.build(&mut graph, &model.at("vision_model"), None)?;
+        let grid = TokenGrid { skipped: 0, side: self.tower.side() };
+        let blocks = space_to_depth(&mut graph, patches, grid, self.factor, false);
         let projector = model.at("connector.modality_projection.proj");
         let width = self.decoder.width;
         let features = linear(&mut graph, &projector, blocks, width, Role::TowerWithOutliers)?;
@@ -183,7 +181,7 @@ impl Vision for Idefics3 {
         let inputs: Vec<(&str, Tensor)> = match encoders.layout {
             Layout::Built => {
                 let patches = self.normalization.patches(view, self.tower.patch_size);
-                vec![(TowerConfig::PATCHES, patches.insert_axis(Axis(0)).into())]
+                vec![(PATCHES, patches.insert_axis(Axis(0)).into())]
             }
             Layout::OptimumIntel => {
                 let positions = Array2::from_shape_fn((1, side * side), |(_, patch)| patch as i64);

@@ -3,18 +3,24 @@
 //! A family implements [`InputsEmbedder`], and [`Vision`] if it takes pictures. The two steps that
 //! the pipeline calls, `plan` and `embed`, are written once on top of those.
 
+mod decoders;
 mod description;
 mod embed;
 mod feature_cache;
 mod idefics3;
+mod image_options;
+mod internvl;
+mod minicpmv;
 mod plan;
+mod qwen2_vl;
 mod text_only;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::Array2;
 
 pub(crate) use description::Description;
 pub(crate) use embed::{Embedding, Encoders, Layout};
-pub(crate) use plan::{Plan, PlanOptions, Span};
+pub(crate) use image_options::ImageOptions;
+pub(crate) use plan::{Plan, PlanOptions, Span, text_positions};
 
 use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
@@ -22,12 +28,24 @@ use crate::error::{Result, bail};
 use crate::graph::Graph;
 use crate::image::RgbImage;
 use crate::network::DecoderConfig;
+use crate::text::Content;
 
 type Open = fn(&Checkpoint, &Config) -> Result<Box<dyn InputsEmbedder>>;
 
 /// Each `model_type` of config.json, with its family.
-const REGISTRY: &[(&str, Open)] =
-    &[("idefics3", idefics3::open), ("llama", text_only::llama), ("mistral", text_only::mistral)];
+const REGISTRY: &[(&str, Open)] = &[
+    ("idefics3", idefics3::open),
+    ("internvl", internvl::native),
+    ("internvl_chat", internvl::chat),
+    ("llama", text_only::open),
+    ("minicpmo", minicpmv::open),
+    ("minicpmv", minicpmv::open),
+    ("mistral", text_only::open),
+    ("NVLM_D", internvl::nvlm),
+    ("phi3", text_only::open),
+    ("qwen2", text_only::open),
+    ("qwen2_vl", qwen2_vl::open),
+];
 
 fn open(
     checkpoint: &Checkpoint,
@@ -43,7 +61,16 @@ fn open(
             Vec::from_iter(REGISTRY.iter().map(|(name, _)| *name)).join(", ")
         );
     };
-    Ok((name, open(checkpoint, config)?))
+    let embedder = open(checkpoint, config)?;
+    let (needed, given) = (embedder.decoder().position_axes(), embedder.positions(1, &[]).ncols());
+    if needed > given {
+        bail!(
+            InvalidModel,
+            "mrope_section in {} has {needed} axes instead of {given}",
+            config.place()
+        );
+    }
+    Ok((name, embedder))
 }
 
 /// What is particular to one family. It holds no state, and knows no engine.
@@ -53,13 +80,27 @@ pub(crate) trait InputsEmbedder: Send + Sync {
     /// The tokens that end a turn under the model's chat template.
     fn end_of_turn(&self, template: &str) -> Vec<&str>;
 
+    /// Jinja to use instead of the checkpoint's template, where that is not the one it was trained on.
+    fn template(&self) -> Option<String> {
+        None
+    }
+
+    /// The form in which the template takes a message.
+    fn content(&self) -> Content {
+        if self.vision().is_some() {
+            Content::Parts
+        } else {
+            Content::Joined { image: "", between: "" }
+        }
+    }
+
     fn vision(&self) -> Option<&dyn Vision> {
         None
     }
 
     /// `[tokens, axes]`. An answer goes on from the highest of them, on every axis.
     fn positions(&self, tokens: usize, _spans: &[Span]) -> Array2<i64> {
-        Array1::from_iter(0..tokens as i64).insert_axis(Axis(1))
+        text_positions(0, tokens, 1)
     }
 }
 
@@ -71,13 +112,23 @@ pub(crate) trait Vision: Send + Sync {
     /// The token whose embeddings the features replace.
     fn feature_token(&self) -> &str;
 
-    /// How a picture of this size is cut and announced, in at most `max_tokens` feature tokens.
-    fn lay_out(&self, width: u32, height: u32, max_tokens: Option<usize>) -> Result<ImageLayout>;
+    /// The [`ImageOptions`] that it heeds, beside `max_image_tokens`.
+    fn options(&self) -> &[&str] {
+        &[]
+    }
+
+    /// How a picture of this width and height is cut.
+    fn lay_out(&self, size: (u32, u32), options: &ImageOptions) -> Result<ImageLayout>;
+
+    /// What replaces the placeholder of the prompt's picture number `index`. It holds the feature
+    /// token once for each token of each view.
+    fn spell(&self, layout: &ImageLayout, index: usize, options: &ImageOptions) -> String;
 
     /// The pixels of each of the layout's views.
     fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage>;
 
     /// The graphs that [`encode`](Self::encode) runs, by the names that they have in `layout`.
+    /// None means that the family has no such export.
     fn stages(&self, layout: Layout) -> &'static [&'static str];
 
     /// One of the stages of [`Layout::Built`].
@@ -88,8 +139,6 @@ pub(crate) trait Vision: Send + Sync {
 
 #[derive(Clone, Debug)]
 pub(crate) struct ImageLayout {
-    /// Replaces the placeholder. It holds the feature token once for each token of each view.
-    pub(crate) text: String,
     pub(crate) views: Vec<View>,
     /// Columns and rows of tiles.
     pub(crate) grid: (u32, u32),
@@ -97,8 +146,14 @@ pub(crate) struct ImageLayout {
     pub(crate) scaled: (u32, u32),
 }
 
+impl ImageLayout {
+    pub(crate) fn tokens(&self) -> usize {
+        self.views.iter().map(|view| view.tokens).sum()
+    }
+}
+
 /// A part of a picture that the tower encodes on its own.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct View {
     pub(crate) width: u32,
     pub(crate) height: u32,

@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 
-use super::{ImageLayout, InputsEmbedder, Vision};
+use super::{ImageLayout, ImageOptions, InputsEmbedder, View, Vision};
 use crate::error::{Result, bail, error};
 use crate::hash::{Hash, hash};
 use crate::image::Image;
-use crate::text::{Content, Message, PromptText, Tokenizer};
+use crate::text::{Message, PromptText, Tokenizer};
 
 #[derive(Default)]
 pub(crate) struct PlanOptions {
     pub(crate) raw: bool,
-    pub(crate) max_image_tokens: Option<usize>,
+    pub(crate) images: ImageOptions,
 }
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) ids: Vec<u32>,
     /// `[tokens, axes]`.
@@ -31,6 +32,7 @@ pub(crate) struct Span {
     pub(crate) tokens: Range<usize>,
     pub(crate) image: usize,
     pub(crate) view: usize,
+    pub(crate) size: View,
     /// Of the picture and of how it is cut: equal hashes mean equal features.
     pub(crate) content: Hash,
     /// Its tokens attend to each other in both directions, so they must run in one step.
@@ -46,13 +48,12 @@ impl dyn InputsEmbedder {
         options: &PlanOptions,
     ) -> Result<Plan> {
         let images = self.lay_out(messages, options)?;
-        let mut prompt = match (options.raw, self.vision()) {
-            (true, _) => tokenizer.raw_prompt(messages),
-            (false, Some(_)) => tokenizer.chat_prompt(messages, Content::Parts),
-            (false, None) => tokenizer.chat_prompt(messages, Content::Text),
+        let mut prompt = match options.raw {
+            true => tokenizer.raw_prompt(messages),
+            false => tokenizer.chat_prompt(messages, self.content()),
         }?;
         if let Some(vision) = self.vision() {
-            expand(&mut prompt, vision.placeholder(), &images, options.raw)?;
+            expand(&mut prompt, vision, &images, options)?;
         }
         let ids = tokenizer.encode(&prompt)?;
         self.check_ids(&ids, tokenizer)?;
@@ -63,7 +64,8 @@ impl dyn InputsEmbedder {
         Ok(Plan { positions: self.positions(ids.len(), &spans), ids, images, spans })
     }
 
-    fn lay_out(
+    /// How each picture is cut, which needs no tokenizer.
+    pub(crate) fn lay_out(
         &self,
         messages: &[Message],
         options: &PlanOptions,
@@ -78,8 +80,9 @@ impl dyn InputsEmbedder {
                      model such as HuggingFaceTB/SmolVLM-256M-Instruct"
                 );
             };
-            let layout = vision.lay_out(image.width(), image.height(), options.max_image_tokens)?;
-            tokens += layout.views.iter().map(|view| view.tokens).sum::<usize>();
+            options.images.check(vision)?;
+            let layout = vision.lay_out((image.width(), image.height()), &options.images)?;
+            tokens += layout.tokens();
             // Checked as we go, so that a flood of pictures is refused before it is spelt out.
             if tokens >= self.decoder().context {
                 bail!(
@@ -118,23 +121,29 @@ impl dyn InputsEmbedder {
     ) -> Result<Vec<Span>> {
         let token = vision.feature_token();
         let id = tokenizer.id(token);
-        let mut slots = (0..ids.len()).filter(|&at| Some(ids[at]) == id);
-        let mut spans = Vec::new();
+        let (mut spans, mut next) = (Vec::new(), 0);
         for (index, (image, layout)) in images.iter().enumerate() {
-            let cut = format!("{:?}", (layout.scaled, layout.grid, &layout.views));
-            let content = hash([&image.hash(), cut.as_bytes()]);
-            for (view, size) in layout.views.iter().enumerate() {
-                let run = Vec::from_iter(slots.by_ref().take(size.tokens));
-                let tokens = run.first().map(|&start| start..start + size.tokens);
-                let tokens = tokens.filter(|tokens| tokens.clone().eq(run)).ok_or_else(|| {
+            let content = hash([&image.hash(), format!("{layout:?}").as_bytes()]);
+            for (view, &size) in layout.views.iter().enumerate() {
+                // A shorter run is text: a raw prompt may hold the token for its other meanings.
+                let is_run = |run: &[u32]| run.iter().all(|&other| Some(other) == id);
+                let start = next + ids[next..].windows(size.tokens).position(is_run).ok_or_else(|| {
                     error!(
                         InvalidModel,
                         "the tokenizer does not keep {token} as one token; check that it belongs \
                          to the model"
                     )
                 })?;
+                next = start + size.tokens;
                 let two_way = self.decoder().two_way_images;
-                spans.push(Span { tokens, image: index, view, content, two_way });
+                spans.push(Span {
+                    tokens: start..next,
+                    image: index,
+                    view,
+                    size,
+                    content,
+                    two_way,
+                });
             }
         }
         Ok(spans)
@@ -143,13 +152,14 @@ impl dyn InputsEmbedder {
 
 fn expand(
     prompt: &mut PromptText,
-    placeholder: &str,
+    vision: &dyn Vision,
     images: &[(Image, ImageLayout)],
-    raw: bool,
+    options: &PlanOptions,
 ) -> Result<()> {
+    let placeholder = vision.placeholder();
     let between = Vec::from_iter(prompt.text.split(placeholder));
     if between.len() != images.len() + 1 {
-        let remedy = match raw {
+        let remedy = match options.raw {
             true => "write it once where each picture belongs",
             false => "the model's chat template may take pictures only in the user's turns",
         };
@@ -160,8 +170,11 @@ fn expand(
             images.len()
         );
     }
-    let expansions = images.iter().map(|(_, layout)| layout.text.as_str()).chain([""]);
-    prompt.text = between.into_iter().zip(expansions).flat_map(<[&str; 2]>::from).collect();
+    let mut text = between[0].to_owned();
+    for (index, ((_, layout), after)) in images.iter().zip(&between[1..]).enumerate() {
+        text.extend([&vision.spell(layout, index, &options.images), *after]);
+    }
+    prompt.text = text;
     Ok(())
 }
 
@@ -181,8 +194,22 @@ impl Plan {
         two_way.into_iter().find(|tokens| tokens.start < at && at < tokens.end)
     }
 
+    /// The plan with text tokens after it.
+    pub(crate) fn followed_by(&self, ids: &[u32]) -> Self {
+        let mut longer = self.clone();
+        let positions = text_positions(self.next_position(), ids.len(), self.positions.ncols());
+        longer.positions.append(Axis(0), positions.view()).expect("the axes are the plan's");
+        longer.ids.extend(ids);
+        longer
+    }
+
     /// The position of the first token of the answer.
     pub(crate) fn next_position(&self) -> i64 {
         self.positions.iter().max().map_or(0, |last| last + 1)
     }
+}
+
+/// Text counts up on every axis alike.
+pub(crate) fn text_positions(first: i64, tokens: usize, axes: usize) -> Array2<i64> {
+    Array2::from_shape_fn((tokens, axes), |(token, _)| first + token as i64)
 }

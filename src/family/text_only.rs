@@ -1,31 +1,19 @@
 //! Language models that take no pictures.
 
-use super::InputsEmbedder;
+use super::{InputsEmbedder, decoders};
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::Result;
-use crate::network::{DecoderConfig, DecoderNames};
-
-const NAMES: DecoderNames = DecoderNames { body: "model", head: "lm_head" };
+use crate::network::{DecoderConfig, DecoderPlace};
 
 /// These networks are tuned under many templates: ChatML, Llama 3's and Phi-3's among them.
 const TURN_ENDS: [&str; 4] = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>"];
 
 struct TextOnly(DecoderConfig);
 
-pub(super) fn llama(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    Ok(Box::new(TextOnly(DecoderConfig::new(config, NAMES)?)))
-}
-
-pub(super) fn mistral(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let config = config.with_defaults(serde_json::json!({
-        "intermediate_size": 14_336,
-        "max_position_embeddings": 131_072,
-        "num_key_value_heads": 8,
-        "sliding_window": 4096,
-    }));
-    let mut decoder = DecoderConfig::new(&config, NAMES)?;
-    decoder.window = config.size("sliding_window")?;
-    Ok(Box::new(TextOnly(decoder)))
+pub(super) fn open(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
+    let place = DecoderPlace { body: &["model"], head: &["lm_head"] };
+    let kind: String = config.require("model_type")?;
+    Ok(Box::new(TextOnly(decoders::of_kind(&kind, config, place)?)))
 }
 
 impl InputsEmbedder for TextOnly {

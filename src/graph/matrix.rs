@@ -1,5 +1,7 @@
 //! A weight matrix that stays in the checkpoint until a writer reads it, a few rows at a time.
 
+use ndarray::Array2;
+
 use crate::checkpoint::StoredTensor;
 
 const BLOCK_ELEMENTS: usize = 1 << 20;
@@ -7,17 +9,29 @@ const BLOCK_ELEMENTS: usize = 1 << 20;
 /// `[outputs, inputs]`. Stacking several tensors makes one product of several.
 pub(crate) struct Matrix {
     parts: Vec<StoredTensor>,
+    /// Rows that no checkpoint holds in this form.
+    computed: Vec<f32>,
     columns: usize,
 }
 
 impl Matrix {
-    /// Each part is read as rows of `columns` elements, whatever its own shape.
+    /// A part's first axis counts its rows. Of each row, the first `columns` elements are used.
     pub(crate) fn stack(parts: Vec<StoredTensor>, columns: usize) -> Self {
-        Self { parts, columns }
+        Self { parts, computed: Vec::new(), columns }
+    }
+
+    /// It stays in memory with its graph, so this is for a network's odd matrix out.
+    pub(crate) fn computed(values: Array2<f32>) -> Self {
+        Self {
+            parts: Vec::new(),
+            computed: values.iter().copied().collect(),
+            columns: values.ncols(),
+        }
     }
 
     pub(super) fn rows(&self) -> usize {
-        self.parts.iter().map(|part| part.len() / self.columns).sum()
+        let stored: usize = self.parts.iter().map(|part| part.shape()[0]).sum();
+        stored + self.computed.len() / self.columns
     }
 
     pub(super) fn columns(&self) -> usize {
@@ -26,14 +40,23 @@ impl Matrix {
 
     /// All the elements in row-major order, in blocks of whole rows.
     pub(super) fn blocks(&self) -> impl Iterator<Item = Vec<f32>> {
-        let step = BLOCK_ELEMENTS.next_multiple_of(self.columns);
-        self.parts.iter().flat_map(move |part| {
+        let stored = self.parts.iter().flat_map(move |part| {
+            let stride = part.len() / part.shape()[0];
+            let step = BLOCK_ELEMENTS.next_multiple_of(stride);
             (0..part.len()).step_by(step).map(move |start| {
                 let elements = start..part.len().min(start + step);
                 let block = part.read(elements.clone());
                 part.release(elements);
-                block
+                match stride == self.columns {
+                    true => block,
+                    false => {
+                        block.chunks(stride).flat_map(|row| &row[..self.columns]).copied().collect()
+                    }
+                }
             })
-        })
+        });
+        stored.chain(
+            self.computed.chunks(BLOCK_ELEMENTS.next_multiple_of(self.columns)).map(Vec::from),
+        )
     }
 }

@@ -89,10 +89,12 @@ pub(crate) enum Op {
         input: Value,
         count: usize,
     },
-    /// `[1, n, width]`: the tokens that the [`LOGIT_INDICES`] port lists. `n` may be zero.
-    ///
-    /// [`LOGIT_INDICES`]: crate::backend::ports::LOGIT_INDICES
-    SelectForLogits(Value),
+    /// `[1, n, width]`: the tokens that an i64 `[n]` port lists, counted through all rows. `n` may
+    /// be zero.
+    Select {
+        input: Value,
+        port: &'static str,
+    },
     /// Turns channels `i` and `i + cos.width` of each head by one angle; a head is
     /// `2 * cos.width` wide.
     Rotary {
@@ -140,7 +142,11 @@ pub(crate) enum Activation {
     Silu,
     Gelu,
     GeluTanh,
+    /// `x * sigmoid(QUICK_GELU_SLOPE * x)`.
+    QuickGelu,
 }
+
+const QUICK_GELU_SLOPE: f32 = 1.702;
 
 /// What a matrix is for, which decides how it may be quantised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +188,7 @@ impl Op {
             | Self::Add(input, _)
             | Self::Multiply(input, _)
             | Self::Reorder { input, .. }
-            | Self::SelectForLogits(input)
+            | Self::Select { input, .. }
             | Self::Rotary { input, .. } => input.width,
         };
         vec![width]

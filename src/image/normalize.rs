@@ -20,6 +20,14 @@ impl Normalization {
     /// Levels into -1..=1.
     pub(crate) const HALF: Self = Self { scale: 1.0 / 255.0, mean: [0.5; 3], std: [0.5; 3] };
 
+    pub(crate) const IMAGENET: Self =
+        Self { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], ..Self::HALF };
+    pub(crate) const CLIP: Self = Self {
+        mean: [0.481_454_66, 0.457_827_5, 0.408_210_73],
+        std: [0.268_629_54, 0.261_302_6, 0.275_777_1],
+        ..Self::HALF
+    };
+
     /// From the keys of transformers' image processors.
     pub(crate) fn from_config(processor: &Config, default: Self) -> Result<Self> {
         let mut chosen = Self { scale: 1.0, mean: [0.0; 3], std: [1.0; 3] };

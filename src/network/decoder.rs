@@ -1,45 +1,71 @@
-//! The Llama-style decoder: RMS norms, rotary grouped-query attention, and a gated MLP.
+//! The decoder: RMS norms, rotary grouped-query attention, and a gated MLP.
 
-use super::layers::{activation, linear, packed_linear, rms_norm};
-use super::rotary;
+use super::layers::{Norm, activation, linear};
+use super::rotary::{self, RotaryConfig};
+use super::{Projection, Qkv};
 use crate::backend::{Rotary, ports};
 use crate::checkpoint::{Config, Scope, StoredTensor, Weights};
 use crate::error::{Result, bail};
 use crate::graph::{Activation, Attention, Cache, Graph, Matrix, Op, Role, Value};
 
-/// Where a family's checkpoints keep the decoder.
+/// Where a family's checkpoints keep the decoder. Each list has the spellings that are in use.
 #[derive(Clone, Copy, Debug)]
+pub(crate) struct DecoderPlace {
+    /// Holds the embedding table, `layers` and `norm`.
+    pub(crate) body: &'static [&'static str],
+    pub(crate) head: &'static [&'static str],
+}
+
+/// What a kind of decoder calls its parts.
+#[derive(Debug)]
 pub(crate) struct DecoderNames {
-    /// Holds `embed_tokens`, `layers` and `norm`.
-    pub(crate) body: &'static str,
-    pub(crate) head: &'static str,
+    pub(crate) table: &'static str,
+    pub(crate) norms: [&'static str; 2],
+    pub(crate) attention: &'static str,
+    pub(crate) qkv: Qkv,
+    pub(crate) output: &'static str,
+    pub(crate) gate_and_up: GateAndUp,
+    pub(crate) down: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum GateAndUp {
+    Separate([&'static str; 2]),
+    Fused(&'static str),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct DecoderConfig {
-    names: DecoderNames,
+    place: DecoderPlace,
+    names: &'static DecoderNames,
     pub(crate) width: usize,
     pub(crate) vocabulary: usize,
     pub(crate) context: usize,
     pub(crate) rotary: Rotary,
-    /// How many tokens a token sees, itself included.
+    /// How many tokens a token sees in a sliding layer, itself included.
     pub(crate) window: Option<usize>,
+    /// For each layer, whether it slides.
+    pub(crate) slides: Vec<bool>,
     /// An image's tokens attend to each other in both directions.
     pub(crate) two_way_images: bool,
     /// The head may be left out of the checkpoint, and is then the embedding table.
     pub(crate) tied: bool,
-    layers: usize,
     heads: usize,
     kv_heads: usize,
     head_width: usize,
+    turned: usize,
     mlp_width: usize,
-    epsilon: f32,
+    norm: Norm,
     activation: Activation,
 }
 
 impl DecoderConfig {
-    /// Absent keys take the defaults of transformers' `LlamaConfig`.
-    pub(crate) fn new(config: &Config, names: DecoderNames) -> Result<Self> {
+    /// From the keys of transformers' text configs, with Llama's defaults.
+    pub(crate) fn new(
+        config: &Config,
+        place: DecoderPlace,
+        names: &'static DecoderNames,
+    ) -> Result<Self> {
         let width = config.size_or("hidden_size", 4096)?;
         let heads = config.size_or("num_attention_heads", 32)?;
         let kv_heads = config.size_or("num_key_value_heads", heads)?;
@@ -52,54 +78,71 @@ impl DecoderConfig {
                 config.place()
             );
         }
+        let RotaryConfig { rotary, turned, context } = rotary::from_config(config, head_width)?;
         Ok(Self {
+            place,
             names,
             width,
             vocabulary: config.size_or("vocab_size", 32_000)?,
-            context: config.size_or("max_position_embeddings", 2048)?,
-            rotary: rotary::from_config(config, head_width)?,
+            context,
+            rotary,
             window: None,
+            slides: vec![true; config.size_or("num_hidden_layers", 32)?],
             two_way_images: false,
             tied: config.get_or("tie_word_embeddings", false)?,
-            layers: config.size_or("num_hidden_layers", 32)?,
             heads,
             kv_heads,
             head_width,
+            turned,
             mlp_width: config.size_or("intermediate_size", 11_008)?,
-            epsilon: config.get_or("rms_norm_eps", 1e-6)?,
-            activation: activation(config, Activation::Silu)?,
+            norm: Norm::Rms(config.get_or("rms_norm_eps", 1e-6)?),
+            activation: activation(config, "hidden_act", Activation::Silu)?,
         })
     }
 
+    /// How many axes its positions need.
+    pub(crate) fn position_axes(&self) -> usize {
+        self.rotary.pairs.iter().map(|pair| pair.axis + 1).max().unwrap_or(1)
+    }
+
     pub(crate) fn embedding_table(&self, weights: &Weights) -> Result<StoredTensor> {
-        let body = weights.root().at(self.names.body);
-        body.tensor("embed_tokens.weight", &[self.vocabulary, self.width])
+        let table = weights.first_of(self.place.body).at(self.names.table);
+        table.tensor("weight", &[self.vocabulary, self.width])
     }
 
     pub(crate) fn build(&self, weights: &Weights) -> Result<Graph> {
-        let body = weights.root().at(self.names.body);
+        let (body, names) = (weights.first_of(self.place.body), self.names);
         let mut graph = Graph::default();
         let mut hidden = graph.input(ports::INPUTS_EMBEDS, self.width);
         let cos = graph.input(&self.rotary.cos_port(), self.head_width / 2);
         let sin = graph.input(&self.rotary.sin_port(), self.head_width / 2);
 
-        for index in 0..self.layers {
+        for index in 0..self.slides.len() {
             let layer = body.at("layers").at(index);
-            let mut attended = self.attend(&mut graph, &layer, index, hidden, [cos, sin])?;
+            let attention = layer.at(names.attention);
+            let normed = self.norm.apply(&mut graph, &layer.at(names.norms[0]), hidden)?;
+            let mut attended = self.attend(&mut graph, &attention, index, normed, [cos, sin])?;
             // Once the last cache is written, only the tokens that need logits matter.
-            if index + 1 == self.layers {
-                attended = graph.add(layer.path(), Op::SelectForLogits(attended));
-                hidden = graph.add(layer.path(), Op::SelectForLogits(hidden));
+            if index + 1 == self.slides.len() {
+                let port = ports::LOGIT_INDICES;
+                [attended, hidden] = [attended, hidden]
+                    .map(|input| graph.add(layer.path(), Op::Select { input, port }));
             }
-            let o_proj = layer.at("self_attn.o_proj");
-            let update = linear(&mut graph, &o_proj, attended, self.width, Role::Decoder)?;
+            let update = linear(
+                &mut graph,
+                &attention.at(names.output),
+                attended,
+                self.width,
+                Role::Decoder,
+            )?;
             hidden = graph.add(layer.path(), Op::Add(hidden, update));
-            let update = self.mlp(&mut graph, &layer, hidden)?;
+            let normed = self.norm.apply(&mut graph, &layer.at(names.norms[1]), hidden)?;
+            let update = self.mlp(&mut graph, &layer, normed)?;
             hidden = graph.add(layer.path(), Op::Add(hidden, update));
         }
 
-        let input = rms_norm(&mut graph, &body.at("norm"), hidden, self.epsilon)?;
-        let head = weights.root().at(self.names.head);
+        let input = self.norm.apply(&mut graph, &body.at("norm"), hidden)?;
+        let head = weights.first_of(self.place.head);
         let logits = if self.tied && !head.has("weight") {
             let weight = Matrix::stack(vec![self.embedding_table(weights)?], self.width);
             graph.add(head.path(), Op::Linear { input, weight, bias: None, role: Role::Head })
@@ -113,30 +156,52 @@ impl DecoderConfig {
     fn attend(
         &self,
         graph: &mut Graph,
-        layer: &Scope<'_>,
-        index: usize,
-        hidden: Value,
+        scope: &Scope<'_>,
+        layer: usize,
+        input: Value,
         [cos, sin]: [Value; 2],
     ) -> Result<Value> {
-        let normed = rms_norm(graph, &layer.at("input_layernorm"), hidden, self.epsilon)?;
-        let scope = layer.at("self_attn");
-        let (width, kv_width) = (self.heads * self.head_width, self.kv_heads * self.head_width);
-        let projections = [("q_proj", width), ("k_proj", kv_width), ("v_proj", kv_width)];
-        let [query, key, value] = packed_linear(graph, &scope, projections, normed, Role::Decoder)?;
+        let widths = [self.heads, self.kv_heads].map(|heads| heads * self.head_width);
+        let [query, key, value] =
+            self.names.qkv.read(scope, widths, self.head_width, self.width)?;
+        let layers = [self.paired(query, self.heads), self.paired(key, self.kv_heads), value];
+        let [query, key, value] =
+            Projection::apply_packed(layers, graph, scope.path(), input, Role::Decoder);
         let [query, key] =
             [query, key].map(|input| graph.add(scope.path(), Op::Rotary { input, cos, sin }));
         let attention = Attention { query, key, value, head_width: self.head_width };
-        let cache = Cache { layer: index, window: self.window, two_way: self.two_way_images };
+        let window = self.window.filter(|_| self.slides[layer]);
+        let cache = Cache { layer, window, two_way: self.two_way_images };
         Ok(graph.add(scope.path(), Op::CachedAttention(attention, cache)))
     }
 
-    fn mlp(&self, graph: &mut Graph, layer: &Scope<'_>, hidden: Value) -> Result<Value> {
-        let normed = rms_norm(graph, &layer.at("post_attention_layernorm"), hidden, self.epsilon)?;
-        let mlp = layer.at("mlp");
-        let gate = linear(graph, &mlp.at("gate_proj"), normed, self.mlp_width, Role::Decoder)?;
-        let up = linear(graph, &mlp.at("up_proj"), normed, self.mlp_width, Role::Decoder)?;
-        let gate = graph.add(mlp.path(), Op::Activation(gate, self.activation));
-        let gated = graph.add(mlp.path(), Op::Multiply(gate, up));
-        linear(graph, &mlp.at("down_proj"), gated, self.width, Role::Decoder)
+    /// Where only part of a head turns, this puts the channels of each pair half a head apart, as
+    /// rotary takes them. Queries and keys move alike, so their products stay the same.
+    fn paired(&self, layer: Projection, heads: usize) -> Projection {
+        let (turned, whole) = (self.turned, self.head_width);
+        if turned == whole {
+            return layer;
+        }
+        let still = turned.midpoint(whole);
+        let order = [(0, turned / 2), (turned, still), (turned / 2, turned), (still, whole)];
+        layer.rows(
+            (0..heads).flat_map(|head| {
+                order.map(|(start, end)| head * whole + start..head * whole + end)
+            }),
+        )
+    }
+
+    fn mlp(&self, graph: &mut Graph, layer: &Scope<'_>, input: Value) -> Result<Value> {
+        let read = |name: &str, outputs| Projection::of(&layer.at(name), outputs, self.width);
+        let layers = match self.names.gate_and_up {
+            GateAndUp::Separate([gate, up]) => {
+                [read(gate, self.mlp_width)?, read(up, self.mlp_width)?]
+            }
+            GateAndUp::Fused(both) => read(both, 2 * self.mlp_width)?.split([self.mlp_width; 2]),
+        };
+        let [gate, up] = layers.map(|rows| rows.apply(graph, layer.path(), input, Role::Decoder));
+        let gate = graph.add(layer.path(), Op::Activation(gate, self.activation));
+        let gated = graph.add(layer.path(), Op::Multiply(gate, up));
+        linear(graph, &layer.at(self.names.down), gated, self.width, Role::Decoder)
     }
 }

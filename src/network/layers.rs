@@ -1,8 +1,9 @@
 //! Layers with their weights looked up by the names that checkpoints use.
 
+use super::Projection;
 use crate::checkpoint::{Config, Scope};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Graph, Matrix, Op, Role, Value};
+use crate::graph::{Activation, Graph, Op, Role, Value};
 
 /// A linear layer, with a bias if the checkpoint has one.
 pub(crate) fn linear(
@@ -12,87 +13,81 @@ pub(crate) fn linear(
     width: usize,
     role: Role,
 ) -> Result<Value> {
-    stacked(graph, layer.path(), &[(layer.clone(), width)], input, role)
+    Ok(Projection::of(layer, width, input.width)?.apply(graph, layer.path(), input, role))
 }
 
-/// Several linear layers over one input, as a single product.
-pub(super) fn packed_linear<const N: usize>(
-    graph: &mut Graph,
-    parent: &Scope<'_>,
-    layers: [(&str, usize); N],
-    input: Value,
-    role: Role,
-) -> Result<[Value; N]> {
-    let parts = layers.map(|(name, width)| (parent.at(name), width));
-    let packed = stacked(graph, parent.path(), &parts, input, role)?;
-    Ok(graph.split(parent.path(), packed, layers.map(|(_, width)| width)))
+/// A normalisation over the width, with its epsilon.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Norm {
+    Layer(f32),
+    Rms(f32),
 }
 
-fn stacked(
-    graph: &mut Graph,
-    name: &str,
-    layers: &[(Scope<'_>, usize)],
-    input: Value,
-    role: Role,
-) -> Result<Value> {
-    let mut parts = Vec::new();
-    let mut bias = Vec::new();
-    for (layer, width) in layers {
-        parts.push(layer.tensor("weight", &[*width, input.width])?);
-        if layer.has("bias") {
-            bias.extend(layer.tensor("bias", &[*width])?.to_vec());
-        } else {
-            bias.resize(bias.len() + width, 0.0);
-        }
+impl Norm {
+    pub(crate) fn apply(self, graph: &mut Graph, layer: &Scope<'_>, input: Value) -> Result<Value> {
+        let weight = layer.vector("weight", input.width)?;
+        let op = match self {
+            Self::Layer(epsilon) => {
+                Op::LayerNorm { input, weight, bias: layer.vector("bias", input.width)?, epsilon }
+            }
+            Self::Rms(epsilon) => Op::RmsNorm { input, weight, epsilon },
+        };
+        Ok(graph.add(layer.path(), op))
     }
-    let bias = layers.iter().any(|(layer, _)| layer.has("bias")).then_some(bias);
-    let weight = Matrix::stack(parts, input.width);
-    Ok(graph.add(name, Op::Linear { input, weight, bias, role }))
 }
 
-pub(super) fn layer_norm(
+/// Two linear layers with their widths, and an activation between them.
+pub(crate) fn mlp(
     graph: &mut Graph,
-    layer: &Scope<'_>,
     input: Value,
-    epsilon: f32,
+    [(first, inner), (second, width)]: [(Scope<'_>, usize); 2],
+    activation: Activation,
+    first_role: Role,
 ) -> Result<Value> {
-    let weight = layer.tensor("weight", &[input.width])?.to_vec();
-    let bias = layer.tensor("bias", &[input.width])?.to_vec();
-    Ok(graph.add(layer.path(), Op::LayerNorm { input, weight, bias, epsilon }))
+    let hidden = linear(graph, &first, input, inner, first_role)?;
+    let hidden = graph.add(first.path(), Op::Activation(hidden, activation));
+    linear(graph, &second, hidden, width, Role::TowerWithOutliers)
 }
 
-pub(super) fn rms_norm(
+/// A square grid of tokens in row-major order.
+#[derive(Clone, Copy)]
+pub(crate) struct TokenGrid {
+    /// Tokens before the grid, which are dropped.
+    pub(crate) skipped: usize,
+    pub(crate) side: usize,
+}
+
+/// Makes each `factor` by `factor` block of the grid into one token. The blocks come row by row, or
+/// else column by column.
+pub(crate) fn space_to_depth(
     graph: &mut Graph,
-    layer: &Scope<'_>,
     input: Value,
-    epsilon: f32,
-) -> Result<Value> {
-    let weight = layer.tensor("weight", &[input.width])?.to_vec();
-    Ok(graph.add(layer.path(), Op::RmsNorm { input, weight, epsilon }))
-}
-
-/// Makes each `factor` by `factor` block of a `side` by `side` grid of tokens into one token.
-pub(crate) fn space_to_depth(graph: &mut Graph, input: Value, side: usize, factor: usize) -> Value {
-    let (cells, count) = (side / factor, factor * factor);
+    TokenGrid { skipped, side }: TokenGrid,
+    factor: usize,
+    by_column: bool,
+) -> Value {
+    let (blocks, count) = (side / factor, factor * factor);
     let source = |index: usize| {
-        let (cell, within) = (index / count, index % count);
-        let row = cell / cells * factor + within / factor;
-        row * side + cell % cells * factor + within % factor
+        let (block, within) = (index / count, index % count);
+        let (major, minor) = (block / blocks, block % blocks);
+        let (row, column) = if by_column { (minor, major) } else { (major, minor) };
+        skipped + (row * factor + within / factor) * side + column * factor + within % factor
     };
-    let order = (0..cells * cells * count).map(source).collect();
+    let order = (0..blocks * blocks * count).map(source).collect();
     let input = graph.add("space_to_depth", Op::Reorder { input, order });
     graph.add("space_to_depth", Op::Join { input, count })
 }
 
-/// The function that `hidden_act` names.
-pub(super) fn activation(config: &Config, default: Activation) -> Result<Activation> {
-    Ok(match config.get::<String>("hidden_act")?.as_deref() {
+/// The function that `key` names.
+pub(crate) fn activation(config: &Config, key: &str, default: Activation) -> Result<Activation> {
+    Ok(match config.get::<String>(key)?.as_deref() {
         None => default,
         Some("silu" | "swish") => Activation::Silu,
         Some("gelu") => Activation::Gelu,
         Some("gelu_pytorch_tanh" | "gelu_new") => Activation::GeluTanh,
+        Some("quick_gelu") => Activation::QuickGelu,
         Some(other) => {
-            bail!(UnsupportedModel, "hidden_act {other:?} in {} is not supported", config.place())
+            bail!(UnsupportedModel, "{key} {other:?} in {} is not supported", config.place())
         }
     })
 }

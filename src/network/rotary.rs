@@ -1,49 +1,134 @@
 //! A decoder's rotary frequencies, from its config.
+//!
+//! They are computed in f32 and in transformers' order, so that the angles round as the model's did.
 
 use std::f32::consts::TAU;
 
-use crate::backend::Rotary;
+use crate::backend::{Rotary, RotaryPair};
 use crate::checkpoint::Config;
 use crate::error::{Result, bail};
 
-/// Computed in f32 and in transformers' order, so that the angles round as the model's did.
-pub(super) fn from_config(config: &Config, head_width: usize) -> Result<Rotary> {
+pub(super) struct RotaryConfig {
+    pub(super) rotary: Rotary,
+    /// How many of a head's first channels turn. The pairs after those have no frequency.
+    pub(super) turned: usize,
+    /// The positions that the model takes, once scaled.
+    pub(super) context: usize,
+}
+
+/// `theta^(-i / count)` for each `i` below `count`.
+pub(crate) fn frequencies(theta: f32, count: usize) -> impl Iterator<Item = f32> + Clone {
+    (0..count).map(move |index| 1.0 / theta.powf(index as f32 / count as f32))
+}
+
+pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryConfig> {
     // Newer files keep everything under `rope_parameters`.
     let mut scaling = config.section("rope_parameters")?;
     if scaling.is_empty() {
         scaling = config.section("rope_scaling")?;
     }
-    let theta: f32 = scaling.get_or("rope_theta", config.get_or("rope_theta", 10_000.0)?)?;
-    let plain =
-        (0..head_width / 2).map(|pair| 1.0 / theta.powf((2 * pair) as f32 / head_width as f32));
+    let either = |key: &str, default: f64| scaling.get_or(key, config.get_or(key, default)?);
+    let theta = either("rope_theta", 10_000.0)? as f32;
+    let turned = (head_width as f64 * either("partial_rotary_factor", 1.0)?) as usize;
+    if !(2..=head_width).contains(&turned) || !turned.is_multiple_of(2) {
+        bail!(InvalidModel, "partial_rotary_factor in {} turns {turned} channels", config.place());
+    }
+    let mut context = config.size_or("max_position_embeddings", 2048)?;
+    let key = "original_max_position_embeddings";
+    let trained = config.size(key)?.or(scaling.size(key)?).unwrap_or(context);
 
+    let plain = frequencies(theta, turned / 2);
+    let (mut magnitude, mut long) = (1.0, None);
     let kind: Option<String> = scaling.get("rope_type")?.or(scaling.get("type")?);
-    let frequencies: Vec<f32> = match kind.as_deref() {
+    let short: Vec<f32> = match kind.as_deref() {
         // Dynamic scaling starts only past `max_position_embeddings`, where the context ends.
-        None | Some("default" | "dynamic") => plain.collect(),
+        None | Some("default" | "dynamic" | "mrope") => plain.collect(),
         Some("linear") => {
             let factor: f32 = scaling.require("factor")?;
             plain.map(|frequency| frequency / factor).collect()
         }
-        Some("llama3") => plain.map(llama3(&scaling)?).collect(),
+        Some("llama3") => plain.map(llama3(&scaling, trained)?).collect(),
+        Some("longrope" | "su" | "yarn") if scaling.get::<Vec<f32>>("long_factor")?.is_some() => {
+            let factor = scaling.get_or("factor", context as f32 / trained as f32)?.max(1.0);
+            magnitude = (1.0 + factor.ln() / (trained as f32).ln()).sqrt();
+            long = Some(divided(plain.clone(), &scaling, "long_factor")?);
+            divided(plain, &scaling, "short_factor")?
+        }
+        Some("yarn") => {
+            let factor = scaling.get_or("factor", context as f32 / trained as f32)?.max(1.0);
+            magnitude = 0.1 * factor.ln() + 1.0;
+            context = context.max((trained as f32 * factor) as usize);
+            plain.enumerate().map(yarn(&scaling, theta, turned, trained, factor)?).collect()
+        }
         Some(other) => bail!(
             UnsupportedModel,
-            "the rotary scaling {other:?} in {} is not supported; linear, dynamic and llama3 are",
+            "the rotary scaling {other:?} in {} is not supported; linear, dynamic, llama3, yarn and \
+             longrope (with its factors) are",
             scaling.place()
         ),
     };
-    Ok(Rotary { name: "rotary", pairs: frequencies.into_iter().map(|f| (0, f)).collect() })
+    let magnitude = scaling.get_or("attention_factor", magnitude)?;
+
+    let axes = axes(&scaling, short.len())?;
+    let pair = |index: usize| match short.get(index) {
+        Some(&frequency) => {
+            let long_frequency = long.as_ref().map_or(frequency, |long| long[index]);
+            RotaryPair { axis: axes[index], frequency, long_frequency, magnitude }
+        }
+        None => RotaryPair { axis: 0, frequency: 0.0, long_frequency: 0.0, magnitude: 1.0 },
+    };
+    let pairs = (0..head_width / 2).map(pair).collect();
+    let rotary = Rotary { name: "rotary", pairs, long_after: long.map(|_| trained) };
+    Ok(RotaryConfig { rotary, turned, context })
+}
+
+/// The position axis of each frequency.
+fn axes(scaling: &Config, count: usize) -> Result<Vec<usize>> {
+    let sections: Vec<usize> = scaling.get_or("mrope_section", vec![count])?;
+    if sections.iter().try_fold(0, |sum, &section| section.checked_add(sum)) != Some(count) {
+        bail!(InvalidModel, "mrope_section in {} must add up to {count}", scaling.place());
+    }
+    Ok(sections.iter().enumerate().flat_map(|(axis, &size)| vec![axis; size]).collect())
+}
+
+fn divided(plain: impl Iterator<Item = f32>, scaling: &Config, key: &str) -> Result<Vec<f32>> {
+    let (plain, factors) = (Vec::from_iter(plain), scaling.require::<Vec<f32>>(key)?);
+    if factors.len() != plain.len() {
+        bail!(InvalidModel, "{key} in {} must have {} entries", scaling.place(), plain.len());
+    }
+    Ok(plain.iter().zip(factors).map(|(frequency, factor)| frequency / factor).collect())
 }
 
 /// Slows the low frequencies by `factor`, keeps the high ones, and blends between.
-fn llama3(scaling: &Config) -> Result<impl Fn(f32) -> f32> {
+fn llama3(scaling: &Config, trained: usize) -> Result<impl Fn(f32) -> f32> {
     let factor: f32 = scaling.require("factor")?;
     let low: f32 = scaling.require("low_freq_factor")?;
     let high: f32 = scaling.require("high_freq_factor")?;
-    let trained: f32 = scaling.require("original_max_position_embeddings")?;
     Ok(move |frequency: f32| {
-        let turns = trained / (TAU / frequency);
+        let turns = trained as f32 / (TAU / frequency);
         let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
         (1.0 - kept) * frequency / factor + kept * frequency
+    })
+}
+
+/// The same idea, with the blend linear in the pair's index.
+fn yarn(
+    scaling: &Config,
+    theta: f32,
+    turned: usize,
+    trained: usize,
+    factor: f32,
+) -> Result<impl Fn((usize, f32)) -> f32> {
+    let index_of =
+        |turns: f32| turned as f32 * (trained as f32 / (turns * TAU)).ln() / (2.0 * theta.ln());
+    let mut first = index_of(scaling.get_or("beta_fast", 32.0)?);
+    let mut last = index_of(scaling.get_or("beta_slow", 1.0)?);
+    if scaling.get_or("truncate", true)? {
+        (first, last) = (first.floor(), last.ceil());
+    }
+    let (first, last) = (first.max(0.0), last.min(turned as f32 - 1.0));
+    Ok(move |(index, frequency): (usize, f32)| {
+        let slowed = ((index as f32 - first) / (last - first).max(0.001)).clamp(0.0, 1.0);
+        slowed * frequency / factor + (1.0 - slowed) * frequency
     })
 }

@@ -1,91 +1,143 @@
-//! The vision transformer: patch embedding, a position table, and pre-norm blocks.
+//! The vision transformer: a patch embedding, and pre-norm blocks.
 
-use super::layers::{activation, layer_norm, linear, packed_linear};
+use super::layers::{Norm, activation, mlp};
+use super::{Projection, Qkv};
 use crate::checkpoint::{Config, Scope};
 use crate::error::{Result, bail};
 use crate::graph::{Activation, Attention, Graph, Matrix, Op, Role, Value};
 
-#[derive(Clone, Debug)]
-pub(crate) struct TowerConfig {
-    /// Pixels along a view's side.
-    pub(crate) image_size: usize,
-    pub(crate) patch_size: usize,
+/// The input port: f32 `[1, patches, 3 * patch_size^2]`. Cutting patches on the host turns the
+/// convolution into a matrix product.
+pub(crate) const PATCHES: &str = "patches";
+
+/// Adds the [`PATCHES`] port, and the convolution `layer` without its bias.
+pub(crate) fn embed_patches(
+    graph: &mut Graph,
+    layer: &Scope<'_>,
+    patch: usize,
     width: usize,
-    layers: usize,
-    heads: usize,
+) -> Result<Value> {
+    let input = graph.input(PATCHES, 3 * patch * patch);
+    let weight =
+        Matrix::stack(vec![layer.tensor("weight", &[width, 3, patch, patch])?], input.width);
+    let role = Role::TowerWithOutliers;
+    Ok(graph.add(layer.path(), Op::Linear { input, weight, bias: None, role }))
+}
+
+/// What a checkpoint calls the parts of a block.
+#[derive(Debug)]
+pub(crate) struct BlockNames {
+    pub(crate) norms: [&'static str; 2],
+    pub(crate) attention: &'static str,
+    pub(crate) qkv: Qkv,
+    pub(crate) output: &'static str,
+    /// Vectors that scale the updates of attention and of the MLP.
+    pub(crate) scales: Option<[&'static str; 2]>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Blocks {
+    names: &'static BlockNames,
+    pub(crate) width: usize,
+    pub(crate) layers: usize,
+    pub(crate) head_width: usize,
+    pub(crate) norm: Norm,
+    /// The epsilon of RMS norms over all queries, and over all keys.
+    pub(crate) qk_norm: Option<f32>,
     mlp_width: usize,
-    epsilon: f32,
     activation: Activation,
 }
 
-impl TowerConfig {
-    /// The input port: f32 `[views, patches, 3 * patch_size^2]`. Cutting patches on the host
-    /// turns the convolution into a matrix product.
-    pub(crate) const PATCHES: &str = "patches";
-
-    /// Absent keys take the defaults of transformers' `Idefics3VisionConfig`.
-    pub(crate) fn new(config: &Config) -> Result<Self> {
-        let tower = Self {
-            image_size: config.size_or("image_size", 224)?,
-            patch_size: config.size_or("patch_size", 32)?,
-            width: config.size_or("hidden_size", 1152)?,
-            layers: config.size_or("num_hidden_layers", 12)?,
-            heads: config.size_or("num_attention_heads", 16)?,
-            mlp_width: config.size_or("intermediate_size", 3072)?,
-            epsilon: config.get_or("layer_norm_eps", 1e-6)?,
-            activation: activation(config, Activation::GeluTanh)?,
-        };
-        if !tower.width.is_multiple_of(tower.heads) {
-            bail!(InvalidModel, "the heads in {} do not divide hidden_size", config.place());
+impl Blocks {
+    /// From the keys of transformers' vision configs, which must all be set.
+    pub(crate) fn new(config: &Config, names: &'static BlockNames) -> Result<Self> {
+        let width = config.require_size("hidden_size")?;
+        let heads = config.require_size("num_attention_heads")?;
+        if !width.is_multiple_of(heads) {
+            bail!(InvalidModel, "the {heads} heads in {} do not divide {width}", config.place());
         }
-        Ok(tower)
+        Ok(Self {
+            names,
+            width,
+            layers: config.require_size("num_hidden_layers")?,
+            head_width: width / heads,
+            norm: Norm::Layer(config.get_or("layer_norm_eps", 1e-6)?),
+            qk_norm: None,
+            mlp_width: config.require_size("intermediate_size")?,
+            activation: activation(config, "hidden_act", Activation::Gelu)?,
+        })
     }
 
-    /// Patches along a view's side.
-    pub(crate) fn side(&self) -> usize {
-        self.image_size / self.patch_size
-    }
-
-    /// Adds the input port and the tower, and returns one token for each patch.
-    pub(crate) fn build(&self, graph: &mut Graph, tower: &Scope<'_>) -> Result<Value> {
-        let mut hidden = self.embed(graph, &tower.at("embeddings"))?;
+    /// `rotary` holds the cosines and sines that turn queries and keys.
+    pub(crate) fn build(
+        &self,
+        graph: &mut Graph,
+        list: &Scope<'_>,
+        mut hidden: Value,
+        rotary: Option<[Value; 2]>,
+    ) -> Result<Value> {
         for index in 0..self.layers {
-            let layer = tower.at("encoder.layers").at(index);
-            let update = self.attend(graph, &layer, hidden)?;
-            hidden = graph.add(layer.path(), Op::Add(hidden, update));
-            let update = self.mlp(graph, &layer, hidden)?;
-            hidden = graph.add(layer.path(), Op::Add(hidden, update));
+            let block = list.at(index);
+            for half in 0..2 {
+                let normed = self.norm.apply(graph, &block.at(self.names.norms[half]), hidden)?;
+                let mut update = if half == 0 {
+                    self.attend(graph, &block.at(self.names.attention), normed, rotary)?
+                } else {
+                    let layers =
+                        [(block.at("mlp.fc1"), self.mlp_width), (block.at("mlp.fc2"), self.width)];
+                    mlp(graph, normed, layers, self.activation, Role::Tower)?
+                };
+                if let Some(scales) = self.names.scales {
+                    let values = block.vector(scales[half], self.width)?;
+                    let scale = graph.add(block.path(), Op::Constant { values, width: self.width });
+                    update = graph.add(block.path(), Op::Multiply(update, scale));
+                }
+                hidden = graph.add(block.path(), Op::Add(hidden, update));
+            }
         }
-        layer_norm(graph, &tower.at("post_layernorm"), hidden, self.epsilon)
+        Ok(hidden)
     }
 
-    fn embed(&self, graph: &mut Graph, scope: &Scope<'_>) -> Result<Value> {
-        let (width, patch) = (self.width, self.patch_size);
-        let input = graph.input(Self::PATCHES, 3 * patch * patch);
-        let kernel = scope.tensor("patch_embedding.weight", &[width, 3, patch, patch])?;
-        let weight = Matrix::stack(vec![kernel], input.width);
-        let bias = Some(scope.tensor("patch_embedding.bias", &[width])?.to_vec());
-        let role = Role::TowerWithOutliers;
-        let patches = graph.add(scope.path(), Op::Linear { input, weight, bias, role });
-        let table = scope.tensor("position_embedding.weight", &[self.side().pow(2), width])?;
-        let positions = graph.add(scope.path(), Op::Constant { values: table.to_vec(), width });
-        Ok(graph.add(scope.path(), Op::Add(patches, positions)))
-    }
+    fn attend(
+        &self,
+        graph: &mut Graph,
+        scope: &Scope<'_>,
+        input: Value,
+        rotary: Option<[Value; 2]>,
+    ) -> Result<Value> {
+        let (width, output) = (self.width, scope.at(self.names.output));
+        // Some checkpoints add heads of zeros, to divide evenly among training devices.
+        let padded =
+            output.shape_of("weight").and_then(<[_]>::last).map_or(width, |&w| w.max(width));
+        let stored = self.names.qkv.read(scope, [padded; 2], self.head_width, width)?;
+        let [query, key, value] = stored.map(|layer| layer.split([width, padded - width]));
+        if !value[1].is_zero() {
+            bail!(
+                UnsupportedModel,
+                "{} has more heads than config.json says, and they are not zero",
+                scope.path()
+            );
+        }
+        let layers = [query, key, value].map(|[real, _]| real);
+        let [mut query, mut key, value] =
+            Projection::apply_packed(layers, graph, scope.path(), input, Role::Tower);
 
-    fn attend(&self, graph: &mut Graph, layer: &Scope<'_>, hidden: Value) -> Result<Value> {
-        let normed = layer_norm(graph, &layer.at("layer_norm1"), hidden, self.epsilon)?;
-        let scope = layer.at("self_attn");
-        let projections = ["q_proj", "k_proj", "v_proj"].map(|name| (name, self.width));
-        let [query, key, value] = packed_linear(graph, &scope, projections, normed, Role::Tower)?;
-        let attention = Attention { query, key, value, head_width: self.width / self.heads };
+        for (input, norm) in [(&mut query, "q_norm.weight"), (&mut key, "k_norm.weight")] {
+            if let Some(epsilon) = self.qk_norm {
+                let weight = scope.tensor(norm, &[padded])?.read(0..width);
+                *input = graph.add(scope.path(), Op::RmsNorm { input: *input, weight, epsilon });
+            }
+            if let Some([cos, sin]) = rotary {
+                *input = graph.add(scope.path(), Op::Rotary { input: *input, cos, sin });
+            }
+        }
+        let attention = Attention { query, key, value, head_width: self.head_width };
         let attended = graph.add(scope.path(), Op::Attention(attention));
-        linear(graph, &scope.at("out_proj"), attended, self.width, Role::Tower)
-    }
-
-    fn mlp(&self, graph: &mut Graph, layer: &Scope<'_>, hidden: Value) -> Result<Value> {
-        let normed = layer_norm(graph, &layer.at("layer_norm2"), hidden, self.epsilon)?;
-        let inner = linear(graph, &layer.at("mlp.fc1"), normed, self.mlp_width, Role::Tower)?;
-        let inner = graph.add(layer.path(), Op::Activation(inner, self.activation));
-        linear(graph, &layer.at("mlp.fc2"), inner, self.width, Role::TowerWithOutliers)
+        Ok(Projection::of(&output, width, padded)?.apply(
+            graph,
+            output.path(),
+            attended,
+            Role::Tower,
+        ))
     }
 }

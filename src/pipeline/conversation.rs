@@ -5,105 +5,124 @@ use std::time::{Duration, Instant};
 use ndarray::Array2;
 
 use super::model::Loaded;
-use crate::backend::{DecoderState, RowStep};
+use crate::backend::{DecoderState, Rotary, RowStep};
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::family::{Embedding, Plan, Span};
+use crate::family::{Embedding, Layout, Plan, Span, text_positions};
 use crate::tensor::TokenInputs;
 
 /// Tokens in one step of the prefill. It bounds the step's memory, and how long a cancel waits.
 const CHUNK: usize = 256;
 
-pub(super) struct Conversation {
+pub(crate) struct Conversation {
     state: Box<dyn DecoderState>,
     /// Only tokens that have been through the decoder.
     ids: Vec<u32>,
     /// Those of the last plan, of which `ids` may cover only a part.
     spans: Vec<Span>,
     next_position: i64,
-    position_axes: usize,
+    /// The tokens were turned by the rotary frequencies of a long sequence.
+    is_long: bool,
 }
 
 /// What a prefill did, whether or not it got to its end.
 #[derive(Default)]
-pub(super) struct PrefillReport {
+pub(crate) struct PrefillReport {
     pub(super) cached_tokens: usize,
     pub(super) vision: Duration,
     pub(super) decoder: Duration,
 }
 
 impl Conversation {
-    pub(super) fn new(model: &Loaded) -> Result<Self> {
+    pub(crate) fn new(model: &Loaded) -> Result<Self> {
         let state = model.networks.decoder.new_state()?;
-        Ok(Self { state, ids: Vec::new(), spans: Vec::new(), next_position: 0, position_axes: 1 })
+        Ok(Self { state, ids: Vec::new(), spans: Vec::new(), next_position: 0, is_long: false })
     }
 
-    /// Makes the cache hold the plan's tokens, and returns one row: the logits after the last.
-    pub(super) fn prefill(
+    /// Makes the cache hold the plan's tokens, and returns the logits after the last `logits`.
+    pub(crate) fn prefill(
         &mut self,
         model: &Loaded,
         plan: &Plan,
+        logits: usize,
         report: &mut PrefillReport,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
-        report.cached_tokens = self.reusable(plan);
+        let (embedder, encoders) = (&*model.description.embedder, &model.networks.encoders);
+        let rotary = &embedder.decoder().rotary;
+        let is_long = rotary.is_long(plan.ids.len());
+        let first_wanted = plan.ids.len() - logits;
+        let reusable =
+            if is_long == self.is_long { self.reusable(plan).min(first_wanted) } else { 0 };
+        report.cached_tokens = plan.boundary_before(reusable);
         self.ids.truncate(report.cached_tokens);
         self.state.truncate(0, self.ids.len())?;
         self.spans.clone_from(&plan.spans);
-        (self.next_position, self.position_axes) = (plan.next_position(), plan.positions.ncols());
+        (self.is_long, self.next_position) = (is_long, plan.next_position());
 
-        let mut embedding =
-            Embedding::new(&*model.description.embedder, &model.networks.encoders, plan);
+        // An export picks its rotary frequencies step by step, from the step's last position.
+        let is_blind = is_long && encoders.layout != Layout::Built;
+        let earliest_end = rotary.long_after.filter(|_| is_blind).map_or(0, |short| short + 1);
+        let mut embedding = Embedding::new(embedder, encoders, plan);
         loop {
-            let end = plan.boundary_after(self.ids.len() + CHUNK).min(plan.ids.len());
-            let is_last = end == plan.ids.len();
+            let end = plan.boundary_after(earliest_end.max(self.ids.len() + CHUNK));
+            let (end, logits) =
+                if end > first_wanted { (plan.ids.len(), logits) } else { (end, 0) };
             let inputs = embedding.embed(self.ids.len()..end, cancel);
             report.vision = embedding.vision_time;
             let started = Instant::now();
-            let logits = self.step(&inputs?, is_last.into(), cancel);
+            let outcome = self.step(inputs?, logits, cancel);
             report.decoder += started.elapsed();
-            if is_last || logits.is_err() {
-                return logits;
+            if end == plan.ids.len() || outcome.is_err() {
+                return outcome;
             }
         }
     }
 
-    /// Appends tokens of the answer, and returns the logits after the last `logits` of them.
-    pub(super) fn feed(
+    /// Appends tokens of the answer to `plan`, and returns the logits after the last `logits`.
+    pub(crate) fn feed(
         &mut self,
         model: &Loaded,
+        plan: &Plan,
         ids: &[u32],
         logits: usize,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
-        let shape = (ids.len(), self.position_axes);
-        let positions =
-            Array2::from_shape_fn(shape, |(token, _)| self.next_position + token as i64);
+        let rotary = &model.description.embedder.decoder().rotary;
+        if rotary.is_long(self.ids.len() + ids.len()) != self.is_long {
+            // Every key in the cache was turned by frequencies that no longer hold.
+            let whole = plan.followed_by(&[&self.ids[plan.ids.len()..], ids].concat());
+            return self.prefill(model, &whole, logits, &mut PrefillReport::default(), cancel);
+        }
+        let positions = text_positions(self.next_position, ids.len(), plan.positions.ncols());
         let logits =
-            self.step(&model.networks.encoders.text(ids, positions, cancel)?, logits, cancel)?;
+            self.step(model.networks.encoders.text(ids, positions, cancel)?, logits, cancel)?;
         self.next_position += ids.len() as i64;
         Ok(logits)
     }
 
     fn step(
         &mut self,
-        inputs: &TokenInputs,
+        mut inputs: TokenInputs,
         logits: usize,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
         cancel.check()?;
-        let logits = self.state.step(&[RowStep { inputs, logits }], cancel)?;
+        if self.is_long {
+            Rotary::mark_long(&mut inputs);
+        }
+        let logits = self.state.step(&[RowStep { inputs: &inputs, logits }], cancel)?;
         self.ids.extend(&inputs.ids);
         Ok(logits)
     }
 
-    /// How many of the plan's first tokens the cache holds. The last is always run, for its logits.
+    /// How many of the plan's first tokens the cache holds.
     fn reusable(&self, plan: &Plan) -> usize {
         let same_ids = self.ids.iter().zip(&plan.ids).take_while(|(held, new)| held == new).count();
         let same_spans =
             self.spans.iter().zip(&plan.spans).take_while(|(held, new)| held == new).count();
         let first_other = [&self.spans, &plan.spans].map(|spans| spans.get(same_spans));
         let starts = first_other.into_iter().flatten().map(|span| span.tokens.start);
-        plan.boundary_before(starts.fold(same_ids.min(plan.ids.len() - 1), usize::min))
+        starts.fold(same_ids, usize::min)
     }
 }

@@ -130,7 +130,7 @@ impl Run {
     fn prefill(&mut self, answer: &mut Answer) -> Result<Array2<f32>> {
         let (mut report, plan) = (PrefillReport::default(), &self.request.plan);
         let logits =
-            self.lease.conversation().prefill(&self.model, plan, &mut report, &self.cancel);
+            self.lease.conversation().prefill(&self.model, plan, 1, &mut report, &self.cancel);
         answer.usage.cached_tokens = report.cached_tokens;
         answer.timings.vision_ms = milliseconds(report.vision);
         answer.timings.prefill_ms = milliseconds(report.decoder);
@@ -152,7 +152,13 @@ impl Run {
         let rows = if self.request.wants_logprobs { fed.len() } else { goes_on.into() };
         let logits = match rows {
             0 => Array2::default((0, 0)),
-            _ => self.lease.conversation().feed(&self.model, fed, rows, &self.cancel)?,
+            _ => self.lease.conversation().feed(
+                &self.model,
+                &self.request.plan,
+                fed,
+                rows,
+                &self.cancel,
+            )?,
         };
         for (index, &id) in forced.iter().enumerate() {
             self.append(id, self.request.wants_logprobs.then(|| logits.row(index)), answer);

@@ -1,7 +1,7 @@
 //! Models, sessions, and the loop that turns a prompt into an answer.
 
 mod answer;
-mod conversation;
+pub(crate) mod conversation;
 mod generation;
 mod model;
 mod options;

@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::cancel::Cancel;
 use crate::checkpoint::Config;
 use crate::error::{Result, bail, error};
-use crate::family::PlanOptions;
-use crate::limits::{LOGPROBS, STOP_STRING_BYTES};
+use crate::family::{ImageOptions, PlanOptions};
+use crate::limits::{LOGPROBS, SLICES, STOP_STRING_BYTES};
 use crate::named::{self, named_options};
 use crate::sampler::Constraint;
 
@@ -19,6 +19,10 @@ pub struct GenerationOptions {
     pub max_new_tokens: Option<usize>,
     /// The most feature tokens that one picture may cost. Fewer is faster, and shows less detail.
     pub max_image_tokens: Option<usize>,
+    /// For models that slice pictures: the most slices, beside the overview. 1 does not slice.
+    pub max_slice_nums: Option<usize>,
+    /// For models that number their pictures: whether to. Video frames go without.
+    pub use_image_id: Option<bool>,
     /// Whether to sample rather than take the likeliest token. Setting `temperature`, `top_k`,
     /// `top_p` or `min_p` turns it on.
     pub do_sample: Option<bool>,
@@ -54,6 +58,8 @@ pub struct GenerationOptions {
 named_options!(GenerationOptions {
     max_new_tokens,
     max_image_tokens,
+    max_slice_nums,
+    use_image_id,
     do_sample,
     temperature,
     top_k,
@@ -136,6 +142,7 @@ impl GenerationOptions {
         let (counts, positive) = ((1, usize::MAX), (f32::MIN_POSITIVE, f32::MAX));
         within("max_new_tokens", self.max_new_tokens, counts, "at least 1")?;
         within("max_image_tokens", self.max_image_tokens, counts, "at least 1")?;
+        within("max_slice_nums", self.max_slice_nums, (1, SLICES), &format!("from 1 to {SLICES}"))?;
         within("temperature", self.temperature, (0.0, f32::MAX), "0 or more")?;
         within("top_p", self.top_p, (0.0, 1.0), "from 0 to 1")?;
         within("min_p", self.min_p, (0.0, 1.0), "from 0 to 1")?;
@@ -156,7 +163,8 @@ impl GenerationOptions {
     }
 
     pub(crate) fn for_plan(&self) -> PlanOptions {
-        PlanOptions { raw: self.raw, max_image_tokens: self.max_image_tokens }
+        let Self { raw, max_image_tokens, max_slice_nums, use_image_id, .. } = *self;
+        PlanOptions { raw, images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id } }
     }
 }
 

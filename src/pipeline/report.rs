@@ -10,7 +10,8 @@ use crate::backend::{Engine, is_named, locate};
 use crate::cache;
 use crate::checkpoint::Checkpoint;
 use crate::error::Result;
-use crate::family::{Description, Plan};
+use crate::family::{Description, ImageLayout};
+use crate::image::Image;
 use crate::prepare::{self, LoadOptions};
 use crate::progress::Reporter;
 use crate::text::Message;
@@ -20,7 +21,8 @@ use crate::threads::on_large_stack;
 ///
 /// The object has `family`, `context_length`, `image_placeholder`, `stop_token_ids`, and
 /// `stop_tokens` with the `id`, `text` and `sources` of each. With messages it also has
-/// `prompt_token_ids`, and `images` with the `width`, `height`, `grid` and `views` of each.
+/// `images`, with the `width`, `height`, `grid` and `views` of each, and `prompt_token_ids` unless
+/// the folder lacks the tokenizer's vocabulary.
 ///
 /// # Errors
 ///
@@ -35,13 +37,18 @@ pub fn inspect(
     on_large_stack(|| {
         let checkpoint = Checkpoint::open(model, &Reporter::default())?;
         prepare::check_format(&checkpoint)?;
-        let description = Description::read(&checkpoint)?;
+        let description = Description::read_configs(&checkpoint)?;
         let mut report = of_description(&description);
+        let (Description { embedder, tokenizer, .. }, options) = (description, options.for_plan());
         if !messages.is_empty() {
-            let plan =
-                description.embedder.plan(&description.tokenizer, messages, &options.for_plan())?;
-            report["prompt_token_ids"] = json!(plan.ids);
-            report["images"] = of_images(&plan);
+            report["images"] = of_images(&embedder.lay_out(messages, &options)?);
+            match tokenizer.require_vocabulary() {
+                Ok(()) => {
+                    report["prompt_token_ids"] =
+                        json!(embedder.plan(&tokenizer, messages, &options)?.ids)
+                }
+                Err(lack) => log::warn!("the prompt is not tokenised: {lack}"),
+            }
         }
         Ok(report)
     })
@@ -67,8 +74,8 @@ fn of_description(model: &Description) -> Value {
     })
 }
 
-fn of_images(plan: &Plan) -> Value {
-    let images = plan.images.iter().map(|(image, layout)| {
+fn of_images(images: &[(Image, ImageLayout)]) -> Value {
+    let images = images.iter().map(|(image, layout)| {
         json!({
             "width": image.width(),
             "height": image.height(),

@@ -73,6 +73,13 @@ pub(crate) fn load(
         _ => Layout::Built,
     };
     let vision_stages = embedder.vision().map_or(&[][..], |vision| vision.stages(layout));
+    if embedder.vision().is_some() && vision_stages.is_empty() {
+        bail!(
+            UnsupportedModel,
+            "this family has no standard {}; load the model's original safetensors",
+            folder_layout.description()
+        );
+    }
     let mut loader = Loader { checkpoint, options, source, reports: Vec::new() };
 
     // Every engine and device is checked before anything large is downloaded.

@@ -158,7 +158,7 @@ fn write(
 ) -> Result<()> {
     let failed = |cause| Error::io("write to", folder, &cause);
     // Taken before the weights are opened, so that their index stays behind.
-    let text_files = checkpoint.texts_read();
+    let small_files = checkpoint.files_read();
     if !WeightFiles::exist(checkpoint)? {
         bail!(
             UnsupportedModel,
@@ -179,7 +179,7 @@ fn write(
     table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS))?;
     let files = synced_file_sizes(folder).map_err(failed)?;
 
-    for (name, path) in text_files {
+    for (name, path) in small_files {
         // Not `copy`, which would carry over a cache's permissions.
         fs::read(path).and_then(|bytes| fs::write(folder.join(name), bytes)).map_err(failed)?;
     }

@@ -7,7 +7,21 @@ use super::support::*;
 use crate::family::{Embedding, Plan};
 use crate::{Backend, Cancel, Model, Precision};
 
-const FAMILIES: &[&str] = &["idefics3", "llama", "mistral"];
+pub(super) const FAMILIES: &[&str] = &[
+    "idefics3",
+    "internvl_internlm2",
+    "internvl_native",
+    "internvl_phi3",
+    "internvl_qwen2",
+    "llama",
+    "minicpmv",
+    "mistral",
+    "nvlm_d",
+    "phi3",
+    "qwen2",
+    "qwen2_vl",
+    "qwen2_vl_resaved",
+];
 
 /// The logits are of the order of 10, and f32 sums in another order differ by about 1e-5.
 pub(super) const EXACT: f32 = 5e-4;

@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayRef2};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::backend::RowStep;
-use crate::family::{Embedding, Plan, PlanOptions};
+use crate::family::{Plan, PlanOptions};
+use crate::pipeline::conversation::Conversation;
 use crate::{
     Answer, Backend, Cancel, ErrorKind, GenerationOptions, Image, LoadOptions, Message, Model,
     Precision, Result, Role,
@@ -119,21 +119,15 @@ pub(crate) fn plan(model: &Model, messages: &[Message], options: &PlanOptions) -
     description.embedder.plan(&description.tokenizer, messages, options).unwrap()
 }
 
-/// The logits that predict each token of `answer`, from one pass over the prompt and one over it.
+/// The logits that predict each token of `answer`, with the model made to give that answer.
 pub(crate) fn logits_along(model: &Model, plan: &Plan, answer: &[u32]) -> Array2<f32> {
-    let (encoders, cancel) = (&model.0.networks.encoders, Cancel::new());
-    let mut embedding = Embedding::new(&*model.0.description.embedder, encoders, plan);
-    let prompt = embedding.embed(0..plan.ids.len(), &cancel).unwrap();
-    let mut state = model.0.networks.decoder.new_state().unwrap();
-    let mut logits = state.step(&[RowStep { inputs: &prompt, logits: 1 }], &cancel).unwrap();
-    if let [fed @ .., _] = answer
-        && !fed.is_empty()
-    {
-        let shape = (fed.len(), plan.positions.ncols());
-        let positions = Array2::from_shape_fn(shape, |(at, _)| plan.next_position() + at as i64);
-        let inputs = encoders.text(fed, positions, &cancel).unwrap();
-        let rest = state.step(&[RowStep { inputs: &inputs, logits: fed.len() }], &cancel).unwrap();
-        logits.append(ndarray::Axis(0), rest.view()).unwrap();
+    let (model, cancel) = (&*model.0, Cancel::new());
+    let mut conversation = Conversation::new(model).unwrap();
+    let mut logits =
+        conversation.prefill(model, plan, 1, &mut Default::default(), &cancel).unwrap();
+    for &id in &answer[..answer.len() - 1] {
+        let next = conversation.feed(model, plan, &[id], 1, &cancel).unwrap();
+        logits.append(ndarray::Axis(0), next.view()).unwrap();
     }
     logits
 }

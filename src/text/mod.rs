@@ -8,6 +8,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
+mod vocabulary_files;
 
 pub(crate) use message::Part;
 pub use message::{Message, Role};

@@ -14,8 +14,8 @@ use crate::limits::TEMPLATE_STEPS;
 /// The form in which a family's templates take a message's content.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {
-    /// One string.
-    Text,
+    /// One string, with `image` for each picture and `between` between the parts.
+    Joined { image: &'static str, between: &'static str },
     /// A list of `{"type": "text", "text": ..}` and `{"type": "image"}`.
     Parts,
 }
@@ -74,7 +74,13 @@ impl ChatTemplate {
                 Part::Image(_) => json!({ "type": "image" }),
             };
             let content = match content {
-                Content::Text => escape(&String::from_iter(message.texts())).into(),
+                Content::Joined { image, between } => {
+                    let parts = message.parts.iter().map(|part| match part {
+                        Part::Text(text) => escape(text),
+                        Part::Image(_) => image.into(),
+                    });
+                    Vec::from_iter(parts).join(between).into()
+                }
                 Content::Parts if message.parts.is_empty() => json!([part(&Part::Text("".into()))]),
                 Content::Parts => message.parts.iter().map(part).collect(),
             };

@@ -12,7 +12,7 @@ fn tokens_spell_what_the_tokenizer_decodes() {
     let text = "A naïve  café\n\t東京 🦀 \u{fffd} <0x41> \u{ad}\u{7f} it ' s ok .";
     for name in ["llama", "mistral"] {
         let checkpoint = Checkpoint::open(&fixture(name), &Reporter::default()).unwrap();
-        let tokenizer = Tokenizer::load(&checkpoint, &[]).unwrap();
+        let tokenizer = Tokenizer::load(&checkpoint, &[], None).unwrap();
         let ids = tokenizer.shared().encode(text, true).unwrap().get_ids().to_vec();
         let mut stream = TextStream::new(Vec::new(), tokenizer.strips_leading_space());
         ids.iter().for_each(|&id| stream.push(&tokenizer.bytes(id)));

@@ -5,21 +5,25 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokenizers::{Model, OffsetType, PreTokenizer};
 
-use super::Message;
 use super::escape::{Escaper, unused_marker};
 use super::spelling::Spelling;
 use super::template::{ChatTemplate, Content};
+use super::{Message, vocabulary_files};
 use crate::checkpoint::Checkpoint;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::limits::PROMPT_BYTES;
 
 const FILE: &str = "tokenizer.json";
+const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";
 
 pub(crate) struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
     spelling: Spelling,
     escaper: Escaper,
     template: Option<ChatTemplate>,
+    /// A family's own template leaves that to the tokenizer, as the code that it comes from does.
+    template_omits_bos: bool,
+    lack: Option<Error>,
     /// `bos_token` and its like, which templates use.
     named_tokens: Map<String, Value>,
 }
@@ -33,14 +37,12 @@ pub(crate) struct PromptText {
 
 impl Tokenizer {
     /// `reserved` are texts that users must not be able to type, beside the special tokens.
-    pub(crate) fn load(checkpoint: &Checkpoint, reserved: &[&str]) -> Result<Self> {
-        let place = format!("{}/{FILE}", checkpoint.name());
-        let description = checkpoint.text(FILE)?.ok_or_else(|| checkpoint.lacks(FILE))?;
-        let mut inner: tokenizers::Tokenizer = (description.parse())
-            .map_err(|cause| error!(InvalidModel, "{place} is not a tokenizer: {cause}"))?;
-        // A file saved after training may still ask for these.
-        inner.with_padding(None).with_truncation(None).expect("no truncation is always valid");
-
+    /// `own_template` takes the place of the checkpoint's.
+    pub(crate) fn load(
+        checkpoint: &Checkpoint,
+        reserved: &[&str],
+        own_template: Option<String>,
+    ) -> Result<Self> {
         let config = checkpoint.config("tokenizer_config.json")?;
         let older_names = checkpoint.config("special_tokens_map.json")?;
         let named_tokens: Map<_, _> = (older_names.entries().chain(config.entries()))
@@ -49,16 +51,45 @@ impl Tokenizer {
             .map(|(key, token)| (key.into(), token.into()))
             .collect();
 
+        let bos = named_tokens.get("bos_token").and_then(Value::as_str);
+        let description = match checkpoint.text(FILE)? {
+            None => {
+                vocabulary_files::describe(checkpoint, &config, bos)?.map(|value| value.to_string())
+            }
+            text => text,
+        };
+        let lack = description.is_none().then(|| checkpoint.lacks(VOCABULARY_FILES));
+        let description = match description {
+            Some(description) => description,
+            None => vocabulary_files::without_vocabulary(checkpoint, &config)?.to_string(),
+        };
+        let place = format!("the tokenizer of {}", checkpoint.name());
+        let mut inner: tokenizers::Tokenizer = description
+            .parse()
+            .map_err(|cause| error!(InvalidModel, "cannot read {place}: {cause}"))?;
+        // A file saved after training may still ask for these.
+        inner.with_padding(None).with_truncation(None).expect("no truncation is always valid");
+
         let is_named = |text: &str| named_tokens.values().any(|token| token == text);
         let added = inner.get_added_tokens_decoder().into_values();
         let controls = added.filter(|t| t.special || is_named(&t.content)).map(|t| t.content);
         Ok(Self {
             spelling: Spelling::of(inner.get_decoder()).map_err(|error| error.within(&place))?,
             escaper: Escaper::new(controls.chain(reserved.iter().map(ToString::to_string))),
-            template: ChatTemplate::find(checkpoint, &config)?,
+            template_omits_bos: own_template.is_some(),
+            template: match own_template {
+                Some(source) => Some(ChatTemplate { source }),
+                None => ChatTemplate::find(checkpoint, &config)?,
+            },
+            lack,
             named_tokens,
             inner: Arc::new(inner),
         })
+    }
+
+    /// Without its vocabulary a tokenizer knows only its added tokens, and cannot encode.
+    pub(crate) fn require_vocabulary(&self) -> Result<()> {
+        self.lack.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn shared(&self) -> Arc<tokenizers::Tokenizer> {
@@ -130,7 +161,8 @@ impl Tokenizer {
             pre_tokenizer.pre_tokenize(&mut pieces)?;
         }
         pieces.tokenize(|piece| self.inner.get_model().tokenize(piece.get()))?;
-        Ok(pieces.into_encoding(None, 0, OffsetType::None)?.get_ids().to_vec())
+        let encoding = pieces.into_encoding(None, 0, OffsetType::None)?;
+        Ok(self.inner.post_process(encoding, None, self.template_omits_bos)?.get_ids().to_vec())
     }
 
     /// What a token adds to an answer's text. A special token adds nothing.

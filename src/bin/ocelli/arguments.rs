@@ -98,6 +98,12 @@ pub struct Context {
     /// The most tokens that one picture may cost; fewer is faster, and shows less detail
     #[arg(long, value_name = "N")]
     max_image_tokens: Option<usize>,
+    /// For models that slice pictures: the most slices; 1 does not slice
+    #[arg(long, value_name = "N")]
+    max_slice_nums: Option<usize>,
+    /// For models that number their pictures: whether to
+    #[arg(long, value_name = "BOOL")]
+    use_image_id: Option<bool>,
 }
 
 impl Context {
@@ -113,6 +119,8 @@ impl Context {
     pub fn to_options(&self) -> Result<GenerationOptions> {
         let mut options = GenerationOptions::default();
         options.raw = self.raw;
+        options.use_image_id = self.use_image_id;
+        options.set("max_slice_nums", self.max_slice_nums)?;
         options.set("max_image_tokens", self.max_image_tokens)?;
         Ok(options)
     }

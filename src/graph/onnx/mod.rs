@@ -9,8 +9,8 @@ use std::path::Path;
 
 use self::builder::Builder;
 use self::proto::{Attribute, Element};
-use super::{Activation, Graph, Op, Value, WriteOptions};
-use crate::backend::{Precision, ports};
+use super::{Activation, Graph, Op, QUICK_GELU_SLOPE, Value, WriteOptions};
+use crate::backend::Precision;
 use crate::error::Result;
 
 /// Which operators a graph is written in.
@@ -75,6 +75,12 @@ impl Writer {
                 let gate = onnx.op("Sigmoid", &[of(input)], &[]);
                 onnx.op("Mul", &[of(input), &gate], &[])
             }
+            Op::Activation(input, Activation::QuickGelu) => {
+                let slope = onnx.scalar(QUICK_GELU_SLOPE);
+                let steeper = onnx.op("Mul", &[of(input), &slope], &[]);
+                let gate = onnx.op("Sigmoid", &[&steeper], &[]);
+                onnx.op("Mul", &[of(input), &gate], &[])
+            }
             Op::Activation(input, Activation::Gelu) => onnx.op("Gelu", &[of(input)], &[]),
             Op::Activation(input, Activation::GeluTanh) => {
                 onnx.op("Gelu", &[of(input)], &[Attribute::string("approximate", "tanh")])
@@ -88,8 +94,8 @@ impl Writer {
             Op::Join { input, count } => {
                 onnx.reshape(of(input), &[0, -1, (input.width * count) as i64])
             }
-            Op::SelectForLogits(input) => {
-                let indices = onnx.input(ports::LOGIT_INDICES, Element::I64, &[None]);
+            Op::Select { input, port } => {
+                let indices = onnx.input(port, Element::I64, &[None]);
                 let flat = onnx.reshape(of(input), &[1, -1, input.width as i64]);
                 onnx.op("Gather", &[&flat, &indices], &tokens_axis)
             }

@@ -12,8 +12,8 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use self::builder::{Attributes, Builder, Output};
-use super::{Activation, Graph, Op, Value, WriteOptions};
-use crate::backend::{Precision, ports};
+use super::{Activation, Graph, Op, QUICK_GELU_SLOPE, Value, WriteOptions};
+use crate::backend::Precision;
 use crate::error::Result;
 
 /// Writes `path`, and its weights beside it with the extension `bin`.
@@ -121,8 +121,8 @@ impl Writer {
                 let flat = self.flat(*input)?;
                 self.ir.reshape(flat, &[0, -1, (input.width * count) as i64])?
             }
-            Op::SelectForLogits(input) => {
-                let indices = self.ir.input(ports::LOGIT_INDICES, "i64", "?");
+            Op::Select { input, port } => {
+                let indices = self.ir.input(port, "i64", "?");
                 let flat = self.flat(*input)?;
                 let one_row = self.ir.reshape(flat, &[1, -1, input.width as i64])?;
                 self.ir.gather(one_row, indices, 1)?
@@ -143,6 +143,10 @@ impl Writer {
         Ok(match activation {
             Activation::Gelu => gelu("ERF"),
             Activation::GeluTanh => gelu("TANH"),
+            Activation::QuickGelu => {
+                let slope = self.ir.scalar(QUICK_GELU_SLOPE)?;
+                self.ir.op(("Swish", 4), &[input[0], slope], &[])
+            }
             Activation::Silu => self.ir.op(("Swish", 4), &input, &[]),
         })
     }

@@ -1,0 +1,148 @@
+//! InternVL 2, 2.5 and 3 in both of their forms, and NVLM-D, which is built on them: square tiles
+//! and a thumbnail, an InternViT tower, and one of several decoders.
+
+mod conversation;
+mod forms;
+mod tower;
+
+use ndarray::{Array2, Axis, concatenate};
+
+pub(super) use forms::{chat, native, nvlm};
+
+use self::conversation::Conversation;
+use self::tower::Tower;
+use super::{Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision};
+use crate::cancel::Cancel;
+use crate::checkpoint::Weights;
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
+use crate::network::{DecoderConfig, PATCHES};
+use crate::text::Content;
+
+const CONTEXT_TOKEN: &str = "<IMG_CONTEXT>";
+const PAD_TOKEN: &str = "<|vision_pad|>";
+
+struct InternVl {
+    decoder: DecoderConfig,
+    tower: Tower,
+    /// The template that the model was trained on. The native form's own files have it right.
+    conversation: Option<Conversation>,
+    /// NVLM-D announces each tile with a tag.
+    tags_tiles: bool,
+    /// The fewest and the most.
+    tiles: (usize, usize),
+    adds_thumbnail: bool,
+    filter: Filter,
+    normalization: Normalization,
+}
+
+impl InputsEmbedder for InternVl {
+    fn decoder(&self) -> &DecoderConfig {
+        &self.decoder
+    }
+
+    fn end_of_turn(&self, _: &str) -> Vec<&str> {
+        self.conversation.as_ref().map_or(vec!["<|im_end|>"], |own| own.stop_tokens.to_vec())
+    }
+
+    fn template(&self) -> Option<String> {
+        self.conversation.as_ref().map(Conversation::to_jinja)
+    }
+
+    fn content(&self) -> Content {
+        match self.conversation {
+            Some(_) => Content::Joined { image: "<image>\n", between: "" },
+            None => Content::Parts,
+        }
+    }
+
+    fn vision(&self) -> Option<&dyn Vision> {
+        Some(self)
+    }
+}
+
+impl InternVl {
+    /// The grid whose shape is nearest the picture's. Of equal shapes it takes the largest that the
+    /// picture fills by half.
+    fn best_grid(&self, (width, height): (u32, u32), most: usize) -> (u32, u32) {
+        let (width, height) = (f64::from(width), f64::from(height));
+        let half_tile = 0.5 * (self.tower.tile as f64).powi(2);
+        let (mut best, mut least_error) = ((1, 1), f64::INFINITY);
+        for count in self.tiles.0.min(most) as u32..=most as u32 {
+            for columns in (1..=count).filter(|columns| count % columns == 0) {
+                let error =
+                    (width / height - f64::from(columns) / f64::from(count / columns)).abs();
+                if error < least_error
+                    || (error == least_error && width * height > half_tile * f64::from(count))
+                {
+                    (best, least_error) = ((columns, count / columns), error);
+                }
+            }
+        }
+        best
+    }
+}
+
+impl Vision for InternVl {
+    fn placeholder(&self) -> &str {
+        if self.conversation.is_some() { "<image>" } else { CONTEXT_TOKEN }
+    }
+
+    fn feature_token(&self) -> &str {
+        if self.tags_tiles { PAD_TOKEN } else { CONTEXT_TOKEN }
+    }
+
+    fn lay_out(&self, size: (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
+        let (tile, tokens) = (self.tower.tile as u32, self.tower.tokens());
+        let affordable = options.most_views(tokens)? - usize::from(self.adds_thumbnail);
+        let grid = self.best_grid(size, self.tiles.1.min(affordable).max(1));
+        let count = (grid.0 * grid.1) as usize + usize::from(self.adds_thumbnail && grid != (1, 1));
+        let views = vec![View { width: tile, height: tile, tokens }; count];
+        Ok(ImageLayout { views, grid, scaled: (grid.0 * tile, grid.1 * tile) })
+    }
+
+    fn spell(&self, layout: &ImageLayout, _: usize, _: &ImageOptions) -> String {
+        if !self.tags_tiles {
+            return format!("<img>{}</img>", CONTEXT_TOKEN.repeat(layout.tokens()));
+        }
+        let features = PAD_TOKEN.repeat(self.tower.tokens());
+        let tiles = Vec::from_iter(
+            (1..layout.views.len()).map(|number| format!("<tile_{number}>{features}")),
+        );
+        format!("<Image>{}<tile_global_thumbnail>{features}</Image>", tiles.concat())
+    }
+
+    fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage> {
+        let tile = self.tower.tile as u32;
+        let mut views =
+            tiles(&resize(image, layout.scaled.0, layout.scaled.1, self.filter), tile, tile);
+        if views.len() < layout.views.len() {
+            views.push(resize(image, tile, tile, self.filter));
+        }
+        views
+    }
+
+    fn stages(&self, layout: Layout) -> &'static [&'static str] {
+        match layout {
+            Layout::Built => &["vision"],
+            Layout::OptimumIntel => &["vision_embeddings"],
+            Layout::HubOnnx => &[],
+        }
+    }
+
+    fn build(&self, _: &str, weights: &Weights) -> Result<Graph> {
+        self.tower.build(weights, self.decoder.width)
+    }
+
+    fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
+        let input = if encoders.layout == Layout::Built {
+            let patches = self.normalization.patches(view, self.tower.patch);
+            let for_class_token = Array2::zeros((1, patches.ncols()));
+            (PATCHES, concatenate![Axis(0), for_class_token, patches].insert_axis(Axis(0)).into())
+        } else {
+            ("pixel_values", self.normalization.planes(view).insert_axis(Axis(0)).into())
+        };
+        encoders.run(self.stages(encoders.layout)[0], &[input], cancel).map(Features::from)
+    }
+}
