@@ -48,7 +48,7 @@ class InternVlChatOracle(UncachedOracle):
             if (folder / "tokenizer.model").exists()
             else transformers.Qwen2Tokenizer.from_pretrained(folder)
         )
-        # No answer here may reach a special token that ends a turn for any of the templates.
+        # The config does not name the tokens that end a turn, so take those of every template.
         added = read_json(folder / "tokenizer_config.json")["added_tokens_decoder"]
         ends = {"</s>", "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|end|>"}
         stop_ids = {int(index) for index, token in added.items() if token["content"] in ends}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tokenizers import decoders
 
 from oracle_uncached import read_json
 
@@ -21,26 +22,31 @@ class SentencePieceTokenizer:
         self.eos_token_id = self.added[settings["eos_token"]]
 
         model = ModelProto.FromString((folder / "tokenizer.model").read_bytes())
-        self.reader = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
         # Outside `legacy` mode, only the very start of a text gets the dummy prefix.
         self.prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
         model.normalizer_spec.add_dummy_prefix = False
-        self.writer = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
+        self.model = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         ids = list(self.leading) if add_special_tokens else []
         first, *rest = re.split(f"({'|'.join(map(re.escape, self.added))})", text)
         if first:
-            ids += self.writer.encode(self.prefix + first)
+            ids += self.model.encode(self.prefix + first)
         for token, stretch in zip(rest[::2], rest[1::2], strict=True):
             ids.append(self.added[token])
-            ids += self.writer.encode(stretch.lstrip() if token in self.stripping else stretch)
+            ids += self.model.encode(stretch.lstrip() if token in self.stripping else stretch)
         return ids
 
     def decode(self, ids: list[int], skip_special_tokens: bool) -> str:
-        if not skip_special_tokens:
-            raise ValueError("SentencePiece cannot spell the added tokens")
-        return str(self.reader.decode([index for index in ids if index not in self.added.values()]))
+        """As the tokenizers package does it, like the other fixtures.
+
+        SentencePiece would keep the good characters in a run of byte tokens that is not UTF-8.
+        """
+        names = {index: token for token, index in self.added.items()}
+        kept = [index for index in ids if not (skip_special_tokens and index in names)]
+        pieces = [names.get(index) or self.model.id_to_piece(index) for index in kept]
+        text: str = decoders.ByteFallback().decode(pieces)
+        return text.replace("▁", " ").removeprefix(self.prefix)
 
     def convert_tokens_to_ids(self, token: str) -> int:
         return self.added[token]
