@@ -121,6 +121,7 @@ def patch_positions(visible: torch.Tensor, side: int) -> torch.Tensor:
 
 def decoder(text: torch.nn.Module, head: torch.nn.Module, *, takes_ids: bool) -> Graph:
     config, dtype = text.config, text.dtype
+    head_dim = text.layers[0].self_attn.head_dim
     slots = [(layer, f"{layer}.key", f"{layer}.value") for layer in range(len(text.layers))]
 
     def run(ports: Tensors) -> list[torch.Tensor]:
@@ -160,7 +161,7 @@ def decoder(text: torch.nn.Module, head: torch.nn.Module, *, takes_ids: bool) ->
     for _, *names in slots:
         for name in names:
             inputs[f"past_key_values.{name}"] = (
-                torch.zeros(batch, config.num_key_value_heads, past, config.head_dim, dtype=dtype),
+                torch.zeros(batch, config.num_key_value_heads, past, head_dim, dtype=dtype),
                 {0: "batch_size", 2: "past_sequence_length"},
             )
             outputs[f"present.{name}"] = {0: "batch_size", 2: "total_sequence_length"}

@@ -14,8 +14,11 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
+import check_exports
 import export_onnx
+import export_onnx_qwen2_vl
 import export_openvino
+import export_openvino_composed
 from repository import FIXTURES
 
 LAYOUTS = {"openvino": export_openvino.WEIGHTS, "onnx": export_onnx.WEIGHTS}
@@ -30,16 +33,23 @@ def locate(model: str) -> Path:
 def export_fixtures() -> None:
     out = FIXTURES / "exports"
     shutil.rmtree(out, ignore_errors=True)
-    idefics3, llama = FIXTURES / "idefics3", FIXTURES / "llama"
+    idefics3, llama, qwen2_vl = FIXTURES / "idefics3", FIXTURES / "llama", FIXTURES / "qwen2_vl"
     for checkpoint, name, weights in [
         (idefics3, "idefics3-openvino", "fp32"),
         (llama, "llama-openvino", "fp32"),
         (llama, "llama-openvino-int8", "int8"),
+        (qwen2_vl, "qwen2_vl-openvino", "fp32"),
     ]:
         export_openvino.export(checkpoint, out / name, weights, tokenizer_graphs=False)
     for weights in export_onnx.WEIGHTS:
         export_onnx.export(idefics3, out / "idefics3-onnx", weights)
     export_onnx.export(llama, out / "llama-onnx", "fp32")
+    export_onnx_qwen2_vl.export(qwen2_vl, out / "qwen2_vl-onnx")
+    export_openvino_composed.export_internvl(
+        FIXTURES / "internvl_qwen2", out / "internvl_qwen2-openvino"
+    )
+    export_openvino_composed.export_minicpmv(FIXTURES / "minicpmv", out / "minicpmv-openvino")
+    check_exports.main()
 
 
 def export_full_size(out: Path) -> None:
