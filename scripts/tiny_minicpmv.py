@@ -45,7 +45,7 @@ def write_minicpmv(folder: Path, seed: int) -> None:
         "num_hidden_layers": 2,
         "patch_size": PATCH,
     }
-    config = qwen2_config(tokenizer) | {
+    config: Config = qwen2_config(tokenizer) | {
         "architectures": ["MiniCPMV"],
         "batch_vision_input": True,
         "drop_vision_last_layer": False,

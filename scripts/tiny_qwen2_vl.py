@@ -62,7 +62,7 @@ def write_released(
     write_json(folder / "chat_template.json", chat_template=TEMPLATE)
 
     text = qwen2_config(tokenizer) | changes
-    config = text | {
+    config: Config = text | {
         "architectures": ["Qwen2VLForConditionalGeneration"],
         "image_token_id": tokenizer.token_to_id("<|image_pad|>"),
         "model_type": "qwen2_vl",

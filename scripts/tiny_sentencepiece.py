@@ -5,7 +5,7 @@ from io import BytesIO
 from pathlib import Path
 
 import sentencepiece
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from tiny_checkpoints import write_json
 from tiny_tokenizers import CORPUS
