@@ -1,0 +1,107 @@
+//! The properties that a graph is compiled with: ours, and the caller's over them.
+
+use super::api::Core;
+use super::device::Device;
+use crate::backend::{Placement, Precision};
+use crate::error::{Result, bail};
+
+pub(super) type Properties = Vec<(String, String)>;
+
+type Settings = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Encoder,
+    Decoder,
+}
+
+pub(super) fn choose(
+    core: &Core,
+    device: &Device,
+    placement: &Placement,
+    stage: Stage,
+) -> Result<Properties> {
+    let mut supported = String::new();
+    for plugin in device.members.iter().map(String::as_str).chain(device.composite()) {
+        supported += &core.property(plugin, "SUPPORTED_PROPERTIES")?;
+        supported.push(' ');
+    }
+    let is_supported = |key: &str| supported.split_whitespace().any(|word| word == key);
+    let unless_overridden = |settings: &[(&str, &str)]| -> Properties {
+        let kept = settings.iter().filter(|(key, _)| is_supported(key) && !sets(placement, key));
+        kept.map(|&(key, value)| (key.into(), value.into())).collect()
+    };
+
+    // Pinned, every model in every process would take the same first cores.
+    let mut chosen =
+        unless_overridden(&[("PERFORMANCE_HINT", "LATENCY"), ("ENABLE_CPU_PINNING", "NO")]);
+    chosen.extend(unless_overridden(for_any_device(placement.precision, stage)));
+    if let Some(count) = placement.threads {
+        chosen.extend(unless_overridden(&[("INFERENCE_NUM_THREADS", &count.to_string())]));
+    }
+
+    let cpu_only = unless_overridden(for_the_cpu(placement.precision, stage));
+    if device.name == "CPU" {
+        chosen.extend(cpu_only);
+    } else if device.members.iter().any(|member| member == "CPU") && !cpu_only.is_empty() {
+        let pairs: Vec<_> = cpu_only.iter().map(|(key, value)| format!("{key}:{value}")).collect();
+        if !sets(placement, "DEVICE_PROPERTIES_CPU") {
+            chosen.push(("DEVICE_PROPERTIES_CPU".into(), format!("{{{}}}", pairs.join(","))));
+        }
+    }
+
+    for (key, value) in &placement.properties {
+        // A real device refuses a property that it does not know, but these drop it unseen.
+        if device.composite().is_some() && !is_supported(key) && !belongs_to_the_core(key) {
+            bail!(InvalidArgument, "OpenVINO's device {} has no property {key:?}", device.name);
+        }
+        chosen.push((key.clone(), value.clone()));
+    }
+    Ok(chosen)
+}
+
+pub(super) fn sets(placement: &Placement, key: &str) -> bool {
+    placement.properties.iter().any(|(theirs, _)| theirs == key)
+}
+
+fn belongs_to_the_core(key: &str) -> bool {
+    key.starts_with("DEVICE_PROPERTIES")
+        || ["CACHE_DIR", "CACHE_MODE", "ENABLE_MMAP"].contains(&key)
+}
+
+fn for_any_device(precision: Precision, stage: Stage) -> Settings {
+    match (precision, stage) {
+        (Precision::F32, _) => &[
+            ("EXECUTION_MODE_HINT", "ACCURACY"),
+            ("INFERENCE_PRECISION_HINT", "f32"),
+            ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"),
+            ("KV_CACHE_PRECISION", "f32"),
+        ],
+        // The default is 8 bits, which is less exact and, on the CPU, slower.
+        (_, Stage::Decoder) => &[("KV_CACHE_PRECISION", "f16")],
+        (_, Stage::Encoder) => &[],
+    }
+}
+
+fn for_the_cpu(precision: Precision, stage: Stage) -> Settings {
+    match (precision, stage) {
+        (Precision::F32, _) => &[],
+        // The plugin multiplies packed weights in integers only from f32, and that decodes faster
+        // than bf16.
+        (_, Stage::Decoder) => {
+            &[("INFERENCE_PRECISION_HINT", "f32"), ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "32")]
+        }
+        (_, Stage::Encoder) if kernels_lack_bf16() => &[("INFERENCE_PRECISION_HINT", "f32")],
+        (_, Stage::Encoder) => &[],
+    }
+}
+
+/// oneDNN, which has the CPU plugin's kernels, can be held to an older instruction set. The plugin
+/// does not notice, picks bf16 for the real processor, and then finds no kernels.
+fn kernels_lack_bf16() -> bool {
+    let variables = ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"];
+    let limit = variables.into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
+    let older =
+        ["SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"];
+    older.contains(&limit.to_uppercase().as_str())
+}
