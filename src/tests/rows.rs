@@ -132,7 +132,7 @@ fn rebuilt(
         compiled_cache: None,
     };
     let runtime = &locate(backend.engine().unwrap(), None).unwrap().runtime;
-    (runtime.decoder(&file, &[config.rotary], &placement).unwrap(), folder)
+    (runtime.decoder(&file, &[config.rotary], config.window, &placement).unwrap(), folder)
 }
 
 /// The form that other providers get, which only the CPU is here to run.
