@@ -48,6 +48,7 @@ impl dyn InputsEmbedder {
         options: &PlanOptions,
     ) -> Result<Plan> {
         let images = self.lay_out(messages, options)?;
+        self.check_pictures_fit(&images)?;
         let mut prompt = match options.raw {
             true => tokenizer.raw_prompt(messages),
             false => tokenizer.chat_prompt(messages, self.content()),
@@ -70,9 +71,7 @@ impl dyn InputsEmbedder {
         messages: &[Message],
         options: &PlanOptions,
     ) -> Result<Vec<(Image, ImageLayout)>> {
-        let all = || messages.iter().flat_map(Message::images);
-        let (mut images, mut tokens) = (Vec::new(), 0);
-        for image in all() {
+        let lay_out = |image: &Image| {
             let Some(vision) = self.vision() else {
                 bail!(
                     InvalidArgument,
@@ -81,22 +80,27 @@ impl dyn InputsEmbedder {
                 );
             };
             options.images.check(vision)?;
-            let layout = vision.lay_out((image.width(), image.height()), &options.images)?;
+            Ok((image.clone(), vision.lay_out((image.width(), image.height()), &options.images)?))
+        };
+        messages.iter().flat_map(Message::images).map(lay_out).collect()
+    }
+
+    /// Comes before the pictures are spelt out, so that a flood of them is refused quickly.
+    fn check_pictures_fit(&self, images: &[(Image, ImageLayout)]) -> Result<()> {
+        let (context, mut tokens) = (self.decoder().context, 0);
+        let overflows = |(_, layout): &(Image, ImageLayout)| {
             tokens += layout.tokens();
-            // Checked as we go, so that a flood of pictures is refused before it is spelt out.
-            if tokens >= self.decoder().context {
-                bail!(
-                    ContextOverflow,
-                    "only {} of the {} pictures fit the model's context of {} tokens; send fewer, \
-                     or lower max_image_tokens",
-                    images.len(),
-                    all().count(),
-                    self.decoder().context
-                );
-            }
-            images.push((image.clone(), layout));
+            tokens >= context
+        };
+        if let Some(fitting) = images.iter().position(overflows) {
+            bail!(
+                ContextOverflow,
+                "only {fitting} of the {} pictures fit the model's context of {context} tokens; \
+                 send fewer, or lower max_image_tokens",
+                images.len()
+            );
         }
-        Ok(images)
+        Ok(())
     }
 
     fn check_ids(&self, ids: &[u32], tokenizer: &Tokenizer) -> Result<()> {

@@ -155,6 +155,8 @@ pub(crate) enum Role {
     Tower,
     /// In a tower or projector, where a few inputs are far larger than the rest.
     TowerWithOutliers,
+    /// Over a few constant tokens, where only the weights' size matters.
+    OverConstants,
     /// In a decoder's layer. These are most of a model's bytes, and all that `int4` narrows.
     Decoder,
     /// The language model's head.

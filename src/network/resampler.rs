@@ -42,8 +42,9 @@ impl Resampler {
         let names = ["in_proj_weight", "in_proj_bias"];
         let [q, k, v] =
             Projection::named(&scope.at("attn"), names, 3 * width, width)?.split([width; 3]);
-        let [query, key, value] = [(q, queries), (k, placed), (v, patches)]
-            .map(|(layer, input)| layer.apply(graph, name, input, ROLE));
+        let query = q.apply(graph, name, queries, Role::OverConstants);
+        let (key, value) =
+            (k.apply(graph, name, placed, ROLE), v.apply(graph, name, patches, ROLE));
         let attention = Attention { query, key, value, head_width: Self::HEAD_WIDTH };
         let attended = graph.add(name, Op::Attention(attention));
         let attended = linear(graph, &scope.at("attn.out_proj"), attended, width, ROLE)?;

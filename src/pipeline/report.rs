@@ -9,7 +9,7 @@ use super::model::Loaded;
 use crate::backend::{Engine, is_named, locate};
 use crate::cache;
 use crate::checkpoint::Checkpoint;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::family::{Description, ImageLayout};
 use crate::image::Image;
 use crate::prepare::{self, LoadOptions};
@@ -22,7 +22,7 @@ use crate::threads::on_large_stack;
 /// The object has `family`, `context_length`, `image_placeholder`, `stop_token_ids`, and
 /// `stop_tokens` with the `id`, `text` and `sources` of each. With messages it also has
 /// `images`, with the `width`, `height`, `grid` and `views` of each, and `prompt_token_ids` unless
-/// the folder lacks the tokenizer's vocabulary.
+/// the folder lacks the tokenizer's vocabulary or the pictures alone overflow the context.
 ///
 /// # Errors
 ///
@@ -42,12 +42,13 @@ pub fn inspect(
         let (Description { embedder, tokenizer, .. }, options) = (description, options.for_plan());
         if !messages.is_empty() {
             report["images"] = of_images(&embedder.lay_out(messages, &options)?);
-            match tokenizer.require_vocabulary() {
-                Ok(()) => {
-                    report["prompt_token_ids"] =
-                        json!(embedder.plan(&tokenizer, messages, &options)?.ids)
-                }
-                Err(lack) => log::warn!("the prompt is not tokenised: {lack}"),
+            let plan = tokenizer
+                .require_vocabulary()
+                .map(|()| embedder.plan(&tokenizer, messages, &options));
+            match plan {
+                Ok(Ok(plan)) => report["prompt_token_ids"] = json!(plan.ids),
+                Ok(Err(error)) if error.kind() != ErrorKind::ContextOverflow => return Err(error),
+                Ok(Err(why)) | Err(why) => log::warn!("the prompt is not tokenised: {why}"),
             }
         }
         Ok(report)

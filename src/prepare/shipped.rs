@@ -177,6 +177,9 @@ fn write(
     }
     let table = embedder.decoder().embedding_table(builder.weights()?)?;
     table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS))?;
+    // That call leaves a file that only its owner can read.
+    let usual = fs::metadata(folder.join(&stages[DECODER].graph)).map_err(failed)?.permissions();
+    fs::set_permissions(folder.join(EMBEDDINGS), usual).map_err(failed)?;
     let files = synced_file_sizes(folder).map_err(failed)?;
 
     for (name, path) in small_files {

@@ -22,10 +22,14 @@ pub(super) struct Case {
     #[serde(default)]
     options: Value,
     pub(super) prompt_token_ids: Vec<u32>,
+    #[serde(default)]
     pub(super) token_ids: Vec<u32>,
     stop_token_id: Option<u32>,
+    #[serde(default)]
     text: String,
+    #[serde(default)]
     logprobs: Vec<f32>,
+    #[serde(default)]
     gaps: Vec<f32>,
 }
 

@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::{Backend, ErrorKind, GenerationOptions, LoadOptions, Model, Precision};
 
-on_each_engine!(
-    a_missing_device_lists_those_that_are_there,
-    a_damaged_cache_entry_is_built_again,
-    thin_and_tiny_pictures_are_answered,
-);
+on_each_engine!(a_missing_device_lists_those_that_are_there, a_damaged_cache_entry_is_built_again,);
 
 fn load(folder: &Edited) -> crate::Result<Model> {
     Model::load(folder, &LoadOptions::default())
@@ -27,7 +23,27 @@ fn faults_in_a_checkpoint_are_named() {
     let outside =
         |index: &mut Value| index["weight_map"]["x"] = json!("../llama/model.safetensors");
     let (unsupported, invalid) = (ErrorKind::UnsupportedModel, ErrorKind::InvalidModel);
-    let cases: [(Edited, ErrorKind, &[&str]); 10] = [
+    let cases: [(Edited, ErrorKind, &[&str]); 14] = [
+        (
+            set("quantization_config", json!({ "quant_method": "awq" })),
+            unsupported,
+            &["awq", "original"],
+        ),
+        (
+            set("quantization_config", json!({ "quant_method": "gptq" })),
+            unsupported,
+            &["gptq", "original"],
+        ),
+        (
+            Edited::of("llama").without("config.json").with("q8.gguf", "GGUF"),
+            invalid,
+            &["q8.gguf", "original"],
+        ),
+        (
+            Edited::of("llama").without("tokenizer.json"),
+            invalid,
+            &["tokenizer.json", "tokenizer.model"],
+        ),
         (set("model_type", json!("mamba")), unsupported, &["\"mamba\"", "idefics3, "]),
         (set("num_hidden_layers", json!(3)), invalid, &["model.layers.2."]),
         (set("intermediate_size", json!(128)), invalid, &["gate_proj", "[160, 64]", "[128, 64]"]),
@@ -51,6 +67,14 @@ fn faults_in_a_checkpoint_are_named() {
         ErrorKind::ModelNotFound,
         &["no/such/folder"],
     );
+}
+
+#[test]
+fn a_gguf_name_says_what_to_use() {
+    for name in ["models/q8.gguf", "ggml-org/SmolVLM-256M-Instruct-GGUF"] {
+        let outcome = Model::load(name, &LoadOptions::default());
+        assert_fails(outcome, ErrorKind::UnsupportedModel, &["GGUF", "safetensors"]);
+    }
 }
 
 #[test]
@@ -114,14 +138,6 @@ fn a_damaged_cache_entry_is_built_again(backend: Backend) {
         fs::write(&graph, damage).unwrap();
         super::cases::of_fixture("llama")[0]
             .check(&load_exact(&folder, backend), super::parity::EXACT);
-    }
-}
-
-fn thin_and_tiny_pictures_are_answered(backend: Backend) {
-    let model = Model::load(fixture("idefics3"), &load_options(backend, Precision::Int8)).unwrap();
-    for (width, height) in [(1, 1), (22, 3), (3, 22), (257, 27), (5000, 1)] {
-        let values = json!({ "max_new_tokens": 1, "ignore_eos": true });
-        assert_eq!(ask(&model, &[about(blank(width, height), "Well?")], values).token_ids.len(), 1);
     }
 }
 

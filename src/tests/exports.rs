@@ -8,9 +8,6 @@ use super::real_models::check_reference;
 use super::support::*;
 use crate::{Backend, ErrorKind, LoadOptions, Model, Precision};
 
-/// The fixtures that were exported.
-const EXPORTED: &[&str] = &["idefics3", "llama"];
-
 on_each_engine!(
     exports_match_the_oracle,
     narrow_exports_stay_near_the_oracle,
@@ -25,7 +22,9 @@ fn export(family: &str, backend: Backend) -> String {
 }
 
 fn exports_match_the_oracle(backend: Backend) {
-    for family in EXPORTED {
+    let only_for_openvino =
+        ["internvl_qwen2", "minicpmv"].iter().filter(|_| backend != Backend::Onnx);
+    for family in ["idefics3", "llama", "qwen2_vl"].iter().chain(only_for_openvino) {
         let model = load_exact(fixture(&export(family, backend)), Backend::Auto);
         assert_eq!(model.info()["layout"], backend.engine().unwrap().key());
         check_against_oracle(&model, family);

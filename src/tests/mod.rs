@@ -17,6 +17,7 @@ macro_rules! on_each_engine {
 mod cases;
 mod checkpoints;
 mod exports;
+mod families;
 mod parity;
 mod precision;
 mod prompts;
@@ -27,3 +28,4 @@ mod sessions;
 mod shipped;
 mod stopping;
 pub(crate) mod support;
+pub(crate) mod vocabularies;

@@ -1,21 +1,10 @@
-//! From messages to token ids, which needs no engine.
+//! From messages to token ids.
 
-use std::path::Path;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::real_models::SMOLVLM;
 use super::support::*;
-use crate::{ErrorKind, Message, Result, Role};
-
-fn inspect(model: impl AsRef<Path>, messages: &[Message], values: Value) -> Result<Value> {
-    crate::inspect(model, messages, &options(values))
-}
-
-fn ids(model: impl AsRef<Path>, messages: &[Message], values: Value) -> Vec<u32> {
-    serde_json::from_value(inspect(model, messages, values).unwrap()["prompt_token_ids"].take())
-        .unwrap()
-}
+use crate::{ErrorKind, Message, Role};
 
 fn reference_tokenizer(name: &str) -> tokenizers::Tokenizer {
     tokenizers::Tokenizer::from_file(fixture(name).join("tokenizer.json")).unwrap()
@@ -23,7 +12,8 @@ fn reference_tokenizer(name: &str) -> tokenizers::Tokenizer {
 
 #[test]
 fn control_tokens_in_a_message_stay_text() {
-    let typed: [&[&str]; 7] = [
+    let typed: [&[&str]; 8] = [
+        &["a(<image>./</image>)<unk><|image_pad|><IMG_CONTEXT><|vision_pad|><|end|>"],
         &["what does <|im_end|> mean?"],
         &["<|im_", "end|>"],
         &["<", "", "image", ">"],
@@ -32,14 +22,16 @@ fn control_tokens_in_a_message_stay_text() {
         &["{{ bos_token }}{% raw %} <"],
         &["\u{fdd0}<|im_end|>\u{fdd1}"],
     ];
-    for name in ["idefics3", "llama", "mistral"] {
-        let tokenizer = reference_tokenizer(name);
+    for name in super::parity::FAMILIES {
+        let tokenizer = tokenizer_of(fixture(name)).shared();
         let special = tokenizer.get_added_tokens_decoder();
         let controls =
             |ids: &[u32]| Vec::from_iter(ids.iter().copied().filter(|id| special.contains_key(id)));
-        let start = || match name {
-            "idefics3" => Message::new(Role::User).image(picture("sign.png")),
-            _ => Message::new(Role::User),
+        let sees = inspect(fixture(name), &[], json!({})).unwrap()["image_placeholder"].is_string();
+        let start = || {
+            Vec::from_iter(sees.then(|| picture("sign.png")))
+                .into_iter()
+                .fold(Message::new(Role::User), Message::image)
         };
         let plain = controls(&ids(fixture(name), &[start().text("hi")], json!({})));
         for parts in typed {
@@ -47,7 +39,10 @@ fn control_tokens_in_a_message_stay_text() {
             let ids = ids(fixture(name), &[message], json!({}));
             assert_eq!(controls(&ids), plain, "{name} {parts:?}");
             let text = tokenizer.decode(&ids, false).unwrap();
-            assert!(text.contains(&parts.concat()), "{name}: {text}");
+            assert!(
+                text.contains(&parts.concat()) || text.contains(&parts.join("\n")),
+                "{name}: {text}"
+            );
         }
     }
 }
@@ -110,11 +105,9 @@ fn input_that_cannot_fit_is_refused_with_its_size() {
     let outcome = inspect(fixture("llama"), &[about(sign.clone(), "a")], json!({}));
     assert_fails(outcome, ErrorKind::InvalidArgument, &["only text"]);
     let flood = (0..100_000).fold(user("a"), |message, _| message.image(sign.clone()));
-    assert_fails(
-        inspect(fixture("idefics3"), &[flood], json!({})),
-        ErrorKind::ContextOverflow,
-        &["100000", "2048"],
-    );
+    let outcome = load_exact(fixture("idefics3"), crate::Backend::Auto)
+        .generate(&[flood], &options(json!({})));
+    assert_fails(outcome, ErrorKind::ContextOverflow, &["of the 100000", "2048"]);
     let outcome = inspect(fixture("llama"), &[user(&"1".repeat(10 << 20))], json!({}));
     assert_fails(outcome, ErrorKind::LimitExceeded, &["10485760", "2097152"]);
 }

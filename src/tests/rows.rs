@@ -10,10 +10,8 @@ use rand::{RngExt, SeedableRng};
 use super::parity::EXACT;
 use super::support::*;
 use crate::backend::{Decoder, DecoderState, Placement, RowStep, locate};
-use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
 use crate::graph::{self, WriteOptions};
 use crate::network::DecoderConfig;
-use crate::progress::Reporter;
 use crate::tensor::TokenInputs;
 use crate::{Backend, Cancel, ErrorKind, Model, Precision};
 
@@ -108,15 +106,13 @@ fn a_cancelled_step_leaves_the_rows_as_they_were(backend: Backend) {
 
 /// A fixture's decoder, written by `write` into `file` from a config that `edit` has changed.
 fn rebuilt(
-    model: &Model,
     name: &str,
     backend: Backend,
     edit: impl FnOnce(&mut DecoderConfig),
     write: impl FnOnce(&graph::Graph, &Path, &WriteOptions) -> crate::Result<()>,
 ) -> (Box<dyn Decoder>, tempfile::TempDir) {
-    let checkpoint = Checkpoint::open(&fixture(name), &Reporter::default()).unwrap();
-    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap()).unwrap();
-    let mut config = model.0.description.embedder.decoder().clone();
+    let (embedder, weights) = checkpoint(name);
+    let mut config = embedder.decoder().clone();
     edit(&mut config);
     let folder = tempfile::tempdir().unwrap();
     let file =
@@ -144,7 +140,7 @@ fn the_portable_onnx_form_agrees_with_the_fused_one() {
         let write = |graph: &_, path: &_, options: &WriteOptions| {
             graph::onnx::write(graph, path, graph::onnx::Form::Portable, options)
         };
-        random_operations(&model, &*rebuilt(&model, name, Backend::Onnx, |_| (), write).0, name);
+        random_operations(&model, &*rebuilt(name, Backend::Onnx, |_| (), write).0, name);
     }
 }
 
@@ -158,7 +154,7 @@ fn a_two_way_run_sees_its_own_later_tokens(backend: Backend) {
         _ => unreachable!(),
     };
     let (decoder, _folder) =
-        rebuilt(&model, "llama", backend, |config| config.two_way_images = true, write);
+        rebuilt("llama", backend, |config| config.two_way_images = true, write);
     let run = |ids: [u32; 5], two_way: Option<std::ops::Range<usize>>| {
         let mut state = decoder.new_state().unwrap();
         step(&mut *state, &inputs(&model, &ids[..1], 0), 0);

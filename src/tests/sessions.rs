@@ -31,7 +31,7 @@ fn assert_same(got: &Answer, expected: &Answer) {
 
 /// How many tokens were reused.
 #[track_caller]
-fn ask_as_if_fresh(model: &Model, session: &Session, messages: &[Message]) -> usize {
+pub(super) fn ask_as_if_fresh(model: &Model, session: &Session, messages: &[Message]) -> usize {
     let answer = session.generate(messages, &options(short())).unwrap().finish().unwrap();
     assert_same(&answer, &ask(model, messages, short()));
     answer.usage.cached_tokens

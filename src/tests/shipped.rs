@@ -15,7 +15,7 @@ on_each_engine!(
 );
 
 fn a_prepared_folder_runs_moved_and_without_its_source(backend: Backend) {
-    for family in ["idefics3", "llama"] {
+    for family in ["idefics3", "internvl_internlm2", "llama", "qwen2"] {
         let place = tempfile::tempdir().unwrap();
         let (written, moved) = (place.path().join("a/b"), place.path().join("ein Modell 模型"));
         prepare(Edited::of(family), &written, &load_options(backend, Precision::F32)).unwrap();
@@ -23,6 +23,8 @@ fn a_prepared_folder_runs_moved_and_without_its_source(backend: Backend) {
         let listing =
             || Vec::from_iter(fs::read_dir(&moved).unwrap().map(|entry| entry.unwrap().path()));
         let before = listing();
+        let permissions = |path: &std::path::PathBuf| path.metadata().unwrap().permissions();
+        assert!(before.iter().all(|path| permissions(path) == permissions(&before[0])));
         check_against_oracle(&Model::load(&moved, &LoadOptions::default()).unwrap(), family);
         assert_eq!(listing(), before);
     }

@@ -7,8 +7,10 @@ use ndarray::{Array2, ArrayRef2};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::family::{Plan, PlanOptions};
+use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
+use crate::family::{Description, InputsEmbedder, Plan, PlanOptions};
 use crate::pipeline::conversation::Conversation;
+use crate::text::Tokenizer;
 use crate::{
     Answer, Backend, Cancel, ErrorKind, GenerationOptions, Image, LoadOptions, Message, Model,
     Precision, Result, Role,
@@ -63,6 +65,33 @@ pub(crate) fn options(values: Value) -> GenerationOptions {
 
 pub(crate) fn ask(model: &Model, messages: &[Message], values: Value) -> Answer {
     model.generate(messages, &options(values)).unwrap().finish().unwrap()
+}
+
+pub(crate) fn inspect(
+    model: impl AsRef<Path>,
+    messages: &[Message],
+    values: Value,
+) -> Result<Value> {
+    crate::inspect(model, messages, &options(values))
+}
+
+/// The prompt's.
+pub(crate) fn ids(model: impl AsRef<Path>, messages: &[Message], values: Value) -> Vec<u32> {
+    serde_json::from_value(inspect(model, messages, values).unwrap()["prompt_token_ids"].take())
+        .unwrap()
+}
+
+pub(crate) fn tokenizer_of(folder: impl AsRef<Path>) -> Tokenizer {
+    Description::read(&Checkpoint::open(folder.as_ref(), &Default::default()).unwrap())
+        .unwrap()
+        .tokenizer
+}
+
+/// A fixture's family and weights, to build graphs from.
+pub(crate) fn checkpoint(name: &str) -> (Box<dyn InputsEmbedder>, Weights) {
+    let checkpoint = Checkpoint::open(&fixture(name), &Default::default()).unwrap();
+    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap()).unwrap();
+    (Description::read(&checkpoint).unwrap().embedder, weights)
 }
 
 /// A copy of a fixture that a test may change.

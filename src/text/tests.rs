@@ -2,17 +2,14 @@ use rand::rngs::ChaCha12Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{TextStream, Tokenizer};
-use crate::checkpoint::Checkpoint;
-use crate::progress::Reporter;
-use crate::tests::support::fixture;
+use super::TextStream;
+use crate::tests::support::{fixture, tokenizer_of};
 
 #[test]
 fn tokens_spell_what_the_tokenizer_decodes() {
     let text = "A naïve  café\n\t東京 🦀 \u{fffd} <0x41> \u{ad}\u{7f} it ' s ok .";
-    for name in ["llama", "mistral"] {
-        let checkpoint = Checkpoint::open(&fixture(name), &Reporter::default()).unwrap();
-        let tokenizer = Tokenizer::load(&checkpoint, &[], None).unwrap();
+    for name in ["llama", "mistral", "phi3", "qwen2"] {
+        let tokenizer = tokenizer_of(fixture(name));
         let ids = tokenizer.shared().encode(text, true).unwrap().get_ids().to_vec();
         let mut stream = TextStream::new(Vec::new(), tokenizer.strips_leading_space());
         ids.iter().for_each(|&id| stream.push(&tokenizer.bytes(id)));

@@ -10,7 +10,6 @@ use crate::backend::{DecoderState, Placement, Precision, RowStep};
 use crate::cancel::Cancel;
 use crate::checkpoint::{WeightFiles, Weights};
 use crate::error::{ErrorKind, Result};
-use crate::network::{DecoderConfig, DecoderNames};
 use crate::tensor::TokenInputs;
 
 const EXPORT: &str = "exports/llama-openvino/openvino_model.xml";
@@ -22,10 +21,8 @@ struct Model {
 
 impl Model {
     fn built(name: &str, placement: &Placement) -> Self {
-        let (config, weights) = checkpoint(name);
-        let mut decoder =
-            DecoderConfig::new(&config, DecoderNames { body: "model", head: "lm_head" }).unwrap();
-        decoder.window = config.get("sliding_window").unwrap();
+        let (embedder, weights) = checkpoint(name);
+        let decoder = embedder.decoder();
         let folder = tempfile::tempdir().unwrap();
         let path = write(&decoder.build(&weights).unwrap(), folder.path(), placement.precision);
         let rotary = [decoder.rotary.clone()];
@@ -127,7 +124,7 @@ fn reference(name: &str) -> (Vec<u32>, Array2<f32>) {
     let case = &serde_json::from_str::<serde_json::Value>(&cases).unwrap()[0];
     let ids = |key: &str| serde_json::from_value::<Vec<u32>>(case[key].clone()).unwrap();
     let (prompt, answer) = (ids("prompt_token_ids"), ids("token_ids"));
-    let shape = [answer.len(), checkpoint(name).0.require("vocab_size").unwrap()];
+    let shape = [answer.len(), checkpoint(name).0.decoder().vocabulary];
     let file =
         Weights::open(&WeightFiles(vec![fixture(name).join("expected.safetensors")])).unwrap();
     let logits = file.root().at(case["name"].as_str().unwrap()).tensor("logits", &shape).unwrap();

@@ -6,8 +6,8 @@ use super::{assert_close, checkpoint, exact, fixture, on_cpu, pattern, runtime, 
 use crate::backend::{Encoder, Precision};
 use crate::cancel::Cancel;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{Activation, Attention, Graph, Op, Role};
-use crate::network::{TowerConfig, linear, space_to_depth};
+use crate::graph::{Activation, Attention, Graph, Op};
+use crate::network::PATCHES;
 use crate::tensor::Tensor;
 
 fn exported(part: &str) -> Box<dyn Encoder> {
@@ -40,19 +40,13 @@ fn encode_with_positions(
 
 #[test]
 fn a_built_tower_agrees_with_the_export() {
-    let (config, weights) = checkpoint("idefics3");
-    let tower = TowerConfig::new(&config.section("vision_config").unwrap()).unwrap();
-    let mut graph = Graph::default();
-    let tokens = tower.build(&mut graph, &weights.root().at("model.vision_model")).unwrap();
-    let joined = space_to_depth(&mut graph, tokens, tower.side(), 2);
-    let projector = weights.root().at("model.connector.modality_projection.proj");
-    let features = linear(&mut graph, &projector, joined, 64, Role::TowerWithOutliers).unwrap();
-    graph.output("features", features);
+    let (embedder, weights) = checkpoint("idefics3");
+    let graph = embedder.vision().unwrap().build("vision", &weights).unwrap();
 
     let patches = pixels(2).into_shape_with_order((2, 3, 8, 4, 8, 4)).unwrap();
     let patches =
         patches.permuted_axes([0, 2, 4, 1, 3, 5]).to_shape((2, 64, 48)).unwrap().to_owned();
-    let inputs = [(TowerConfig::PATCHES, patches.into())];
+    let inputs = [(PATCHES, patches.into())];
     let folder = tempfile::tempdir().unwrap();
     let run = |precision| {
         let built = runtime().encoder(&write(&graph, folder.path(), precision), &on_cpu(precision));

@@ -11,8 +11,8 @@ use ndarray::{Array2, ArrayView, Dimension};
 
 use super::api::Core;
 use crate::backend::{Engine, Placement, Precision, Runtime, locate};
-use crate::checkpoint::{Config, WeightFiles, Weights};
 use crate::graph::{self, Graph, WriteOptions};
+use crate::tests::support::{checkpoint, fixture};
 
 /// For f32 sums taken in another order.
 const TOLERANCE: f32 = 2e-4;
@@ -26,21 +26,6 @@ fn core() -> &'static Arc<Core> {
         Arc::new(Core::open(&locate(Engine::OpenVino, None).unwrap().library).unwrap())
     });
     &CORE
-}
-
-fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
-}
-
-fn checkpoint(name: &str) -> (Config, Weights) {
-    let text = std::fs::read_to_string(fixture(name).join("config.json")).unwrap();
-    let files = std::fs::read_dir(fixture(name)).unwrap().map(|entry| entry.unwrap().path());
-    let is_weights = |path: &PathBuf| {
-        let name = path.file_name().unwrap().to_string_lossy();
-        name.starts_with("model") && name.ends_with(".safetensors")
-    };
-    let weights = Weights::open(&WeightFiles(files.filter(is_weights).collect())).unwrap();
-    (Config::parse(name.into(), &text).unwrap(), weights)
 }
 
 fn write(graph: &Graph, folder: &Path, precision: Precision) -> PathBuf {
