@@ -16,6 +16,7 @@ macro_rules! on_each_engine {
 
 mod cases;
 mod checkpoints;
+mod devices;
 mod exports;
 mod families;
 mod parity;

@@ -26,6 +26,11 @@ pub(super) const FAMILIES: &[&str] = &[
 /// The logits are of the order of 10, and f32 sums in another order differ by about 1e-5.
 pub(super) const EXACT: f32 = 5e-4;
 
+/// Mean KL divergences. Random weights bear no bound of the manual's: these only show that levels,
+/// scales and zero points are laid out as the engine reads them.
+pub(super) const QUANTISED: [(Precision, f64); 2] =
+    [(Precision::Int8, 0.02), (Precision::Int4, 0.6)];
+
 on_each_engine!(f32_matches_the_oracle, quantised_graphs_stay_near_the_oracle);
 
 fn f32_matches_the_oracle(backend: Backend) {
@@ -80,10 +85,8 @@ fn expected_views(tensors: &Tensors, case: &Case) -> Vec<Array3<u8>> {
     views.into_iter().map(|view| view.into_dimensionality().unwrap()).collect()
 }
 
-/// Random weights bear no bound of the manual's. This only shows that the levels, scales and zero
-/// points are laid out as the engine reads them.
 fn quantised_graphs_stay_near_the_oracle(backend: Backend) {
-    for (precision, bound) in [(Precision::Int8, 0.02), (Precision::Int4, 0.6)] {
+    for (precision, bound) in QUANTISED {
         for family in FAMILIES {
             let model = Model::load(fixture(family), &load_options(backend, precision)).unwrap();
             let divergence = divergence_from_oracle(&model, family);

@@ -11,7 +11,7 @@ use crate::family::PlanOptions;
 use crate::{Backend, Image, Message, Model, Precision};
 
 /// The mean KL divergence for each answer token that `int8` promises.
-const INT8_BOUND: f64 = 0.01;
+pub(super) const INT8_BOUND: f64 = 0.01;
 const ANSWER_TOKENS: usize = 64;
 
 const PICTURES: [&str; 6] = [
