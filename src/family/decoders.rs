@@ -32,6 +32,12 @@ const INTERNLM2: DecoderNames = DecoderNames {
     down: "feed_forward.w2",
 };
 
+const QWEN2_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+
+/// For checkpoints that ship vocab.json and merges.txt without a tokenizer.json.
+pub(super) const WORD_PATTERNS: &[(&str, &str)] =
+    &[("Qwen2", QWEN2_WORDS), ("MiniCPM", QWEN2_WORDS)];
+
 /// The decoder in `section` of a model's config, which names its own `model_type` or else is
 /// of `usual_kind`.
 pub(super) fn nested(

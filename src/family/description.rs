@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::InputsEmbedder;
+use super::decoders::WORD_PATTERNS;
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::Result;
 use crate::text::Tokenizer;
@@ -31,8 +32,12 @@ impl Description {
         let config = checkpoint.config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
         let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
-        let tokenizer =
-            Tokenizer::load(checkpoint, reserved.as_slice().as_flattened(), embedder.template())?;
+        let tokenizer = Tokenizer::load(
+            checkpoint,
+            reserved.as_slice().as_flattened(),
+            embedder.template(),
+            WORD_PATTERNS,
+        )?;
         let generation_config = checkpoint.config("generation_config.json")?;
 
         let mut stop_tokens = BTreeMap::<_, Vec<_>>::new();

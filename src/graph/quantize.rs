@@ -14,6 +14,10 @@ pub(super) struct Quantized {
 
 pub(super) const MIDDLE_LEVEL: u8 = 128;
 
+/// Where a token is scaled to fit 8 bits: keeps one of zeros from being divided by zero, also in
+/// half precision.
+pub(super) const SMALLEST_MAGNITUDE: f32 = 1e-4;
+
 /// `bits` is 8 or 4, and for 4 `group` is even.
 pub(super) fn quantize(matrix: &Matrix, bits: u8, group: usize) -> Quantized {
     let groups = matrix.rows() * matrix.columns().div_ceil(group);

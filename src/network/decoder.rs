@@ -60,7 +60,7 @@ pub(crate) struct DecoderConfig {
 }
 
 impl DecoderConfig {
-    /// From the keys of transformers' text configs, with Llama's defaults.
+    /// From the keys of transformers' text configs, with their commonest defaults.
     pub(crate) fn new(
         config: &Config,
         place: DecoderPlace,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokenizers::{Model, OffsetType, PreTokenizer};
 
+use super::Message;
 use super::escape::{Escaper, unused_marker};
 use super::spelling::Spelling;
 use super::template::{ChatTemplate, Content};
-use super::{Message, vocabulary_files};
+use super::vocabulary_files::{self, WordPatterns};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
 use crate::limits::PROMPT_BYTES;
@@ -42,6 +43,7 @@ impl Tokenizer {
         checkpoint: &Checkpoint,
         reserved: &[&str],
         own_template: Option<String>,
+        word_patterns: WordPatterns,
     ) -> Result<Self> {
         let config = checkpoint.config("tokenizer_config.json")?;
         let older_names = checkpoint.config("special_tokens_map.json")?;
@@ -53,9 +55,8 @@ impl Tokenizer {
 
         let bos = named_tokens.get("bos_token").and_then(Value::as_str);
         let description = match checkpoint.text(FILE)? {
-            None => {
-                vocabulary_files::describe(checkpoint, &config, bos)?.map(|value| value.to_string())
-            }
+            None => vocabulary_files::describe(checkpoint, &config, bos, word_patterns)?
+                .map(|value| value.to_string()),
             text => text,
         };
         let lack = description.is_none().then(|| checkpoint.lacks(VOCABULARY_FILES));

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Result, bail, error};
 
-/// How the tokenizer classes whose names start so cut a text into words.
-const SINGLE_DIGIT_CLASSES: [&str; 2] = ["Qwen2", "MiniCPM"];
-const SINGLE_DIGIT_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+/// How tokenizer classes cut a text into words, by the start of their names. Only their code says.
+pub(crate) type WordPatterns = &'static [(&'static str, &'static str)];
 
 /// The parts of tokenizer.json that differ between kinds.
 struct Parts {
@@ -26,11 +25,12 @@ pub(super) fn describe(
     checkpoint: &Checkpoint,
     config: &Config,
     bos: Option<&str>,
+    word_patterns: WordPatterns,
 ) -> Result<Option<Value>> {
     let (mut parts, adds_bos) = if let Some(model) = checkpoint.bytes("tokenizer.model")? {
         (sentence_piece(&model, config).map_err(|e| e.within(checkpoint.name()))?, true)
     } else if checkpoint.has("vocab.json")? {
-        (byte_level(checkpoint, config)?, false)
+        (byte_level(checkpoint, config, word_patterns)?, false)
     } else {
         return Ok(None);
     };
@@ -98,7 +98,11 @@ fn byte_level_step(add_prefix_space: bool, use_regex: bool) -> Value {
     json!({ "type": "ByteLevel", "add_prefix_space": add_prefix_space, "use_regex": use_regex, "trim_offsets": false })
 }
 
-fn byte_level(checkpoint: &Checkpoint, config: &Config) -> Result<Parts> {
+fn byte_level(
+    checkpoint: &Checkpoint,
+    config: &Config,
+    word_patterns: WordPatterns,
+) -> Result<Parts> {
     let file = checkpoint.config("vocab.json")?;
     let vocabulary = file.entries().map(|(piece, _)| Ok((piece.into(), file.require(piece)?)));
     let merges = checkpoint.text("merges.txt")?.ok_or_else(|| checkpoint.lacks("merges.txt"))?;
@@ -110,8 +114,8 @@ fn byte_level(checkpoint: &Checkpoint, config: &Config) -> Result<Parts> {
     let class: String = config.get_or("tokenizer_class", "GPT2Tokenizer".into())?;
     let prefix = config.get_or("add_prefix_space", false)?;
     let mut steps = json!({ "pre_tokenizer": byte_level_step(prefix, true), "decoder": byte_level_step(false, false) });
-    if SINGLE_DIGIT_CLASSES.iter().any(|start| class.starts_with(start)) {
-        let words = json!({ "type": "Split", "pattern": { "Regex": SINGLE_DIGIT_WORDS }, "behavior": "Isolated", "invert": false });
+    if let Some((_, pattern)) = word_patterns.iter().find(|(start, _)| class.starts_with(start)) {
+        let words = json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false });
         steps["pre_tokenizer"] =
             json!({ "type": "Sequence", "pretokenizers": [words, byte_level_step(prefix, false)] });
         steps["normalizer"] = json!({ "type": "NFC" });

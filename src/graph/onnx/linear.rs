@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::proto::{Attribute, Element};
 use super::{Form, Writer};
 use crate::error::Result;
-use crate::graph::quantize::{MIDDLE_LEVEL, pack_nibbles, quantize};
+use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
 use crate::graph::{Matrix, Role, Value};
 
 /// Weights that share a scale. The kernel quantises its input in groups of the same size, which
@@ -24,9 +24,7 @@ impl Writer {
         let bias = bias.map(|bias| onnx.vector(bias)).transpose()?;
         let product = match (role.bits(self.precision), role, self.form) {
             (None, _, form) => exact(onnx, &input, weight, form)?,
-            (Some(8), Role::Tower, Form::Fused) => {
-                return per_tensor(onnx, &input, weight, &bias.unwrap_or_default());
-            }
+            (Some(8), Role::Tower, Form::Fused) => by_token(onnx, &input, weight)?,
             (Some(bits), _, _) => grouped(onnx, &input, weight, bits)?,
         };
         Ok(bias.map_or(product.clone(), |bias| onnx.op("Add", &[&product, &bias], &[])))
@@ -46,8 +44,9 @@ fn exact(onnx: &mut Builder, input: &str, weight: &Matrix, form: Form) -> Result
     })
 }
 
-/// The fastest int8 kernel, which gives its whole input one scale.
-fn per_tensor(onnx: &mut Builder, input: &str, weight: &Matrix, bias: &str) -> Result<String> {
+/// The fastest int8 kernel, which gives its whole input one scale. Each token is first divided by
+/// its own largest magnitude, so that an outlier coarsens only its own token.
+fn by_token(onnx: &mut Builder, input: &str, weight: &Matrix) -> Result<String> {
     let (rows, columns) = (weight.rows(), weight.columns());
     let quantized = quantize(weight, 8, columns);
     let transposed = (0..columns).map(|column| {
@@ -56,7 +55,14 @@ fn per_tensor(onnx: &mut Builder, input: &str, weight: &Matrix, bias: &str) -> R
     });
     let levels = onnx.weight(Element::I8, &[columns, rows], transposed)?;
     let scales = onnx.vector(&quantized.scales)?;
-    Ok(onnx.op("com.microsoft.DynamicQuantizeMatMul", &[input, &levels, &scales, "", bias], &[]))
+
+    let (last_axis, floor) = (onnx.integers(&[-1]), onnx.scalar(SMALLEST_MAGNITUDE));
+    let magnitudes = onnx.op("Abs", &[input], &[]);
+    let largest = onnx.op("ReduceMax", &[&magnitudes, &last_axis], &[]);
+    let largest = onnx.op("Max", &[&largest, &floor], &[]);
+    let unit = onnx.op("Div", &[input, &largest], &[]);
+    let product = onnx.op("com.microsoft.DynamicQuantizeMatMul", &[&unit, &levels, &scales], &[]);
+    Ok(onnx.op("Mul", &[&product, &largest], &[]))
 }
 
 fn grouped(onnx: &mut Builder, input: &str, weight: &Matrix, bits: u8) -> Result<String> {
