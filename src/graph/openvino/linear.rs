@@ -15,9 +15,6 @@ impl Writer {
         role: Role,
     ) -> Result<Output> {
         let input = self.flat(input)?;
-        // The CPU plugin keeps f32 for whatever reaches an output without passing a product. The
-        // scale of an integer product goes around it, which would put most of a tower in f32.
-        let is_last = self.last_product == Some(self.lowered.len());
         let ir = &mut self.ir;
         let product = match (role.bits(self.precision), role) {
             (None, _) => {
@@ -25,9 +22,7 @@ impl Writer {
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
                 multiply(ir, input, weight)
             }
-            (Some(8), Role::Tower | Role::TowerWithOutliers) if !is_last => {
-                in_integers(ir, input, weight)?
-            }
+            (Some(8), Role::Tower) => in_integers(ir, input, weight)?,
             (Some(bits), _) => {
                 let weight = compressed(ir, weight, bits)?;
                 multiply(ir, input, weight)
@@ -44,8 +39,10 @@ fn multiply(ir: &mut Builder, input: Output, weight: Output) -> Output {
 }
 
 /// The plugins' integer kernels need an input of a fixed range. Dividing each token by its largest
-/// magnitude gives it one without calibration, and the product is multiplied back. An outlier
-/// then coarsens only its own token.
+/// magnitude gives it one without calibration, and the product is multiplied back.
+///
+/// This does not suit a graph's last product: the scale would reach the output without passing
+/// another, and the CPU plugin keeps all such paths in f32.
 fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Output> {
     /// Keeps a token of zeros from being divided by zero, also in half precision.
     const SMALLEST_MAGNITUDE: f32 = 1e-4;

@@ -21,7 +21,6 @@ pub(crate) fn write(graph: &Graph, path: &Path, options: &WriteOptions) -> Resul
     let mut writer = Writer {
         ir: Builder::new(path)?,
         precision: options.precision,
-        last_product: graph.nodes.iter().rposition(|node| matches!(node.op, Op::Linear { .. })),
         lowered: Vec::new(),
         rotary_tables: HashMap::new(),
     };
@@ -41,9 +40,7 @@ pub(crate) fn write(graph: &Graph, path: &Path, options: &WriteOptions) -> Resul
 struct Writer {
     ir: Builder,
     precision: Precision,
-    /// The index of the last [`Op::Linear`].
-    last_product: Option<usize>,
-    /// The outputs of each node so far.
+    /// Each node's outputs.
     lowered: Vec<Vec<Lowered>>,
     /// Cosine and sine tables in the shape that turns a head, which all layers share.
     rotary_tables: HashMap<Value, Output>,
