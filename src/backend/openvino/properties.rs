@@ -86,22 +86,25 @@ fn for_any_device(precision: Precision, stage: Stage) -> Settings {
 fn for_the_cpu(precision: Precision, stage: Stage) -> Settings {
     match (precision, stage) {
         (Precision::F32, _) => &[],
+        _ if kernels_are_held_back() => {
+            &[("INFERENCE_PRECISION_HINT", "f32"), ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "0")]
+        }
         // The plugin multiplies packed weights in integers only from f32, and that decodes faster
         // than bf16.
         (_, Stage::Decoder) => {
             &[("INFERENCE_PRECISION_HINT", "f32"), ("DYNAMIC_QUANTIZATION_GROUP_SIZE", "32")]
         }
-        (_, Stage::Encoder) if kernels_lack_bf16() => &[("INFERENCE_PRECISION_HINT", "f32")],
         (_, Stage::Encoder) => &[],
     }
 }
 
 /// oneDNN, which has the CPU plugin's kernels, can be held to an older instruction set. The plugin
-/// does not notice, picks bf16 for the real processor, and then finds no kernels.
-fn kernels_lack_bf16() -> bool {
+/// does not notice unless its own limit is set too. It would ask for the real processor's bf16
+/// and VNNI kernels, and fail.
+fn kernels_are_held_back() -> bool {
     let variables = ["ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"];
     let limit = variables.into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
     let older =
         ["SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"];
-    older.contains(&limit.to_uppercase().as_str())
+    older.contains(&limit.to_uppercase().as_str()) && std::env::var_os("OV_CPU_MAX_ISA").is_none()
 }
