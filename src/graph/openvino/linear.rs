@@ -47,13 +47,7 @@ fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Outpu
     /// Keeps a token of zeros from being divided by zero, also in half precision.
     const SMALLEST_MAGNITUDE: f32 = 1e-4;
 
-    let (rows, columns) = (weight.rows(), weight.columns());
-    let mut quantized = quantize(weight, 8, columns);
-    quantized.levels.iter_mut().for_each(|level| *level = level.wrapping_sub(MIDDLE_LEVEL));
-    let levels = ir.constant("i8", &[rows, columns], [&quantized.levels])?;
-    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &quantized.scales)?);
-    let weight = ir.binary("Multiply", levels, scales);
-
+    let weight = for_integer_kernels(ir, weight)?;
     // Two reductions cost less than writing out every magnitude.
     let (highest, lowest) = (ir.reduce("ReduceMax", input)?, ir.reduce("ReduceMin", input)?);
     let depth = ir.op(("Negative", 1), &[lowest], &[]);
@@ -65,6 +59,29 @@ fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Outpu
     let rounded = ir.op(("FakeQuantize", 1), &[unit, low, high, low, high], attributes);
     let product = multiply(ir, rounded, weight);
     Ok(ir.binary("Multiply", product, largest))
+}
+
+/// `level * scale`, with a scale for each row.
+fn for_integer_kernels(ir: &mut Builder, weight: &Matrix) -> Result<Output> {
+    /// Without VNNI, two products with inputs of up to 255 are added in 16 bits. Higher levels
+    /// would overflow that.
+    const TOP_LEVEL: f32 = 64.0;
+
+    let (rows, columns) = (weight.rows(), weight.columns());
+    let mut scales = Vec::with_capacity(rows);
+    let blocks = weight.blocks().map(|block| {
+        let mut levels = Vec::with_capacity(block.len());
+        for row in block.chunks(columns) {
+            let largest = row.iter().fold(1e-10, |largest, weight| weight.abs().max(largest));
+            let scale = largest / TOP_LEVEL;
+            levels.extend(row.iter().map(|weight| (weight / scale).round() as i8));
+            scales.push(scale);
+        }
+        levels
+    });
+    let levels = ir.constant("i8", &[rows, columns], blocks)?;
+    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &scales)?);
+    Ok(ir.binary("Multiply", levels, scales))
 }
 
 /// `(level - zero_point) * scale`, which the plugins keep packed and expand inside the kernel.
