@@ -81,6 +81,7 @@ pub(super) fn divergence(title: &str, model: &Model, references: &[Exact]) -> f6
 }
 
 fn divergences(backend: Backend, precision: Precision) -> [f64; 2] {
+    let _cores = all_cores();
     [(SMOLVLM, &ABOUT_PICTURES), (SMOLLM2, &ABOUT_TEXT)].map(|(name, references)| {
         let model = Model::load(name, &load_options(backend, precision)).unwrap();
         divergence(&format!("{name}, {backend:?}, {precision}"), &model, references)

@@ -21,6 +21,7 @@ on_each_engine!(
 );
 
 pub(super) fn check_reference(model: &Model, name: &str) {
+    let _cores = all_cores();
     for case in cases::read(&in_repository(&format!("tests/references/{name}.json"))) {
         case.check(model, TOLERANCE);
     }
@@ -39,6 +40,7 @@ fn smollm2_matches_transformers(backend: Backend) {
 }
 
 fn shared_data_photo_matches_transformers(backend: Backend) {
+    let _cores = all_cores();
     let folder = folder_from("OCELLI_SHARED_DATA");
     let records: Vec<Value> = read_json(&folder.join("smolvlm-answers.json"));
     assert!(!records.is_empty());

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
 
 use ndarray::{Array2, ArrayRef2};
 use serde_json::Value;
@@ -15,6 +16,12 @@ use crate::{
     Answer, Backend, Cancel, ErrorKind, GenerationOptions, Image, LoadOptions, Message, Model,
     Precision, Result, Role,
 };
+
+/// Held by a test on real weights. Two at once would spend their time spinning against each other.
+pub(crate) fn all_cores() -> MutexGuard<'static, ()> {
+    static CORES: Mutex<()> = Mutex::new(());
+    crate::threads::lock(&CORES)
+}
 
 pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

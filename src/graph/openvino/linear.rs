@@ -3,7 +3,7 @@
 use super::Writer;
 use super::builder::{Attributes, Builder, Output};
 use crate::error::Result;
-use crate::graph::quantize::{MIDDLE_LEVEL, pack_nibbles, quantize};
+use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
 use crate::graph::{Matrix, Role, Value};
 
 impl Writer {
@@ -44,9 +44,6 @@ fn multiply(ir: &mut Builder, input: Output, weight: Output) -> Output {
 /// This does not suit a graph's last product: the scale would reach the output without passing
 /// another, and the CPU plugin keeps all such paths in f32.
 fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Output> {
-    /// Keeps a token of zeros from being divided by zero, also in half precision.
-    const SMALLEST_MAGNITUDE: f32 = 1e-4;
-
     let weight = for_integer_kernels(ir, weight)?;
     // Two reductions cost less than writing out every magnitude.
     let (highest, lowest) = (ir.reduce("ReduceMax", input)?, ir.reduce("ReduceMin", input)?);
