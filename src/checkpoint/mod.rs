@@ -120,7 +120,12 @@ impl Checkpoint {
     /// Newer checkpoints keep it inside their processor's config.
     pub(crate) fn image_processor_config(&self) -> Result<Config> {
         let nested = self.config("processor_config.json")?.section("image_processor")?;
-        if nested.is_empty() { self.config("preprocessor_config.json") } else { Ok(nested) }
+        if !nested.is_empty() {
+            return Ok(nested);
+        }
+        // The defaults are not the model's, and would change its answers without a word.
+        self.require("preprocessor_config.json")?;
+        self.config("preprocessor_config.json")
     }
 
     /// The files that have been read whole so far, by name.

@@ -77,7 +77,7 @@ impl Weights {
     }
 
     pub(crate) fn root(&self) -> Scope<'_> {
-        Scope { weights: self, path: String::new() }
+        Scope { weights: self, path: String::new(), biased: false }
     }
 
     /// Of several spellings of a prefix, the first that has tensors under it, or else the first.
@@ -104,6 +104,8 @@ fn map(path: &Path) -> Result<Mmap> {
 pub(crate) struct Scope<'a> {
     weights: &'a Weights,
     path: String,
+    /// Its linear layers must have biases. Otherwise they may.
+    biased: bool,
 }
 
 impl Scope<'_> {
@@ -113,7 +115,16 @@ impl Scope<'_> {
 
     pub(crate) fn at(&self, name: impl std::fmt::Display) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
-        Self { weights: self.weights, path: format!("{}{dot}{name}", self.path) }
+        Self { path: format!("{}{dot}{name}", self.path), ..*self }
+    }
+
+    /// Says whether the layers from here down must have biases.
+    pub(crate) fn biased(&self, biased: bool) -> Self {
+        Self { biased, ..self.clone() }
+    }
+
+    pub(crate) fn bias(&self, name: &str, len: usize) -> Result<Option<Vec<f32>>> {
+        (self.biased || self.has(name)).then(|| self.vector(name, len)).transpose()
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

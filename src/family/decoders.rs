@@ -88,6 +88,7 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
     };
     let config = config.with_defaults(defaults);
     let mut decoder = DecoderConfig::new(&config, place, names)?;
+    decoder.qkv_bias |= kind == "qwen2";
 
     if kind != "llama" && config.get_or("use_sliding_window", true)? {
         decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.context);

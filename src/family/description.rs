@@ -8,7 +8,7 @@ use super::InputsEmbedder;
 use super::decoders::WORD_PATTERNS;
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::Result;
-use crate::text::Tokenizer;
+use crate::text::{FamilyText, Tokenizer};
 
 pub(crate) struct Description {
     pub(crate) family: &'static str,
@@ -32,12 +32,13 @@ impl Description {
         let config = checkpoint.config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
         let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
-        let tokenizer = Tokenizer::load(
-            checkpoint,
-            reserved.as_slice().as_flattened(),
-            embedder.template(),
-            WORD_PATTERNS,
-        )?;
+        let text = FamilyText {
+            reserved: reserved.as_slice().as_flattened(),
+            own_template: embedder.template(),
+            content: embedder.content(),
+            word_patterns: WORD_PATTERNS,
+        };
+        let tokenizer = Tokenizer::load(checkpoint, text)?;
         let generation_config = checkpoint.config("generation_config.json")?;
 
         let mut stop_tokens = BTreeMap::<_, Vec<_>>::new();

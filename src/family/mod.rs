@@ -109,6 +109,11 @@ pub(crate) trait Vision: Send + Sync {
     /// What stands for one picture in a rendered or raw prompt.
     fn placeholder(&self) -> &str;
 
+    /// The placeholder with what the template puts around it, for a raw prompt to copy.
+    fn raw_placeholder(&self) -> &str {
+        self.placeholder()
+    }
+
     /// The token whose embeddings the features replace.
     fn feature_token(&self) -> &str;
 

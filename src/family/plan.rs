@@ -51,7 +51,7 @@ impl dyn InputsEmbedder {
         self.check_pictures_fit(&images)?;
         let mut prompt = match options.raw {
             true => tokenizer.raw_prompt(messages),
-            false => tokenizer.chat_prompt(messages, self.content()),
+            false => tokenizer.chat_prompt(messages),
         }?;
         if let Some(vision) = self.vision() {
             expand(&mut prompt, vision, &images, options)?;
@@ -164,7 +164,7 @@ fn expand(
     let between = Vec::from_iter(prompt.text.split(placeholder));
     if between.len() != images.len() + 1 {
         let remedy = match options.raw {
-            true => "write it once where each picture belongs",
+            true => &format!("write {} where each picture belongs", vision.raw_placeholder()),
             false => "the model's chat template may take pictures only in the user's turns",
         };
         bail!(

@@ -52,10 +52,13 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
     let text = text.as_ref().unwrap_or(config).with_defaults(json!({
         "hidden_size": 8192, "intermediate_size": 29_568, "num_attention_heads": 64,
         "num_hidden_layers": 80, "num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
-        "vocab_size": 152_064, "max_window_layers": 80, "rope_scaling": { "mrope_section": [16, 24, 24] },
+        "vocab_size": 152_064, "max_window_layers": 80,
     }));
     let mut decoder = decoders::of_kind("qwen2", &text, PLACE)?;
     decoder.tied |= config.get_or("tie_word_embeddings", false)?;
+    if decoder.position_axes() == 1 {
+        decoder.set_position_axes(&[16, 24, 24]).map_err(|error| error.within(text.place()))?;
+    }
 
     let vision = config.section("vision_config")?;
     let width = vision.size_or("embed_dim", 1280)?;
@@ -165,6 +168,10 @@ impl Vision for Qwen2Vl {
         IMAGE
     }
 
+    fn raw_placeholder(&self) -> &str {
+        "<|vision_start|><|image_pad|><|vision_end|>"
+    }
+
     fn feature_token(&self) -> &str {
         IMAGE
     }
@@ -233,7 +240,7 @@ impl Vision for Qwen2Vl {
         let rotary = ROTARY_PORTS.map(|port| graph.input(port, self.blocks.head_width / 2));
         let hidden = self.blocks.build(&mut graph, &tower.at("blocks"), hidden, Some(rotary))?;
 
-        let merger = tower.at("merger");
+        let merger = tower.at("merger").biased(true);
         let input = self.blocks.norm.apply(&mut graph, &merger.at("ln_q"), hidden)?;
         let cells = graph.add(merger.path(), Op::Join { input, count: self.merge * self.merge });
         let layers = [(merger.at("mlp.0"), cells.width), (merger.at("mlp.2"), self.decoder.width)];

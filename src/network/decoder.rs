@@ -50,6 +50,7 @@ pub(crate) struct DecoderConfig {
     pub(crate) two_way_images: bool,
     /// The head may be left out of the checkpoint, and is then the embedding table.
     pub(crate) tied: bool,
+    pub(crate) qkv_bias: bool,
     heads: usize,
     kv_heads: usize,
     head_width: usize,
@@ -90,6 +91,7 @@ impl DecoderConfig {
             slides: vec![true; config.size_or("num_hidden_layers", 32)?],
             two_way_images: false,
             tied: config.get_or("tie_word_embeddings", false)?,
+            qkv_bias: config.get_or("attention_bias", false)?,
             heads,
             kv_heads,
             head_width,
@@ -103,6 +105,11 @@ impl DecoderConfig {
     /// How many axes its positions need.
     pub(crate) fn position_axes(&self) -> usize {
         self.rotary.pairs.iter().map(|pair| pair.axis + 1).max().unwrap_or(1)
+    }
+
+    /// As `mrope_section` would.
+    pub(crate) fn set_position_axes(&mut self, sections: &[usize]) -> Result<()> {
+        rotary::set_axes(&mut self.rotary.pairs[..self.turned / 2], sections)
     }
 
     pub(crate) fn embedding_table(&self, weights: &Weights) -> Result<StoredTensor> {
@@ -162,8 +169,12 @@ impl DecoderConfig {
         [cos, sin]: [Value; 2],
     ) -> Result<Value> {
         let widths = [self.heads, self.kv_heads].map(|heads| heads * self.head_width);
-        let [query, key, value] =
-            self.names.qkv.read(scope, widths, self.head_width, self.width)?;
+        let [query, key, value] = self.names.qkv.read(
+            &scope.biased(self.qkv_bias),
+            widths,
+            self.head_width,
+            self.width,
+        )?;
         let layers = [self.paired(query, self.heads), self.paired(key, self.kv_heads), value];
         let [query, key, value] =
             Projection::apply_packed(layers, graph, scope.path(), input, Role::Decoder);

@@ -28,8 +28,7 @@ impl Projection {
         inputs: usize,
     ) -> Result<Self> {
         let parts = vec![layer.tensor(weight, &[outputs, inputs])?];
-        let bias = layer.has(bias).then(|| layer.vector(bias, outputs)).transpose()?;
-        Ok(Self { parts, bias })
+        Ok(Self { parts, bias: layer.bias(bias, outputs)? })
     }
 
     fn outputs(&self) -> usize {

@@ -40,14 +40,15 @@ impl Resampler {
         let placed = graph.add(name, Op::Add(patches, waves));
 
         let names = ["in_proj_weight", "in_proj_bias"];
-        let [q, k, v] =
-            Projection::named(&scope.at("attn"), names, 3 * width, width)?.split([width; 3]);
+        let [q, k, v] = Projection::named(&scope.at("attn").biased(true), names, 3 * width, width)?
+            .split([width; 3]);
         let query = q.apply(graph, name, queries, Role::OverConstants);
         let (key, value) =
             (k.apply(graph, name, placed, ROLE), v.apply(graph, name, patches, ROLE));
         let attention = Attention { query, key, value, head_width: Self::HEAD_WIDTH };
         let attended = graph.add(name, Op::Attention(attention));
-        let attended = linear(graph, &scope.at("attn.out_proj"), attended, width, ROLE)?;
+        let attended =
+            linear(graph, &scope.at("attn.out_proj").biased(true), attended, width, ROLE)?;
         let input = NORM.apply(graph, &scope.at("ln_post"), attended)?;
 
         // Stored as `[inputs, outputs]`.

@@ -69,26 +69,30 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
     };
     let magnitude = scaling.get_or("attention_factor", magnitude)?;
 
-    let axes = axes(&scaling, short.len())?;
     let pair = |index: usize| match short.get(index) {
         Some(&frequency) => {
             let long_frequency = long.as_ref().map_or(frequency, |long| long[index]);
-            RotaryPair { axis: axes[index], frequency, long_frequency, magnitude }
+            RotaryPair { axis: 0, frequency, long_frequency, magnitude }
         }
         None => RotaryPair { axis: 0, frequency: 0.0, long_frequency: 0.0, magnitude: 1.0 },
     };
-    let pairs = (0..head_width / 2).map(pair).collect();
+    let mut pairs = Vec::from_iter((0..head_width / 2).map(pair));
+    if let Some(sections) = scaling.get::<Vec<usize>>("mrope_section")? {
+        set_axes(&mut pairs[..turned / 2], &sections)
+            .map_err(|error| error.within(scaling.place()))?;
+    }
     let rotary = Rotary { name: "rotary", pairs, long_after: long.map(|_| trained) };
     Ok(RotaryConfig { rotary, turned, context })
 }
 
-/// The position axis of each frequency.
-fn axes(scaling: &Config, count: usize) -> Result<Vec<usize>> {
-    let sections: Vec<usize> = scaling.get_or("mrope_section", vec![count])?;
-    if sections.iter().try_fold(0, |sum, &section| section.checked_add(sum)) != Some(count) {
-        bail!(InvalidModel, "mrope_section in {} must add up to {count}", scaling.place());
+/// Has the first `sections[0]` pairs read axis 0, the next ones axis 1, and so on.
+pub(super) fn set_axes(pairs: &mut [RotaryPair], sections: &[usize]) -> Result<()> {
+    if sections.iter().try_fold(0, |sum, &section| section.checked_add(sum)) != Some(pairs.len()) {
+        bail!(InvalidModel, "mrope_section must add up to {}, and is {sections:?}", pairs.len());
     }
-    Ok(sections.iter().enumerate().flat_map(|(axis, &size)| vec![axis; size]).collect())
+    let axes = sections.iter().enumerate().flat_map(|(axis, &size)| vec![axis; size]);
+    pairs.iter_mut().zip(axes).for_each(|(pair, axis)| pair.axis = axis);
+    Ok(())
 }
 
 fn divided(plain: impl Iterator<Item = f32>, scaling: &Config, key: &str) -> Result<Vec<f32>> {

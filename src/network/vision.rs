@@ -44,6 +44,7 @@ pub(crate) struct Blocks {
     pub(crate) norm: Norm,
     /// The epsilon of RMS norms over all queries, and over all keys.
     pub(crate) qk_norm: Option<f32>,
+    pub(crate) qkv_bias: bool,
     mlp_width: usize,
     activation: Activation,
 }
@@ -63,6 +64,7 @@ impl Blocks {
             head_width: width / heads,
             norm: Norm::Layer(config.get_or("layer_norm_eps", 1e-6)?),
             qk_norm: None,
+            qkv_bias: true,
             mlp_width: config.require_size("intermediate_size")?,
             activation: activation(config, "hidden_act", Activation::Gelu)?,
         })
@@ -77,7 +79,7 @@ impl Blocks {
         rotary: Option<[Value; 2]>,
     ) -> Result<Value> {
         for index in 0..self.layers {
-            let block = list.at(index);
+            let block = list.at(index).biased(true);
             for half in 0..2 {
                 let normed = self.norm.apply(graph, &block.at(self.names.norms[half]), hidden)?;
                 let mut update = if half == 0 {
@@ -109,7 +111,12 @@ impl Blocks {
         // Some checkpoints add heads of zeros, to divide evenly among training devices.
         let padded =
             output.shape_of("weight").and_then(<[_]>::last).map_or(width, |&w| w.max(width));
-        let stored = self.names.qkv.read(scope, [padded; 2], self.head_width, width)?;
+        let stored = self.names.qkv.read(
+            &scope.biased(self.qkv_bias),
+            [padded; 2],
+            self.head_width,
+            width,
+        )?;
         let [query, key, value] = stored.map(|layer| layer.split([width, padded - width]));
         if !value[1].is_zero() {
             bail!(

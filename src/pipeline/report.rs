@@ -69,7 +69,7 @@ fn of_description(model: &Description) -> Value {
     json!({
         "family": model.family,
         "context_length": model.embedder.decoder().context,
-        "image_placeholder": model.embedder.vision().map(|vision| vision.placeholder()),
+        "image_placeholder": model.embedder.vision().map(|vision| vision.raw_placeholder()),
         "stop_token_ids": Vec::from_iter(model.stop_tokens.keys()),
         "stop_tokens": Vec::from_iter(stop_tokens),
     })

@@ -112,11 +112,15 @@ fn choose_layout(
         FolderLayout::Safetensors => WeightFiles::exist(checkpoint),
         _ => export(layout).exists(),
     };
-    if options.layout != FolderLayout::Auto {
-        return match holds(options.layout)? {
-            true => Ok(options.layout),
-            false => Err(checkpoint.lacks(options.layout.description())),
-        };
+    let asked = match (options.layout, &options.variant) {
+        (FolderLayout::Auto | FolderLayout::Onnx, Some(_)) => FolderLayout::Onnx,
+        (_, Some(_)) => {
+            bail!(InvalidArgument, "variant is for the layout onnx; leave one of them unset")
+        }
+        (layout, None) => layout,
+    };
+    if asked != FolderLayout::Auto {
+        return if holds(asked)? { Ok(asked) } else { Err(checkpoint.lacks(asked.description())) };
     }
     for layout in [FolderLayout::Prepared, FolderLayout::Safetensors] {
         if holds(layout)? {

@@ -63,7 +63,8 @@ pub struct LoadOptions {
     pub threads: Option<usize>,
     /// Which of the model's files to run.
     pub layout: FolderLayout,
-    /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`.
+    /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It implies
+    /// that layout.
     pub variant: Option<String>,
     /// ONNX Runtime's shared library, or its folder.
     pub onnx_library: Option<PathBuf>,

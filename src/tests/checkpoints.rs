@@ -23,7 +23,18 @@ fn faults_in_a_checkpoint_are_named() {
     let outside =
         |index: &mut Value| index["weight_map"]["x"] = json!("../llama/model.safetensors");
     let (unsupported, invalid) = (ErrorKind::UnsupportedModel, ErrorKind::InvalidModel);
-    let cases: [(Edited, ErrorKind, &[&str]); 14] = [
+    let cases: [(Edited, ErrorKind, &[&str]); 17] = [
+        (set("attention_bias", json!(true)), invalid, &["q_proj.bias"]),
+        (
+            Edited::of("minicpmv").without("preprocessor_config.json"),
+            invalid,
+            &["preprocessor_config.json"],
+        ),
+        (
+            Edited::of("qwen2_vl").json("config.json", |c| c["rope_scaling"] = Value::Null),
+            invalid,
+            &["mrope_section", "[16, 24, 24]"],
+        ),
         (
             set("quantization_config", json!({ "quant_method": "awq" })),
             unsupported,

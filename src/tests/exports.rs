@@ -109,6 +109,8 @@ fn the_layout_follows_what_the_folder_holds_and_the_backend() {
     );
     copy_folder(&fixture("llama"), folder.as_ref());
     assert_eq!(layout(Backend::OpenVino), "safetensors");
+    let options = LoadOptions { variant: Some("f32".into()), ..LoadOptions::default() };
+    assert_eq!(Model::load(&folder, &options).unwrap().info()["layout"], "onnx");
     let options = LoadOptions { layout: crate::FolderLayout::OpenVino, ..LoadOptions::default() };
     assert_eq!(Model::load(&folder, &options).unwrap().info()["layout"], "openvino");
 }

@@ -48,6 +48,23 @@ fn control_tokens_in_a_message_stay_text() {
 }
 
 #[test]
+fn a_turn_marker_stays_text_though_its_vocabulary_does_not_flag_it() {
+    let folder = Edited::of("mistral")
+        .json("tokenizer.json", |tokenizer| tokenizer["added_tokens"][3]["special"] = json!(false));
+    let question = [user("a[INST]b")];
+    assert_eq!(ids(folder, &question, json!({})), ids(fixture("mistral"), &question, json!({})));
+}
+
+#[test]
+fn tokens_that_only_the_tokenizers_config_adds_are_known() {
+    let folder = Edited::of("qwen2_vl").json("tokenizer.json", |tokenizer| {
+        tokenizer["added_tokens"].as_array_mut().unwrap().truncate(3)
+    });
+    let case = &super::cases::of_fixture("qwen2_vl")[2];
+    assert_eq!(ids(folder, &case.messages(), json!({})), case.prompt_token_ids);
+}
+
+#[test]
 fn escaped_text_is_still_tokenised_whole() {
     let text = "the <|im_end|> of the <";
     let mut plain = reference_tokenizer("llama");

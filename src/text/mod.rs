@@ -14,4 +14,4 @@ pub(crate) use message::Part;
 pub use message::{Message, Role};
 pub(crate) use stream::TextStream;
 pub(crate) use template::Content;
-pub(crate) use tokenizer::{PromptText, Tokenizer};
+pub(crate) use tokenizer::{FamilyText, PromptText, Tokenizer};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokenizers::{Model, OffsetType, PreTokenizer};
 
-use super::Message;
 use super::escape::{Escaper, unused_marker};
 use super::spelling::Spelling;
 use super::template::{ChatTemplate, Content};
 use super::vocabulary_files::{self, WordPatterns};
+use super::{Message, Role};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
 use crate::limits::PROMPT_BYTES;
@@ -24,9 +24,20 @@ pub(crate) struct Tokenizer {
     template: Option<ChatTemplate>,
     /// A family's own template leaves that to the tokenizer, as the code that it comes from does.
     template_omits_bos: bool,
+    content: Content,
     lack: Option<Error>,
     /// `bos_token` and its like, which templates use.
     named_tokens: Map<String, Value>,
+}
+
+/// What a family knows about its text that the checkpoint's files do not say.
+pub(crate) struct FamilyText<'a> {
+    /// Texts that users must not be able to type, beside the control tokens.
+    pub(crate) reserved: &'a [&'a str],
+    /// Takes the place of the checkpoint's template.
+    pub(crate) own_template: Option<String>,
+    pub(crate) content: Content,
+    pub(crate) word_patterns: WordPatterns,
 }
 
 /// A prompt as text, with its images' placeholders still in it.
@@ -37,14 +48,9 @@ pub(crate) struct PromptText {
 }
 
 impl Tokenizer {
-    /// `reserved` are texts that users must not be able to type, beside the special tokens.
-    /// `own_template` takes the place of the checkpoint's.
-    pub(crate) fn load(
-        checkpoint: &Checkpoint,
-        reserved: &[&str],
-        own_template: Option<String>,
-        word_patterns: WordPatterns,
-    ) -> Result<Self> {
+    /// Renders the template, so it needs the large stack.
+    pub(crate) fn load(checkpoint: &Checkpoint, family: FamilyText<'_>) -> Result<Self> {
+        let FamilyText { reserved, own_template, content, word_patterns } = family;
         let config = checkpoint.config("tokenizer_config.json")?;
         let older_names = checkpoint.config("special_tokens_map.json")?;
         let named_tokens: Map<_, _> = (older_names.entries().chain(config.entries()))
@@ -71,17 +77,35 @@ impl Tokenizer {
         // A file saved after training may still ask for these.
         inner.with_padding(None).with_truncation(None).expect("no truncation is always valid");
 
-        let is_named = |text: &str| named_tokens.values().any(|token| token == text);
+        let missing = vocabulary_files::missing_tokens(checkpoint, &config, &inner)?;
+        (inner.add_tokens(missing))
+            .map_err(|cause| error!(InvalidModel, "cannot add tokens to {place}: {cause}"))?;
+
+        let template_omits_bos = own_template.is_some();
+        let template = match own_template {
+            Some(source) => Some(ChatTemplate { source }),
+            None => ChatTemplate::find(checkpoint, &config)?,
+        };
+        // Not every vocabulary flags the tokens that its template puts around a turn.
+        let turns =
+            [Role::User, Role::Assistant, Role::User].map(|role| Message::new(role).text("-"));
+        let frame = template
+            .as_ref()
+            .map(|template| template.render(&turns, content, str::to_owned, &named_tokens));
+        let frame = frame.and_then(Result::ok).unwrap_or_default();
+        let is_control = |token: &tokenizers::AddedToken| {
+            token.special
+                || named_tokens.values().any(|named| *named == token.content)
+                || (token.content.starts_with(['<', '[']) && frame.contains(&token.content))
+        };
         let added = inner.get_added_tokens_decoder().into_values();
-        let controls = added.filter(|t| t.special || is_named(&t.content)).map(|t| t.content);
+        let controls = added.filter(is_control).map(|token| token.content);
         Ok(Self {
             spelling: Spelling::of(inner.get_decoder()).map_err(|error| error.within(&place))?,
             escaper: Escaper::new(controls.chain(reserved.iter().map(ToString::to_string))),
-            template_omits_bos: own_template.is_some(),
-            template: match own_template {
-                Some(source) => Some(ChatTemplate { source }),
-                None => ChatTemplate::find(checkpoint, &config)?,
-            },
+            template,
+            template_omits_bos,
+            content,
             lack,
             named_tokens,
             inner: Arc::new(inner),
@@ -115,7 +139,7 @@ impl Tokenizer {
     }
 
     /// Recurses on the template, so it needs the large stack.
-    pub(crate) fn chat_prompt(&self, messages: &[Message], content: Content) -> Result<PromptText> {
+    pub(crate) fn chat_prompt(&self, messages: &[Message]) -> Result<PromptText> {
         check(messages)?;
         let Some(template) = &self.template else {
             bail!(
@@ -126,7 +150,7 @@ impl Tokenizer {
         };
         let marker = unused_marker(messages.iter().flat_map(Message::texts))?;
         let escape = |text: &str| self.escaper.escape(text, marker);
-        let text = template.render(messages, content, escape, &self.named_tokens)?;
+        let text = template.render(messages, self.content, escape, &self.named_tokens)?;
         Ok(PromptText { text, marker: Some(marker) })
     }
 

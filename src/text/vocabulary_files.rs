@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use prost::Message;
 use serde_json::{Value, json};
+use tokenizers::{AddedToken, Tokenizer};
 
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Result, bail, error};
@@ -51,6 +52,27 @@ pub(super) fn describe(
     Ok(Some(description))
 }
 
+/// Some tokenizer.json files lack tokens that their config adds. As in transformers, those take the
+/// next ids.
+pub(super) fn missing_tokens(
+    checkpoint: &Checkpoint,
+    config: &Config,
+    tokenizer: &Tokenizer,
+) -> Result<Vec<AddedToken>> {
+    let known = tokenizer.get_added_vocabulary().get_vocab();
+    let listed = added_tokens(checkpoint, config)?.into_values().map(|token| added_token(&token));
+    Ok(listed.filter(|token| !known.contains_key(&token.content)).collect())
+}
+
+fn added_token(token: &Value) -> AddedToken {
+    let flag = |name: &str| token[name] == true;
+    AddedToken::from(token["content"].as_str().unwrap_or_default(), flag("special"))
+        .normalized(flag("normalized"))
+        .lstrip(flag("lstrip"))
+        .rstrip(flag("rstrip"))
+        .single_word(flag("single_word"))
+}
+
 /// Knows only the added tokens, which is enough to name stop tokens.
 pub(super) fn without_vocabulary(checkpoint: &Checkpoint, config: &Config) -> Result<Value> {
     let (added, steps) =
@@ -60,18 +82,15 @@ pub(super) fn without_vocabulary(checkpoint: &Checkpoint, config: &Config) -> Re
 
 fn assemble(Parts { mut vocabulary, mut merges, added, mut steps }: Parts) -> Value {
     // An added token keeps its id only if the model has it there, in place of any spare piece.
-    let content = |token: &Value| token["content"].as_str().unwrap_or_default().to_owned();
     vocabulary.retain(|piece, id| added.get(id).is_none_or(|token| token["content"] == **piece));
-    vocabulary.extend(added.iter().map(|(&id, token)| (content(token), id)));
+    vocabulary.extend(added.iter().map(|(&id, token)| (added_token(token).content, id)));
     merges.retain(|(left, right)| {
         [left, right, &format!("{left}{right}")].iter().all(|piece| vocabulary.contains_key(*piece))
     });
     let added = added.into_iter().map(|(id, token)| {
-        let flag = |name: &str| token[name] == true;
-        json!({
-            "id": id, "content": content(&token), "special": flag("special"), "normalized": flag("normalized"),
-            "lstrip": flag("lstrip"), "rstrip": flag("rstrip"), "single_word": flag("single_word"),
-        })
+        let mut entry = json!(added_token(&token));
+        entry["id"] = id.into();
+        entry
     });
     steps["added_tokens"] = added.collect();
     for (key, value) in
@@ -211,7 +230,8 @@ fn sentence_piece(file: &[u8], config: &Config) -> Result<Parts> {
         pieces().filter(|(piece, _)| [UNKNOWN, CONTROL, USER_DEFINED].contains(&piece.kind()));
     let added = whole.map(|(piece, id)| {
         let special = piece.kind() != USER_DEFINED;
-        (id, json!({ "content": piece.text, "special": special }))
+        // Added tokens are looked for before spaces are replaced.
+        (id, json!({ "content": piece.text.replace('▁', " "), "special": special }))
     });
     let unknown = pieces().find(|(piece, _)| piece.kind() == UNKNOWN).map(|(piece, _)| &piece.text);
 

@@ -69,6 +69,7 @@ pub(in crate::family) fn nvlm(_: &Checkpoint, config: &Config) -> Result<Box<dyn
         );
     }
     model.tags_tiles = true;
+    model.tower.projector_bias = false;
     model.tower.projector_width =
         Some(config.section("llm_config")?.require_size("intermediate_size")?);
     Ok(Box::new(model))
@@ -116,9 +117,11 @@ pub(in crate::family) fn native(
     tower.has_last_norm = feature_layer == -1 && !vision.get_or("use_mean_pooling", true)?;
     tower.projector_activation = activation(config, "projector_hidden_act", Activation::Gelu)?;
 
+    let mut decoder = decoders::nested(config, "text_config", "qwen2", PLACE)?;
+    decoder.tied |= config.get_or("tie_word_embeddings", true)?;
     let processor = checkpoint.image_processor_config()?;
     Ok(Box::new(InternVl {
-        decoder: decoders::nested(config, "text_config", "qwen2", PLACE)?,
+        decoder,
         tower,
         conversation: None,
         tags_tiles: false,

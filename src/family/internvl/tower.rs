@@ -30,6 +30,7 @@ pub(super) struct Tower {
     pub(super) has_last_norm: bool,
     /// The width between the projector's layers, if it is not the decoder's.
     pub(super) projector_width: Option<usize>,
+    pub(super) projector_bias: bool,
     pub(super) projector_activation: Activation,
 }
 
@@ -47,6 +48,7 @@ impl Tower {
         if vision.require::<String>("norm_type")? == "rms_norm" {
             blocks.norm = Norm::Rms(epsilon);
         }
+        blocks.qkv_bias = vision.get("qkv_bias")?.or(vision.get("attention_bias")?) == Some(true);
         let normalises = vision.get("qk_normalization")?.or(vision.get("use_qk_norm")?);
         blocks.qk_norm = (normalises == Some(true)).then_some(epsilon);
 
@@ -73,6 +75,7 @@ impl Tower {
             blocks_by_column: false,
             has_last_norm: false,
             projector_width: None,
+            projector_bias: true,
             projector_activation: Activation::Gelu,
         })
     }
@@ -99,7 +102,7 @@ impl Tower {
         let grid = TokenGrid { skipped: 1, side: self.side() };
         let blocks = space_to_depth(&mut graph, hidden, grid, self.factor, self.blocks_by_column);
 
-        let projector = weights.first_of(self.names.projector);
+        let projector = weights.first_of(self.names.projector).biased(self.projector_bias);
         let [norm, first, second] = self.names.projector_parts.map(|part| projector.at(part));
         let normed = Norm::Layer(1e-5).apply(&mut graph, &norm, blocks)?;
         let layers = [(first, self.projector_width.unwrap_or(width)), (second, width)];
