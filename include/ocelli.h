@@ -109,6 +109,27 @@ typedef uint32_t ocelli_finish_reason;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// How far a sampler's output has come.
+enum ocelli_output_state
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // It does not fit the constraint yet.
+  OCELLI_OUTPUT_PARTIAL = 1,
+  // It fits the constraint, if there is one, and may end or go on.
+  OCELLI_OUTPUT_VALID = 2,
+  // It fits, and has ended: a stop token was accepted, or no text may follow.
+  OCELLI_OUTPUT_COMPLETE = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum ocelli_output_state ocelli_output_state;
+#else
+typedef uint32_t ocelli_output_state;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // Who speaks in a turn.
 enum ocelli_role
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -149,9 +170,17 @@ typedef struct ocelli_model ocelli_model;
 // A setter refuses an unknown name or an unsuitable value, and then changes nothing.
 typedef struct ocelli_options ocelli_options;
 
+// Chooses the tokens of one output from logits that the caller computes. It needs no model and no
+// engine. After OCELLI_ERROR_LIMIT_EXCEEDED or OCELLI_ERROR_INVALID_CONSTRAINT, free it.
+typedef struct ocelli_sampler ocelli_sampler;
+
 // One conversation's KV cache. Each request computes only what follows the longest prefix that the
 // cache already holds. It gives one answer at a time, and says OCELLI_ERROR_BUSY to a second.
 typedef struct ocelli_session ocelli_session;
+
+// A model's tokens and stop ids, for samplers that run beside an engine of the caller's own. It
+// keeps the constraints lately compiled for it. Any number of threads may use it at once.
+typedef struct ocelli_vocabulary ocelli_vocabulary;
 
 // Token counts.
 typedef struct ocelli_usage {
@@ -298,6 +327,10 @@ struct ocelli_error *ocelli_session_generate(const struct ocelli_session *sessio
 // Frees the handle. An unfinished generation goes on.
 void ocelli_session_free(struct ocelli_session *session);
 
+// The names that the setters take, as a JSON object with the lists "loading" and "generation".
+// The text is static.
+const char *ocelli_options_names(void);
+
 // Makes a set of default options for the caller to free.
 struct ocelli_error *ocelli_options_new(struct ocelli_options **options);
 
@@ -341,6 +374,86 @@ struct ocelli_error *ocelli_options_set_cancel(struct ocelli_options *options,
 
 // Frees the options.
 void ocelli_options_free(struct ocelli_options *options);
+
+// Makes a sampler for the caller to free, and compiles its constraint. `options` may be null;
+// docs/constraints.md lists those that apply. The penalties read `prompt_ids`, which may be empty.
+struct ocelli_error *ocelli_sampler_new(const struct ocelli_vocabulary *vocabulary,
+                                        const struct ocelli_options *options,
+                                        const uint32_t *prompt_ids,
+                                        size_t prompt_count,
+                                        struct ocelli_sampler **sampler);
+
+// Fills `count` words with the tokens that the constraint lets come next: token `id` is bit
+// `id % 32` of word `id / 32`. Ids beyond the vocabulary are never allowed.
+struct ocelli_error *ocelli_sampler_mask(const struct ocelli_sampler *sampler,
+                                         uint32_t *words,
+                                         size_t count);
+
+// Sets the logits of the tokens outside the mask to minus infinity, and changes no other.
+struct ocelli_error *ocelli_sampler_apply_mask(const struct ocelli_sampler *sampler,
+                                               float *logits,
+                                               size_t count);
+
+// Picks a token from a model's raw logits, with the penalties, the mask and the filters. It does
+// not accept the token. There may be more or fewer logits than the vocabulary has tokens.
+struct ocelli_error *ocelli_sampler_sample(struct ocelli_sampler *sampler,
+                                           const float *logits,
+                                           size_t count,
+                                           uint32_t *id);
+
+// Adds a token to the output. One outside the mask is OCELLI_ERROR_INVALID_ARGUMENT, and changes
+// nothing.
+struct ocelli_error *ocelli_sampler_accept(struct ocelli_sampler *sampler, uint32_t id);
+
+// Writes at most `capacity` of the tokens that the constraint forces next, for the caller to accept
+// and to feed in one step. None come before the first token, and more may follow these.
+struct ocelli_error *ocelli_sampler_forced_tokens(const struct ocelli_sampler *sampler,
+                                                  uint32_t *ids,
+                                                  size_t capacity,
+                                                  size_t *count);
+
+// Whether the tokens accepted so far are a valid output, and whether it has ended.
+struct ocelli_error *ocelli_sampler_state(const struct ocelli_sampler *sampler,
+                                          ocelli_output_state *state);
+
+// Takes back the last `count` accepted tokens, a stop token included. The random numbers go on, so
+// sampling again may give another token.
+struct ocelli_error *ocelli_sampler_rollback(struct ocelli_sampler *sampler, size_t count);
+
+// Takes back every token. With a seed, the random numbers start again too.
+struct ocelli_error *ocelli_sampler_reset(struct ocelli_sampler *sampler);
+
+// Makes an independent copy for the caller to free. It will draw the same random numbers.
+struct ocelli_error *ocelli_sampler_clone(const struct ocelli_sampler *sampler,
+                                          struct ocelli_sampler **copy);
+
+// Frees the sampler.
+void ocelli_sampler_free(struct ocelli_sampler *sampler);
+
+// Makes a vocabulary from the text of a tokenizer.json, for the caller to free. A constraint then
+// holds for the text that this tokenizer decodes.
+struct ocelli_error *ocelli_vocabulary_from_tokenizer_json(const char *json,
+                                                           size_t json_length,
+                                                           const uint32_t *stop_ids,
+                                                           size_t stop_count,
+                                                           struct ocelli_vocabulary **vocabulary);
+
+// Makes a vocabulary for the caller to free. `bytes` holds the bytes of `count` tokens end to end,
+// and `lengths` how many each has: 0 for a control token, which no constraint allows. A constraint
+// then holds for the output's bytes, joined.
+struct ocelli_error *ocelli_vocabulary_from_tokens(const uint8_t *bytes,
+                                                   const size_t *lengths,
+                                                   size_t count,
+                                                   const uint32_t *stop_ids,
+                                                   size_t stop_count,
+                                                   struct ocelli_vocabulary **vocabulary);
+
+// One more than the highest id.
+struct ocelli_error *ocelli_vocabulary_size(const struct ocelli_vocabulary *vocabulary,
+                                            size_t *size);
+
+// Frees the vocabulary. Its samplers go on.
+void ocelli_vocabulary_free(struct ocelli_vocabulary *vocabulary);
 
 #ifdef __cplusplus
 }  // extern "C"

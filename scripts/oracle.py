@@ -47,7 +47,7 @@ class Oracle:
         self.stop_ids.add(self.tokenizer.eos_token_id)
 
     def answer(self, name: str, messages: list[Message], max_new_tokens: int) -> Answer:
-        inputs = self._encode(messages)
+        inputs = self.encode(messages)
         prompt_ids = inputs["input_ids"][0].tolist()
         self._check_tokenizer_file_agrees(prompt_ids)
         case: Case = {
@@ -72,7 +72,7 @@ class Oracle:
         )
         return Answer(case, tensors)
 
-    def _encode(self, messages: list[Message]) -> Any:
+    def encode(self, messages: list[Message]) -> Any:
         if self.has_vision:
             prompt = self.processor.apply_chat_template(messages, add_generation_prompt=True)
             pictures = open_pictures(messages)

@@ -42,8 +42,8 @@ pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
 pub use error::{Error, ErrorKind, Result};
 pub use pipeline::{
-    Answer, FinishReason, Generation, GenerationOptions, Model, Session, Timings, Usage, engines,
-    inspect,
+    Answer, FinishReason, Generation, GenerationOptions, Model, Sequence, Session, Timings, Usage,
+    engines, inspect,
 };
 pub use prepare::{FolderLayout, LoadOptions, prepare};
 pub use progress::{Progress, Task};

@@ -15,6 +15,8 @@ pub(crate) const PROMPT_BYTES: usize = 2 << 20;
 pub(crate) const STOP_STRING_BYTES: usize = 16 << 10;
 /// Alternatives reported with each token.
 pub(crate) const LOGPROBS: usize = 1000;
+/// Beams of one search. Each has its own row of the KV cache.
+pub(crate) const BEAMS: usize = 64;
 /// Instructions that a chat template may run.
 pub(crate) const TEMPLATE_STEPS: u64 = 10_000_000;
 
@@ -36,6 +38,10 @@ pub(crate) const SCHEMA_OBJECT_PROPERTIES: usize = 500;
 pub(crate) const SCHEMA_PROPERTIES: usize = 5000;
 /// Bytes of a schema once each `$ref` that is merged with other keywords has been copied in.
 pub(crate) const SCHEMA_EXPANDED_BYTES: usize = 16 << 20;
+/// Tokens in the vocabulary of a sampler that stands alone.
+pub(crate) const VOCABULARY_TOKENS: usize = 1 << 20;
+/// Bytes of one token in an array of them.
+pub(crate) const TOKEN_BYTES: usize = 1024;
 /// Compiled constraints that a model keeps between requests.
 pub(crate) const CONSTRAINT_CACHE_ENTRIES: std::num::NonZeroUsize =
     std::num::NonZeroUsize::new(16).unwrap();

@@ -71,7 +71,6 @@ pub(crate) trait DecoderState: Send {
     fn step(&mut self, rows: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>>;
 
     /// Makes row `i` what row `sources[i]` was, which forks, drops and reorders rows.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the pipeline decodes one row at a time"))]
     fn select_rows(&mut self, sources: &[usize]) -> Result<()>;
 
     /// Cuts a row back to its first `len` tokens.

@@ -27,28 +27,44 @@ pub(super) unsafe fn exclusive<'a, T>(pointer: *mut T, name: &str) -> Result<&'a
 }
 
 /// # Safety
-/// `data` is null or points to `length` bytes.
-pub(super) unsafe fn bytes<'a>(data: *const u8, length: usize, name: &str) -> Result<&'a [u8]> {
-    match length {
-        // Go and C# have no pointer to give for an empty slice.
-        0 => Ok(&[]),
-        _ if data.is_null() => Err(null(name)),
-        _ if length > isize::MAX as usize => {
-            bail!(InvalidArgument, "the length of `{name}` is {length}")
-        }
-        // SAFETY: as the caller promises.
-        _ => Ok(unsafe { std::slice::from_raw_parts(data, length) }),
-    }
+/// `data` is null or points to `length` items.
+pub(super) unsafe fn array<'a, T>(data: *const T, length: usize, name: &str) -> Result<&'a [T]> {
+    // SAFETY: as the caller promises.
+    Ok(unsafe { checked_array(data.cast_mut(), length, name)?.as_ref() })
 }
 
 /// # Safety
-/// As [`bytes`]; with `OCELLI_NUL_TERMINATED`, `data` is null or a C string.
+/// `data` is null or points to `length` writable items.
+pub(super) unsafe fn array_mut<'a, T>(
+    data: *mut T,
+    length: usize,
+    name: &str,
+) -> Result<&'a mut [T]> {
+    // SAFETY: as the caller promises.
+    Ok(unsafe { checked_array(data, length, name)?.as_mut() })
+}
+
+fn checked_array<T>(data: *mut T, length: usize, name: &str) -> Result<NonNull<[T]>> {
+    // Go and C# have no pointer to give for an empty slice.
+    let data = if length == 0 { Some(NonNull::dangling()) } else { NonNull::new(data) };
+    let data = data.ok_or_else(|| null(name))?;
+    if length > isize::MAX as usize / size_of::<T>() {
+        bail!(InvalidArgument, "the length of `{name}` is {length}");
+    }
+    if !data.is_aligned() {
+        bail!(InvalidArgument, "`{name}` is not aligned for its type");
+    }
+    Ok(NonNull::slice_from_raw_parts(data, length))
+}
+
+/// # Safety
+/// As [`array`]; with `OCELLI_NUL_TERMINATED`, `data` is null or a C string.
 pub(super) unsafe fn text<'a>(data: *const c_char, length: usize, name: &str) -> Result<&'a str> {
     let bytes = match length {
         // SAFETY: as the caller promises.
         NUL_TERMINATED if !data.is_null() => unsafe { CStr::from_ptr(data) }.to_bytes(),
         // SAFETY: as the caller promises.
-        _ => unsafe { bytes(data.cast(), length, name) }?,
+        _ => unsafe { array(data.cast(), length, name) }?,
     };
     str::from_utf8(bytes).map_err(|cause| error!(InvalidArgument, "`{name}` is not UTF-8: {cause}"))
 }

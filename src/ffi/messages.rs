@@ -84,7 +84,7 @@ pub unsafe extern "C" fn ocelli_messages_add_image(
     guard(|| {
         // SAFETY: the header's rules.
         let (messages, bytes) = unsafe {
-            (exclusive(messages, "messages")?, arguments::bytes(bytes, length, "bytes")?)
+            (exclusive(messages, "messages")?, arguments::array(bytes, length, "bytes")?)
         };
         messages.add(Part::Image(Image::copy_from(bytes)?))
     })

@@ -11,6 +11,8 @@ mod generation;
 mod messages;
 mod model;
 mod options;
+mod sampler;
+mod vocabulary;
 
 use std::ffi::c_char;
 

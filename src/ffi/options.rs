@@ -1,10 +1,11 @@
 //! Options, set by name.
 
 use std::ffi::c_char;
+use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::arguments::{Output, exclusive, free, shared, text};
+use super::arguments::{Lent, Output, exclusive, free, shared, text};
 use super::cancel::ocelli_cancel;
 use super::error::{guard, ocelli_error};
 use crate::error::{Result, error};
@@ -41,6 +42,18 @@ unsafe fn set(
             Err(named::unknown(name, &[LoadOptions::FIELDS, &for_requests].concat()))
         }
     })
+}
+
+/// The names that the setters take, as a JSON object with the lists "loading" and "generation".
+/// The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn ocelli_options_names() -> *const c_char {
+    static NAMES: LazyLock<Lent> = LazyLock::new(|| {
+        let names =
+            json!({ "loading": LoadOptions::FIELDS, "generation": GenerationOptions::names() });
+        Lent::new(names.to_string())
+    });
+    NAMES.as_ptr()
 }
 
 /// Makes a set of default options for the caller to free.

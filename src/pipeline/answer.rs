@@ -23,6 +23,29 @@ pub struct Answer {
     pub usage: Usage,
     /// Where the time went.
     pub timings: Timings,
+    /// After a beam search, the best `num_return_sequences` answers. The first is the one above.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sequences: Vec<Sequence>,
+}
+
+/// One of the answers that a beam search found. The fields mean what they do in [`Answer`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Sequence {
+    /// The whole text.
+    pub text: String,
+    /// Without the stop token.
+    pub token_ids: Vec<u32>,
+    /// Why it ended.
+    pub finish_reason: FinishReason,
+    /// The stop token that ended it, if one did.
+    pub stop_token_id: Option<u32>,
+    /// One entry for each token, if the options asked for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logprobs: Option<Vec<TokenLogprobs>>,
+    /// The sum of its tokens' log-probabilities after penalties, divided by their number to the
+    /// power of `length_penalty`. A stop token counts.
+    pub score: f32,
 }
 
 /// Why an answer ended.

@@ -16,7 +16,9 @@ const CHUNK: usize = 256;
 
 pub(crate) struct Conversation {
     state: Box<dyn DecoderState>,
-    /// Only tokens that have been through the decoder.
+    /// More than one only during a beam search, or after one that was abandoned.
+    rows: usize,
+    /// The first row's, and only tokens that have been through the decoder.
     ids: Vec<u32>,
     /// Those of the last plan, of which `ids` may cover only a part.
     spans: Vec<Span>,
@@ -36,7 +38,14 @@ pub(crate) struct PrefillReport {
 impl Conversation {
     pub(crate) fn new(model: &Loaded) -> Result<Self> {
         let state = model.networks.decoder.new_state()?;
-        Ok(Self { state, ids: Vec::new(), spans: Vec::new(), next_position: 0, is_long: false })
+        Ok(Self {
+            state,
+            rows: 1,
+            ids: Vec::new(),
+            spans: Vec::new(),
+            next_position: 0,
+            is_long: false,
+        })
     }
 
     /// Makes the cache hold the plan's tokens, and returns the logits after the last `logits`.
@@ -48,6 +57,7 @@ impl Conversation {
         report: &mut PrefillReport,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
+        self.keep_first_row()?;
         let (embedder, encoders) = (&*model.description.embedder, &model.networks.encoders);
         let rotary = &embedder.decoder().rotary;
         let is_long = rotary.is_long(plan.ids.len());
@@ -101,18 +111,76 @@ impl Conversation {
         Ok(logits)
     }
 
-    fn step(
+    /// Makes row `i` hold `answers[i]`, which is the answer in row `sources[i]` and one more token.
+    /// Returns each row's logits.
+    pub(super) fn feed_rows(
         &mut self,
-        mut inputs: TokenInputs,
+        model: &Loaded,
+        plan: &Plan,
+        sources: &[usize],
+        answers: &[&[u32]],
+        cancel: &Cancel,
+    ) -> Result<Array2<f32>> {
+        let (first, prompt) = (answers[0], plan.ids.len());
+        let mut held = first.len() - 1;
+        let is_long = model.description.embedder.decoder().rotary.is_long(prompt + first.len());
+        if is_long != self.is_long || self.ids.is_empty() {
+            // The whole of one answer, because its length decides the rotary frequencies.
+            self.prefill(model, &plan.followed_by(first), 1, &mut Default::default(), cancel)?;
+            let is_shared = |&at: &usize| answers.iter().all(|answer| answer[at] == first[at]);
+            held = (0..held).take_while(is_shared).count();
+            self.ids.truncate(prompt + held);
+            self.state.truncate(0, prompt + held)?;
+            self.select_rows(&vec![0; answers.len()])?;
+        } else {
+            self.select_rows(sources)?;
+            self.ids[prompt..].copy_from_slice(&first[..held]);
+        }
+
+        let start = plan.next_position() + held as i64;
+        let positions = text_positions(start, first.len() - held, plan.positions.ncols());
+        let inputs = answers
+            .iter()
+            .map(|answer| model.networks.encoders.text(&answer[held..], positions.clone(), cancel));
+        self.step_rows(inputs.collect::<Result<_>>()?, 1, cancel)
+    }
+
+    /// Frees the rows of a beam search.
+    pub(super) fn keep_first_row(&mut self) -> Result<()> {
+        self.select_rows(&[0])
+    }
+
+    /// Makes the next prefill, or the next `feed_rows`, compute every token.
+    pub(super) fn forget(&mut self) {
+        self.ids.clear();
+    }
+
+    fn select_rows(&mut self, sources: &[usize]) -> Result<()> {
+        // Selecting may copy the whole cache.
+        if !sources.iter().copied().eq(0..self.rows) {
+            self.state.select_rows(sources)?;
+            self.rows = sources.len();
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, inputs: TokenInputs, logits: usize, cancel: &Cancel) -> Result<Array2<f32>> {
+        self.step_rows(vec![inputs], logits, cancel)
+    }
+
+    fn step_rows(
+        &mut self,
+        mut rows: Vec<TokenInputs>,
         logits: usize,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
         cancel.check()?;
         if self.is_long {
-            Rotary::mark_long(&mut inputs);
+            rows.iter_mut().for_each(Rotary::mark_long);
         }
-        let logits = self.state.step(&[RowStep { inputs: &inputs, logits }], cancel)?;
-        self.ids.extend(&inputs.ids);
+        let steps = Vec::from_iter(rows.iter().map(|inputs| RowStep { inputs, logits }));
+        let logits = self.state.step(&steps, cancel)?;
+        self.ids.extend(&rows[0].ids);
         Ok(logits)
     }
 

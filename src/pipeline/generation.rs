@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::Array2;
 
 use super::answer::milliseconds;
+use super::beams::Search;
 use super::conversation::PrefillReport;
+use super::draft::contiguous;
 use super::model::{Lease, Loaded};
 use super::request::Request;
 use super::{Answer, FinishReason};
@@ -80,7 +82,6 @@ impl Iterator for Generation {
             Ok(piece) => piece,
             Err(error) => return Some(Err(error)),
         };
-        self.answer.text.push_str(&piece);
         self.run = self.answer.finish_reason.is_none().then_some(run);
         (!piece.is_empty()).then_some(Ok(piece))
     }
@@ -89,46 +90,83 @@ impl Iterator for Generation {
 impl std::iter::FusedIterator for Generation {}
 
 impl Run {
-    /// Empty only at the end.
+    /// Adds the piece to the answer too. Empty only at the end.
     fn next_piece(&mut self, answer: &mut Answer) -> Result<String> {
+        if let Some(beams) = self.request.beams {
+            let mut search = Search::new(beams, self.request.draft.fork(), answer.clone());
+            match self.search(&mut search, answer) {
+                Err(error) if error.kind() == ErrorKind::Cancelled => search.cancel(),
+                outcome => outcome?,
+            }
+            self.lease.conversation().keep_first_row()?;
+            search.report(answer);
+            return Ok(answer.text.clone());
+        }
         loop {
             answer.finish_reason = match self.advance(answer) {
                 Err(error) if error.kind() == ErrorKind::Cancelled => Some(FinishReason::Cancelled),
                 outcome => outcome?,
             };
-            if answer.finish_reason.is_some() {
-                return Ok(self.request.stream.take_rest());
-            }
-            let piece = self.request.stream.take_settled();
-            if !piece.is_empty() {
+            let piece = self.request.draft.release_text(answer);
+            if !piece.is_empty() || answer.finish_reason.is_some() {
                 return Ok(piece);
             }
         }
     }
 
+    /// Runs to the end, since the best beam is not known before.
+    fn search(&mut self, search: &mut Search, answer: &mut Answer) -> Result<()> {
+        if search.answers().is_empty() {
+            return Ok(());
+        }
+        let mut logits = self.prefill(answer)?;
+        loop {
+            let sources = search.advance(&logits, &self.model.description.tokenizer)?;
+            self.first_token.get_or_insert_with(Instant::now);
+            self.note_times(answer);
+            if sources.is_empty() {
+                return Ok(());
+            }
+            let (conversation, plan) = (self.lease.conversation(), &self.request.plan);
+            if !self.request.uses_cache {
+                conversation.forget();
+            }
+            logits = conversation.feed_rows(
+                &self.model,
+                plan,
+                &sources,
+                &search.answers(),
+                &self.cancel,
+            )?;
+        }
+    }
+
     /// One step of the decoder, and one choice.
     fn advance(&mut self, answer: &mut Answer) -> Result<Option<FinishReason>> {
-        let logits = match answer.token_ids.last() {
-            None => self.prefill(answer)?,
-            Some(&last) => match self.feed_with_forced_tokens(last, answer)? {
+        let logits = match answer.token_ids.is_empty() {
+            // A constraint may allow only the empty text.
+            true if self.request.draft.sampler.is_complete() => {
+                return Ok(Some(FinishReason::Stop));
+            }
+            true => self.prefill(answer)?,
+            false => match self.feed_with_forced_tokens(answer)? {
                 Some(logits) => logits,
-                None => return Ok(self.reason_to_end(answer.token_ids.len())),
+                None => return Ok(self.request.draft.reason_to_end(answer.token_ids.len())),
             },
         };
-        let logits = logits.row(logits.nrows() - 1);
-        let id = self.request.sampler.sample(contiguous(logits))?;
+        let (draft, logits) = (&mut self.request.draft, contiguous(logits.row(logits.nrows() - 1)));
+        let id = draft.sampler.sample(logits)?;
+        draft.record(id, Some(logits), &self.model.description.tokenizer, answer);
         self.first_token.get_or_insert_with(Instant::now);
         self.note_times(answer);
-        if self.request.stop_token_ids.contains(&id) {
-            answer.stop_token_id = Some(id);
-            return Ok(Some(FinishReason::Stop));
-        }
-        self.append(id, Some(logits), answer);
-        Ok(self.reason_to_end(answer.token_ids.len()))
+        Ok(self.request.draft.reason_to_end(answer.token_ids.len()))
     }
 
     fn prefill(&mut self, answer: &mut Answer) -> Result<Array2<f32>> {
         let (mut report, plan) = (PrefillReport::default(), &self.request.plan);
+        if !self.request.uses_cache {
+            self.lease.conversation().forget();
+        }
         let logits =
             self.lease.conversation().prefill(&self.model, plan, 1, &mut report, &self.cancel);
         answer.usage.cached_tokens = report.cached_tokens;
@@ -139,48 +177,34 @@ impl Run {
 
     /// Feeds the last token together with those that the constraint forces after it. `None` means
     /// that they end the answer.
-    fn feed_with_forced_tokens(
-        &mut self,
-        last: u32,
-        answer: &mut Answer,
-    ) -> Result<Option<Array2<f32>>> {
-        let room = self.request.limit - answer.token_ids.len();
-        let forced = self.request.sampler.take_forced_tokens(room.min(MOST_FORCED))?;
-        let goes_on = self.reason_to_end(answer.token_ids.len() + forced.len()).is_none();
+    fn feed_with_forced_tokens(&mut self, answer: &mut Answer) -> Result<Option<Array2<f32>>> {
+        let (draft, tokens) = (&mut self.request.draft, answer.token_ids.len());
+        let forced = draft.sampler.take_forced_tokens((draft.limit - tokens).min(MOST_FORCED))?;
+        let goes_on = draft.reason_to_end(tokens + forced.len()).is_none();
 
-        let fed = &[&[last], &forced[..]].concat()[..forced.len() + usize::from(goes_on)];
-        let rows = if self.request.wants_logprobs { fed.len() } else { goes_on.into() };
-        let logits = match rows {
+        let (earlier, last) = answer.token_ids.split_at(tokens - 1);
+        let fed = &[last, &forced].concat()[..forced.len() + usize::from(goes_on)];
+        let wants_logprobs = self.request.wants_logprobs;
+        let logits = match if wants_logprobs { fed.len() } else { goes_on.into() } {
             0 => Array2::default((0, 0)),
-            _ => self.lease.conversation().feed(
-                &self.model,
-                &self.request.plan,
-                fed,
-                rows,
-                &self.cancel,
-            )?,
+            rows => self.feed(earlier, fed, rows)?,
         };
         for (index, &id) in forced.iter().enumerate() {
-            self.append(id, self.request.wants_logprobs.then(|| logits.row(index)), answer);
+            let logits = wants_logprobs.then(|| contiguous(logits.row(index)));
+            self.request.draft.record(id, logits, &self.model.description.tokenizer, answer);
         }
         self.note_times(answer);
         Ok(goes_on.then_some(logits))
     }
 
-    fn append(&mut self, id: u32, logits: Option<ArrayView1<'_, f32>>, answer: &mut Answer) {
-        answer.token_ids.push(id);
-        answer.usage.completion_tokens += 1;
-        if let (Some(entries), Some(logits)) = (&mut answer.logprobs, logits) {
-            entries.extend(self.request.sampler.logprobs(contiguous(logits), id));
+    fn feed(&mut self, earlier: &[u32], new: &[u32], logits: usize) -> Result<Array2<f32>> {
+        let (conversation, plan) = (self.lease.conversation(), &self.request.plan);
+        if self.request.uses_cache {
+            return conversation.feed(&self.model, plan, new, logits, &self.cancel);
         }
-        self.request.stream.push(&self.model.description.tokenizer.bytes(id));
-    }
-
-    fn reason_to_end(&self, tokens: usize) -> Option<FinishReason> {
-        if self.request.stream.is_stopped() || self.request.sampler.is_complete() {
-            return Some(FinishReason::Stop);
-        }
-        (tokens >= self.request.limit).then_some(FinishReason::Length)
+        conversation.forget();
+        let whole = plan.followed_by(&[earlier, new].concat());
+        conversation.prefill(&self.model, &whole, logits, &mut Default::default(), &self.cancel)
     }
 
     fn note_times(&self, answer: &mut Answer) {
@@ -189,10 +213,6 @@ impl Run {
             answer.timings.decode_ms = milliseconds(first_token.elapsed());
         }
     }
-}
-
-fn contiguous(row: ArrayView1<'_, f32>) -> &[f32] {
-    row.to_slice().expect("logits are row-major")
 }
 
 impl fmt::Debug for Generation {

@@ -1,12 +1,13 @@
 //! How one answer is to be generated.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
 
 use crate::cancel::Cancel;
-use crate::checkpoint::Config;
 use crate::error::{Result, bail, error};
 use crate::family::{ImageOptions, PlanOptions};
-use crate::limits::{LOGPROBS, SLICES, STOP_STRING_BYTES};
+use crate::limits::{BEAMS, LOGPROBS, SLICES, STOP_STRING_BYTES};
 use crate::named::{self, named_options};
 use crate::sampler::Constraint;
 
@@ -17,6 +18,10 @@ use crate::sampler::Constraint;
 pub struct GenerationOptions {
     /// With no limit, an answer may fill the context.
     pub max_new_tokens: Option<usize>,
+    /// No stop token is chosen before the answer has this many tokens.
+    pub min_new_tokens: Option<usize>,
+    /// The most tokens in the prompt and the answer together. `max_new_tokens` overrides it.
+    pub max_length: Option<usize>,
     /// The most feature tokens that one picture may cost. Fewer is faster, and shows less detail.
     pub max_image_tokens: Option<usize>,
     /// For models that slice pictures: the most slices, beside the overview. 1 does not slice.
@@ -36,27 +41,51 @@ pub struct GenerationOptions {
     pub min_p: Option<f32>,
     /// Above 1, makes the tokens of the prompt and of the answer so far less likely.
     pub repetition_penalty: Option<f32>,
+    /// Taken from the logit of each token that is already in the answer.
+    pub presence_penalty: Option<f32>,
+    /// Taken from a token's logit once for each time that it is already in the answer.
+    pub frequency_penalty: Option<f32>,
+    /// No run of this many tokens appears twice in the prompt and the answer; 0 is off.
+    pub no_repeat_ngram_size: Option<usize>,
+    /// Added to the logits of these ids.
+    pub logit_bias: Option<BTreeMap<u32, f32>>,
     /// The same seed gives the same answer.
     pub seed: Option<u64>,
     /// Texts that end the answer and are left out of it. They cannot go with a constraint.
     pub stop_strings: Option<Vec<String>>,
+    /// Keeps the stop string that ended the answer in its text.
+    pub include_stop_string: Option<bool>,
     /// Ids that end the answer, beside the model's own.
     pub stop_token_ids: Vec<u32>,
     /// Drops the model's own stop tokens.
-    pub ignore_eos: bool,
+    pub ignore_eos: Option<bool>,
+    /// Puts the prompt's text before the answer's. It cannot go with a constraint.
+    pub echo: Option<bool>,
     /// Reports each token's log-probability, with this many of the likeliest alternatives.
     pub logprobs: Option<usize>,
+    /// When false, every step computes the whole sequence again. That is only slower.
+    pub use_cache: Option<bool>,
+    /// Above 1, searches for the likeliest answer with this many beams. It cannot go with sampling.
+    pub num_beams: Option<usize>,
+    /// A beam's log-probability is divided by its length to this power. Higher favours longer ones.
+    pub length_penalty: Option<f32>,
+    /// How many beams to report in [`Answer::sequences`](crate::Answer::sequences).
+    pub num_return_sequences: Option<usize>,
     /// The messages' texts are the whole prompt, with control tokens and with the family's
     /// placeholder where each picture belongs. No chat template is applied.
     pub raw: bool,
     /// A form that the answer must have.
     pub constraint: Option<Constraint>,
+    /// Adds the constraint's JSON Schema to the last user message, so that the model can read it.
+    pub schema_in_prompt: bool,
     /// Ends the answer early, from any thread.
     pub cancel: Cancel,
 }
 
 named_options!(GenerationOptions {
     max_new_tokens,
+    min_new_tokens,
+    max_length,
     max_image_tokens,
     max_slice_nums,
     use_image_id,
@@ -66,25 +95,36 @@ named_options!(GenerationOptions {
     top_p,
     min_p,
     repetition_penalty,
+    presence_penalty,
+    frequency_penalty,
+    no_repeat_ngram_size,
+    logit_bias,
     seed,
     stop_strings,
+    include_stop_string,
     stop_token_ids,
     ignore_eos,
+    echo,
     logprobs,
-    raw
+    use_cache,
+    num_beams,
+    length_penalty,
+    num_return_sequences,
+    raw,
+    schema_in_prompt
 });
 
 impl GenerationOptions {
     /// Each of these sets [`constraint`](Self::constraint).
-    const CONSTRAINTS: &[&str] = &["json_schema", "regex", "grammar", "choice"];
+    const CONSTRAINTS: &[&str] = &["json_schema", "json_object", "regex", "grammar", "choice"];
 
     /// The names that [`set`](Self::set) takes.
-    pub(crate) fn names() -> Vec<&'static str> {
+    pub fn names() -> Vec<&'static str> {
         [Self::FIELDS, Self::CONSTRAINTS].concat()
     }
 
-    /// Sets the field that has this name. `json_schema` (a schema, or its text), `regex`, `grammar`
-    /// and `choice` set the constraint. Null unsets an optional field.
+    /// Sets the field that has this name. `json_schema` (a schema, or its text), `json_object`
+    /// (true), `regex`, `grammar` and `choice` set the constraint. Null unsets an optional field.
     ///
     /// # Errors
     ///
@@ -92,7 +132,13 @@ impl GenerationOptions {
     /// does not suit it. The options are then unchanged.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         let (mut changed, value) = (self.clone(), value.into());
-        if Self::CONSTRAINTS.contains(&name) {
+        if name == "json_object" {
+            let any_object = Constraint::JsonSchema(json!({ "type": "object" }));
+            match named::parse(name, value)? {
+                Some(true) => changed.constraint = Some(any_object),
+                _ => changed.constraint = changed.constraint.filter(|set| *set != any_object),
+            }
+        } else if Self::CONSTRAINTS.contains(&name) {
             changed.constraint = (!value.is_null()).then(|| constraint(name, value)).transpose()?;
         } else if Self::FIELDS.contains(&name) {
             changed.set_field(name, value)?;
@@ -102,29 +148,6 @@ impl GenerationOptions {
         changed.check()?;
         *self = changed;
         Ok(())
-    }
-
-    /// A model's defaults. Its file holds many keys that are not ours, and those are no error.
-    pub(super) fn from_config(config: &Config) -> Self {
-        const READ: [&str; 8] = [
-            "max_new_tokens",
-            "do_sample",
-            "temperature",
-            "top_k",
-            "top_p",
-            "min_p",
-            "repetition_penalty",
-            "stop_strings",
-        ];
-        let mut options = Self::default();
-        for (name, value) in config.entries().filter(|(name, _)| READ.contains(name)) {
-            let is_one_stop_string = name == "stop_strings" && value.is_string();
-            let value = if is_one_stop_string { vec![value.clone()].into() } else { value.clone() };
-            if let Err(error) = options.set(name, value) {
-                log::warn!("ignoring a value in {}: {error}", config.place());
-            }
-        }
-        options
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -141,12 +164,22 @@ impl GenerationOptions {
         }
         let (counts, positive) = ((1, usize::MAX), (f32::MIN_POSITIVE, f32::MAX));
         within("max_new_tokens", self.max_new_tokens, counts, "at least 1")?;
+        within("max_length", self.max_length, counts, "at least 1")?;
         within("max_image_tokens", self.max_image_tokens, counts, "at least 1")?;
         within("max_slice_nums", self.max_slice_nums, (1, SLICES), &format!("from 1 to {SLICES}"))?;
         within("temperature", self.temperature, (0.0, f32::MAX), "0 or more")?;
         within("top_p", self.top_p, (0.0, 1.0), "from 0 to 1")?;
         within("min_p", self.min_p, (0.0, 1.0), "from 0 to 1")?;
         within("repetition_penalty", self.repetition_penalty, positive, "above 0")?;
+        within("presence_penalty", self.presence_penalty, (-2.0, 2.0), "from -2 to 2")?;
+        within("frequency_penalty", self.frequency_penalty, (-2.0, 2.0), "from -2 to 2")?;
+        for &bias in self.logit_bias.iter().flat_map(BTreeMap::values) {
+            within("a logit_bias", Some(bias), (f32::MIN, f32::MAX), "finite")?;
+        }
+        let beams = format!("from 1 to {BEAMS}");
+        within("num_beams", self.num_beams, (1, BEAMS), &beams)?;
+        within("num_return_sequences", self.num_return_sequences, (1, BEAMS), &beams)?;
+        within("length_penalty", self.length_penalty, (-10.0, 10.0), "from -10 to 10")?;
         within("logprobs", self.logprobs, (0, LOGPROBS), &format!("at most {LOGPROBS}"))?;
 
         let stop_strings = self.stop_strings.as_deref().unwrap_or_default();

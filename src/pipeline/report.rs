@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::GenerationOptions;
 use super::model::Loaded;
+use super::request::with_schema;
 use crate::backend::{Engine, is_named, locate};
 use crate::cache;
 use crate::checkpoint::Checkpoint;
@@ -39,6 +40,7 @@ pub fn inspect(
         prepare::check_format(&checkpoint)?;
         let description = Description::read_configs(&checkpoint)?;
         let mut report = of_description(&description);
+        let messages = &*with_schema(messages, options)?;
         let (Description { embedder, tokenizer, .. }, options) = (description, options.for_plan());
         if !messages.is_empty() {
             report["images"] = of_images(&embedder.lay_out(messages, &options)?);

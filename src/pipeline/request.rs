@@ -1,22 +1,23 @@
 //! A request with every default filled in, checked before any picture is encoded.
 
+use std::borrow::Cow;
+
 use super::GenerationOptions;
+use super::beams::BeamSettings;
+use super::draft::Draft;
 use super::model::Loaded;
 use crate::error::{Result, bail};
 use crate::family::{Description, Plan};
-use crate::sampler::{Sampler, SamplerSettings};
-use crate::text::{Message, TextStream};
+use crate::sampler::Constraint;
+use crate::text::{Message, Part, Role, TextStream, Tokenizer};
 
-/// transformers' default, when it samples.
-const DEFAULT_TOP_K: usize = 50;
+const SCHEMA_INTRODUCTION: &str = "\n\nAnswer with JSON that fits this JSON Schema:\n";
 
 pub(super) struct Request {
     pub(super) plan: Plan,
-    pub(super) sampler: Sampler,
-    pub(super) stream: TextStream,
-    pub(super) stop_token_ids: Vec<u32>,
-    /// The most tokens that the answer may have.
-    pub(super) limit: usize,
+    pub(super) draft: Draft,
+    pub(super) beams: Option<BeamSettings>,
+    pub(super) uses_cache: bool,
     pub(super) wants_logprobs: bool,
 }
 
@@ -26,86 +27,95 @@ impl Request {
         messages: &[Message],
         options: &GenerationOptions,
     ) -> Result<Self> {
-        options.check()?;
-        let Description { embedder, tokenizer, .. } = &model.description;
-        let stop_token_ids = stop_token_ids(&model.description, options)?;
-        let stop_strings = stop_strings(options, &model.defaults)?;
+        let options = options.over(&model.defaults, &model.vocabulary)?;
+        let Description { embedder, tokenizer, stop_tokens, .. } = &model.description;
+        let plan =
+            embedder.plan(tokenizer, &with_schema(messages, &options)?, &options.for_plan())?;
+        let limit = limit(&plan, embedder.decoder().context, &options)?;
+        let own_stop_ids = Vec::from_iter(stop_tokens.keys().copied());
+        let sampler = options.sampler(&model.vocabulary, &own_stop_ids, &plan.ids)?;
 
-        let plan = embedder.plan(tokenizer, messages, &options.for_plan())?;
-        let (tokens, context) = (plan.ids.len(), embedder.decoder().context);
-        if tokens >= context {
-            let pictures = if plan.images.is_empty() { "" } else { ", or lower max_image_tokens" };
-            bail!(
-                ContextOverflow,
-                "the prompt has {tokens} tokens, and the model's context holds {context}, answer \
-                 included; shorten the prompt{pictures}"
-            );
-        }
-        let limit = options.max_new_tokens.or(model.defaults.max_new_tokens).unwrap_or(usize::MAX);
-
-        let settings = settings(options, &model.defaults, stop_token_ids.clone());
-        let sampler =
-            Sampler::new(&model.vocabulary, settings, options.constraint.as_ref(), &plan.ids)?;
-        let drops_leading_space = tokenizer.strips_leading_space() || sampler.drops_leading_space();
+        let echo =
+            if options.echo == Some(true) { text_of(&plan, tokenizer) } else { String::new() };
+        let drops_leading_space =
+            tokenizer.strips_leading_space() && echo.is_empty() || sampler.drops_leading_space();
+        let stream = TextStream::new(echo, drops_leading_space).stopping_at(
+            options.stop_strings.unwrap_or_default(),
+            options.include_stop_string.unwrap_or(false),
+        );
         Ok(Self {
             plan,
-            sampler,
-            stream: TextStream::new(stop_strings, drops_leading_space),
-            stop_token_ids,
-            limit: limit.min(context - tokens),
+            draft: Draft { sampler, stream, limit },
+            beams: options.num_beams.filter(|&width| width > 1).map(|width| BeamSettings {
+                width,
+                length_penalty: options.length_penalty.unwrap_or(1.0),
+                returned: options.num_return_sequences.unwrap_or(1),
+            }),
+            uses_cache: options.use_cache.unwrap_or(true),
             wants_logprobs: options.logprobs.is_some(),
         })
     }
 }
 
-fn stop_token_ids(model: &Description, options: &GenerationOptions) -> Result<Vec<u32>> {
-    if let Some(id) = options.stop_token_ids.iter().find(|&&id| model.tokenizer.token(id).is_none())
-    {
-        bail!(InvalidArgument, "stop_token_ids has {id}, which is not in the model's vocabulary");
-    }
-    let own = model.stop_tokens.keys().filter(|_| !options.ignore_eos);
-    Ok(own.chain(&options.stop_token_ids).copied().collect())
-}
-
-/// A stop string could cut a constrained answer anywhere, and leave it invalid.
-fn stop_strings(options: &GenerationOptions, defaults: &GenerationOptions) -> Result<Vec<String>> {
-    match (&options.constraint, &options.stop_strings) {
-        (None, given) => {
-            Ok(given.clone().or_else(|| defaults.stop_strings.clone()).unwrap_or_default())
-        }
-        (Some(_), Some(given)) if !given.is_empty() => {
-            bail!(
-                InvalidArgument,
-                "stop_strings cannot go with a constraint; leave one of them out"
-            )
-        }
-        (Some(_), _) => Ok(Vec::new()),
-    }
-}
-
-fn settings(
+/// The messages as the model is to read them.
+pub(super) fn with_schema<'a>(
+    messages: &'a [Message],
     options: &GenerationOptions,
-    defaults: &GenerationOptions,
-    stop_token_ids: Vec<u32>,
-) -> SamplerSettings {
-    let GenerationOptions { temperature, top_k, top_p, min_p, .. } = *options;
-    let implied = (temperature.or(top_p).or(min_p).is_some() || top_k.is_some()).then_some(true);
-    let samples = options.do_sample.or(implied).or(defaults.do_sample).unwrap_or(false);
-    SamplerSettings {
-        temperature: if samples {
-            temperature.or(defaults.temperature).unwrap_or(1.0)
-        } else {
-            0.0
-        },
-        top_k: top_k.or(defaults.top_k).unwrap_or(DEFAULT_TOP_K),
-        top_p: top_p.or(defaults.top_p).unwrap_or(1.0),
-        min_p: min_p.or(defaults.min_p).unwrap_or(0.0),
-        repetition_penalty: options
-            .repetition_penalty
-            .or(defaults.repetition_penalty)
-            .unwrap_or(1.0),
-        seed: options.seed,
-        logprobs: options.logprobs,
-        stop_token_ids,
+) -> Result<Cow<'a, [Message]>> {
+    if !options.schema_in_prompt {
+        return Ok(messages.into());
     }
+    let Some(Constraint::JsonSchema(schema)) = &options.constraint else {
+        bail!(InvalidArgument, "schema_in_prompt needs a json_schema; give one, or leave it off");
+    };
+    let mut messages = messages.to_vec();
+    let question = messages.iter_mut().rfind(|message| message.role == Role::User);
+    let Some(question) = question.filter(|_| !options.raw) else {
+        bail!(
+            InvalidArgument,
+            "schema_in_prompt needs a user's message, and cannot go with raw; write the schema \
+             into the prompt yourself"
+        );
+    };
+    let addition = format!("{SCHEMA_INTRODUCTION}{schema}");
+    match question.parts.last_mut() {
+        // Some templates put a separator between parts.
+        Some(Part::Text(text)) => text.push_str(&addition),
+        _ => question.parts.push(Part::Text(addition.trim_start().into())),
+    }
+    Ok(messages.into())
+}
+
+/// The most tokens that the answer may have, which is at least one.
+fn limit(plan: &Plan, context: usize, options: &GenerationOptions) -> Result<usize> {
+    let tokens = plan.ids.len();
+    if tokens >= context {
+        let pictures = if plan.images.is_empty() { "" } else { ", or lower max_image_tokens" };
+        bail!(
+            ContextOverflow,
+            "the prompt has {tokens} tokens, and the model's context holds {context}, answer \
+             included; shorten the prompt{pictures}"
+        );
+    }
+    let limit = match (options.max_new_tokens, options.max_length) {
+        (Some(new_tokens), _) => new_tokens,
+        (None, Some(length)) if length <= tokens => bail!(
+            InvalidArgument,
+            "max_length is {length}, and the prompt alone has {tokens} tokens; raise it, or set \
+             max_new_tokens"
+        ),
+        (None, length) => length.unwrap_or(context) - tokens,
+    };
+    Ok(limit.min(context - tokens))
+}
+
+/// The prompt without its special tokens and its pictures.
+fn text_of(plan: &Plan, tokenizer: &Tokenizer) -> String {
+    let mut stream = TextStream::new(String::new(), tokenizer.strips_leading_space());
+    for (at, &id) in plan.ids.iter().enumerate() {
+        if !plan.spans.iter().any(|span| span.tokens.contains(&at)) {
+            stream.push(&tokenizer.bytes(id));
+        }
+    }
+    stream.take_rest()
 }

@@ -4,16 +4,20 @@
 //! to the bit, and adds either in a fixed order or in integers.
 
 use super::SamplerSettings;
-use super::ranking::{self, Candidate};
+use super::ranking::{BLOCK, Candidate, Ranking};
 
 /// The mass of the likeliest token. A vocabulary of 2^23 such tokens still sums within 64 bits.
 const UNIT_MASS: f32 = (1u64 << 40) as f32;
 
+/// A lighter token has no mass.
+const LEAST_WEIGHT: f32 = 1.0 / UNIT_MASS;
+
+/// A nucleus is first sought among the tokens above this weight, which are few.
+const FIRST_FLOOR: f32 = 1.0 / 1024.0;
+
 /// The tokens that may be drawn. Its buffers are reused from token to token.
 #[derive(Default)]
 pub(super) struct Distribution {
-    /// Each token's probability divided by the highest one.
-    weights: Vec<f32>,
     /// The tokens that pass the filters, with their weights, by rising id.
     kept: Vec<Candidate>,
     scratch: Vec<Candidate>,
@@ -21,25 +25,32 @@ pub(super) struct Distribution {
 
 impl Distribution {
     /// `highest` is the highest of `scores`, and finite; the temperature is above 0.
-    pub(super) fn fill(&mut self, scores: &[f32], highest: f32, settings: &SamplerSettings) {
-        let lowest = self.lowest_of_top_k(scores, settings.top_k);
-        let temperature = settings.temperature;
-        self.weights.clear();
-        self.weights.extend(scores.iter().map(|&score| {
-            let weight = portable_exp((score - highest) / temperature);
-            if score >= lowest { weight } else { 0.0 }
-        }));
+    pub(super) fn fill(&mut self, scores: &Ranking<'_>, highest: f32, settings: &SamplerSettings) {
+        let top_k = if settings.top_k < scores.len() { settings.top_k } else { 0 };
+        // Scores that tie with the k-th stay too, as in transformers.
+        let kth = scores.top(top_k).last().map(|token| token.value);
+        let scale = (std::f32::consts::LOG2_E / settings.temperature).min(f32::MAX);
+        let weights = Weights { scores, highest, lowest: kth.unwrap_or(f32::MIN), scale };
+        let least = settings.min_p.max(LEAST_WEIGHT);
+        if settings.top_p >= 1.0 {
+            return weights.collect(least, &mut self.kept);
+        }
 
         // Top-p measures against the total from before min-p, so min-p can be applied first.
-        let total = sum(&self.weights);
-        let top_p = f64::from(settings.top_p);
-        // Tokens below this weight cannot add up to the share that top-p discards.
-        let negligible = ((1.0 - top_p) * total / scores.len() as f64) as f32;
-        let floor = negligible.max(settings.min_p).clamp(1.0 / UNIT_MASS, 1.0);
-        self.kept.clear();
-        self.kept.extend(ranking::candidates(&self.weights).filter(|token| token.value >= floor));
-        if top_p < 1.0 {
-            self.keep_nucleus((top_p * total * f64::from(UNIT_MASS)) as u64);
+        let total = if kth.is_some() {
+            weights.collect(LEAST_WEIGHT, &mut self.kept);
+            total_mass(&self.kept) as f64
+        } else {
+            weights.total() * f64::from(UNIT_MASS)
+        };
+        let wanted = (f64::from(settings.top_p) * total) as u64;
+        let mut floor = FIRST_FLOOR;
+        loop {
+            weights.collect(floor.max(least), &mut self.kept);
+            if floor <= least || total_mass(&self.kept) >= wanted {
+                return self.keep_nucleus(wanted);
+            }
+            floor /= 8.0;
         }
     }
 
@@ -62,12 +73,6 @@ impl Distribution {
     pub(super) fn probabilities(&self) -> impl Iterator<Item = (u32, f64)> {
         let total = total_mass(&self.kept) as f64;
         self.kept.iter().map(move |token| (token.id, mass(token) as f64 / total))
-    }
-
-    /// Scores that tie with the k-th stay too, as in transformers.
-    fn lowest_of_top_k(&mut self, scores: &[f32], top_k: usize) -> f32 {
-        ranking::keep_highest(scores, top_k, &mut self.scratch);
-        self.scratch.iter().map(|token| token.value).reduce(f32::min).unwrap_or(f32::MIN)
     }
 
     /// Keeps the fewest likeliest tokens whose mass reaches `wanted`, and at least one. Halving
@@ -93,6 +98,65 @@ impl Distribution {
     }
 }
 
+/// A token's weight is its probability divided by the highest one.
+struct Weights<'a> {
+    scores: &'a Ranking<'a>,
+    highest: f32,
+    /// Scores below this are never collected.
+    lowest: f32,
+    /// Turns a difference of scores into a power of two.
+    scale: f32,
+}
+
+impl Weights<'_> {
+    /// A short block is padded with weights below the least.
+    #[inline(always)]
+    fn of_block(&self, scores: &[f32]) -> [f32; BLOCK] {
+        let mut block = [f32::NEG_INFINITY; BLOCK];
+        match scores.try_into() {
+            Ok(whole) => block = whole,
+            Err(_) => block[..scores.len()].copy_from_slice(scores),
+        }
+        for score in &mut block {
+            *score = portable_exp2((*score - self.highest) * self.scale);
+        }
+        block
+    }
+
+    /// Safely below the score that has this weight, which is at most 1.
+    fn score_below(&self, weight: f32) -> f32 {
+        // The exponent's bits round the logarithm down, and are the same in every C library.
+        let power = (weight.to_bits() >> 23) as f32 - 127.0;
+        (self.highest + (power - 0.01) / self.scale).next_down()
+    }
+
+    /// Of all tokens. It adds in lanes, which the compiler can vectorise without reordering.
+    fn total(&self) -> f64 {
+        let mut total = 0.0;
+        for (_, scores) in self.scores.blocks_reaching(self.score_below(LEAST_WEIGHT)) {
+            let mut lanes = [0.0; 4];
+            for chunk in self.of_block(scores).as_chunks::<4>().0 {
+                lanes.iter_mut().zip(chunk).for_each(|(lane, weight)| *lane += weight);
+            }
+            total += f64::from((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));
+        }
+        total
+    }
+
+    /// The tokens that weigh at least `floor`, by rising id.
+    fn collect(&self, floor: f32, tokens: &mut Vec<Candidate>) {
+        tokens.clear();
+        for (first, scores) in self.scores.blocks_reaching(self.score_below(floor).max(self.lowest))
+        {
+            for ((id, &score), value) in (first..).zip(scores).zip(self.of_block(scores)) {
+                if value >= floor && score >= self.lowest {
+                    tokens.push(Candidate { id, value });
+                }
+            }
+        }
+    }
+}
+
 fn mass(token: &Candidate) -> u64 {
     // Through the signed type, which processors convert to in one instruction.
     (token.value * UNIT_MASS) as i64 as u64
@@ -102,35 +166,21 @@ fn total_mass(tokens: &[Candidate]) -> u64 {
     tokens.iter().map(mass).sum()
 }
 
-/// Adds in eight lanes, which the compiler can vectorise without reordering anything.
-fn sum(values: &[f32]) -> f64 {
-    let mut lanes = [0.0; 8];
-    let (chunks, rest) = values.as_chunks::<8>();
-    for chunk in chunks {
-        for (lane, &value) in lanes.iter_mut().zip(chunk) {
-            *lane += f64::from(value);
-        }
-    }
-    lanes.into_iter().chain(rest.iter().copied().map(f64::from)).sum()
-}
-
-/// e^x for x <= 0, to a few units in the last place. The last bit of `f32::exp` varies between C
+/// 2^x for x <= 0, to a few units in the last place. The last bit of `f32::exp2` varies between C
 /// libraries, and a call to it cannot be vectorised.
-pub(super) fn portable_exp(x: f32) -> f32 {
-    /// Far below the smallest mass, yet above the subnormal numbers, which are slow.
-    const LOWEST: f32 = -80.0;
+#[inline(always)]
+pub(super) fn portable_exp2(x: f32) -> f32 {
+    /// Far below the least weight, yet above the subnormal numbers, which are slow.
+    const LOWEST: f32 = -120.0;
     /// Adding 1.5 * 2^23 rounds to an integer, and leaves that integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
-    /// ln 2 in two parts, the first so short that its multiples are exact.
-    const LN_2_HIGH: f32 = 355.0 / 512.0;
-    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+    /// The polynomial for 2^r - 1 whose relative error is least for r from -0.5 to 0.5.
+    const C: [f32; 5] = [0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_4];
 
-    let bounded = x.max(LOWEST);
-    let rounded = bounded * std::f32::consts::LOG2_E + ROUNDER;
-    let exponent = rounded - ROUNDER;
-    let r = bounded - exponent * LN_2_HIGH - exponent * LN_2_LOW;
-    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0));
-    let taylor = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
-    let power_of_two = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
-    if x > LOWEST { taylor * power_of_two } else { 0.0 }
+    let bounded = if x > LOWEST { x } else { LOWEST };
+    let rounded = bounded + ROUNDER;
+    let r = bounded - (rounded - ROUNDER);
+    let square = r * r;
+    let power = (1.0 + r * C[0]) + square * ((C[1] + r * C[2]) + square * (C[3] + r * C[4]));
+    f32::from_bits(power.to_bits().wrapping_add(rounded.to_bits() << 23))
 }

@@ -3,8 +3,11 @@
 mod constraint;
 mod distribution;
 mod logprobs;
+mod mask;
 mod penalty;
+mod random;
 mod ranking;
+mod settings;
 mod vocabulary;
 
 #[cfg(test)]
@@ -12,57 +15,31 @@ mod test_tokenizers;
 #[cfg(test)]
 mod tests;
 
-use rand::rngs::{ChaCha12Rng, SysRng};
-use rand::{Rng, SeedableRng};
+use std::ops::Range;
+use std::sync::Arc;
 
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 pub use constraint::Constraint;
 use constraint::Matcher;
 use distribution::Distribution;
 pub use logprobs::{Alternative, TokenLogprobs};
-use penalty::RepetitionPenalty;
+use mask::Mask;
+use penalty::History;
+use random::Random;
+use ranking::{Candidate, Ranking};
+pub(crate) use settings::SamplerSettings;
 pub(crate) use vocabulary::Vocabulary;
-
-/// Options with transformers' meanings, already range-checked. The default is neutral and greedy.
-#[derive(Clone, Debug)]
-pub(crate) struct SamplerSettings {
-    /// 0 is greedy.
-    pub temperature: f32,
-    /// 0 is off.
-    pub top_k: usize,
-    pub top_p: f32,
-    pub min_p: f32,
-    pub repetition_penalty: f32,
-    pub seed: Option<u64>,
-    /// How many alternatives to report with each token.
-    pub logprobs: Option<usize>,
-    /// May be empty, and may hold ordinary text tokens.
-    pub stop_token_ids: Vec<u32>,
-}
-
-impl Default for SamplerSettings {
-    fn default() -> Self {
-        Self {
-            temperature: 0.0,
-            top_k: 0,
-            top_p: 1.0,
-            min_p: 0.0,
-            repetition_penalty: 1.0,
-            seed: None,
-            logprobs: None,
-            stop_token_ids: Vec::new(),
-        }
-    }
-}
 
 /// Chooses the tokens of one answer.
 pub(crate) struct Sampler {
-    settings: SamplerSettings,
+    settings: Arc<SamplerSettings>,
     vocabulary_size: usize,
-    penalty: RepetitionPenalty,
+    /// How many ids both the vocabulary and the last logits have.
+    width: usize,
+    history: History,
     matcher: Option<Matcher>,
-    random: ChaCha12Rng,
-    /// The last logits after penalties and masks, cut to the ids that the vocabulary has too.
+    random: Random,
+    /// The last logits after penalties and masks, cut to `width`.
     scores: Vec<f32>,
     distribution: Distribution,
 }
@@ -77,38 +54,133 @@ impl Sampler {
     ) -> Result<Self> {
         Ok(Self {
             vocabulary_size: vocabulary.size(),
-            penalty: RepetitionPenalty::new(settings.repetition_penalty, prompt),
+            width: vocabulary.size(),
+            history: History::new(prompt),
             matcher: constraint.map(|constraint| vocabulary.matcher(constraint)).transpose()?,
-            random: random_source(settings.seed)?,
+            random: Random::new(settings.seed)?,
             scores: Vec::new(),
             distribution: Distribution::default(),
-            settings,
+            settings: Arc::new(settings),
         })
+    }
+
+    /// A cheap copy for another branch of the same request. The two share a constraint's budgets.
+    pub(crate) fn fork(&self) -> Self {
+        self.copy_with(self.matcher.clone())
+    }
+
+    /// A copy that neither waits for this one nor fails with it.
+    pub(crate) fn independent_copy(&self) -> Result<Self> {
+        let copy = |matcher: &Matcher| constraint::guarded(|| Ok(matcher.independent_copy()));
+        Ok(self.copy_with(self.matcher.as_ref().map(copy).transpose()?))
+    }
+
+    fn copy_with(&self, matcher: Option<Matcher>) -> Self {
+        Self {
+            settings: Arc::clone(&self.settings),
+            history: self.history.clone(),
+            matcher,
+            random: self.random.clone(),
+            scores: Vec::new(),
+            distribution: Distribution::default(),
+            ..*self
+        }
     }
 
     /// Picks a token and accepts it. A stop id is returned like any other.
     pub(crate) fn sample(&mut self, logits: &[f32]) -> Result<u32> {
-        self.score(logits)?;
-        let Some(best) = ranking::best(&self.scores) else {
-            bail!(
-                Engine,
-                "the model gave no allowed token a finite logit; try the f32 precision, and check \
-                 that the tokenizer belongs to the model"
-            );
-        };
-        let id = if self.settings.temperature == 0.0 {
-            best.id
-        } else {
-            self.distribution.fill(&self.scores, best.value, &self.settings);
-            self.distribution.draw(|| self.random.next_u64()).unwrap_or(best.id)
-        };
-        self.accept(&[id])?;
+        let id = self.choose(logits)?;
+        self.advance(&[id])?;
         Ok(id)
     }
 
-    /// Accepts and returns at most `most` of the tokens that the constraint forces next. They are
-    /// the ones that `sample` would give. None come before the first `sample`, which tells how many
-    /// ids the model has.
+    /// Picks a token without accepting it.
+    pub(crate) fn choose(&mut self, logits: &[f32]) -> Result<u32> {
+        self.load(logits)?;
+        self.process()?;
+        let ranking = Ranking::new(&self.scores);
+        let best = ranking.best().ok_or_else(no_token)?;
+        if self.settings.temperature == 0.0 {
+            return Ok(best.id);
+        }
+        self.distribution.fill(&ranking, best.value, &self.settings);
+        Ok(self.distribution.draw(|| self.random.draw()).unwrap_or(best.id))
+    }
+
+    /// The `count` best tokens for a beam, best first. As in transformers' beam search, the
+    /// penalties act on log-probabilities rather than on logits.
+    pub(crate) fn continuations(&mut self, logits: &[f32], count: usize) -> Result<Vec<Candidate>> {
+        self.load(logits)?;
+        let logprob = logprobs::log_softmax(logits);
+        self.scores.iter_mut().for_each(|score| *score = logprob(*score));
+        self.process()?;
+        Some(Ranking::new(&self.scores).top(count))
+            .filter(|top| !top.is_empty())
+            .ok_or_else(no_token)
+    }
+
+    /// Accepts a token that the [mask](Self::mask) allows, and refuses any other.
+    pub(crate) fn accept(&mut self, id: u32) -> Result<()> {
+        self.check_not_stopped()?;
+        if !self.mask().contains(id) {
+            bail!(
+                InvalidArgument,
+                "the token {id} may not come next; take one that the mask allows"
+            );
+        }
+        self.advance(&[id])
+    }
+
+    /// Takes back the last `count` tokens. Random numbers that were drawn stay drawn.
+    pub(crate) fn rollback(&mut self, count: usize) -> Result<()> {
+        let answer = self.history.answer();
+        let Some(kept) = answer.len().checked_sub(count) else {
+            bail!(
+                InvalidArgument,
+                "cannot roll back {count} tokens; the output has {}",
+                answer.len()
+            );
+        };
+        let text = &answer[..answer.len() - usize::from(self.is_stopped())];
+        if let Some(matcher) = self.matcher.as_mut().filter(|_| kept < text.len()) {
+            matcher.rollback(text, kept)?;
+        }
+        self.history.truncate(kept);
+        Ok(())
+    }
+
+    /// Starts the answer again, and its random numbers too.
+    pub(crate) fn reset(&mut self) -> Result<()> {
+        self.rollback(self.history.answer().len())?;
+        self.random = Random::new(self.settings.seed)?;
+        Ok(())
+    }
+
+    /// The tokens that the constraint lets come next. A stop id never counts as text: it may come
+    /// exactly when the constraint is satisfied, and nothing may follow it.
+    pub(crate) fn mask(&self) -> Mask {
+        let size = self.vocabulary_size;
+        if self.is_stopped() {
+            return Mask::new([], size);
+        }
+        let Some(matcher) = &self.matcher else {
+            return Mask::new(std::iter::repeat(u32::MAX), size);
+        };
+        let mut mask = Mask::new(matcher.allowed().as_slice().iter().copied(), size);
+        for &id in self.settings.stop_token_ids.iter().filter(|&&id| (id as usize) < size) {
+            mask.set(id, matcher.is_satisfied());
+        }
+        mask
+    }
+
+    /// Tokens that the constraint forces next, which are the ones that `sample` would give. None
+    /// come before the first token. More may follow once these are accepted.
+    pub(crate) fn forced_tokens(&self) -> impl Iterator<Item = u32> + '_ {
+        let forced = self.matcher.as_ref().map_or(&[][..], Matcher::forced_tokens);
+        forced.iter().copied().take_while(|&id| self.may_continue(id))
+    }
+
+    /// Accepts and returns at most `most` forced tokens.
     pub(crate) fn take_forced_tokens(&mut self, most: usize) -> Result<Vec<u32>> {
         let mut taken = Vec::new();
         loop {
@@ -116,16 +188,23 @@ impl Sampler {
             if next.is_empty() {
                 return Ok(taken);
             }
-            self.accept(&next)?;
+            self.advance(&next)?;
             taken.extend(next);
         }
     }
 
-    /// Whether the constraint is finished and nothing but a stop may follow.
+    /// Whether the text so far fits the constraint, if there is one.
+    pub(crate) fn is_satisfied(&self) -> bool {
+        self.matcher.as_ref().is_none_or(Matcher::is_satisfied)
+    }
+
+    /// Whether a stop id was accepted, or the constraint lets nothing else follow.
     pub(crate) fn is_complete(&self) -> bool {
-        self.matcher.as_ref().is_some_and(|matcher| {
-            matcher.is_satisfied() && !matcher.allowed().iter().any(|id| self.may_continue(id))
-        })
+        self.is_stopped() || self.is_satisfied() && !self.has_text_to_offer()
+    }
+
+    pub(crate) fn stop_token_ids(&self) -> &[u32] {
+        &self.settings.stop_token_ids
     }
 
     /// Whether a space at the very start of the answer's bytes lies outside the constraint, and
@@ -136,74 +215,119 @@ impl Sampler {
     }
 
     /// From the raw logits, before penalties and masks. `None` unless the settings ask for them.
-    pub(crate) fn logprobs(&self, logits: &[f32], id: u32) -> Option<TokenLogprobs> {
+    pub(crate) fn logprobs(
+        &self,
+        logits: &[f32],
+        id: u32,
+        byte_range: Range<usize>,
+    ) -> Option<TokenLogprobs> {
         let alternatives = self.settings.logprobs?;
-        Some(TokenLogprobs::new(logits, id, alternatives, self.vocabulary_size))
+        Some(TokenLogprobs::new(logits, id, byte_range, alternatives, self.vocabulary_size))
     }
 
-    fn score(&mut self, logits: &[f32]) -> Result<()> {
+    fn load(&mut self, logits: &[f32]) -> Result<()> {
+        self.check_not_stopped()?;
+        self.scores.clear();
+        self.scores.extend_from_slice(logits);
         // No early exit, so that the loop is vectorised.
-        if logits.iter().fold(false, |bad, logit| bad | logit.is_nan() | (*logit == f32::INFINITY))
-        {
+        let is_bad = |logit: &f32| u32::from(logit.is_nan() | (*logit == f32::INFINITY));
+        if self.scores.iter().fold(0, |bad, logit| bad | is_bad(logit)) != 0 {
             bail!(
                 Engine,
                 "the model produced NaN or infinite logits; try the f32 precision or another \
                  device, and check that its weights are not damaged"
             );
         }
-        self.scores.clear();
-        self.scores.extend_from_slice(&logits[..logits.len().min(self.vocabulary_size)]);
-        self.penalty.apply(&mut self.scores);
-        self.apply_constraint()
+        self.width = logits.len().min(self.vocabulary_size);
+        self.scores.truncate(self.width);
+        Ok(())
+    }
+
+    fn process(&mut self) -> Result<()> {
+        for (&id, bias) in &self.settings.logit_bias {
+            penalty::adjust(&mut self.scores, id, |score| score + bias);
+        }
+        self.history.penalise(&mut self.scores, &self.settings);
+        self.apply_constraint()?;
+        self.apply_bans();
+        Ok(())
     }
 
     fn apply_constraint(&mut self) -> Result<()> {
-        let Some(matcher) = &self.matcher else { return Ok(()) };
-        let forced = self.forced_tokens().next();
-        if let Some(forced) = forced {
-            self.scores.fill(f32::NEG_INFINITY);
-            self.scores[forced as usize] = 0.0;
+        if self.matcher.is_none() {
             return Ok(());
         }
-        if !matcher.is_satisfied() && !matcher.allowed().iter().any(|id| self.may_continue(id)) {
+        let forced = self.forced_tokens().next();
+        if let Some(forced) = forced {
+            let score = self.scores[forced as usize].max(f32::MIN);
+            self.scores.fill(f32::NEG_INFINITY);
+            self.scores[forced as usize] = score;
+            return Ok(());
+        }
+        if !self.is_satisfied() && !self.has_text_to_offer() {
             bail!(
                 InvalidConstraint,
                 "the constraint can only go on with a stop token, or with a token that the model \
                  cannot produce; remove that stop token id, or change the constraint"
             );
         }
-        matcher.mask(&mut self.scores, &self.settings.stop_token_ids);
+        self.mask().apply(&mut self.scores);
         Ok(())
     }
 
-    fn forced_tokens(&self) -> impl Iterator<Item = u32> + '_ {
-        let forced = self.matcher.as_ref().map_or(&[][..], Matcher::forced_tokens);
-        forced.iter().copied().take_while(|&id| self.may_continue(id))
+    /// Bans give way where they would leave no token, so that a constraint can always be finished.
+    fn apply_bans(&mut self) {
+        let mut banned = self.history.ngram_repeats(self.settings.no_repeat_ngram_size);
+        if self.history.answer().len() < self.settings.min_new_tokens {
+            banned.extend(&self.settings.stop_token_ids);
+        }
+        let mut lost = Vec::new();
+        for id in banned.into_iter().map(|id| id as usize) {
+            if let Some(score) = self.scores.get_mut(id).filter(|score| score.is_finite()) {
+                lost.push((id, std::mem::replace(score, f32::NEG_INFINITY)));
+            }
+        }
+        if !lost.is_empty() && !self.scores.iter().any(|score| score.is_finite()) {
+            lost.into_iter().for_each(|(id, score)| self.scores[id] = score);
+        }
+    }
+
+    fn has_text_to_offer(&self) -> bool {
+        let offers = |matcher: &Matcher| matcher.allowed().iter().any(|id| self.may_continue(id));
+        self.matcher.as_ref().is_none_or(offers)
     }
 
     /// Whether the model has a logit for `id`, as far as is known, and it does not end the answer.
     fn may_continue(&self, id: u32) -> bool {
-        (self.scores.is_empty() || (id as usize) < self.scores.len())
-            && !self.settings.stop_token_ids.contains(&id)
+        (id as usize) < self.width && !self.settings.stop_token_ids.contains(&id)
     }
 
-    fn accept(&mut self, ids: &[u32]) -> Result<()> {
-        self.penalty.record(ids);
-        let is_stop = matches!(ids, [id] if self.settings.stop_token_ids.contains(id));
-        match &mut self.matcher {
-            Some(matcher) if !is_stop => matcher.accept(ids),
-            _ => Ok(()),
+    fn is_stopped(&self) -> bool {
+        self.history.answer().last().is_some_and(|id| self.settings.stop_token_ids.contains(id))
+    }
+
+    fn check_not_stopped(&self) -> Result<()> {
+        if self.is_stopped() {
+            bail!(InvalidArgument, "a stop token has ended the output; roll back or reset first");
         }
+        Ok(())
+    }
+
+    /// Moves past one token that is allowed, or several that are forced.
+    fn advance(&mut self, ids: &[u32]) -> Result<()> {
+        let is_stop = matches!(ids, [id] if self.settings.stop_token_ids.contains(id));
+        if let Some(matcher) = self.matcher.as_mut().filter(|_| !is_stop) {
+            matcher.accept(ids)?;
+        }
+        self.history.extend(ids);
+        Ok(())
     }
 }
 
-/// A named cipher with a key that we lay out, because `rand` lets its standard generator change.
-fn random_source(seed: Option<u64>) -> Result<ChaCha12Rng> {
-    let Some(seed) = seed else {
-        return ChaCha12Rng::try_from_rng(&mut SysRng)
-            .map_err(|cause| error!(Io, "the system gave no random seed ({cause}); set a seed"));
-    };
-    let mut key = [0; 32];
-    key[..8].copy_from_slice(&seed.to_le_bytes());
-    Ok(ChaCha12Rng::from_seed(key))
+fn no_token() -> Error {
+    error!(
+        Engine,
+        "the model gave no allowed token a finite logit; try the f32 precision, and check that \
+         the tokenizer belongs to the model"
+    )
 }

@@ -2,9 +2,12 @@
 
 use std::cmp::Ordering;
 
+/// Values are skipped this many at a time.
+pub(super) const BLOCK: usize = 32;
+
 /// A token with its score or its weight.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub id: u32,
     pub value: f32,
 }
@@ -16,41 +19,74 @@ impl Candidate {
     }
 }
 
-pub(super) fn candidates(values: &[f32]) -> impl Iterator<Item = Candidate> {
-    values.iter().zip(0..).map(|(&value, id)| Candidate { id, value })
+/// Values with the highest of each block. That takes one vectorised pass, after which a search
+/// visits only the few blocks that can matter. Minus infinity is never found.
+pub(super) struct Ranking<'a> {
+    values: &'a [f32],
+    maxima: Vec<f32>,
 }
 
-/// The first of the highest values; `None` when all are minus infinity.
-pub(super) fn best(values: &[f32]) -> Option<Candidate> {
-    let highest = values.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    candidates(values).find(|candidate| candidate.value == highest).filter(|_| highest.is_finite())
-}
-
-/// Leaves the `count` highest finite values in `kept`, in no particular order.
-pub(super) fn keep_highest(values: &[f32], count: usize, kept: &mut Vec<Candidate>) {
-    kept.clear();
-    if count == 0 {
-        return;
+impl<'a> Ranking<'a> {
+    pub(super) fn new(values: &'a [f32]) -> Self {
+        let (blocks, rest) = values.as_chunks::<BLOCK>();
+        let maxima = blocks.iter().map(|block| highest(block)).chain([highest(rest)]).collect();
+        Self { values, maxima }
     }
-    let mut floor = f32::NEG_INFINITY;
-    for candidate in candidates(values) {
-        if candidate.value > floor {
-            kept.push(candidate);
-            // Pruning in batches costs constant time per value, and soon raises the floor so far
-            // that most values are only compared.
-            if kept.len() / 2 >= count {
-                floor = prune(kept, count);
-            }
+
+    pub(super) fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    /// The first of the highest values.
+    pub(super) fn best(&self) -> Option<Candidate> {
+        self.at_least(highest(&self.maxima)).next()
+    }
+
+    /// Each block that reaches `floor`, with its first id.
+    pub(super) fn blocks_reaching(&self, floor: f32) -> impl Iterator<Item = (u32, &[f32])> {
+        let floor = floor.max(f32::MIN);
+        let blocks = (0..).step_by(BLOCK).zip(self.values.chunks(BLOCK)).zip(&self.maxima);
+        blocks.filter(move |(_, highest)| **highest >= floor).map(|(block, _)| block)
+    }
+
+    /// By rising id.
+    pub(super) fn at_least(&self, floor: f32) -> impl Iterator<Item = Candidate> {
+        let floor = floor.max(f32::MIN);
+        self.blocks_reaching(floor)
+            .flat_map(|(first, block)| (first..).zip(block))
+            .filter(move |(_, value)| **value >= floor)
+            .map(|(id, &value)| Candidate { id, value })
+    }
+
+    /// The `count` highest values, highest first.
+    pub(super) fn top(&self, count: usize) -> Vec<Candidate> {
+        let Some(last) = count.checked_sub(1) else { return Vec::new() };
+        let mut floor = f32::MIN;
+        if last < self.maxima.len() {
+            // That many blocks each hold a value at least this high.
+            floor = *self.maxima.clone().select_nth_unstable_by(last, |a, b| b.total_cmp(a)).1;
+        }
+        let mut top = Vec::from_iter(self.at_least(floor));
+        if count < top.len() {
+            top.select_nth_unstable_by(last, Candidate::by_rank);
+            top.truncate(count);
+        }
+        top.sort_unstable_by(Candidate::by_rank);
+        top
+    }
+}
+
+/// In lanes and without `f32::max`, whose care for NaN keeps it from being vectorised.
+#[inline(always)]
+pub(super) fn highest(values: &[f32]) -> f32 {
+    let higher = |a: f32, b: f32| if a > b { a } else { b };
+    let mut lanes = [f32::NEG_INFINITY; 4];
+    let (chunks, rest) = values.as_chunks::<4>();
+    for chunk in chunks {
+        for lane in 0..4 {
+            lanes[lane] = higher(lanes[lane], chunk[lane]);
         }
     }
-    if kept.len() > count {
-        prune(kept, count);
-    }
-}
-
-/// Returns the lowest value that stays.
-fn prune(kept: &mut Vec<Candidate>, count: usize) -> f32 {
-    let lowest = kept.select_nth_unstable_by(count - 1, Candidate::by_rank).1.value;
-    kept.truncate(count);
-    lowest
+    let of_lanes = higher(higher(lanes[0], lanes[2]), higher(lanes[1], lanes[3]));
+    rest.iter().copied().fold(of_lanes, higher)
 }

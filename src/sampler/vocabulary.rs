@@ -6,13 +6,13 @@ use lru::LruCache;
 use tokenizers::{Model, Tokenizer};
 
 use super::constraint::{Constraint, Lexicon, Matcher, Source, guarded};
-use crate::error::Result;
-use crate::limits::CONSTRAINT_CACHE_ENTRIES;
-use crate::threads::lock;
+use crate::error::{Result, bail, error};
+use crate::limits::{CONSTRAINT_CACHE_ENTRIES, TOKEN_BYTES, VOCABULARY_TOKENS};
+use crate::threads::{lock, on_large_stack};
 
 /// A model's tokens, and the constraints lately compiled for them.
 pub(crate) struct Vocabulary {
-    tokenizer: Arc<Tokenizer>,
+    tokens: Tokens,
     size: usize,
     /// Built for the first constraint, so that loading a model stays quick.
     lexicon: OnceLock<Result<Arc<Lexicon>>>,
@@ -20,21 +20,59 @@ pub(crate) struct Vocabulary {
     compiled: Mutex<LruCache<Source, Matcher>>,
 }
 
+enum Tokens {
+    /// The pipeline writes the text, and so can leave out a space that an answer opens with.
+    OfModel(Arc<Tokenizer>),
+    /// The caller writes the text, with the tokenizer's decoder.
+    OfTokenizer(Arc<Tokenizer>),
+    /// The caller writes the text, by joining these.
+    Bytes(Vec<Vec<u8>>),
+}
+
 impl Vocabulary {
     pub(crate) fn new(tokenizer: Arc<Tokenizer>) -> Self {
-        let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder().keys();
-        let ordinary = tokenizer.get_model().get_vocab_size();
-        Self {
-            size: added.map(|&id| id as usize + 1).fold(ordinary, usize::max),
-            tokenizer,
-            lexicon: OnceLock::new(),
-            compiled: Mutex::new(LruCache::new(CONSTRAINT_CACHE_ENTRIES)),
+        Self::of(size_of_tokenizer(&tokenizer), Tokens::OfModel(tokenizer))
+    }
+
+    /// For a sampler that stands alone.
+    pub(crate) fn from_tokenizer_json(json: &str) -> Result<Self> {
+        on_large_stack(|| {
+            let tokenizer: Tokenizer = json.parse().map_err(|cause| {
+                error!(InvalidArgument, "the text is not that of a tokenizer.json: {cause}")
+            })?;
+            let size = check_size(size_of_tokenizer(&tokenizer))?;
+            Ok(Self::of(size, Tokens::OfTokenizer(Arc::new(tokenizer))))
+        })
+    }
+
+    /// For a sampler that stands alone: each id's bytes, and none for a control token.
+    pub(crate) fn from_tokens(tokens: Vec<Vec<u8>>) -> Result<Self> {
+        if let Some(id) = tokens.iter().position(|token| token.len() > TOKEN_BYTES) {
+            bail!(LimitExceeded, "the token {id} is over the limit of {TOKEN_BYTES} bytes");
         }
+        Ok(Self::of(check_size(tokens.len())?, Tokens::Bytes(tokens)))
+    }
+
+    fn of(size: usize, tokens: Tokens) -> Self {
+        let compiled = Mutex::new(LruCache::new(CONSTRAINT_CACHE_ENTRIES));
+        Self { tokens, size, lexicon: OnceLock::new(), compiled }
     }
 
     /// One more than the highest id.
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.size
+    }
+
+    /// `name` is the option or argument that holds the ids.
+    pub(crate) fn check_ids<'a>(
+        &self,
+        name: &str,
+        ids: impl IntoIterator<Item = &'a u32>,
+    ) -> Result<()> {
+        match ids.into_iter().find(|&&id| id as usize >= self.size) {
+            Some(id) => bail!(InvalidArgument, "{name} has {id}, which is not in the vocabulary"),
+            None => Ok(()),
+        }
     }
 
     /// A matcher at the start of an answer.
@@ -52,6 +90,26 @@ impl Vocabulary {
     }
 
     fn lexicon(&self) -> Result<Arc<Lexicon>> {
-        self.lexicon.get_or_init(|| Lexicon::new(&self.tokenizer, self.size).map(Arc::new)).clone()
+        let build = || match &self.tokens {
+            Tokens::OfModel(tokenizer) => {
+                Lexicon::of_tokenizer(tokenizer, self.size).map(Lexicon::forgiving_a_leading_space)
+            }
+            Tokens::OfTokenizer(tokenizer) => Lexicon::of_tokenizer(tokenizer, self.size),
+            Tokens::Bytes(tokens) => Lexicon::of_bytes(tokens.clone()),
+        };
+        self.lexicon.get_or_init(|| build().map(Arc::new)).clone()
+    }
+}
+
+fn size_of_tokenizer(tokenizer: &Tokenizer) -> usize {
+    let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder().keys();
+    added.map(|&id| id as usize + 1).fold(tokenizer.get_model().get_vocab_size(), usize::max)
+}
+
+fn check_size(size: usize) -> Result<usize> {
+    match size {
+        0 => bail!(InvalidArgument, "the vocabulary has no tokens"),
+        1..=VOCABULARY_TOKENS => Ok(size),
+        _ => bail!(LimitExceeded, "the vocabulary is over the limit of {VOCABULARY_TOKENS} tokens"),
     }
 }

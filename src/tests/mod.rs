@@ -14,10 +14,13 @@ macro_rules! on_each_engine {
     };
 }
 
+mod beams;
 mod cases;
 mod checkpoints;
+mod constraints;
 mod exports;
 mod families;
+mod options;
 mod parity;
 mod precision;
 mod prompts;
@@ -27,5 +30,6 @@ mod scripted;
 mod sessions;
 mod shipped;
 mod stopping;
+mod streaming;
 pub(crate) mod support;
 pub(crate) mod vocabularies;

@@ -30,7 +30,7 @@ impl Role {
 /// Text stays text: a control token or an image placeholder typed in it is only words.
 #[derive(Clone, Debug)]
 pub struct Message {
-    pub(super) role: Role,
+    pub(crate) role: Role,
     pub(crate) parts: Vec<Part>,
 }
 

@@ -1,19 +1,33 @@
 //! An answer's text as its tokens arrive: whole characters only, and no part of a stop string.
 
+#[derive(Clone, Default)]
 pub(crate) struct TextStream {
     stop_strings: Vec<String>,
+    keeps_stop_string: bool,
     drops_leading_space: bool,
+    /// Text that comes first, and in which no stop string counts.
+    opening: String,
     /// The start of a character whose other bytes are still to come.
     partial: Vec<u8>,
     /// Text that has not been handed out.
     held: String,
+    /// The bytes before `held`.
+    passed: usize,
     stopped: bool,
 }
 
 impl TextStream {
-    pub(crate) fn new(stop_strings: Vec<String>, drops_leading_space: bool) -> Self {
-        let (partial, held) = (Vec::new(), String::new());
-        Self { stop_strings, drops_leading_space, partial, held, stopped: false }
+    pub(crate) fn new(opening: String, drops_leading_space: bool) -> Self {
+        Self { passed: opening.len(), opening, drops_leading_space, ..Self::default() }
+    }
+
+    pub(crate) fn stopping_at(self, stop_strings: Vec<String>, keeps_stop_string: bool) -> Self {
+        Self { stop_strings, keeps_stop_string, ..self }
+    }
+
+    /// The bytes so far, handed out or not. Only a stop string makes it fall.
+    pub(crate) fn len(&self) -> usize {
+        self.passed + self.held.len() + self.partial.len()
     }
 
     pub(crate) fn push(&mut self, mut bytes: &[u8]) {
@@ -27,9 +41,13 @@ impl TextStream {
         self.held.push_str(&String::from_utf8_lossy(&self.partial[..whole]));
         self.partial.drain(..whole);
 
-        if let Some(start) = self.stop_strings.iter().filter_map(|stop| self.held.find(stop)).min()
-        {
-            self.held.truncate(start);
+        // The one that ends first, so that it does not matter where tokens divide the text.
+        let matches = self
+            .stop_strings
+            .iter()
+            .filter_map(|stop| self.held.find(stop).map(|start| (start + stop.len(), start)));
+        if let Some((end, start)) = matches.min() {
+            self.held.truncate(if self.keeps_stop_string { end } else { start });
             self.partial.clear();
             self.stopped = true;
         }
@@ -45,12 +63,18 @@ impl TextStream {
         let could_stop =
             |&at: &usize| self.stop_strings.iter().any(|stop| stop.starts_with(&self.held[at..]));
         let unsettled = self.held.char_indices().map(|(at, _)| at).find(could_stop);
-        self.held.drain(..unsettled.unwrap_or(self.held.len())).collect()
+        self.take(unsettled.unwrap_or(self.held.len()))
     }
 
     /// All that is left. A character that was cut short becomes one U+FFFD.
     pub(crate) fn take_rest(&mut self) -> String {
         let partial = std::mem::take(&mut self.partial);
-        std::mem::take(&mut self.held) + &*String::from_utf8_lossy(&partial)
+        self.held.push_str(&String::from_utf8_lossy(&partial));
+        self.take(self.held.len())
+    }
+
+    fn take(&mut self, bytes: usize) -> String {
+        self.passed += bytes;
+        std::mem::take(&mut self.opening) + self.held.drain(..bytes).as_str()
     }
 }

@@ -11,7 +11,7 @@ fn tokens_spell_what_the_tokenizer_decodes() {
     for name in ["llama", "mistral", "phi3", "qwen2"] {
         let tokenizer = tokenizer_of(fixture(name));
         let ids = tokenizer.shared().encode(text, true).unwrap().get_ids().to_vec();
-        let mut stream = TextStream::new(Vec::new(), tokenizer.strips_leading_space());
+        let mut stream = TextStream::new(String::new(), tokenizer.strips_leading_space());
         ids.iter().for_each(|&id| stream.push(&tokenizer.bytes(id)));
         assert_eq!(stream.take_rest(), tokenizer.shared().decode(&ids, true).unwrap());
     }
@@ -26,7 +26,8 @@ fn pieces_join_to_the_text_before_the_first_stop_string() {
         let count = random.random_range(0..3);
         let stops =
             Vec::from_iter(["aab", "bab", "é", "ba", "aéb"].sample(&mut random, count).copied());
-        let mut stream = TextStream::new(stops.iter().map(ToString::to_string).collect(), false);
+        let mut stream = TextStream::new(String::new(), false)
+            .stopping_at(stops.iter().map(ToString::to_string).collect(), false);
         let (mut bytes, mut streamed) = (Vec::<u8>::new(), String::new());
         while bytes.len() < 12 && !stream.is_stopped() {
             let token = tokens.choose(&mut random).unwrap();

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -60,4 +61,30 @@ fn the_example_reads_the_receipt_with_the_real_model() {
     let outcome = run(program(&compile("examples/ask.c")).args(arguments));
     assert!(outcome.stderr.starts_with("finished after"), "{}", outcome.stderr);
     assert_eq!(outcome.json(), receipt());
+}
+
+/// With places for the engines that hold none.
+fn without_engines(path: &Path) -> Command {
+    let mut command = program(path);
+    command.envs(
+        ["OCELLI_ONNXRUNTIME", "OCELLI_OPENVINO", "OCELLI_CACHE"].map(|name| (name, "/none")),
+    );
+    command
+}
+
+#[test]
+fn the_sampler_stands_alone_and_every_option_is_documented() {
+    let names = run(&mut without_engines(&compile("tests/programs/sampler.c"))).json();
+    let page = std::fs::read_to_string(Path::new(ROOT).join("docs/options.md")).unwrap();
+    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    let lists = ["loading", "generation"].map(|list| names[list].as_array().unwrap());
+    let names = lists.into_iter().flatten().map(|name| name.as_str().unwrap());
+    assert_eq!(BTreeSet::from_iter(rows), BTreeSet::from_iter(names));
+}
+
+#[test]
+fn the_sampler_example_writes_what_its_schema_allows() {
+    let answer = run(&mut without_engines(&compile("examples/sample.c"))).json();
+    let stars = answer["stars"].as_u64().unwrap();
+    assert!((1..=5).contains(&stars) && answer["would_return"].is_boolean(), "{answer}");
 }

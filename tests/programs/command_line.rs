@@ -100,6 +100,31 @@ fn each_kind_of_constraint_has_its_flag() {
 }
 
 #[test]
+fn generation_flags_reach_their_options() {
+    let answer = |flags: &str| run(ask_tiny(&["--json"]).args(flags.split(' '))).json();
+    let object = answer("--json-object");
+    assert!(object["text"].as_str().unwrap().starts_with('{'));
+    let biased = answer("--logit-bias 70=99 --logit-bias 71=999 --no-repeat-ngram-size 2");
+    assert_eq!(biased["token_ids"].as_array().unwrap()[..3], [71, 71, 70]);
+    let flags = "--logit-bias 399=99 --min-new-tokens 3 --echo --use-cache=false";
+    let echoed = answer(flags);
+    assert!(echoed["text"].as_str().unwrap().starts_with("User: Well?"), "{echoed}");
+    assert_eq!(echoed["usage"]["completion_tokens"], 3);
+
+    let beams = answer("--num-beams 3 --num-return-sequences 2 --length-penalty -0.5");
+    assert_eq!(beams["sequences"].as_array().unwrap().len(), 2);
+    let keys = Vec::from_iter(beams["sequences"][0].as_object().unwrap().keys());
+    assert_eq!(keys, ["text", "token_ids", "finish_reason", "stop_token_id", "score"]);
+    for (flag, name) in [
+        ("--presence-penalty=-3", "presence_penalty"),
+        ("--frequency-penalty=3", "frequency_penalty"),
+        ("--max-length=0", "max_length"),
+    ] {
+        run(&mut ask_tiny(&[flag])).assert_fails(2, &[name]);
+    }
+}
+
+#[test]
 fn faults_in_the_input_exit_with_2_and_name_cause_and_remedy() {
     let folder = tempfile::tempdir().unwrap();
     let picture = fs::read(Path::new(ROOT).join(SIGN)).unwrap();

@@ -3,28 +3,8 @@
 //   interface MODEL BACKEND QUESTION     prints the answer's JSON
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "ocelli.h"
-
-#define REQUIRE(condition) require(condition, #condition, __LINE__)
-#define OK(call) expect(call, OCELLI_OK, "", __LINE__)
-#define FAILS(call, code, word) expect(call, OCELLI_ERROR_##code, word, __LINE__)
-
-static void require(int holds, const char *what, int line) {
-    if (!holds) {
-        fprintf(stderr, "line %d: %s\n", line, what);
-        exit(1);
-    }
-}
-
-static void expect(ocelli_error *error, ocelli_code code, const char *word, int line) {
-    const char *message = ocelli_error_message(error);
-    require(ocelli_error_code(error) == code && strstr(message, word), message, line);
-    ocelli_error_free(error);
-}
+#include "expect.h"
 
 static void bad_arguments(ocelli_options *options, ocelli_messages *messages) {
     FAILS(ocelli_options_new(NULL), INVALID_ARGUMENT, "`options` is null");
@@ -88,6 +68,27 @@ static void cancelling(const ocelli_session *session, const ocelli_messages *mes
     ocelli_options_free(options);
 }
 
+// The tiny model has only byte tokens for this character.
+static void split_character(const ocelli_model *model, const ocelli_messages *messages) {
+    const char *crab = "\xF0\x9F\xA6\x80", *replacement = "\xEF\xBF\xBD", *piece;
+    for (int cut = 0; cut < 2; cut++) {
+        ocelli_options *options;
+        ocelli_generation *generation;
+        ocelli_finish_reason reason;
+        OK(ocelli_options_new(&options));
+        OK(ocelli_options_set_string(options, OCELLI_TEXT("regex"), OCELLI_TEXT(crab)));
+        OK(ocelli_options_set_int(options, OCELLI_TEXT("max_new_tokens"), cut ? 2 : 9));
+        OK(ocelli_model_generate(model, messages, options, &generation));
+        OK(ocelli_generation_next(generation, &piece, NULL));
+        REQUIRE(piece && strcmp(piece, cut ? replacement : crab) == 0);
+        OK(ocelli_generation_next(generation, &piece, NULL));
+        OK(ocelli_generation_finish_reason(generation, &reason));
+        REQUIRE(!piece && reason == (cut ? OCELLI_FINISH_LENGTH : OCELLI_FINISH_STOP));
+        ocelli_generation_free(generation);
+        ocelli_options_free(options);
+    }
+}
+
 // A program built against an older or a newer header has a shorter or a longer struct.
 static void struct_sizes(const ocelli_generation *generation) {
     ocelli_usage older = {offsetof(ocelli_usage, cached_tokens), 0, 77, 77};
@@ -140,6 +141,7 @@ int main(int argc, char **argv) {
     OK(ocelli_messages_add_text(messages, NULL, 0));
     OK(ocelli_messages_add_text(messages, OCELLI_TEXT(argv[3])));
     cancelling(session, messages);
+    split_character(model, messages);
 
     // Everything that the generation came from goes first, as a garbage collector might have it.
     OK(ocelli_session_generate(session, messages, options, &generation));

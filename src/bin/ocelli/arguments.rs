@@ -205,6 +205,12 @@ pub struct Sampling {
     /// The most tokens in the answer
     #[arg(long, value_name = "N")]
     max_new_tokens: Option<usize>,
+    /// Choose no stop token before the answer has N tokens
+    #[arg(long, value_name = "N")]
+    min_new_tokens: Option<usize>,
+    /// The most tokens in the prompt and the answer together; --max-new-tokens overrides it
+    #[arg(long, value_name = "N")]
+    max_length: Option<usize>,
     /// Sample, or take the likeliest token; the next four flags turn it on
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     do_sample: Option<bool>,
@@ -223,26 +229,61 @@ pub struct Sampling {
     /// Above 1, makes tokens that have appeared less likely
     #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
     repetition_penalty: Option<f64>,
+    /// Taken from the logit of each token that is already in the answer
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
+    presence_penalty: Option<f64>,
+    /// Taken from a token's logit for each time that it is already in the answer
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
+    frequency_penalty: Option<f64>,
+    /// Let no run of N tokens appear twice; 0 is off
+    #[arg(long, value_name = "N")]
+    no_repeat_ngram_size: Option<usize>,
+    /// Add to a token's logit; may be repeated
+    #[arg(long, value_name = "ID=BIAS", value_parser = bias)]
+    logit_bias: Vec<(u32, f64)>,
     /// The same seed gives the same answer
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// End the answer before this text; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     stop: Vec<String>,
+    /// Keep the text of --stop in the answer
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    include_stop_string: Option<bool>,
     /// End the answer at this token too; may be repeated
     #[arg(long, value_name = "ID")]
     stop_token_id: Vec<u32>,
     /// Go on past the model's own stop tokens
-    #[arg(long)]
-    ignore_eos: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_eos: Option<bool>,
+    /// Put the prompt before the answer
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    echo: Option<bool>,
     /// With --json, give each token's log-probability and its N likeliest alternatives
     #[arg(long, value_name = "N")]
     logprobs: Option<usize>,
+    /// When false, compute the whole sequence again for every token
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    use_cache: Option<bool>,
+    /// Search for the likeliest answer with N beams
+    #[arg(long, value_name = "N")]
+    num_beams: Option<usize>,
+    /// Divide a beam's log-probability by its length to the power X
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
+    length_penalty: Option<f64>,
+    /// With --json, give the N best beams
+    #[arg(long, value_name = "N")]
+    num_return_sequences: Option<usize>,
 }
 
 /// JSON, which carries the options, would read NaN as unset.
 fn finite(text: &str) -> std::result::Result<f64, &'static str> {
     text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it must be a number")
+}
+
+fn bias(text: &str) -> std::result::Result<(u32, f64), &'static str> {
+    let pair = text.split_once('=').and_then(|(id, bias)| id.parse().ok().zip(finite(bias).ok()));
+    pair.ok_or("write it as ID=BIAS, such as 42=-1.5")
 }
 
 impl Sampling {
@@ -252,9 +293,24 @@ impl Sampling {
         options.set("top_p", self.top_p)?;
         options.set("min_p", self.min_p)?;
         options.set("repetition_penalty", self.repetition_penalty)?;
+        options.set("max_length", self.max_length)?;
+        options.set("presence_penalty", self.presence_penalty)?;
+        options.set("frequency_penalty", self.frequency_penalty)?;
+        options.set("num_beams", self.num_beams)?;
+        options.set("length_penalty", self.length_penalty)?;
+        options.set("num_return_sequences", self.num_return_sequences)?;
+        if !self.logit_bias.is_empty() {
+            let biases = self.logit_bias.iter().map(|(id, bias)| (id.to_string(), *bias));
+            options.set("logit_bias", serde_json::Value::from_iter(biases))?;
+        }
         options.set("logprobs", self.logprobs)?;
         options.set("stop_strings", Some(self.stop.clone()).filter(|stops| !stops.is_empty()))?;
         options.do_sample = self.do_sample;
+        options.min_new_tokens = self.min_new_tokens;
+        options.no_repeat_ngram_size = self.no_repeat_ngram_size;
+        options.include_stop_string = self.include_stop_string;
+        options.echo = self.echo;
+        options.use_cache = self.use_cache;
         options.top_k = self.top_k;
         options.seed = self.seed;
         options.stop_token_ids.clone_from(&self.stop_token_id);
@@ -269,6 +325,12 @@ pub struct Constraints {
     /// Answer with JSON that fits this schema
     #[arg(long, value_name = "FILE", group = "form")]
     json_schema: Option<PathBuf>,
+    /// Put that schema into the prompt too, so that the model can read it
+    #[arg(long, requires = "json_schema")]
+    schema_in_prompt: bool,
+    /// Answer with any JSON object
+    #[arg(long, group = "form")]
+    json_object: bool,
     /// Answer with text that matches this regular expression
     #[arg(long, value_name = "PATTERN", group = "form", allow_hyphen_values = true)]
     regex: Option<String>,
@@ -282,6 +344,8 @@ pub struct Constraints {
 
 impl Constraints {
     pub fn apply(&self, options: &mut GenerationOptions) -> Result<()> {
+        options.schema_in_prompt = self.schema_in_prompt;
+        options.set("json_object", self.json_object)?;
         for (name, path) in [("json_schema", &self.json_schema), ("grammar", &self.grammar)] {
             if let Some(path) = path {
                 let set = options.set(name, read_text(path)?);

@@ -6,6 +6,9 @@ use super::{check_bytes, schema};
 use crate::error::{Result, bail};
 use crate::limits::{CONSTRAINT_CHAIN_LEVELS, CONSTRAINT_NESTING};
 
+/// What Lark means by `common.ESCAPED_STRING`. llguidance's own lets newlines in.
+const ESCAPED_STRING: &str = r#"/"([^"\\\n]|\\.)*"/"#;
+
 pub(super) fn from_regex(pattern: &str) -> Result<String> {
     check_bytes(pattern.len())?;
     // `regex_to_lark` would drop it without a word.
@@ -36,11 +39,23 @@ pub(super) fn prepare(grammar: &str) -> Result<String> {
     check_bytes(grammar.len())?;
     let mut prepared = String::with_capacity(grammar.len());
     let mut depth = Depth::default();
+    let mut definitions = String::new();
     let mut previous = "";
     let mut rest = grammar;
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(piece_length(rest));
         rest = after;
+        if piece == "%import" {
+            let end = ["\n", "#", "//"].iter().filter_map(|end| rest.find(end)).min();
+            let (import, after) = rest.split_at(end.unwrap_or(rest.len()));
+            if let Some((name, others)) = take_escaped_string(import) {
+                // At the end, so that errors give the caller's line numbers.
+                definitions += &format!("\n{name}: {ESCAPED_STRING}");
+                prepared += &others;
+                rest = after;
+                continue;
+            }
+        }
         prepared.push_str(piece);
         match piece {
             "%json" | "%llguidance" | "%regex" => rest = copy_json(piece, rest, &mut prepared)?,
@@ -58,7 +73,24 @@ pub(super) fn prepare(grammar: &str) -> Result<String> {
             previous = piece;
         }
     }
-    Ok(prepared)
+    Ok(prepared + &definitions)
+}
+
+/// If what follows `%import` takes `ESCAPED_STRING`: its local name, and the import without it.
+fn take_escaped_string(import: &str) -> Option<(&str, String)> {
+    const NAME: &str = "ESCAPED_STRING";
+    let imported = import.trim().strip_prefix("common")?.trim_start();
+    if let Some(list) = imported.strip_prefix('(') {
+        let names = list.strip_suffix(')')?.split(',').map(str::trim);
+        let (taken, others): (Vec<_>, Vec<_>) = names.partition(|&name| name == NAME);
+        let others =
+            (!others.is_empty()).then(|| format!("%import common ({})", others.join(", ")));
+        return Some((taken.first()?, others.unwrap_or_default()));
+    }
+    match imported.strip_prefix('.')?.strip_prefix(NAME)?.trim_start() {
+        "" => Some((NAME, String::new())),
+        alias => Some((alias.strip_prefix("->")?.trim_start(), String::new())),
+    }
 }
 
 /// The length of the comment, string, pattern, word or single character that starts `text`.

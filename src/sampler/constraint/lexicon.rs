@@ -1,5 +1,6 @@
 //! The vocabulary as constraints see it: the bytes of each text token, in llguidance's tries.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -17,25 +18,52 @@ pub(in crate::sampler) struct Lexicon {
     pub(super) slicer: SlicedBiasComputer,
     /// Whether the tokenizer's decoder removes a space from the start of a text.
     pub(super) strips_leading_space: bool,
+    /// Whether whoever writes the text can remove that space even if the decoder does not.
+    pub(super) forgives_leading_space: bool,
 }
 
 impl Lexicon {
-    pub(in crate::sampler) fn new(tokenizer: &Arc<Tokenizer>, size: usize) -> Result<Self> {
+    pub(in crate::sampler) fn of_tokenizer(
+        tokenizer: &Arc<Tokenizer>,
+        size: usize,
+    ) -> Result<Self> {
         let decoder = serde_json::to_value(tokenizer.get_decoder()).map_err(unsupported)?;
         let bytes = text_token_bytes(tokenizer, &decoder, size)?;
-        // No end token: the stop set differs from request to request.
-        let trie = TokTrie::from(&TokRxInfo::new(size as u32, INVALID_TOKEN), &bytes);
         let encoder = Encoder::new(tokenizer).map_err(unsupported)?;
-        let tokens: TokEnv = Arc::new(TextTokens { trie, encoder });
-        let slices = SlicedBiasComputer::general_slices();
         let mut decoder_steps = decoder["decoders"].as_array().into_iter().flatten();
         Ok(Self {
-            slicer: SlicedBiasComputer::new(&tokens, &slices).map_err(unsupported)?,
-            tokens,
             strips_leading_space: decoder_steps.any(|step| {
                 step["type"] == "Strip" && step["content"] == " " && step["start"] != 0
             }),
+            ..Self::new(bytes, Splitter::Tokenizer(Box::new(encoder)))?
         })
+    }
+
+    pub(in crate::sampler) fn of_bytes(tokens: Vec<Vec<u8>>) -> Result<Self> {
+        let single_bytes = tokens.iter().zip(0..).filter(|(token, _)| token.len() == 1);
+        let ordinary = single_bytes.map(|(token, id)| (token[0], id)).collect();
+        Self::new(tokens, Splitter::LongestMatch { ordinary })
+    }
+
+    fn new(mut bytes: Vec<Vec<u8>>, splitter: Splitter) -> Result<Self> {
+        // The marker is a byte that UTF-8 never uses, so no text is lost.
+        let marked =
+            bytes.iter_mut().filter(|token| token.contains(&TokTrie::SPECIAL_TOKEN_MARKER));
+        marked.for_each(Vec::clear);
+        // No end token: the stop set differs from request to request.
+        let trie = TokTrie::from(&TokRxInfo::new(bytes.len() as u32, INVALID_TOKEN), &bytes);
+        let tokens: TokEnv = Arc::new(TextTokens { trie, splitter });
+        let slices = SlicedBiasComputer::general_slices();
+        Ok(Self {
+            slicer: SlicedBiasComputer::new(&tokens, &slices).map_err(unsupported)?,
+            tokens,
+            strips_leading_space: false,
+            forgives_leading_space: false,
+        })
+    }
+
+    pub(in crate::sampler) fn forgiving_a_leading_space(self) -> Self {
+        Self { forgives_leading_space: true, ..self }
     }
 
     pub(super) fn trie(&self) -> &TokTrie {
@@ -70,12 +98,6 @@ fn text_token_bytes(tokenizer: &Tokenizer, decoder: &Value, size: usize) -> Resu
     let mut bytes =
         llguidance::token_bytes_from_tokenizer_json(&description).map_err(unsupported)?;
     bytes.resize(size, Vec::new());
-    for token in &mut bytes {
-        // The marker is a byte that UTF-8 never uses, so no text is lost.
-        if token.contains(&TokTrie::SPECIAL_TOKEN_MARKER) {
-            token.clear();
-        }
-    }
     Ok(bytes)
 }
 
@@ -95,7 +117,17 @@ fn unsupported(cause: impl Display) -> Error {
 
 struct TextTokens {
     trie: TokTrie,
-    encoder: Encoder,
+    splitter: Splitter,
+}
+
+/// How forced text is cut into tokens.
+enum Splitter {
+    Tokenizer(Box<Encoder>),
+    /// `ordinary` has the last id for each byte. Byte-fallback vocabularies list a rarely used twin
+    /// of it first.
+    LongestMatch {
+        ordinary: HashMap<u8, u32>,
+    },
 }
 
 impl TokenizerEnv for TextTokens {
@@ -104,9 +136,20 @@ impl TokenizerEnv for TextTokens {
     }
 
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
-        // Text that cannot be encoded is merely not forced.
-        self.trie.tokenize_with_greedy_fallback(bytes, |text| {
-            self.encoder.encode(text).unwrap_or_default()
-        })
+        match &self.splitter {
+            // Text that cannot be encoded is merely not forced.
+            Splitter::Tokenizer(encoder) => {
+                self.trie.tokenize_with_greedy_fallback(bytes, |text| {
+                    encoder.encode(text).unwrap_or_default()
+                })
+            }
+            Splitter::LongestMatch { ordinary } => {
+                let usual = |id| match self.trie.token(id) {
+                    [byte] => ordinary[byte],
+                    _ => id,
+                };
+                self.trie.greedy_tokenize(bytes).into_iter().map(usual).collect()
+            }
+        }
     }
 }

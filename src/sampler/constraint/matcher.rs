@@ -46,7 +46,8 @@ impl Matcher {
         // Many models open with a space, and rank the words without one badly. So they may, unless
         // that space could be taken for the constraint's own.
         let drops_leading_space = lexicon.strips_leading_space
-            || !speculate(&mut parser, |recognizer| recognizer.byte_allowed(b' '));
+            || lexicon.forgives_leading_space
+                && !speculate(&mut parser, |recognizer| recognizer.byte_allowed(b' '));
         let mut matcher = Self {
             lexicon,
             parser,
@@ -56,10 +57,7 @@ impl Matcher {
             allowed: SimpleVob::new(),
             forced: Vec::new(),
         };
-        matcher.find_allowed()?;
-        if drops_leading_space && !matcher.allowed.is_zero() {
-            matcher.allow_leading_space()?;
-        }
+        matcher.find_first_allowed()?;
         Ok(matcher)
     }
 
@@ -87,22 +85,6 @@ impl Matcher {
         &self.forced
     }
 
-    /// Sets the score of each token that may not come next to minus infinity. A stop id never
-    /// counts as text: it may come exactly when the constraint is satisfied.
-    pub(in crate::sampler) fn mask(&self, scores: &mut [f32], stop_ids: &[u32]) {
-        let stops: Vec<(usize, f32)> = (stop_ids.iter())
-            .filter_map(|&id| Some((id as usize, *scores.get(id as usize)?)))
-            .collect();
-        for (scores, &word) in scores.chunks_mut(32).zip(self.allowed.as_slice()) {
-            for (bit, score) in scores.iter_mut().enumerate() {
-                *score = if word >> bit & 1 == 1 { *score } else { f32::NEG_INFINITY };
-            }
-        }
-        for (id, score) in stops {
-            scores[id] = if self.satisfied { score } else { f32::NEG_INFINITY };
-        }
-    }
-
     /// Moves past text tokens: one that is allowed, or several that are forced.
     pub(in crate::sampler) fn accept(&mut self, ids: &[u32]) -> Result<()> {
         guarded(|| {
@@ -119,16 +101,42 @@ impl Matcher {
         })
     }
 
+    /// Goes back to where it stood after the first `kept` of `accepted`, which is all its tokens.
+    pub(in crate::sampler) fn rollback(&mut self, accepted: &[u32], kept: usize) -> Result<()> {
+        guarded(|| {
+            let lengths = (kept..accepted.len()).map(|at| {
+                text_of(&self.lexicon, accepted[at], self.drops_leading_space && at == 0).len()
+            });
+            let undone = self.parser.rollback(lengths.sum());
+            undone.map_err(|report| failure::too_complex(&report.to_string()))?;
+            self.parser.invalidate_bias_cache();
+            self.last_token = accepted[..kept].last().copied();
+            self.forced.clear();
+            if kept == 0 {
+                return self.find_first_allowed();
+            }
+            self.find_allowed()?;
+            self.forced = self.find_forced();
+            self.check_budgets()
+        })
+    }
+
     fn apply(&mut self, id: u32) -> Result<()> {
-        let mut bytes = self.lexicon.trie().token(id);
-        if self.drops_leading_space && self.last_token.is_none() {
-            bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
-        }
+        let bytes =
+            text_of(&self.lexicon, id, self.drops_leading_space && self.last_token.is_none());
         self.last_token = Some(id);
         if let Err(report) = self.parser.apply_token(bytes, id) {
             // The token was allowed, so only a budget can have stopped it.
             self.check_budgets()?;
             return Err(failure::too_complex(&report.to_string()));
+        }
+        Ok(())
+    }
+
+    fn find_first_allowed(&mut self) -> Result<()> {
+        self.find_allowed()?;
+        if self.drops_leading_space && !self.allowed.is_zero() {
+            self.allow_leading_space()?;
         }
         Ok(())
     }
@@ -204,6 +212,11 @@ impl Matcher {
     fn check_budgets(&self) -> Result<()> {
         self.parser.get_error().map_or(Ok(()), |fault| Err(failure::too_complex(&fault.message())))
     }
+}
+
+fn text_of(lexicon: &Lexicon, id: u32, drops_space: bool) -> &[u8] {
+    let bytes = lexicon.trie().token(id);
+    bytes.strip_prefix(b" ").filter(|_| drops_space).unwrap_or(bytes)
 }
 
 /// Tries bytes on the parser, and leaves it as it was.

@@ -1,5 +1,6 @@
 mod json;
 mod limits;
+mod rollback;
 mod text;
 
 use super::Constraint;

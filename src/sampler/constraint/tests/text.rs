@@ -41,6 +41,22 @@ fn a_stop_id_is_never_used_as_text() {
 }
 
 #[test]
+fn bans_hold_until_they_would_leave_no_token() {
+    let tokens = byte_level(&[]);
+    let logits = tokens.preferring(&[tokens.end, tokens.id("5"), tokens.id("6")]);
+    for (no_repeat_ngram_size, min_new_tokens, pattern, text) in
+        [(1, 0, "[56]{4}", "5655"), (0, 3, "5+", "555"), (0, 9, "5{1,2}", "55")]
+    {
+        let settings =
+            SamplerSettings { no_repeat_ngram_size, min_new_tokens, ..tokens.settings() };
+        let mut sampler =
+            Sampler::new(&tokens.vocabulary, settings, Some(&regex(pattern)), &[]).unwrap();
+        let ids = generate(&mut sampler, &logits, 20).unwrap();
+        assert_eq!(tokens.text(&sampler, &ids), text);
+    }
+}
+
+#[test]
 fn a_constraint_completes_without_any_stop_id() {
     let tokens = byte_level(&[]);
     let logits = tokens.preferring(&[tokens.end, tokens.id("5")]);
@@ -195,6 +211,20 @@ fn grammars_work_as_people_type_them() {
     let tokens = byte_level(&[]);
     assert!(tokens.can_write(&arithmetic, "(1.5 + =x) < 3"));
     assert!(!tokens.can_write(&arithmetic, "(1 + 2"));
+}
+
+#[test]
+fn an_imported_string_holds_no_newline_as_in_lark() {
+    let tokens = byte_level(&[]);
+    for text in [
+        "start: ESCAPED_STRING\n%import common.ESCAPED_STRING",
+        "%import common.ESCAPED_STRING -> TEXT // quoted\r\nstart: TEXT",
+        "%import common (INT, ESCAPED_STRING)\r\nstart: ESCAPED_STRING | INT",
+        "%import common (ESCAPED_STRING)\nstart: ESCAPED_STRING # quoted",
+    ] {
+        assert!(tokens.can_write(&grammar(text), r#""a \" \n é""#), "{text}");
+        assert!(!tokens.can_write(&grammar(text), "\"a\nb\""), "{text}");
+    }
 }
 
 #[test]

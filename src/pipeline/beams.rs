@@ -1,0 +1,152 @@
+//! Beam search, with the choices that transformers makes when `early_stopping` is false.
+
+use ndarray::Array2;
+
+use super::draft::{Draft, contiguous};
+use super::{Answer, FinishReason, Sequence};
+use crate::error::Result;
+use crate::text::Tokenizer;
+
+#[derive(Clone, Copy)]
+pub(super) struct BeamSettings {
+    pub(super) width: usize,
+    pub(super) length_penalty: f32,
+    pub(super) returned: usize,
+}
+
+pub(super) struct Search {
+    settings: BeamSettings,
+    /// One for each row of the decoder, best first. All have the same number of tokens.
+    running: Vec<Beam>,
+    /// At most `width`, best first.
+    finished: Vec<Sequence>,
+}
+
+struct Beam {
+    draft: Draft,
+    answer: Answer,
+    /// The sum over its tokens, after penalties.
+    logprob: f32,
+}
+
+struct Continuation {
+    row: usize,
+    id: u32,
+    logprob: f32,
+}
+
+impl Search {
+    pub(super) fn new(settings: BeamSettings, draft: Draft, answer: Answer) -> Self {
+        let mut search = Self { settings, running: Vec::new(), finished: Vec::new() };
+        let beam = Beam { draft, answer, logprob: 0.0 };
+        // A constraint may allow only the empty text.
+        match beam.draft.reason_to_end(0) {
+            Some(reason) => search.finish(beam, reason),
+            None => search.running.push(beam),
+        }
+        search
+    }
+
+    /// The tokens of each running beam.
+    pub(super) fn answers(&self) -> Vec<&[u32]> {
+        self.running.iter().map(|beam| &beam.answer.token_ids[..]).collect()
+    }
+
+    /// Extends the beams by a token, given each one's logits. Returns the row that each new beam
+    /// came from, and none when the search is over.
+    pub(super) fn advance(
+        &mut self,
+        logits: &Array2<f32>,
+        tokenizer: &Tokenizer,
+    ) -> Result<Vec<usize>> {
+        let width = self.settings.width;
+        let (mut running, mut sources) = (Vec::new(), Vec::new());
+        for (rank, Continuation { row, id, logprob }) in self.rank(logits)?.into_iter().enumerate()
+        {
+            if running.len() == width {
+                break;
+            }
+            let Beam { draft, answer, .. } = &self.running[row];
+            let mut beam = Beam { draft: draft.fork(), answer: answer.clone(), logprob };
+            beam.draft.sampler.accept(id)?;
+            beam.draft.record(id, Some(contiguous(logits.row(row))), tokenizer, &mut beam.answer);
+            match beam.draft.reason_to_end(beam.answer.token_ids.len()) {
+                Some(reason) if rank < width => self.finish(beam, reason),
+                // It is only here as a reserve, to keep the search at its width.
+                Some(_) => {}
+                None => {
+                    beam.draft.release_text(&mut beam.answer);
+                    running.push(beam);
+                    sources.push(row);
+                }
+            }
+        }
+        self.running = running;
+        Ok(if self.may_improve() { sources } else { Vec::new() })
+    }
+
+    /// Lets the running beams compete as they are.
+    pub(super) fn cancel(&mut self) {
+        for beam in std::mem::take(&mut self.running) {
+            self.finish(beam, FinishReason::Cancelled);
+        }
+        // Even a beam that had ended is not known to be the best.
+        self.finished.iter_mut().for_each(|found| found.finish_reason = FinishReason::Cancelled);
+    }
+
+    pub(super) fn report(mut self, answer: &mut Answer) {
+        self.finished.truncate(self.settings.returned);
+        let best = self.finished.first().expect("a search ends only with a finished beam").clone();
+        answer.usage.completion_tokens = best.token_ids.len();
+        answer.text = best.text;
+        answer.token_ids = best.token_ids;
+        answer.finish_reason = Some(best.finish_reason);
+        answer.stop_token_id = best.stop_token_id;
+        answer.logprobs = best.logprobs;
+        answer.sequences = self.finished;
+    }
+
+    /// Enough of the best continuations that `width` go on even if every beam offers every stop.
+    fn rank(&mut self, logits: &Array2<f32>) -> Result<Vec<Continuation>> {
+        let stops = self.running[0].draft.sampler.stop_token_ids().len();
+        let count = (1 + stops.max(1)) * self.settings.width;
+        let mut all = Vec::new();
+        for (row, beam) in self.running.iter_mut().enumerate() {
+            let tokens = beam.draft.sampler.continuations(contiguous(logits.row(row)), count)?;
+            all.extend(tokens.into_iter().map(|token| Continuation {
+                row,
+                id: token.id,
+                logprob: beam.logprob + token.value,
+            }));
+        }
+        all.sort_by(|a, b| b.logprob.total_cmp(&a.logprob));
+        all.truncate(count);
+        Ok(all)
+    }
+
+    fn finish(&mut self, mut beam: Beam, finish_reason: FinishReason) {
+        let score = self.score(&beam);
+        beam.answer.finish_reason = Some(finish_reason);
+        beam.draft.release_text(&mut beam.answer);
+        let Answer { text, token_ids, stop_token_id, logprobs, .. } = beam.answer;
+        let place = self.finished.partition_point(|other| other.score >= score);
+        let sequence = Sequence { text, token_ids, finish_reason, stop_token_id, logprobs, score };
+        self.finished.insert(place, sequence);
+        self.finished.truncate(self.settings.width);
+    }
+
+    fn score(&self, beam: &Beam) -> f32 {
+        let length = beam.answer.token_ids.len() + usize::from(beam.answer.stop_token_id.is_some());
+        let divisor = (length.max(1) as f64).powf(self.settings.length_penalty.into());
+        // JSON has no infinity.
+        ((f64::from(beam.logprob) / divisor) as f32).clamp(f32::MIN, f32::MAX)
+    }
+
+    /// A guess, which takes the best running beam at its present length.
+    fn may_improve(&self) -> bool {
+        let worst = self.finished.get(self.settings.width - 1);
+        self.running
+            .first()
+            .is_some_and(|best| worst.is_none_or(|worst| self.score(best) > worst.score))
+    }
+}

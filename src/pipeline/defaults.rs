@@ -1,0 +1,159 @@
+//! A model's own options, and how a request's override them.
+
+use super::GenerationOptions;
+use crate::checkpoint::Config;
+use crate::error::{Result, bail};
+use crate::sampler::{Sampler, SamplerSettings, Vocabulary};
+use crate::threads::on_large_stack;
+
+/// transformers' default, when it samples.
+const DEFAULT_TOP_K: usize = 50;
+
+/// Lists the fields that `generation_config.json` may set, and that a request may leave to it.
+macro_rules! inherited {
+    ($($field:ident),+) => {
+        const INHERITED: &[&str] = &[$(stringify!($field)),+];
+
+        fn inherit(options: &mut GenerationOptions, defaults: &GenerationOptions) {
+            $(if options.$field.is_none() {
+                options.$field.clone_from(&defaults.$field);
+            })+
+        }
+    };
+}
+
+inherited!(
+    max_new_tokens,
+    min_new_tokens,
+    max_length,
+    do_sample,
+    temperature,
+    top_k,
+    top_p,
+    min_p,
+    repetition_penalty,
+    presence_penalty,
+    frequency_penalty,
+    no_repeat_ngram_size,
+    logit_bias,
+    seed,
+    stop_strings,
+    include_stop_string,
+    ignore_eos,
+    echo,
+    logprobs,
+    use_cache,
+    num_beams,
+    length_penalty,
+    num_return_sequences
+);
+
+impl GenerationOptions {
+    /// A model's defaults. Its file holds many keys that are not ours, and those are no error.
+    pub(super) fn from_config(config: &Config) -> Self {
+        let mut options = Self::default();
+        let is_read = |name: &str| INHERITED.contains(&name) || name == "stop_token_ids";
+        for (name, value) in config.entries().filter(|(name, _)| is_read(name)) {
+            let is_one_stop_string = name == "stop_strings" && value.is_string();
+            let value = if is_one_stop_string { vec![value.clone()].into() } else { value.clone() };
+            if let Err(error) = options.set(name, value) {
+                log::warn!("ignoring a value in {}: {error}", config.place());
+            }
+        }
+        if options.use_cache == Some(false) {
+            log::warn!("{} turns use_cache off, which is slow; set it to true", config.place());
+        }
+        options
+    }
+
+    /// These options with the defaults filled in. Where two options cannot go together, a default
+    /// gives way to the request, and two of the request's own are an error.
+    pub(super) fn over(&self, defaults: &Self, vocabulary: &Vocabulary) -> Result<Self> {
+        self.check()?;
+        vocabulary.check_ids("stop_token_ids", &self.stop_token_ids)?;
+        vocabulary.check_ids("logit_bias", self.logit_bias.iter().flat_map(|bias| bias.keys()))?;
+        let mut options = self.clone();
+        if self.temperature.or(self.top_p).or(self.min_p).is_some() || self.top_k.is_some() {
+            options.do_sample.get_or_insert(true);
+        }
+        if options.samples() {
+            if self.num_beams > Some(1) {
+                bail!(
+                    InvalidArgument,
+                    "num_beams cannot go with sampling; set do_sample to false, or use one beam"
+                );
+            }
+            options.num_beams = Some(1);
+        }
+        if self.constraint.is_some() {
+            // Either could make the text invalid.
+            let has_stop_strings = self.stop_strings.iter().flatten().next().is_some();
+            if has_stop_strings || self.echo == Some(true) {
+                let name = if has_stop_strings { "stop_strings" } else { "echo" };
+                bail!(InvalidArgument, "{name} cannot go with a constraint; leave one of them out");
+            }
+            (options.stop_strings, options.echo) = (Some(Vec::new()), Some(false));
+        }
+
+        inherit(&mut options, defaults);
+        if self.max_length.is_some() {
+            options.max_new_tokens = self.max_new_tokens;
+        }
+        if options.ignore_eos != Some(true) {
+            options.stop_token_ids.extend(&defaults.stop_token_ids);
+        }
+        let beams = options.num_beams.unwrap_or(1);
+        if let Some(wanted) = self.num_return_sequences.filter(|&wanted| wanted > beams) {
+            bail!(
+                InvalidArgument,
+                "num_return_sequences is {wanted}; it must be at most num_beams, which is {beams}"
+            );
+        }
+        Ok(options)
+    }
+
+    /// A sampler with no model behind it, and so with transformers' defaults.
+    pub(crate) fn lone_sampler(
+        &self,
+        vocabulary: &Vocabulary,
+        own_stop_ids: &[u32],
+        prompt: &[u32],
+    ) -> Result<Sampler> {
+        on_large_stack(|| {
+            self.over(&Self::default(), vocabulary)?.sampler(vocabulary, own_stop_ids, prompt)
+        })
+    }
+
+    /// For options that came from [`over`](Self::over).
+    pub(super) fn sampler(
+        &self,
+        vocabulary: &Vocabulary,
+        own_stop_ids: &[u32],
+        prompt: &[u32],
+    ) -> Result<Sampler> {
+        let own_stop_ids = if self.ignore_eos == Some(true) { &[] } else { own_stop_ids };
+        let mut stop_token_ids = [own_stop_ids, &self.stop_token_ids].concat();
+        stop_token_ids.sort_unstable();
+        stop_token_ids.dedup();
+        let settings = SamplerSettings {
+            temperature: if self.samples() { self.temperature.unwrap_or(1.0) } else { 0.0 },
+            top_k: self.top_k.unwrap_or(DEFAULT_TOP_K),
+            top_p: self.top_p.unwrap_or(1.0),
+            min_p: self.min_p.unwrap_or(0.0),
+            repetition_penalty: self.repetition_penalty.unwrap_or(1.0),
+            presence_penalty: self.presence_penalty.unwrap_or(0.0),
+            frequency_penalty: self.frequency_penalty.unwrap_or(0.0),
+            no_repeat_ngram_size: self.no_repeat_ngram_size.unwrap_or(0),
+            logit_bias: self.logit_bias.clone().unwrap_or_default(),
+            min_new_tokens: self.min_new_tokens.unwrap_or(0),
+            seed: self.seed,
+            logprobs: self.logprobs,
+            stop_token_ids,
+        };
+        Sampler::new(vocabulary, settings, self.constraint.as_ref(), prompt)
+    }
+
+    fn samples(&self) -> bool {
+        self.do_sample == Some(true) && self.temperature != Some(0.0)
+    }
+}
