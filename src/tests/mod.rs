@@ -18,6 +18,7 @@ mod beams;
 mod cases;
 mod checkpoints;
 mod constraints;
+mod devices;
 mod exports;
 mod families;
 mod options;
