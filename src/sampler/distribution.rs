@@ -175,6 +175,7 @@ pub(super) fn portable_exp2(x: f32) -> f32 {
     /// Adding 1.5 * 2^23 rounds to an integer, and leaves that integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     /// The polynomial for 2^r - 1 whose relative error is least for r from -0.5 to 0.5.
+    #[expect(clippy::approx_constant, reason = "the first is fitted, and is not ln 2")]
     const C: [f32; 5] = [0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_4];
 
     let bounded = if x > LOWEST { x } else { LOWEST };
