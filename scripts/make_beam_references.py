@@ -98,7 +98,8 @@ def real_cases() -> Iterator[Record]:
         yield {"model": SMOLLM2, **ask(oracle, [message("user", question)], options)}
 
     oracle = real_oracle(SMOLVLM)
-    oracle.processor.image_processor.do_image_splitting = False
+    # What `max_image_tokens` 64 stands for: a picture scaled to fit one tile.
+    oracle.processor.image_processor.size = {"longest_edge": 512}
     messages = [message("user", PICTURES / "sign.png", "What does the sign say?")]
     yield {"model": SMOLVLM, **ask(oracle, messages, beams(3, 12, max_image_tokens=64))}
 
