@@ -3,7 +3,7 @@
 use super::Writer;
 use super::builder::{Attributes, Builder, Output};
 use crate::error::Result;
-use crate::graph::quantize::{MIDDLE_LEVEL, pack_nibbles, quantize};
+use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
 use crate::graph::{Matrix, Role, Value};
 
 impl Writer {
@@ -15,9 +15,6 @@ impl Writer {
         role: Role,
     ) -> Result<Output> {
         let input = self.flat(input)?;
-        // The CPU plugin keeps f32 for whatever reaches an output without passing a product. The
-        // scale of an integer product goes around it, which would put most of a tower in f32.
-        let is_last = self.last_product == Some(self.lowered.len());
         let ir = &mut self.ir;
         let product = match (role.bits(self.precision), role) {
             (None, _) => {
@@ -25,9 +22,7 @@ impl Writer {
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
                 multiply(ir, input, weight)
             }
-            (Some(8), Role::Tower | Role::TowerWithOutliers) if !is_last => {
-                in_integers(ir, input, weight)?
-            }
+            (Some(8), Role::Tower) => in_integers(ir, input, weight)?,
             (Some(bits), _) => {
                 let weight = compressed(ir, weight, bits)?;
                 multiply(ir, input, weight)
@@ -44,19 +39,12 @@ fn multiply(ir: &mut Builder, input: Output, weight: Output) -> Output {
 }
 
 /// The plugins' integer kernels need an input of a fixed range. Dividing each token by its largest
-/// magnitude gives it one without calibration, and the product is multiplied back. An outlier
-/// then coarsens only its own token.
+/// magnitude gives it one without calibration, and the product is multiplied back.
+///
+/// This does not suit a graph's last product: the scale would reach the output without passing
+/// another, and the CPU plugin keeps all such paths in f32.
 fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Output> {
-    /// Keeps a token of zeros from being divided by zero, also in half precision.
-    const SMALLEST_MAGNITUDE: f32 = 1e-4;
-
-    let (rows, columns) = (weight.rows(), weight.columns());
-    let mut quantized = quantize(weight, 8, columns);
-    quantized.levels.iter_mut().for_each(|level| *level = level.wrapping_sub(MIDDLE_LEVEL));
-    let levels = ir.constant("i8", &[rows, columns], [&quantized.levels])?;
-    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &quantized.scales)?);
-    let weight = ir.binary("Multiply", levels, scales);
-
+    let weight = for_integer_kernels(ir, weight)?;
     // Two reductions cost less than writing out every magnitude.
     let (highest, lowest) = (ir.reduce("ReduceMax", input)?, ir.reduce("ReduceMin", input)?);
     let depth = ir.op(("Negative", 1), &[lowest], &[]);
@@ -68,6 +56,29 @@ fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Outpu
     let rounded = ir.op(("FakeQuantize", 1), &[unit, low, high, low, high], attributes);
     let product = multiply(ir, rounded, weight);
     Ok(ir.binary("Multiply", product, largest))
+}
+
+/// `level * scale`, with a scale for each row.
+fn for_integer_kernels(ir: &mut Builder, weight: &Matrix) -> Result<Output> {
+    /// Without VNNI, two products with inputs of up to 255 are added in 16 bits. Higher levels
+    /// would overflow that.
+    const TOP_LEVEL: f32 = 64.0;
+
+    let (rows, columns) = (weight.rows(), weight.columns());
+    let mut scales = Vec::with_capacity(rows);
+    let blocks = weight.blocks().map(|block| {
+        let mut levels = Vec::with_capacity(block.len());
+        for row in block.chunks(columns) {
+            let largest = row.iter().fold(1e-10, |largest, weight| weight.abs().max(largest));
+            let scale = largest / TOP_LEVEL;
+            levels.extend(row.iter().map(|weight| (weight / scale).round() as i8));
+            scales.push(scale);
+        }
+        levels
+    });
+    let levels = ir.constant("i8", &[rows, columns], blocks)?;
+    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &scales)?);
+    Ok(ir.binary("Multiply", levels, scales))
 }
 
 /// `(level - zero_point) * scale`, which the plugins keep packed and expand inside the kernel.
