@@ -76,6 +76,7 @@ fn tiny_models_give_transformers_sequences(backend: Backend) {
 }
 
 fn real_weights_give_transformers_sequences(backend: Backend) {
+    let _cores = all_cores();
     for references in Reference::all("beams-real").chunk_by(|a, b| a.model == b.model) {
         let model = load_exact(&references[0].model, backend);
         references.iter().for_each(|reference| reference.check(&model, true));
