@@ -14,11 +14,14 @@ macro_rules! on_each_engine {
     };
 }
 
+mod beams;
 mod cases;
 mod checkpoints;
+mod constraints;
 mod devices;
 mod exports;
 mod families;
+mod options;
 mod parity;
 mod precision;
 mod prompts;
@@ -28,5 +31,6 @@ mod scripted;
 mod sessions;
 mod shipped;
 mod stopping;
+mod streaming;
 pub(crate) mod support;
 pub(crate) mod vocabularies;
