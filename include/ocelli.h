@@ -16,7 +16,7 @@
  * belongs to its handle and is followed by a NUL, so its `length` output may be null.
  *
  * Threads. Any handle may move between threads. Calls that take a handle as const may overlap; the
- * others need it to themselves. A 256 KB stack is enough.
+ * others need it to themselves, as does every call on a generation. A 256 KB stack is enough.
  */
 
 #ifndef OCELLI_H

@@ -41,6 +41,7 @@ inherited!(
     include_stop_string,
     ignore_eos,
     echo,
+    skip_special_tokens,
     logprobs,
     use_cache,
     num_beams,

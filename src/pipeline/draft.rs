@@ -11,11 +11,12 @@ pub(super) struct Draft {
     pub(super) stream: TextStream,
     /// The most tokens that the answer may have.
     pub(super) limit: usize,
+    pub(super) spells_special_tokens: bool,
 }
 
 impl Draft {
     pub(super) fn fork(&self) -> Self {
-        Self { sampler: self.sampler.fork(), stream: self.stream.clone(), limit: self.limit }
+        Self { sampler: self.sampler.fork(), stream: self.stream.clone(), ..*self }
     }
 
     /// Adds a token that the sampler has accepted. `logits` are those that predicted it.
@@ -33,7 +34,9 @@ impl Draft {
         answer.token_ids.push(id);
         answer.usage.completion_tokens += 1;
         let start = self.stream.len();
-        self.stream.push(&tokenizer.bytes(id));
+        if self.spells_special_tokens || !tokenizer.is_special(id) {
+            self.stream.push(&tokenizer.bytes(id));
+        }
         if let (Some(entries), Some(logits)) = (&mut answer.logprobs, logits) {
             entries.extend(self.sampler.logprobs(logits, id, start..self.stream.len()));
         }

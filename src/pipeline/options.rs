@@ -61,6 +61,8 @@ pub struct GenerationOptions {
     pub ignore_eos: Option<bool>,
     /// Puts the prompt's text before the answer's. It cannot go with a constraint.
     pub echo: Option<bool>,
+    /// When false, special tokens are spelt out in the text. Some models mark boxes with them.
+    pub skip_special_tokens: Option<bool>,
     /// Reports each token's log-probability, with this many of the likeliest alternatives.
     pub logprobs: Option<usize>,
     /// When false, every step computes the whole sequence again. That is only slower.
@@ -105,6 +107,7 @@ named_options!(GenerationOptions {
     stop_token_ids,
     ignore_eos,
     echo,
+    skip_special_tokens,
     logprobs,
     use_cache,
     num_beams,
@@ -124,7 +127,8 @@ impl GenerationOptions {
     }
 
     /// Sets the field that has this name. `json_schema` (a schema, or its text), `json_object`
-    /// (true), `regex`, `grammar` and `choice` set the constraint. Null unsets an optional field.
+    /// (true), `regex`, `grammar` and `choice` set the constraint. Null unsets an optional field,
+    /// or a constraint of that kind.
     ///
     /// # Errors
     ///
@@ -138,8 +142,10 @@ impl GenerationOptions {
                 Some(true) => changed.constraint = Some(any_object),
                 _ => changed.constraint = changed.constraint.filter(|set| *set != any_object),
             }
+        } else if Self::CONSTRAINTS.contains(&name) && value.is_null() {
+            changed.constraint.take_if(|set| name_of(set) == name);
         } else if Self::CONSTRAINTS.contains(&name) {
-            changed.constraint = (!value.is_null()).then(|| constraint(name, value)).transpose()?;
+            changed.constraint = Some(constraint(name, value)?);
         } else if Self::FIELDS.contains(&name) {
             changed.set_field(name, value)?;
         } else {
@@ -198,6 +204,15 @@ impl GenerationOptions {
     pub(crate) fn for_plan(&self) -> PlanOptions {
         let Self { raw, max_image_tokens, max_slice_nums, use_image_id, .. } = *self;
         PlanOptions { raw, images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id } }
+    }
+}
+
+fn name_of(constraint: &Constraint) -> &'static str {
+    match constraint {
+        Constraint::JsonSchema(_) => "json_schema",
+        Constraint::Regex(_) => "regex",
+        Constraint::Grammar(_) => "grammar",
+        Constraint::Choice(_) => "choice",
     }
 }
 

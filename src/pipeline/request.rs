@@ -45,7 +45,12 @@ impl Request {
         );
         Ok(Self {
             plan,
-            draft: Draft { sampler, stream, limit },
+            draft: Draft {
+                sampler,
+                stream,
+                limit,
+                spells_special_tokens: options.skip_special_tokens == Some(false),
+            },
             beams: options.num_beams.filter(|&width| width > 1).map(|width| BeamSettings {
                 width,
                 length_penalty: options.length_penalty.unwrap_or(1.0),
@@ -113,7 +118,7 @@ fn limit(plan: &Plan, context: usize, options: &GenerationOptions) -> Result<usi
 fn text_of(plan: &Plan, tokenizer: &Tokenizer) -> String {
     let mut stream = TextStream::new(String::new(), tokenizer.strips_leading_space());
     for (at, &id) in plan.ids.iter().enumerate() {
-        if !plan.spans.iter().any(|span| span.tokens.contains(&at)) {
+        if !tokenizer.is_special(id) && !plan.spans.iter().any(|span| span.tokens.contains(&at)) {
             stream.push(&tokenizer.bytes(id));
         }
     }

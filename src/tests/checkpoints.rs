@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::{Backend, ErrorKind, GenerationOptions, LoadOptions, Model, Precision};
+use crate::{Backend, ErrorKind, GenerationOptions, LoadOptions, Model};
 
 on_each_engine!(a_missing_device_lists_those_that_are_there, a_damaged_cache_entry_is_built_again,);
 
@@ -105,6 +105,11 @@ fn options_are_checked_by_name() {
         assert_fails(options.set(name, value), ErrorKind::InvalidArgument, &[name]);
     }
     assert_eq!(options.top_p, None);
+    options.set("regex", "a").unwrap();
+    for (unset, stays) in [("json_schema", true), ("choice", true), ("regex", false)] {
+        options.set(unset, Value::Null).unwrap();
+        assert_eq!(options.constraint.is_some(), stays);
+    }
     assert_fails(
         options.set("json_schema", "{\"type\":"),
         ErrorKind::InvalidConstraint,
@@ -159,8 +164,10 @@ fn the_tower_and_the_decoder_can_run_on_different_engines() {
         (Backend::OpenVino, Backend::Onnx, ["openvino", "onnx"]),
         (Backend::Onnx, Backend::OpenVino, ["onnx", "openvino"]),
     ] {
-        let options =
-            LoadOptions { vision_backend: Some(vision), ..load_options(decoder, Precision::F32) };
+        let options = LoadOptions {
+            vision_backend: Some(vision),
+            ..load_options(decoder, crate::Precision::F32)
+        };
         let model = Model::load(fixture("idefics3"), &options).unwrap();
         assert_eq!([0, 1].map(|stage| model.info()["stages"][stage]["backend"].take()), names);
         super::parity::check_against_oracle(&model, "idefics3");

@@ -129,6 +129,17 @@ fn a_character_of_several_tokens_arrives_once_and_whole() {
 }
 
 #[test]
+fn special_tokens_are_spelt_out_on_request() {
+    let (model, _) =
+        scripted(fixture("qwen2_vl"), &["<|box_start|>", "7", "<|box_end|>", END_OF_TURN]);
+    assert_eq!(stream(&model, json!({})).1.text, "7");
+    assert_eq!(
+        stream(&model, json!({ "skip_special_tokens": false })).1.text,
+        "<|box_start|>7<|box_end|>"
+    );
+}
+
+#[test]
 fn a_finished_constraint_stops_even_under_ignore_eos() {
     let (model, _) = scripted(fixture("llama"), &["7"]);
     let values = json!({ "regex": "[0-9]{3}", "ignore_eos": true, "max_new_tokens": 3 });

@@ -12,7 +12,9 @@ fn tokens_spell_what_the_tokenizer_decodes() {
         let tokenizer = tokenizer_of(fixture(name));
         let ids = tokenizer.shared().encode(text, true).unwrap().get_ids().to_vec();
         let mut stream = TextStream::new(String::new(), tokenizer.strips_leading_space());
-        ids.iter().for_each(|&id| stream.push(&tokenizer.bytes(id)));
+        ids.iter()
+            .filter(|&&id| !tokenizer.is_special(id))
+            .for_each(|&id| stream.push(&tokenizer.bytes(id)));
         assert_eq!(stream.take_rest(), tokenizer.shared().decode(&ids, true).unwrap());
     }
 }

@@ -190,10 +190,14 @@ impl Tokenizer {
         Ok(self.inner.post_process(encoding, None, self.template_omits_bos)?.get_ids().to_vec())
     }
 
-    /// What a token adds to an answer's text. A special token adds nothing.
+    pub(crate) fn is_special(&self, id: u32) -> bool {
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        added.get(&id).is_some_and(|token| token.special)
+    }
+
+    /// What a token adds to a text.
     pub(crate) fn bytes(&self, id: u32) -> Vec<u8> {
-        let is_text = |token: &String| !self.inner.get_added_vocabulary().is_special_token(token);
-        self.token(id).filter(is_text).map_or_else(Vec::new, |token| self.spelling.bytes(&token))
+        self.token(id).map_or_else(Vec::new, |token| self.spelling.bytes(&token))
     }
 
     /// Whether the first token's space only marks the start of a word.

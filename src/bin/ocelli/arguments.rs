@@ -259,6 +259,9 @@ pub struct Sampling {
     /// Put the prompt before the answer
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     echo: Option<bool>,
+    /// With =false, spell out special tokens, such as those that mark boxes
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    skip_special_tokens: Option<bool>,
     /// With --json, give each token's log-probability and its N likeliest alternatives
     #[arg(long, value_name = "N")]
     logprobs: Option<usize>,
@@ -310,6 +313,7 @@ impl Sampling {
         options.no_repeat_ngram_size = self.no_repeat_ngram_size;
         options.include_stop_string = self.include_stop_string;
         options.echo = self.echo;
+        options.skip_special_tokens = self.skip_special_tokens;
         options.use_cache = self.use_cache;
         options.top_k = self.top_k;
         options.seed = self.seed;
