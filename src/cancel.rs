@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use crate::error::{Result, bail};
 use crate::threads::lock;
@@ -13,6 +15,8 @@ type Interrupt = Arc<dyn Fn() + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct Cancel {
     shared: Arc<Shared>,
+    /// Set only on one request's own copy.
+    deadline: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -35,15 +39,27 @@ impl Cancel {
         }
     }
 
+    /// A copy that also fails its request `milliseconds` after `start`.
+    pub(crate) fn with_timeout(&self, start: Instant, milliseconds: Option<u64>) -> Self {
+        let deadline =
+            milliseconds.and_then(|after| start.checked_add(Duration::from_millis(after)));
+        Self { shared: Arc::clone(&self.shared), deadline }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         if self.shared.cancelled.load(Ordering::SeqCst) {
             bail!(Cancelled, "the request was cancelled");
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            bail!(
+                DeadlineExceeded,
+                "the request ran out of time; raise timeout_ms, or ask for less"
+            );
         }
         Ok(())
     }
 
     /// Runs `work`, and has a cancelling thread call `interrupt` to cut it short.
-    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
     pub(crate) fn interruptible<T>(
         &self,
         interrupt: impl Fn() + Send + Sync + 'static,
@@ -52,9 +68,31 @@ impl Cancel {
         let interrupt: Interrupt = Arc::new(interrupt);
         lock(&self.shared.interrupts).push(Arc::clone(&interrupt));
         // Checked after registering, so that no cancel can fall between the two.
-        let outcome = self.check().and_then(|()| work());
+        let outcome = self.check().and_then(|()| self.until_deadline(&interrupt, work));
         lock(&self.shared.interrupts).retain(|other| !Arc::ptr_eq(other, &interrupt));
         outcome.map_err(|error| self.check().err().unwrap_or(error))
+    }
+
+    fn until_deadline<T>(
+        &self,
+        interrupt: &Interrupt,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let Some(deadline) = self.deadline else { return work() };
+        std::thread::scope(|scope| {
+            // Dropped with the end of the work, which wakes the timer.
+            let (_working, ended) = mpsc::channel::<()>();
+            let timer = move || {
+                let left = deadline.saturating_duration_since(Instant::now());
+                if ended.recv_timeout(left) == Err(RecvTimeoutError::Timeout) {
+                    interrupt();
+                }
+            };
+            match std::thread::Builder::new().spawn_scoped(scope, timer) {
+                Ok(_) => work(),
+                Err(cause) => bail!(Internal, "cannot start a thread: {cause}"),
+            }
+        })
     }
 }
 

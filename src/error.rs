@@ -38,9 +38,10 @@ pub enum ErrorKind {
     Io,
     /// The session is still producing another answer.
     Busy,
-    /// Never returned: a cancelled answer has a finish reason instead.
-    #[doc(hidden)]
+    /// The call was cancelled. A cancelled answer has a finish reason instead.
     Cancelled,
+    /// The request's time was up.
+    DeadlineExceeded,
     /// A fault in ocelli itself.
     Internal,
 }

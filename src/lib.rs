@@ -21,6 +21,7 @@ mod checkpoint;
 mod error;
 mod family;
 mod ffi;
+mod gate;
 mod graph;
 mod hash;
 mod image;
@@ -42,8 +43,8 @@ pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
 pub use error::{Error, ErrorKind, Result};
 pub use pipeline::{
-    Answer, FinishReason, Generation, GenerationOptions, Model, Sequence, Session, Timings, Usage,
-    engines, inspect,
+    Answer, Batch, Embeddings, FinishReason, Generation, GenerationOptions, Model, Sequence,
+    Session, Timings, Usage, engines, inspect,
 };
 pub use prepare::{FolderLayout, LoadOptions, prepare};
 pub use progress::{Progress, Task};

@@ -20,7 +20,9 @@ pub(crate) const BEAMS: usize = 64;
 /// Instructions that a chat template may run.
 pub(crate) const TEMPLATE_STEPS: u64 = 10_000_000;
 
-/// Bytes of image features that a model keeps between requests.
+/// Requests that a model runs at once, unless its options say otherwise.
+pub(crate) const CONCURRENT_REQUESTS: usize = 4;
+/// Bytes of image features that a model keeps between requests, unless its options say otherwise.
 pub(crate) const FEATURE_CACHE_BYTES: usize = 64 << 20;
 /// Bytes of prepared and compiled graphs kept on disk.
 pub(crate) const GRAPH_CACHE_BYTES: u64 = 32 << 30;

@@ -40,8 +40,14 @@ impl Encoders {
         layout: Layout,
         text: Option<Box<dyn Encoder>>,
         vision: HashMap<&'static str, Box<dyn Encoder>>,
+        cache_bytes: usize,
     ) -> Self {
-        Self { layout, text, vision, features: FeatureCache::default() }
+        Self { layout, text, vision, features: FeatureCache::new(cache_bytes) }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn wrap_vision(&mut self, wrap: impl Fn(Box<dyn Encoder>) -> Box<dyn Encoder>) {
+        self.vision = self.vision.drain().map(|(stage, encoder)| (stage, wrap(encoder))).collect();
     }
 
     /// A stage's first output, as one row for each token.

@@ -8,7 +8,6 @@ use super::Features;
 use crate::error::Result;
 use crate::hash::{Hash, hash};
 use crate::image::RgbImage;
-use crate::limits::FEATURE_CACHE_BYTES;
 use crate::threads::lock;
 
 pub(super) struct FeatureCache(Mutex<Entries>);
@@ -16,15 +15,14 @@ pub(super) struct FeatureCache(Mutex<Entries>);
 struct Entries {
     by_pixels: LruCache<Hash, Arc<Features>>,
     bytes: usize,
-}
-
-impl Default for FeatureCache {
-    fn default() -> Self {
-        Self(Mutex::new(Entries { by_pixels: LruCache::unbounded(), bytes: 0 }))
-    }
+    budget: usize,
 }
 
 impl FeatureCache {
+    pub(super) fn new(budget: usize) -> Self {
+        Self(Mutex::new(Entries { by_pixels: LruCache::unbounded(), bytes: 0, budget }))
+    }
+
     pub(super) fn get_or_encode(
         &self,
         view: &RgbImage,
@@ -37,12 +35,12 @@ impl FeatureCache {
         // Without the lock, so that other requests are not held up.
         let features = Arc::new(encode()?);
         let mut entries = lock(&self.0);
-        if size(&features) <= FEATURE_CACHE_BYTES
+        if size(&features) <= entries.budget
             && entries.by_pixels.put(key, Arc::clone(&features)).is_none()
         {
             entries.bytes += size(&features);
         }
-        while entries.bytes > FEATURE_CACHE_BYTES
+        while entries.bytes > entries.budget
             && let Some((_, oldest)) = entries.by_pixels.pop_lru()
         {
             entries.bytes -= size(&oldest);

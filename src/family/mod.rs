@@ -20,7 +20,7 @@ use ndarray::Array2;
 pub(crate) use description::Description;
 pub(crate) use embed::{Embedding, Encoders, Layout};
 pub(crate) use image_options::ImageOptions;
-pub(crate) use plan::{Plan, PlanOptions, Span, text_positions};
+pub(crate) use plan::{Plan, PlanOptions, Span, shared_tokens};
 
 use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
@@ -100,7 +100,7 @@ pub(crate) trait InputsEmbedder: Send + Sync {
 
     /// `[tokens, axes]`. An answer goes on from the highest of them, on every axis.
     fn positions(&self, tokens: usize, _spans: &[Span]) -> Array2<i64> {
-        text_positions(0, tokens, 1)
+        plan::text_positions(0, tokens, 1)
     }
 }
 

@@ -201,19 +201,31 @@ impl Plan {
     /// The plan with text tokens after it.
     pub(crate) fn followed_by(&self, ids: &[u32]) -> Self {
         let mut longer = self.clone();
-        let positions = text_positions(self.next_position(), ids.len(), self.positions.ncols());
+        let positions = self.answer_positions(0, ids.len());
         longer.positions.append(Axis(0), positions.view()).expect("the axes are the plan's");
         longer.ids.extend(ids);
         longer
     }
 
-    /// The position of the first token of the answer.
-    pub(crate) fn next_position(&self) -> i64 {
-        self.positions.iter().max().map_or(0, |last| last + 1)
+    /// The positions of `tokens` tokens of the answer, after its first `earlier`.
+    pub(crate) fn answer_positions(&self, earlier: usize, tokens: usize) -> Array2<i64> {
+        let first = self.positions.iter().max().map_or(0, |last| last + 1);
+        text_positions(first + earlier as i64, tokens, self.positions.ncols())
     }
 }
 
+/// How many of their first tokens two sequences have in common, by ids and by pictures.
+pub(crate) fn shared_tokens(
+    (ids, spans): (&[u32], &[Span]),
+    (other_ids, other_spans): (&[u32], &[Span]),
+) -> usize {
+    let same_ids = ids.iter().zip(other_ids).take_while(|(one, other)| one == other).count();
+    let same_spans = spans.iter().zip(other_spans).take_while(|(one, other)| one == other).count();
+    let first_unlike = [spans, other_spans].into_iter().filter_map(|spans| spans.get(same_spans));
+    first_unlike.map(|span| span.tokens.start).fold(same_ids, usize::min)
+}
+
 /// Text counts up on every axis alike.
-pub(crate) fn text_positions(first: i64, tokens: usize, axes: usize) -> Array2<i64> {
+pub(super) fn text_positions(first: i64, tokens: usize, axes: usize) -> Array2<i64> {
     Array2::from_shape_fn((tokens, axes), |(token, _)| first + token as i64)
 }

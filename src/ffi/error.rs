@@ -42,6 +42,10 @@ pub enum ocelli_code {
     OCELLI_ERROR_BUSY = 14,
     /// A fault in ocelli itself.
     OCELLI_ERROR_INTERNAL = 15,
+    /// The call was cancelled. A cancelled answer has a finish reason instead.
+    OCELLI_ERROR_CANCELLED = 16,
+    /// The request's "timeout_ms" was up.
+    OCELLI_ERROR_DEADLINE_EXCEEDED = 17,
 }
 
 /// A code and a message. It is immutable.
@@ -79,7 +83,9 @@ fn code(kind: ErrorKind) -> ocelli_code {
         ErrorKind::Engine => OCELLI_ERROR_ENGINE,
         ErrorKind::Io => OCELLI_ERROR_IO,
         ErrorKind::Busy => OCELLI_ERROR_BUSY,
-        ErrorKind::Cancelled | ErrorKind::Internal => OCELLI_ERROR_INTERNAL,
+        ErrorKind::Cancelled => OCELLI_ERROR_CANCELLED,
+        ErrorKind::DeadlineExceeded => OCELLI_ERROR_DEADLINE_EXCEEDED,
+        ErrorKind::Internal => OCELLI_ERROR_INTERNAL,
     }
 }
 

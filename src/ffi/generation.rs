@@ -55,6 +55,8 @@ pub struct ocelli_generation(Mutex<State>);
 
 struct State {
     generation: Generation,
+    /// All that a generation from a batch has to give.
+    whole: Option<Result<String>>,
     /// What the last call of each function lent.
     piece: Option<Lent>,
     text: Option<Lent>,
@@ -63,7 +65,16 @@ struct State {
 
 impl ocelli_generation {
     pub(super) fn new(generation: Generation) -> Self {
-        Self(Mutex::new(State { generation, piece: None, text: None, json: None }))
+        Self::giving(generation, None)
+    }
+
+    pub(super) fn ended(generation: Generation, outcome: Result<()>) -> Self {
+        let text = Some(generation.answer().text.clone()).filter(|text| !text.is_empty());
+        Self::giving(generation, outcome.map(|()| text).transpose())
+    }
+
+    fn giving(generation: Generation, whole: Option<Result<String>>) -> Self {
+        Self(Mutex::new(State { generation, whole, piece: None, text: None, json: None }))
     }
 }
 
@@ -90,7 +101,8 @@ pub unsafe extern "C" fn ocelli_generation_next(
         // SAFETY: the header's rules.
         let (mut state, output) =
             unsafe { (state(generation)?, TextOutput::new(piece, length, "piece")?) };
-        state.piece = state.generation.next().transpose()?.map(Lent::new);
+        state.piece =
+            state.whole.take().or_else(|| state.generation.next()).transpose()?.map(Lent::new);
         output.lend(state.piece.as_ref())
     })
 }

@@ -5,7 +5,9 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod arguments;
+mod batch;
 mod cancel;
+mod embeddings;
 mod error;
 mod generation;
 mod messages;

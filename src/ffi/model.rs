@@ -11,13 +11,13 @@ use crate::{Generation, GenerationOptions, Message, Model, Result, Session};
 
 /// A loaded model. It is immutable, and any number of threads may use it at once.
 pub struct ocelli_model {
-    model: Model,
+    pub(super) model: Model,
     info: Lent,
 }
 
 /// One conversation's KV cache. Each request computes only what follows the longest prefix that the
 /// cache already holds. It gives one answer at a time, and says OCELLI_ERROR_BUSY to a second.
-pub struct ocelli_session(Session);
+pub struct ocelli_session(pub(super) Session);
 
 /// Loads a folder or a hub name, for the caller to free. `options` may be null.
 ///
@@ -102,6 +102,23 @@ pub unsafe extern "C" fn ocelli_session_generate(
     // SAFETY: the header's rules.
     unsafe {
         start(messages, options, generation, |m, o| shared(session, "session")?.0.generate(m, o))
+    }
+}
+
+/// As ocelli_session_generate, with the last request's messages and its answer put before
+/// `messages`. A request that was cancelled or that failed does not count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_session_continue(
+    session: *const ocelli_session,
+    messages: *const ocelli_messages,
+    options: *const ocelli_options,
+    generation: *mut *mut ocelli_generation,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    unsafe {
+        start(messages, options, generation, |m, o| {
+            shared(session, "session")?.0.continue_with(m, o)
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A KV cache, and the record of exactly which tokens and pictures it holds.
+//! A KV cache, and the record of exactly which tokens and pictures each of its rows holds.
 
 use std::time::{Duration, Instant};
 
@@ -8,24 +8,30 @@ use super::model::Loaded;
 use crate::backend::{DecoderState, Rotary, RowStep};
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::family::{Embedding, Layout, Plan, Span, text_positions};
+use crate::family::{Embedding, Layout, Plan, Span, shared_tokens};
 use crate::tensor::TokenInputs;
 
 /// Tokens in one step of the prefill. It bounds the step's memory, and how long a cancel waits.
-const CHUNK: usize = 256;
+pub(super) const CHUNK: usize = 256;
 
 pub(crate) struct Conversation {
     state: Box<dyn DecoderState>,
-    /// More than one only during a beam search, or after one that was abandoned.
-    rows: usize,
-    /// The first row's, and only tokens that have been through the decoder.
+    /// More than one only during a beam search or a batch, or after one that was abandoned.
+    rows: Vec<Row>,
+}
+
+#[derive(Clone, Default)]
+struct Row {
+    /// Only tokens that have been through the decoder.
     ids: Vec<u32>,
     /// Those of the last plan, of which `ids` may cover only a part.
     spans: Vec<Span>,
-    next_position: i64,
     /// The tokens were turned by the rotary frequencies of a long sequence.
     is_long: bool,
 }
+
+/// A row's new tokens, and how many of the last need logits.
+pub(super) type Feed = (TokenInputs, usize);
 
 /// What a prefill did, whether or not it got to its end.
 #[derive(Default)]
@@ -37,51 +43,75 @@ pub(crate) struct PrefillReport {
 
 impl Conversation {
     pub(crate) fn new(model: &Loaded) -> Result<Self> {
-        let state = model.networks.decoder.new_state()?;
-        Ok(Self {
-            state,
-            rows: 1,
-            ids: Vec::new(),
-            spans: Vec::new(),
-            next_position: 0,
-            is_long: false,
-        })
+        Ok(Self { state: model.networks.decoder.new_state()?, rows: vec![Row::default()] })
     }
 
-    /// Makes the cache hold the plan's tokens, and returns the logits after the last `logits`.
+    /// How many tokens a row holds.
+    pub(super) fn len(&self, row: usize) -> usize {
+        self.rows[row].ids.len()
+    }
+
+    /// How many of the plan's first tokens a row holds in a form that the plan can use.
+    pub(super) fn reusable(&self, row: usize, model: &Loaded, plan: &Plan) -> usize {
+        let Row { ids, spans, is_long } = &self.rows[row];
+        let same = shared_tokens((ids, spans), (&plan.ids, &plan.spans));
+        if *is_long == model.is_long(plan.ids.len()) { same } else { 0 }
+    }
+
+    /// Cuts a row back to what it shares with the plan's first `most` tokens, to go on with it.
+    pub(super) fn rewind(
+        &mut self,
+        row: usize,
+        model: &Loaded,
+        plan: &Plan,
+        most: usize,
+    ) -> Result<()> {
+        let kept = plan.boundary_before(self.reusable(row, model, plan).min(most));
+        self.rows[row].ids.truncate(kept);
+        self.state.truncate(row, kept)?;
+        self.rows[row].spans.clone_from(&plan.spans);
+        self.rows[row].is_long = model.is_long(plan.ids.len());
+        Ok(())
+    }
+
+    /// Where a row's next step of about `tokens` tokens of the plan can end.
+    pub(super) fn chunk_end(
+        &self,
+        row: usize,
+        model: &Loaded,
+        plan: &Plan,
+        tokens: usize,
+    ) -> usize {
+        // An export picks its rotary frequencies step by step, from the step's last position.
+        let is_blind = self.rows[row].is_long && model.networks.encoders.layout != Layout::Built;
+        let longest_short = model.description.embedder.decoder().rotary.long_after;
+        let earliest = longest_short.filter(|_| is_blind).map_or(0, |short| short + 1);
+        plan.boundary_after(earliest.max(self.len(row) + tokens))
+    }
+
+    /// Makes a row hold the plan's tokens, and returns the logits after the last `logits`.
     pub(crate) fn prefill(
         &mut self,
+        row: usize,
         model: &Loaded,
         plan: &Plan,
         logits: usize,
         report: &mut PrefillReport,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
-        self.keep_first_row()?;
-        let (embedder, encoders) = (&*model.description.embedder, &model.networks.encoders);
-        let rotary = &embedder.decoder().rotary;
-        let is_long = rotary.is_long(plan.ids.len());
         let first_wanted = plan.ids.len() - logits;
-        let reusable =
-            if is_long == self.is_long { self.reusable(plan).min(first_wanted) } else { 0 };
-        report.cached_tokens = plan.boundary_before(reusable);
-        self.ids.truncate(report.cached_tokens);
-        self.state.truncate(0, self.ids.len())?;
-        self.spans.clone_from(&plan.spans);
-        (self.is_long, self.next_position) = (is_long, plan.next_position());
-
-        // An export picks its rotary frequencies step by step, from the step's last position.
-        let is_blind = is_long && encoders.layout != Layout::Built;
-        let earliest_end = rotary.long_after.filter(|_| is_blind).map_or(0, |short| short + 1);
-        let mut embedding = Embedding::new(embedder, encoders, plan);
+        self.rewind(row, model, plan, first_wanted)?;
+        report.cached_tokens = self.len(row);
+        let mut embedding =
+            Embedding::new(&*model.description.embedder, &model.networks.encoders, plan);
         loop {
-            let end = plan.boundary_after(earliest_end.max(self.ids.len() + CHUNK));
+            let end = self.chunk_end(row, model, plan, CHUNK);
             let (end, logits) =
                 if end > first_wanted { (plan.ids.len(), logits) } else { (end, 0) };
-            let inputs = embedding.embed(self.ids.len()..end, cancel);
+            let inputs = embedding.embed(self.len(row)..end, cancel);
             report.vision = embedding.vision_time;
             let started = Instant::now();
-            let outcome = self.step(inputs?, logits, cancel);
+            let outcome = self.step_alone(row, (inputs?, logits), cancel);
             report.decoder += started.elapsed();
             if end == plan.ids.len() || outcome.is_err() {
                 return outcome;
@@ -89,26 +119,38 @@ impl Conversation {
         }
     }
 
-    /// Appends tokens of the answer to `plan`, and returns the logits after the last `logits`.
+    /// The inputs for further tokens of a row's answer. `None` if they take it past the length at
+    /// which the rotary frequencies change, since no key in its cache would then hold.
+    pub(super) fn continuation(
+        &self,
+        row: usize,
+        model: &Loaded,
+        plan: &Plan,
+        ids: &[u32],
+        cancel: &Cancel,
+    ) -> Result<Option<TokenInputs>> {
+        if model.is_long(self.len(row) + ids.len()) != self.rows[row].is_long {
+            return Ok(None);
+        }
+        let positions = plan.answer_positions(self.len(row) - plan.ids.len(), ids.len());
+        model.networks.encoders.text(ids, positions, cancel).map(Some)
+    }
+
+    /// Appends tokens of the answer to a row, and returns the logits after the last `logits`.
     pub(crate) fn feed(
         &mut self,
+        row: usize,
         model: &Loaded,
         plan: &Plan,
         ids: &[u32],
         logits: usize,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
-        let rotary = &model.description.embedder.decoder().rotary;
-        if rotary.is_long(self.ids.len() + ids.len()) != self.is_long {
-            // Every key in the cache was turned by frequencies that no longer hold.
-            let whole = plan.followed_by(&[&self.ids[plan.ids.len()..], ids].concat());
-            return self.prefill(model, &whole, logits, &mut PrefillReport::default(), cancel);
+        if let Some(inputs) = self.continuation(row, model, plan, ids, cancel)? {
+            return self.step_alone(row, (inputs, logits), cancel);
         }
-        let positions = text_positions(self.next_position, ids.len(), plan.positions.ncols());
-        let logits =
-            self.step(model.networks.encoders.text(ids, positions, cancel)?, logits, cancel)?;
-        self.next_position += ids.len() as i64;
-        Ok(logits)
+        let whole = plan.followed_by(&[&self.rows[row].ids[plan.ids.len()..], ids].concat());
+        self.prefill(row, model, &whole, logits, &mut PrefillReport::default(), cancel)
     }
 
     /// Makes row `i` hold `answers[i]`, which is the answer in row `sources[i]` and one more token.
@@ -123,74 +165,65 @@ impl Conversation {
     ) -> Result<Array2<f32>> {
         let (first, prompt) = (answers[0], plan.ids.len());
         let mut held = first.len() - 1;
-        let is_long = model.description.embedder.decoder().rotary.is_long(prompt + first.len());
-        if is_long != self.is_long || self.ids.is_empty() {
+        if model.is_long(prompt + first.len()) != self.rows[0].is_long || self.len(0) == 0 {
             // The whole of one answer, because its length decides the rotary frequencies.
-            self.prefill(model, &plan.followed_by(first), 1, &mut Default::default(), cancel)?;
+            let whole = plan.followed_by(first);
+            self.keep_first_row()?;
+            self.prefill(0, model, &whole, 1, &mut Default::default(), cancel)?;
             let is_shared = |&at: &usize| answers.iter().all(|answer| answer[at] == first[at]);
             held = (0..held).take_while(is_shared).count();
-            self.ids.truncate(prompt + held);
-            self.state.truncate(0, prompt + held)?;
+            self.rewind(0, model, &whole, prompt + held)?;
             self.select_rows(&vec![0; answers.len()])?;
         } else {
             self.select_rows(sources)?;
-            self.ids[prompt..].copy_from_slice(&first[..held]);
         }
-
-        let start = plan.next_position() + held as i64;
-        let positions = text_positions(start, first.len() - held, plan.positions.ncols());
-        let inputs = answers
-            .iter()
-            .map(|answer| model.networks.encoders.text(&answer[held..], positions.clone(), cancel));
-        self.step_rows(inputs.collect::<Result<_>>()?, 1, cancel)
+        let positions = plan.answer_positions(held, first.len() - held);
+        let feed = |answer: &&[u32]| {
+            Ok((model.networks.encoders.text(&answer[held..], positions.clone(), cancel)?, 1))
+        };
+        self.step(answers.iter().map(feed).collect::<Result<_>>()?, cancel)
     }
 
-    /// Frees the rows of a beam search.
+    /// Frees the rows of a beam search or a batch.
     pub(super) fn keep_first_row(&mut self) -> Result<()> {
         self.select_rows(&[0])
     }
 
     /// Makes the next prefill, or the next `feed_rows`, compute every token.
     pub(super) fn forget(&mut self) {
-        self.ids.clear();
+        self.rows.iter_mut().for_each(|row| row.ids.clear());
     }
 
-    fn select_rows(&mut self, sources: &[usize]) -> Result<()> {
+    pub(super) fn select_rows(&mut self, sources: &[usize]) -> Result<()> {
         // Selecting may copy the whole cache.
-        if !sources.iter().copied().eq(0..self.rows) {
+        if !sources.iter().copied().eq(0..self.rows.len()) {
             self.state.select_rows(sources)?;
-            self.rows = sources.len();
+            self.rows = sources.iter().map(|&source| self.rows[source].clone()).collect();
         }
         Ok(())
     }
 
-    fn step(&mut self, inputs: TokenInputs, logits: usize, cancel: &Cancel) -> Result<Array2<f32>> {
-        self.step_rows(vec![inputs], logits, cancel)
+    pub(super) fn row_count(&self) -> usize {
+        self.rows.len()
     }
 
-    fn step_rows(
-        &mut self,
-        mut rows: Vec<TokenInputs>,
-        logits: usize,
-        cancel: &Cancel,
-    ) -> Result<Array2<f32>> {
+    fn step_alone(&mut self, row: usize, feed: Feed, cancel: &Cancel) -> Result<Array2<f32>> {
+        let mut feeds = vec![Feed::default(); self.rows.len()];
+        feeds[row] = feed;
+        self.step(feeds, cancel)
+    }
+
+    /// One feed for each row. The logits come row after row.
+    pub(super) fn step(&mut self, mut feeds: Vec<Feed>, cancel: &Cancel) -> Result<Array2<f32>> {
         cancel.check()?;
-        if self.is_long {
-            rows.iter_mut().for_each(Rotary::mark_long);
+        for ((inputs, _), _) in feeds.iter_mut().zip(&self.rows).filter(|(_, row)| row.is_long) {
+            Rotary::mark_long(inputs);
         }
-        let steps = Vec::from_iter(rows.iter().map(|inputs| RowStep { inputs, logits }));
+        let steps = Vec::from_iter(
+            feeds.iter().map(|(inputs, logits)| RowStep { inputs, logits: *logits }),
+        );
         let logits = self.state.step(&steps, cancel)?;
-        self.ids.extend(&rows[0].ids);
+        self.rows.iter_mut().zip(&feeds).for_each(|(row, (inputs, _))| row.ids.extend(&inputs.ids));
         Ok(logits)
-    }
-
-    /// How many of the plan's first tokens the cache holds.
-    fn reusable(&self, plan: &Plan) -> usize {
-        let same_ids = self.ids.iter().zip(&plan.ids).take_while(|(held, new)| held == new).count();
-        let same_spans =
-            self.spans.iter().zip(&plan.spans).take_while(|(held, new)| held == new).count();
-        let first_other = [&self.spans, &plan.spans].map(|spans| spans.get(same_spans));
-        let starts = first_other.into_iter().flatten().map(|span| span.tokens.start);
-        starts.fold(same_ids, usize::min)
     }
 }

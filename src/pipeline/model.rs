@@ -1,22 +1,23 @@
-//! A loaded model, and the sessions that run on it.
+//! A loaded model.
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::conversation::Conversation;
-use super::request::Request;
-use super::{Generation, GenerationOptions, report};
+use super::request::with_schema;
+use super::{Embeddings, Generation, GenerationOptions, Session, report};
 use crate::checkpoint::Checkpoint;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::family::Description;
+use crate::gate::Gate;
+use crate::limits::CONCURRENT_REQUESTS;
 use crate::prepare::{self, LoadOptions, Networks};
 use crate::sampler::Vocabulary;
 use crate::text::Message;
-use crate::threads::{lock, on_large_stack};
+use crate::threads::on_large_stack;
 
 /// A model that is ready to answer. It is immutable, and its clones share one copy of the weights.
 #[derive(Clone)]
@@ -28,6 +29,7 @@ pub(crate) struct Loaded {
     pub(super) vocabulary: Vocabulary,
     pub(super) defaults: GenerationOptions,
     pub(super) load_time: Duration,
+    pub(super) requests: Gate,
 }
 
 impl Model {
@@ -51,6 +53,7 @@ impl Model {
                 defaults: GenerationOptions::from_config(&description.generation_config),
                 description,
                 networks,
+                requests: Gate::new(options.max_concurrent_requests.unwrap_or(CONCURRENT_REQUESTS)),
                 load_time: started.elapsed(),
             })))
         })
@@ -68,8 +71,7 @@ impl Model {
     ///
     /// When the engine cannot make a KV cache.
     pub fn session(&self) -> Result<Session> {
-        let conversation = on_large_stack(|| Conversation::new(&self.0))?;
-        Ok(Session { model: Arc::clone(&self.0), idle: Arc::new(Mutex::new(Some(conversation))) })
+        Session::new(&self.0)
     }
 
     /// Starts an answer in a session of its own.
@@ -84,71 +86,40 @@ impl Model {
     ) -> Result<Generation> {
         self.session()?.generate(messages, options)
     }
-}
 
-/// One conversation's KV cache. Each request computes only what follows the longest prefix that the
-/// cache already holds. A session gives one answer at a time; several can share a model.
-pub struct Session {
-    model: Arc<Loaded>,
-    /// Empty while a generation has it.
-    idle: Arc<Mutex<Option<Conversation>>>,
-}
-
-impl Session {
-    /// Starts the assistant's answer to the whole conversation so far. This checks the request and
-    /// compiles its constraint; the model runs as the pieces are pulled.
+    /// How many tokens the prompt has, whether or not they fit the context. It runs nothing.
     ///
     /// # Errors
     ///
-    /// When the messages, options or constraint are not valid, when the prompt does not fit the
-    /// context, and [`Busy`](crate::ErrorKind::Busy) while an earlier answer is unfinished.
-    pub fn generate(
-        &self,
-        messages: &[Message],
-        options: &GenerationOptions,
-    ) -> Result<Generation> {
-        let started = Instant::now();
-        let conversation = lock(&self.idle).take().ok_or_else(|| {
-            error!(Busy, "the session is still answering; finish or drop that answer first")
-        })?;
-        let lease = Lease { conversation: Some(conversation), home: Arc::clone(&self.idle) };
-        let request = on_large_stack(|| Request::new(&self.model, messages, options))?;
-        Ok(Generation::new(
-            Arc::clone(&self.model),
-            lease,
-            request,
-            options.cancel.clone(),
-            started,
-        ))
+    /// When the messages or options are not valid, or the pictures alone overflow the context.
+    pub fn count_tokens(&self, messages: &[Message], options: &GenerationOptions) -> Result<usize> {
+        options.check()?;
+        let Description { embedder, tokenizer, .. } = &self.0.description;
+        let plan =
+            || embedder.plan(tokenizer, &with_schema(messages, options)?, &options.for_plan());
+        Ok(on_large_stack(plan)?.ids.len())
+    }
+
+    /// Encodes the pictures and embeds the prompt, for a caller with a decoder of its own.
+    ///
+    /// # Errors
+    ///
+    /// As [`Session::generate`] and [`Generation::finish`]; and
+    /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn embed(&self, messages: &[Message], options: &GenerationOptions) -> Result<Embeddings> {
+        on_large_stack(|| Embeddings::new(&self.0, messages, options))
     }
 }
 
-/// A session's conversation, which goes back to it on being dropped.
-pub(super) struct Lease {
-    conversation: Option<Conversation>,
-    home: Arc<Mutex<Option<Conversation>>>,
-}
-
-impl Lease {
-    pub(super) fn conversation(&mut self) -> &mut Conversation {
-        self.conversation.as_mut().expect("it is taken only on drop")
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        *lock(&self.home) = self.conversation.take();
+impl Loaded {
+    /// Whether a sequence of this many tokens takes the long rotary frequencies.
+    pub(super) fn is_long(&self, tokens: usize) -> bool {
+        self.description.embedder.decoder().rotary.is_long(tokens)
     }
 }
 
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Model").field("family", &self.0.description.family).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Session {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").finish_non_exhaustive()
     }
 }

@@ -80,6 +80,11 @@ pub struct GenerationOptions {
     pub constraint: Option<Constraint>,
     /// Adds the constraint's JSON Schema to the last user message, so that the model can read it.
     pub schema_in_prompt: bool,
+    /// Leaves out the oldest turns after the system messages, rather than fail on a full context.
+    pub drop_oldest_turns: bool,
+    /// Fails the request with [`DeadlineExceeded`](crate::ErrorKind::DeadlineExceeded) this many
+    /// milliseconds after it was made, any wait for its turn included.
+    pub timeout_ms: Option<u64>,
     /// Ends the answer early, from any thread.
     pub cancel: Cancel,
 }
@@ -114,6 +119,8 @@ named_options!(GenerationOptions {
     length_penalty,
     num_return_sequences,
     raw,
+    drop_oldest_turns,
+    timeout_ms,
     schema_in_prompt
 });
 

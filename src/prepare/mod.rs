@@ -26,6 +26,7 @@ use crate::backend::{Decoder, Encoder, Engine, Precision};
 use crate::checkpoint::{Checkpoint, WeightFiles};
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Encoders, InputsEmbedder, Layout};
+use crate::limits::FEATURE_CACHE_BYTES;
 
 /// The name of the language model's stage. Families name the others.
 const DECODER: &str = "decoder";
@@ -95,7 +96,12 @@ pub(crate) fn load(
     let config = embedder.decoder();
     let decoder =
         loader.open(DECODER, &decoder_target, |graph| decoder_target.decoder(graph, config))?;
-    let encoders = Encoders::new(layout, text, vision);
+    let encoders = Encoders::new(
+        layout,
+        text,
+        vision,
+        options.feature_cache_bytes.unwrap_or(FEATURE_CACHE_BYTES),
+    );
     Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports })
 }
 

@@ -61,6 +61,10 @@ pub struct LoadOptions {
     pub precision: Option<Precision>,
     /// Threads for each graph. `None` uses all cores.
     pub threads: Option<usize>,
+    /// How many requests run at once; the others wait in order. `None` is 4.
+    pub max_concurrent_requests: Option<usize>,
+    /// Bytes of image features to keep between requests. `None` is 64 MiB.
+    pub feature_cache_bytes: Option<usize>,
     /// Which of the model's files to run.
     pub layout: FolderLayout,
     /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It implies
@@ -101,6 +105,9 @@ impl LoadOptions {
         if let Some(threads) = self.threads.filter(|n| !(1..=MOST_THREADS).contains(n)) {
             bail!(InvalidArgument, "threads is {threads}; it must be from 1 to {MOST_THREADS}");
         }
+        if self.max_concurrent_requests == Some(0) {
+            bail!(InvalidArgument, "max_concurrent_requests is 0; it must be at least 1");
+        }
         Ok(())
     }
 
@@ -126,6 +133,8 @@ named_options!(LoadOptions {
     vision_device,
     precision,
     threads,
+    max_concurrent_requests,
+    feature_cache_bytes,
     layout,
     variant,
     onnx_library,

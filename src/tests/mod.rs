@@ -14,10 +14,13 @@ macro_rules! on_each_engine {
     };
 }
 
+mod batches;
 mod beams;
+mod callers;
 mod cases;
 mod checkpoints;
 mod constraints;
+mod conversations;
 mod devices;
 mod exports;
 mod families;

@@ -11,7 +11,6 @@ on_each_engine!(
     a_session_reuses_the_longest_prefix,
     a_session_gives_one_answer_at_a_time,
     a_cancelled_answer_leaves_the_session_usable,
-    threads_share_one_model,
     forced_tokens_get_their_real_log_probabilities,
     a_small_stack_is_enough,
 );
@@ -21,7 +20,7 @@ fn short() -> serde_json::Value {
 }
 
 #[track_caller]
-fn assert_same(got: &Answer, expected: &Answer) {
+pub(super) fn assert_same(got: &Answer, expected: &Answer) {
     assert_eq!(got.token_ids, expected.token_ids);
     let pairs = got.logprobs.iter().flatten().zip(expected.logprobs.iter().flatten());
     assert!(
@@ -87,19 +86,6 @@ fn a_cancelled_answer_leaves_the_session_usable(backend: Backend) {
         );
         ask_as_if_fresh(&model, &session, &question);
     }
-}
-
-fn threads_share_one_model(backend: Backend) {
-    let questions = ["chart.png", "shapes.png", "sign.png", "window.png"]
-        .map(|name| [about(picture(name), "Well?")]);
-    let [alone, shared] = [(); 2].map(|()| load_exact(fixture("idefics3"), backend));
-    std::thread::scope(|scope| {
-        let threads =
-            questions.each_ref().map(|question| scope.spawn(|| ask(&shared, question, short())));
-        for (question, thread) in questions.iter().zip(threads) {
-            assert_same(&thread.join().unwrap(), &ask(&alone, question, short()));
-        }
-    });
 }
 
 fn forced_tokens_get_their_real_log_probabilities(backend: Backend) {

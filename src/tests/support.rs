@@ -160,9 +160,9 @@ pub(crate) fn logits_along(model: &Model, plan: &Plan, answer: &[u32]) -> Array2
     let (model, cancel) = (&*model.0, Cancel::new());
     let mut conversation = Conversation::new(model).unwrap();
     let mut logits =
-        conversation.prefill(model, plan, 1, &mut Default::default(), &cancel).unwrap();
+        conversation.prefill(0, model, plan, 1, &mut Default::default(), &cancel).unwrap();
     for &id in &answer[..answer.len() - 1] {
-        let next = conversation.feed(model, plan, &[id], 1, &cancel).unwrap();
+        let next = conversation.feed(0, model, plan, &[id], 1, &cancel).unwrap();
         logits.append(ndarray::Axis(0), next.view()).unwrap();
     }
     logits

@@ -44,13 +44,18 @@ fn the_header_is_current() {
 
 #[test]
 fn the_interface_keeps_its_rules_and_prints_nothing() {
-    let (interface, case) = (compile("tests/programs/interface.c"), expected("llama", 0));
+    let case = expected("llama", 0);
     let question = case["messages"][0]["content"][0]["text"].as_str().unwrap();
-    for backend in BACKENDS {
-        let outcome = run(program(&interface).args(["tests/fixtures/llama", backend, question]));
-        assert_eq!(outcome.stderr, "");
-        let answer = outcome.json();
-        assert_eq!((&answer["token_ids"], &answer["text"]), (&case["token_ids"], &case["text"]));
+    for path in ["tests/programs/interface.c", "tests/programs/conversations.c"].map(compile) {
+        for backend in BACKENDS {
+            let outcome = run(program(&path).args(["tests/fixtures/llama", backend, question]));
+            assert_eq!(outcome.stderr, "");
+            let answer = outcome.json();
+            assert_eq!(
+                (&answer["token_ids"], &answer["text"]),
+                (&case["token_ids"], &case["text"])
+            );
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! ocelli from outside: the command line, and C programs against the shared library.
 #![cfg(feature = "cli")]
 
+mod batch;
 mod c_interface;
+mod chat;
 mod command_line;
 
 use std::path::PathBuf;

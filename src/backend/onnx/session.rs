@@ -19,11 +19,13 @@ use super::value;
 use crate::backend::{Encoder, Placement};
 use crate::cancel::Cancel;
 use crate::error::{Result, bail, error};
+use crate::gate::Gate;
 use crate::tensor::Tensor;
 use crate::threads::lock;
 
 pub(super) struct Session {
     /// One run at a time, since each uses all the cores.
+    turns: Gate,
     engine: Mutex<ort::session::Session>,
     provider: Provider,
     pub(super) inputs: Vec<Port>,
@@ -76,7 +78,7 @@ impl Session {
             }
         }
         let (inputs, outputs) = (ports(engine.inputs())?, ports(engine.outputs())?);
-        Ok(Self { engine: Mutex::new(engine), provider, inputs, outputs })
+        Ok(Self { turns: Gate::new(1), engine: Mutex::new(engine), provider, inputs, outputs })
     }
 
     pub(super) fn takes(&self, name: &str) -> bool {
@@ -94,6 +96,7 @@ impl Session {
         cancel: &Cancel,
     ) -> Result<Vec<DynTensor>> {
         let c_name = |name: &str| CString::new(name).expect("port names come from C strings");
+        let _turn = self.turns.enter(None, cancel)?;
         let mut engine = lock(&self.engine);
         let mut binding = engine.create_binding()?;
         for (name, value) in inputs {

@@ -10,14 +10,17 @@ use super::compile::compile;
 use super::properties::Stage;
 use crate::backend::{Encoder, Placement};
 use crate::cancel::Cancel;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, Result, error};
+use crate::gate::Gate;
 use crate::tensor::Tensor;
 use crate::threads::lock;
 
 pub(super) struct EncoderGraph {
     inputs: Vec<String>,
     outputs: Vec<String>,
-    /// One run at a time, since each uses all the cores. `None` is compiled again when needed.
+    /// One run at a time, since each uses all the cores.
+    turns: Gate,
+    /// `None` is compiled again when needed.
     loaded: Mutex<Option<Loaded>>,
     core: Arc<Core>,
     path: PathBuf,
@@ -42,6 +45,7 @@ impl EncoderGraph {
         Ok(Self {
             inputs: model.inputs.iter().map(|port| port.name.clone()).collect(),
             outputs: model.outputs.iter().map(|port| port.name.clone()).collect(),
+            turns: Gate::new(1),
             loaded: Mutex::new(Some(Loaded::new(&model)?)),
             core: Arc::clone(core),
             path: std::path::absolute(path).map_err(|cause| Error::io("find", path, &cause))?,
@@ -73,6 +77,7 @@ impl Encoder for EncoderGraph {
         let tensors = self.in_port_order(inputs)?;
         let shapes: Vec<_> = tensors.iter().map(|tensor| tensor.shape().to_vec()).collect();
 
+        let _turn = self.turns.enter(None, cancel)?;
         let mut slot = lock(&self.loaded);
         cancel.check()?;
         let loaded = match &mut *slot {
@@ -88,7 +93,7 @@ impl Encoder for EncoderGraph {
             // The CPU plugin resizes a graph's buffers ahead of its nodes. Those that a stopped
             // run did not reach still expect the old sizes, and would fail on every later input
             // of the old shape, from any request.
-            if resized || cause.kind() != ErrorKind::Cancelled {
+            if resized || cancel.check().is_ok() {
                 *slot = None;
             }
             return Err(cause);

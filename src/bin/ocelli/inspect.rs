@@ -8,12 +8,12 @@ use crate::arguments::Inspect;
 use crate::failure::Result;
 
 pub fn inspect(arguments: &Inspect) -> Result<()> {
-    let Inspect { model, prompt, context, json } = arguments;
+    let Inspect { model, prompt, context, prompting, json } = arguments;
     let messages = match prompt {
         None if context.images.is_empty() && context.system.is_none() => Vec::new(),
         prompt => context.messages(prompt.as_deref().unwrap_or_default())?,
     };
-    let report = ocelli::inspect(model, &messages, &context.to_options()?)?;
+    let report = ocelli::inspect(model, &messages, &prompting.to_options()?)?;
     let mut output = io::stdout().lock();
     Ok(if *json { writeln!(output, "{report}") } else { describe(&report, &mut output) }?)
 }

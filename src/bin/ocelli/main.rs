@@ -1,6 +1,8 @@
 //! The `ocelli` command.
 
 mod arguments;
+mod batch;
+mod chat;
 mod doctor;
 mod failure;
 mod inspect;
@@ -27,6 +29,8 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<()> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Chat(arguments) => chat::chat(&arguments),
+        Command::Batch(arguments) => batch::batch(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Prepare { model, out, target } => {
             ocelli::prepare(model, &out, &target.to_options()?)?;

@@ -1,21 +1,21 @@
 //! `ocelli run`.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use ocelli::{ErrorKind, FinishReason, Model};
 
-use crate::arguments::Run;
+use crate::arguments::{Loading, Run};
 use crate::failure::Result;
 use crate::setup;
 
 pub fn run(arguments: &Run) -> Result<()> {
     // The caller's own files come first, so that a slip in them does not wait for a download.
     let messages = arguments.context.messages(&arguments.prompt)?;
-    let mut options = arguments.context.to_options()?;
-    arguments.sampling.apply(&mut options)?;
-    arguments.constraint.apply(&mut options)?;
+    let options = arguments.asking.to_options()?;
 
-    let mut generation = load(arguments)?.generate(&messages, &options)?;
+    let mut generation =
+        load(&arguments.model, &arguments.asking.loading)?.generate(&messages, &options)?;
     let mut output = io::stdout().lock();
     if arguments.json {
         serde_json::to_writer(&mut output, &generation.finish()?).map_err(io::Error::from)?;
@@ -34,12 +34,12 @@ pub fn run(arguments: &Run) -> Result<()> {
     Ok(())
 }
 
-fn load(arguments: &Run) -> Result<Model> {
-    let options = arguments.loading.to_options()?;
-    match Model::load(&arguments.model, &options) {
+pub fn load(model: &Path, loading: &Loading) -> Result<Model> {
+    let options = loading.to_options()?;
+    match Model::load(model, &options) {
         Err(error) if error.kind() == ErrorKind::EngineNotFound => {
-            setup::install_missing(&error, &arguments.loading.target.backend)?;
-            Ok(Model::load(&arguments.model, &options)?)
+            setup::install_missing(&error, &loading.target.backend)?;
+            Ok(Model::load(model, &options)?)
         }
         loaded => Ok(loaded?),
     }

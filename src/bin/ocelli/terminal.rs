@@ -64,3 +64,12 @@ pub fn progress_bars() -> impl Fn(Progress<'_>) + Send + Sync {
         }
     }
 }
+
+/// Progress through a file of `bytes` bytes, of which `done` were done before.
+pub fn file_bar(bytes: u64, done: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {eta}");
+    let bar =
+        ProgressBar::new(bytes).with_style(style.expect("a fixed template")).with_position(done);
+    bar.reset_eta();
+    bar
+}

@@ -1,0 +1,228 @@
+//! The commands, and the flags that make up their messages.
+
+mod generation;
+mod loading;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use ocelli::{GenerationOptions, Image, Message, Role};
+
+use self::generation::{Constraints, Sampling};
+pub use self::loading::Loading;
+use self::loading::Target;
+use crate::failure::Result;
+
+const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
+
+/// Ask a vision-language model about pictures, on your own machine.
+#[derive(Parser)]
+#[command(name = "ocelli", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Say which engine and device run each stage, and why
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer one prompt
+    Run(Box<Run>),
+    /// Have a conversation in the terminal
+    Chat(Box<Chat>),
+    /// Answer each row of a JSON Lines file; run it again to carry on
+    Batch(Box<Batch>),
+    /// Show a model's stop tokens and what it would be fed, without weights or an engine
+    Inspect(Inspect),
+    /// Write a self-contained folder to ship
+    Prepare {
+        /// A folder or a hub name, with safetensors weights
+        model: PathBuf,
+        /// A new or empty folder
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Install ONNX Runtime and OpenVINO into ocelli's cache, with pip
+    Setup {
+        /// Install only this engine
+        #[arg(long, value_parser = BACKENDS, default_value = "auto")]
+        backend: String,
+    },
+    /// Report the engines and devices that were found
+    Doctor {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A folder, or a hub name such as HuggingFaceTB/SmolVLM-256M-Instruct
+    pub model: PathBuf,
+    /// What to ask
+    pub prompt: String,
+    /// Print one JSON object, with token ids, usage and timings
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub context: Context,
+    #[command(flatten)]
+    pub asking: Asking,
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// A folder or a hub name
+    pub model: PathBuf,
+    /// A picture for the first message; may be repeated
+    #[arg(long = "image", value_name = "FILE")]
+    pub images: Vec<PathBuf>,
+    /// Instructions for the whole conversation
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "raw")]
+    pub system: Option<String>,
+    #[command(flatten)]
+    pub asking: Asking,
+}
+
+#[derive(Args)]
+pub struct Batch {
+    /// A folder or a hub name
+    pub model: PathBuf,
+    /// One conversation on each line
+    #[arg(long, value_name = "IN.jsonl")]
+    pub input: PathBuf,
+    /// Gets each line with its answer, in order
+    #[arg(long, value_name = "OUT.jsonl")]
+    pub output: PathBuf,
+    /// How many rows run together
+    #[arg(long, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub batch_size: u16,
+    /// Take only every Nth row, from row I; the first is 1
+    #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = Shard::parse)]
+    pub shard: Shard,
+    #[command(flatten)]
+    pub asking: Asking,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shard {
+    index: u64,
+    count: u64,
+}
+
+impl Shard {
+    /// 0 is the same as N, so that machines may be numbered from either.
+    fn parse(text: &str) -> std::result::Result<Self, &'static str> {
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let shard = numbers.filter(|&(index, count)| count > 0 && index <= count);
+        shard
+            .map(|(index, count)| Self { index, count })
+            .ok_or("write it as I/N, with I from 1 to N")
+    }
+
+    pub fn has(self, row: u64) -> bool {
+        row % self.count == self.index % self.count
+    }
+}
+
+/// The flags of every command that generates.
+#[derive(Args)]
+pub struct Asking {
+    #[command(flatten)]
+    prompting: Prompting,
+    /// Leave out the oldest turns, rather than fail on a full context
+    #[arg(long)]
+    drop_oldest_turns: bool,
+    /// Fail a request that takes longer than this
+    #[arg(long, value_name = "MILLISECONDS")]
+    timeout_ms: Option<u64>,
+    #[command(flatten)]
+    pub loading: Loading,
+    #[command(flatten)]
+    sampling: Sampling,
+    #[command(flatten)]
+    constraint: Constraints,
+}
+
+impl Asking {
+    pub fn to_options(&self) -> Result<GenerationOptions> {
+        let mut options = self.prompting.to_options()?;
+        options.drop_oldest_turns = self.drop_oldest_turns;
+        options.timeout_ms = self.timeout_ms;
+        self.sampling.apply(&mut options)?;
+        self.constraint.apply(&mut options)?;
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// A folder or a hub name
+    pub model: PathBuf,
+    /// A prompt to tokenise
+    pub prompt: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub context: Context,
+    #[command(flatten)]
+    pub prompting: Prompting,
+}
+
+/// What goes with the prompt's text.
+#[derive(Args)]
+pub struct Context {
+    /// A picture, put before the prompt; may be repeated
+    #[arg(long = "image", value_name = "FILE")]
+    pub images: Vec<PathBuf>,
+    /// Instructions that come before the prompt
+    #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
+    pub system: Option<String>,
+}
+
+impl Context {
+    pub fn messages(&self, prompt: &str) -> Result<Vec<Message>> {
+        let mut question = Message::new(Role::User);
+        for path in &self.images {
+            question = question.image(Image::open(path)?);
+        }
+        let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
+        Ok(system.chain([question.text(prompt)]).collect())
+    }
+}
+
+/// How messages become a prompt.
+#[derive(Args)]
+pub struct Prompting {
+    /// Apply no chat template: the prompt has its own control tokens and image placeholders
+    #[arg(long)]
+    raw: bool,
+    /// The most tokens that one picture may cost; fewer is faster, and shows less detail
+    #[arg(long, value_name = "N")]
+    max_image_tokens: Option<usize>,
+    /// For models that slice pictures: the most slices; 1 does not slice
+    #[arg(long, value_name = "N")]
+    max_slice_nums: Option<usize>,
+    /// For models that number their pictures: whether to
+    #[arg(long, value_name = "BOOL")]
+    use_image_id: Option<bool>,
+}
+
+impl Prompting {
+    pub fn to_options(&self) -> Result<GenerationOptions> {
+        let mut options = GenerationOptions::default();
+        options.raw = self.raw;
+        options.use_image_id = self.use_image_id;
+        options.set("max_slice_nums", self.max_slice_nums)?;
+        options.set("max_image_tokens", self.max_image_tokens)?;
+        Ok(options)
+    }
+}

@@ -1,0 +1,129 @@
+//! One request from its start to its answer, whoever runs the decoder for it.
+
+use std::time::Instant;
+
+use ndarray::ArrayRef2;
+
+use super::answer::milliseconds;
+use super::conversation::PrefillReport;
+use super::draft::contiguous;
+use super::model::Loaded;
+use super::request::Request;
+use super::{Answer, FinishReason, GenerationOptions};
+use crate::cancel::Cancel;
+use crate::error::{ErrorKind, Result};
+use crate::text::Message;
+use crate::threads::on_large_stack;
+
+/// Forced tokens in one step. Each may need a row of logits.
+const MOST_FORCED: usize = 64;
+
+pub(super) struct Task {
+    pub(super) request: Request,
+    pub(super) answer: Answer,
+    pub(super) cancel: Cancel,
+    started: Instant,
+    first_token: Option<Instant>,
+}
+
+/// What the decoder is to run before a task can go on.
+pub(super) struct Step {
+    /// The last token, and those that the constraint forces after it.
+    pub(super) fed: Vec<u32>,
+    /// How many of them need logits. With none, the decoder need not run.
+    pub(super) logits: usize,
+    forced: Vec<u32>,
+    /// The forced tokens do not end the answer.
+    goes_on: bool,
+}
+
+impl Step {
+    /// The one that follows the prompt.
+    pub(super) const FIRST: Self =
+        Self { fed: Vec::new(), logits: 1, forced: Vec::new(), goes_on: true };
+}
+
+impl Task {
+    pub(super) fn new(
+        model: &Loaded,
+        messages: &[Message],
+        options: &GenerationOptions,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let request = on_large_stack(|| Request::new(model, messages, options))?;
+        let mut answer =
+            Answer { logprobs: request.wants_logprobs.then(Vec::new), ..Answer::default() };
+        answer.usage.prompt_tokens = request.plan.ids.len();
+        answer.timings.load_ms = milliseconds(model.load_time);
+        let cancel = options.cancel.with_timeout(started, options.timeout_ms);
+        Ok(Self { request, answer, cancel, started, first_token: None })
+    }
+
+    /// Whether it can share the decoder's steps with other tasks.
+    pub(super) fn is_plain(&self) -> bool {
+        self.request.beams.is_none()
+            && self.request.uses_cache
+            && !self.request.draft.sampler.is_complete()
+    }
+
+    pub(super) fn next_step(&mut self) -> Result<Step> {
+        let (draft, tokens) = (&mut self.request.draft, &self.answer.token_ids);
+        let forced =
+            draft.sampler.take_forced_tokens((draft.limit - tokens.len()).min(MOST_FORCED))?;
+        let goes_on = draft.reason_to_end(tokens.len() + forced.len()).is_none();
+        let mut fed = [&tokens[tokens.len() - 1..], &forced].concat();
+        fed.truncate(forced.len() + usize::from(goes_on));
+        let logits = if self.request.wants_logprobs { fed.len() } else { goes_on.into() };
+        Ok(Step { fed, logits, forced, goes_on })
+    }
+
+    /// Records the step's forced tokens, and chooses one more.
+    pub(super) fn absorb(
+        &mut self,
+        model: &Loaded,
+        step: &Step,
+        logits: &ArrayRef2<f32>,
+    ) -> Result<()> {
+        let (draft, tokenizer) = (&mut self.request.draft, &model.description.tokenizer);
+        for (index, &id) in step.forced.iter().enumerate() {
+            let logits = self.request.wants_logprobs.then(|| contiguous(logits.row(index)));
+            draft.record(id, logits, tokenizer, &mut self.answer);
+        }
+        if step.goes_on {
+            let logits = contiguous(logits.row(logits.nrows() - 1));
+            let id = draft.sampler.sample(logits)?;
+            draft.record(id, Some(logits), tokenizer, &mut self.answer);
+        }
+        self.answer.finish_reason = draft.reason_to_end(self.answer.token_ids.len());
+        self.note_token();
+        Ok(())
+    }
+
+    /// A cancel ends the answer, and is no error.
+    pub(super) fn settle(&mut self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Cancelled => {
+                self.answer.finish_reason = Some(FinishReason::Cancelled);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The text that has become final since the last call.
+    pub(super) fn release_text(&mut self) -> String {
+        self.request.draft.release_text(&mut self.answer)
+    }
+
+    pub(super) fn note_prefill(&mut self, report: &PrefillReport) {
+        self.answer.usage.cached_tokens = report.cached_tokens;
+        self.answer.timings.vision_ms = milliseconds(report.vision);
+        self.answer.timings.prefill_ms = milliseconds(report.decoder);
+    }
+
+    pub(super) fn note_token(&mut self) {
+        let first_token = *self.first_token.get_or_insert_with(Instant::now);
+        self.answer.timings.first_token_ms = milliseconds(first_token - self.started);
+        self.answer.timings.decode_ms = milliseconds(first_token.elapsed());
+    }
+}
