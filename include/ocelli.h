@@ -78,6 +78,10 @@ enum ocelli_code
   OCELLI_ERROR_BUSY = 14,
   // A fault in ocelli itself.
   OCELLI_ERROR_INTERNAL = 15,
+  // The call was cancelled. A cancelled answer has a finish reason instead.
+  OCELLI_ERROR_CANCELLED = 16,
+  // The request's "timeout_ms" was up.
+  OCELLI_ERROR_DEADLINE_EXCEEDED = 17,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -148,9 +152,17 @@ typedef uint32_t ocelli_role;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// Requests that share the decoder's steps, each with its own messages and options. Those that were
+// added before a call of ocelli_batch_next start together, and neighbours that begin alike compute
+// that part once. Later ones start when those have ended.
+typedef struct ocelli_batch ocelli_batch;
+
 // Ends the requests that were started with it. Those keep its state alive, so it may be freed
 // while they run.
 typedef struct ocelli_cancel ocelli_cancel;
+
+// A prompt as the decoder reads it, for a caller with a decoder of its own. It is immutable.
+typedef struct ocelli_embeddings ocelli_embeddings;
 
 // A code and a message. It is immutable.
 typedef struct ocelli_error ocelli_error;
@@ -181,6 +193,23 @@ typedef struct ocelli_session ocelli_session;
 // A model's tokens and stop ids, for samplers that run beside an engine of the caller's own. It
 // keeps the constraints lately compiled for it. Any number of threads may use it at once.
 typedef struct ocelli_vocabulary ocelli_vocabulary;
+
+// The arrays of an ocelli_embeddings, which live as long as it does. They are row-major, with one
+// row for each token.
+typedef struct ocelli_embeddings_view {
+  // Set by the caller to sizeof(ocelli_embeddings_view).
+  size_t size;
+  size_t tokens;
+  const uint32_t *token_ids;
+  // The length of a row of `values`.
+  size_t width;
+  // The text embeddings, with the pictures' features merged in.
+  const float *values;
+  // The length of a row of `positions`: 1, or 3 for time, row and column.
+  size_t axes;
+  // Rotary positions. The answer goes on from the highest of them, on every axis.
+  const int64_t *positions;
+} ocelli_embeddings_view;
 
 // Token counts.
 typedef struct ocelli_usage {
@@ -217,6 +246,27 @@ extern "C" {
 // The version of the library that is running, such as "0.1.0". The text is static.
 const char *ocelli_version(void);
 
+// Makes an empty batch for the caller to free. The session is busy until then.
+struct ocelli_error *ocelli_batch_new(const struct ocelli_session *session,
+                                      struct ocelli_batch **batch);
+
+// Checks a request and adds it. `options` may be null. The indices count from 0; a request that is
+// refused gets none.
+struct ocelli_error *ocelli_batch_add(struct ocelli_batch *batch,
+                                      const struct ocelli_messages *messages,
+                                      const struct ocelli_options *options,
+                                      size_t *index);
+
+// Runs until a request ends, and hands over its generation for the caller to free; null, with no
+// index written, when none is left. ocelli_generation_next on it gives the request's own error, or
+// else its whole text as one piece.
+struct ocelli_error *ocelli_batch_next(struct ocelli_batch *batch,
+                                       size_t *index,
+                                       struct ocelli_generation **generation);
+
+// Frees the batch, with any requests that have not ended.
+void ocelli_batch_free(struct ocelli_batch *batch);
+
 // Makes a handle for the caller to free.
 struct ocelli_error *ocelli_cancel_new(struct ocelli_cancel **cancel);
 
@@ -226,6 +276,25 @@ struct ocelli_error *ocelli_cancel_trigger(const struct ocelli_cancel *cancel);
 
 // Frees the handle, and cancels nothing.
 void ocelli_cancel_free(struct ocelli_cancel *cancel);
+
+// How many tokens the prompt would have, without running anything. `options` may be null.
+struct ocelli_error *ocelli_model_count_tokens(const struct ocelli_model *model,
+                                               const struct ocelli_messages *messages,
+                                               const struct ocelli_options *options,
+                                               size_t *count);
+
+// Encodes the pictures and embeds the prompt, for the caller to free. `options` may be null.
+struct ocelli_error *ocelli_model_embed(const struct ocelli_model *model,
+                                        const struct ocelli_messages *messages,
+                                        const struct ocelli_options *options,
+                                        struct ocelli_embeddings **embeddings);
+
+// Lends the arrays.
+struct ocelli_error *ocelli_embeddings_read(const struct ocelli_embeddings *embeddings,
+                                            struct ocelli_embeddings_view *view);
+
+// Frees the embeddings.
+void ocelli_embeddings_free(struct ocelli_embeddings *embeddings);
 
 // The error's code; OCELLI_OK for null.
 ocelli_code ocelli_error_code(const struct ocelli_error *error);
@@ -320,6 +389,13 @@ struct ocelli_error *ocelli_session_new(const struct ocelli_model *model,
 // `options` may be null. This checks the request and compiles its constraint; the model runs in
 // ocelli_generation_next.
 struct ocelli_error *ocelli_session_generate(const struct ocelli_session *session,
+                                             const struct ocelli_messages *messages,
+                                             const struct ocelli_options *options,
+                                             struct ocelli_generation **generation);
+
+// As ocelli_session_generate, with the last request's messages and its answer put before
+// `messages`. A request that was cancelled or that failed does not count.
+struct ocelli_error *ocelli_session_continue(const struct ocelli_session *session,
                                              const struct ocelli_messages *messages,
                                              const struct ocelli_options *options,
                                              struct ocelli_generation **generation);

@@ -8,5 +8,5 @@ cargo test --locked
 
 # OpenVINO picks other kernels on small Intel boxes. The cap is read once, so it needs a process.
 if [ "$(uname -m)" = x86_64 ]; then
-  ONEDNN_MAX_CPU_ISA=AVX2 cargo test --locked --lib -- --nocapture openvino::int8_keeps openvino::quantised
+  ONEDNN_MAX_CPU_ISA=AVX2 cargo test --locked --lib -- backend::openvino openvino::quantised
 fi

@@ -38,7 +38,10 @@ impl Row {
         };
         // A row of an earlier output may be run again.
         if ADDED.iter().any(|key| fields.contains_key(*key)) {
-            let mut fields: Map<String, Value> = serde_json::from_slice(bytes).unwrap_or_default();
+            let mut fields: Map<String, Value> = match serde_json::from_slice(bytes) {
+                Ok(fields) => fields,
+                Err(cause) => return Self::refused(line, bytes, cause.to_string()),
+            };
             fields.retain(|key, _| !ADDED.contains(&key.as_str()));
             return Self::new(line, Value::from(fields).to_string().as_bytes());
         }
