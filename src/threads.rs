@@ -25,3 +25,9 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
+
+/// As [`on_large_stack`], on the caller's own thread, for work that takes less time than starting
+/// one. The engines are not run so: they may ask the system where their thread's stack is.
+pub(crate) fn on_borrowed_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(LARGE_STACK_BYTES - (1 << 20), LARGE_STACK_BYTES, work)
+}

@@ -73,6 +73,11 @@ pub(crate) trait DecoderState: Send {
     /// Makes row `i` what row `sources[i]` was, which forks, drops and reorders rows.
     fn select_rows(&mut self, sources: &[usize]) -> Result<()>;
 
+    /// Whether a cancel cuts a step short. Otherwise it waits for the step's end.
+    fn is_interruptible(&self) -> bool {
+        true
+    }
+
     /// Cuts a row back to its first `len` tokens.
     fn truncate(&mut self, row: usize, len: usize) -> Result<()>;
 }

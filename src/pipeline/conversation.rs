@@ -13,6 +13,8 @@ use crate::tensor::TokenInputs;
 
 /// Tokens in one step of the prefill. It bounds the step's memory, and how long a cancel waits.
 pub(super) const CHUNK: usize = 256;
+/// A step of the prefill is never cut finer than this.
+pub(super) const SMALLEST_CHUNK: usize = 32;
 
 pub(crate) struct Conversation {
     state: Box<dyn DecoderState>,
@@ -82,6 +84,9 @@ impl Conversation {
         plan: &Plan,
         tokens: usize,
     ) -> usize {
+        // A token costs more the more there are before it, and a cancel must not wait long.
+        let shorter = (CHUNK * CHUNK / (CHUNK + 2 * self.len(row))).max(SMALLEST_CHUNK);
+        let tokens = if self.state.is_interruptible() { tokens } else { tokens.min(shorter) };
         // An export picks its rotary frequencies step by step, from the step's last position.
         let is_blind = self.rows[row].is_long && model.networks.encoders.layout != Layout::Built;
         let longest_short = model.description.embedder.decoder().rotary.long_after;

@@ -5,14 +5,11 @@ use std::time::Instant;
 
 use ndarray::{Array2, s};
 
-use super::conversation::{CHUNK, Conversation, Feed, PrefillReport};
+use super::conversation::{CHUNK, Conversation, Feed, PrefillReport, SMALLEST_CHUNK};
 use super::model::Loaded;
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::family::{Embedding, Layout, Plan, shared_tokens};
-
-/// A row's share of a step is never cut finer than this.
-const SMALLEST_CHUNK: usize = 32;
 
 /// The logits after a prompt, or the fault that was its own.
 type Prefilled = (PrefillReport, Result<Array2<f32>>);

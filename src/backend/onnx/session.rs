@@ -176,10 +176,14 @@ fn configure(
         .with_intra_threads(placement.threads.unwrap_or_else(all_cores))?
         // Shapes change with every step, so a plan made for one would never be used again.
         .with_memory_pattern(false)?
-        // Without VNNI, products of full-range 8-bit numbers would overflow their 16-bit sums.
-        .with_precise_qmm()?
         // An idle graph's threads must not spin against the graph that runs next.
         .with_config_entry("session.force_spinning_stop", "1")?;
+    // Without VNNI, products of full-range 8-bit numbers would overflow their 16-bit sums. The
+    // kernels that prevent it are slower.
+    #[cfg(target_arch = "x86_64")]
+    if !is_x86_feature_detected!("avx512vnni") && !is_x86_feature_detected!("avxvnni") {
+        builder = builder.with_precise_qmm()?;
+    }
     if provider != Provider::Cpu {
         builder = builder.with_config_entry(provider::RECORD_ASSIGNMENT, "1")?;
     }

@@ -128,6 +128,10 @@ impl DecoderState for State {
         Ok(())
     }
 
+    fn is_interruptible(&self) -> bool {
+        false
+    }
+
     fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
         self.rows[row].truncate(len);
         if let Some(cache) = &mut self.cache {

@@ -4,14 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Kind;
 use crate::error::{Error, Result, bail, error};
-use crate::threads::on_large_stack;
+use crate::threads::on_borrowed_stack;
 
 /// Enough for any reason; some quote the whole constraint.
 const REASON_BYTES: usize = 300;
 
 /// Runs llguidance, which recurses on its input and asserts rather than fails in places.
-pub(in crate::sampler) fn guarded<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    on_large_stack(|| {
+pub(in crate::sampler) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    on_borrowed_stack(|| {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
             bail!(InvalidConstraint, "the constraint engine failed on this constraint; simplify it")
         })
