@@ -16,8 +16,10 @@ fn main() -> io::Result<()> {
     }
     println!("cargo::rustc-env=OCELLI_BUILDER_VERSION={:016x}", hasher.finish());
 
-    // The engines' threads outlive `dlclose`, and call back into this library.
     if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+        // llguidance has a C interface of its own, which is no part of ours.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,--exclude-libs,ALL");
+        // The engines' threads outlive `dlclose`, and call back into this library.
         println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     }
     Ok(())

@@ -39,9 +39,10 @@ int main(int argc, char **argv) {
 
     ocelli_messages *messages;
     check(ocelli_messages_new(&messages));
-    uint8_t *picture = read_file(argv[2], &length);
-    check(ocelli_messages_add_image(messages, picture, length));
-    free(picture);
+    ocelli_image *image;
+    check(ocelli_image_open(OCELLI_TEXT(argv[2]), &image));
+    check(ocelli_messages_add_image(messages, image));
+    ocelli_image_free(image);
     check(ocelli_messages_add_text(messages, OCELLI_TEXT(argv[3])));
 
     ocelli_options *options;

@@ -48,7 +48,7 @@ impl Cancel {
 
     pub(crate) fn check(&self) -> Result<()> {
         if self.shared.cancelled.load(Ordering::SeqCst) {
-            bail!(Cancelled, "the request was cancelled");
+            bail!(Cancelled, "the call was cancelled");
         }
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             bail!(

@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The request's time was up.
     DeadlineExceeded,
+    /// The engine was loaded before `fork()`, and this is the child.
+    Forked,
     /// A fault in ocelli itself.
     Internal,
 }

@@ -21,6 +21,7 @@ mod checkpoint;
 mod error;
 mod family;
 mod ffi;
+mod fork;
 mod gate;
 mod graph;
 mod hash;
@@ -38,7 +39,7 @@ mod tests;
 mod text;
 mod threads;
 
-pub use self::image::Image;
+pub use self::image::{Image, PixelFormat};
 pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
 pub use error::{Error, ErrorKind, Result};

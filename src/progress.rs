@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::cancel::Cancel;
+use crate::error::Result;
+
 /// A slow part of loading a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,24 +32,32 @@ pub struct Progress<'a> {
 
 type Callback = dyn Fn(Progress<'_>) + Send + Sync;
 
-/// Passes reports to the caller's callback, if there is one.
+/// Passes reports to the caller's callback, if there is one. Each is also a chance to cancel.
 #[derive(Clone, Default)]
-pub(crate) struct Reporter(Option<Arc<Callback>>);
+pub(crate) struct Reporter {
+    callback: Option<Arc<Callback>>,
+    cancel: Cancel,
+}
 
 impl Reporter {
     pub(crate) fn new(callback: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(callback)))
+        Self { callback: Some(Arc::new(callback)), cancel: Cancel::new() }
     }
 
-    pub(crate) fn report(&self, task: Task, name: &str, done: u64, total: u64) {
-        if let Some(callback) = &self.0 {
+    pub(crate) fn until(&self, cancel: &Cancel) -> Self {
+        Self { callback: self.callback.clone(), cancel: cancel.clone() }
+    }
+
+    pub(crate) fn report(&self, task: Task, name: &str, done: u64, total: u64) -> Result<()> {
+        if let Some(callback) = &self.callback {
             callback(Progress { task, name, done, total });
         }
+        self.cancel.check()
     }
 }
 
 impl fmt::Debug for Reporter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reporter").field(&self.0.is_some()).finish()
+        f.debug_tuple("Reporter").field(&self.callback.is_some()).finish()
     }
 }

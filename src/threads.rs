@@ -8,6 +8,8 @@ use crate::error::{Result, error};
 /// which keeps starting such a thread cheap enough to do for every token.
 const LARGE_STACK_BYTES: usize = 32 << 20;
 
+pub(crate) const THREAD_NAME: &str = "ocelli";
+
 /// A panic in one request must not make a shared model unusable for the others.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -17,7 +19,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
         std::thread::Builder::new()
-            .name("ocelli".into())
+            .name(THREAD_NAME.into())
             .stack_size(LARGE_STACK_BYTES)
             .spawn_scoped(scope, work)
             .map_err(|cause| error!(Internal, "cannot start a thread: {cause}"))?

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::{Engine, Runtime};
+use super::{Engine, Runtime, installation};
 use crate::cache;
 use crate::error::{Result, bail, error};
+use crate::fork::Owner;
 use crate::threads::lock;
 
 /// An engine that is loaded, and where it came from.
@@ -73,6 +74,8 @@ pub(crate) fn locate(engine: Engine, option: Option<&Path>) -> Result<&'static L
             engine.key()
         );
     };
+    static OWNER: Owner = Owner::new();
+    OWNER.claim("an engine was loaded")?;
     let mut loaded = lock(&library.loaded);
     let located = match *loaded {
         Some(located) => located,
@@ -117,6 +120,9 @@ impl Library {
             Ok(Located { runtime: open(&library)?, library, origin: origin.into() })
         };
 
+        // Before any engine is loaded, because on Windows this also pins our library.
+        let bundled = installation::engine_folders().into_iter();
+
         // A place that someone named is final: falling back would hide their mistake.
         if let Some((place, origin)) = self.named(engine, option) {
             let found =
@@ -134,8 +140,8 @@ impl Library {
 
         let cache = cache::root().ok().map(|root| root.join("engines").join(engine.key()));
         let mut tried = Vec::new();
-        for (folder, origin) in [(own_folder(), "ocelli's folder"), (cache, "ocelli's cache")] {
-            let Some(folder) = folder else { continue };
+        let bundled = bundled.map(|folder| (folder, "ocelli's folder"));
+        for (folder, origin) in bundled.chain(cache.map(|folder| (folder, "ocelli's cache"))) {
             match self.find_in(&folder).map(|library| load(library, origin)) {
                 Some(Ok(located)) => return Ok(located),
                 Some(Err(cause)) => tried.push(format!("{} ({cause})", folder.display())),
@@ -187,29 +193,4 @@ impl Library {
         };
         std::path::absolute(found).ok()
     }
-}
-
-/// The folder of the shared library or program that this code is linked into.
-#[cfg(unix)]
-fn own_folder() -> Option<PathBuf> {
-    use std::ffi::{CStr, OsStr};
-    use std::os::unix::ffi::OsStrExt;
-
-    // SAFETY: `Dl_info` is plain data. On success `dli_fname` is null or a string that the loader
-    // keeps for as long as this code is mapped.
-    let name = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(own_folder as *const libc::c_void, &mut info) != 0;
-        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
-    };
-    // For a program, the loader has only the name that it was started by.
-    let name = name.map(|name| OsStr::from_bytes(name.to_bytes()));
-    let library = name.filter(|&name| Some(name) != std::env::args_os().next().as_deref());
-    let file = library.map(PathBuf::from).or_else(|| std::env::current_exe().ok())?;
-    file.parent().map(Path::to_owned)
-}
-
-#[cfg(not(unix))]
-fn own_folder() -> Option<PathBuf> {
-    std::env::current_exe().ok()?.parent().map(Path::to_owned)
 }

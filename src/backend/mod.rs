@@ -1,6 +1,7 @@
 //! What the rest of the crate asks of an engine, and the engines that answer.
 
 mod batch;
+mod installation;
 mod locate;
 mod mask;
 #[cfg(feature = "onnx")]
@@ -65,7 +66,7 @@ pub(crate) trait Decoder: Send + Sync {
 }
 
 /// The KV caches of one or more sequences, called rows.
-pub(crate) trait DecoderState: Send {
+pub(crate) trait DecoderState: Send + Sync {
     /// Appends each row's tokens, and returns the logits that were asked for, row after row. A row
     /// may be given no tokens. After an error, a cancel included, the rows are as they were.
     fn step(&mut self, rows: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>>;

@@ -154,7 +154,7 @@ impl<'a> Embedding<'a> {
             Some((index, views)) if *index == span.image => views,
             last => {
                 let (image, layout) = &self.plan.images[span.image];
-                &last.insert((span.image, vision.cut(&image.decode()?, layout))).1
+                &last.insert((span.image, vision.cut(&*image.decode()?, layout))).1
             }
         };
         let view = &views[span.view];

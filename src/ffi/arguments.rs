@@ -8,22 +8,8 @@ use crate::error::{Error, Result, bail, error};
 /// `OCELLI_NUL_TERMINATED`.
 const NUL_TERMINATED: usize = usize::MAX;
 
-fn null(name: &str) -> Error {
+pub(super) fn null(name: &str) -> Error {
     error!(InvalidArgument, "the argument `{name}` is null")
-}
-
-/// # Safety
-/// `pointer` is null or a live handle.
-pub(super) unsafe fn shared<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
-    // SAFETY: as the caller promises.
-    unsafe { pointer.as_ref() }.ok_or_else(|| null(name))
-}
-
-/// # Safety
-/// `pointer` is null or a live handle that no other call is using.
-pub(super) unsafe fn exclusive<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
-    // SAFETY: as the caller promises.
-    unsafe { pointer.as_mut() }.ok_or_else(|| null(name))
 }
 
 /// # Safety
@@ -110,24 +96,6 @@ impl<T> Output<T> {
     }
 }
 
-impl<T> Output<*mut T> {
-    /// Gives the caller a handle to free.
-    pub(super) fn hand_over(self, handle: T) -> Result<()> {
-        self.set(Box::into_raw(Box::new(handle)))
-    }
-}
-
-/// # Safety
-/// `handle` is null, or came from [`Output::hand_over`] and is not used again.
-pub(super) unsafe fn free<T>(handle: *mut T) {
-    if !handle.is_null() {
-        // SAFETY: as the caller promises.
-        let release = || drop(unsafe { Box::from_raw(handle) });
-        // A free has no way to report, and leaking is better than unwinding into C.
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(release));
-    }
-}
-
 /// Text that a handle lends to its caller. It may hold NULs, and one more follows it.
 pub(super) struct Lent(String);
 
@@ -138,6 +106,10 @@ impl Lent {
 
     pub(super) fn as_ptr(&self) -> *const c_char {
         self.0.as_ptr().cast()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len() - 1
     }
 }
 
@@ -159,6 +131,6 @@ impl TextOutput {
     /// `None` is a null pointer.
     pub(super) fn lend(self, text: Option<&Lent>) -> Result<()> {
         self.0.set(text.map_or(std::ptr::null(), Lent::as_ptr))?;
-        self.1.map_or(Ok(()), |length| length.set(text.map_or(0, |text| text.0.len() - 1)))
+        self.1.map_or(Ok(()), |length| length.set(text.map_or(0, Lent::len)))
     }
 }

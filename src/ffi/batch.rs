@@ -1,8 +1,9 @@
 //! Batches.
 
-use super::arguments::{Output, exclusive, free, shared};
+use super::arguments::Output;
 use super::error::{guard, ocelli_error};
 use super::generation::ocelli_generation;
+use super::handle::{exclusive, free, or_default, shared};
 use super::messages::ocelli_messages;
 use super::model::ocelli_session;
 use super::options::ocelli_options;
@@ -36,17 +37,15 @@ pub unsafe extern "C" fn ocelli_batch_add(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (batch, messages, options, index) = unsafe {
+        let (mut batch, messages, options, index) = unsafe {
             (
                 exclusive(batch, "batch")?,
                 shared(messages, "messages")?,
-                options.as_ref(),
+                or_default(options, "options")?,
                 Output::new(index, "index")?,
             )
         };
-        index.set(
-            batch.0.add(&messages.0, &options.unwrap_or(&ocelli_options::default()).generation)?,
-        )
+        index.set(batch.0.add(&messages.0, &options.generation)?)
     })
 }
 
@@ -61,7 +60,7 @@ pub unsafe extern "C" fn ocelli_batch_next(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (batch, index, output) = unsafe {
+        let (mut batch, index, output) = unsafe {
             (
                 exclusive(batch, "batch")?,
                 Output::new(index, "index")?,

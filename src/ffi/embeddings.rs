@@ -1,7 +1,8 @@
 //! Prompts as numbers: their token count, and their merged embeddings.
 
-use super::arguments::{Output, free, shared};
+use super::arguments::Output;
 use super::error::{guard, ocelli_error};
+use super::handle::{free, or_default, shared};
 use super::messages::ocelli_messages;
 use super::model::ocelli_model;
 use super::options::ocelli_options;
@@ -42,16 +43,11 @@ pub unsafe extern "C" fn ocelli_model_count_tokens(
             (
                 shared(model, "model")?,
                 shared(messages, "messages")?,
-                options.as_ref(),
+                or_default(options, "options")?,
                 Output::new(count, "count")?,
             )
         };
-        count.set(
-            model.model.count_tokens(
-                &messages.0,
-                &options.unwrap_or(&ocelli_options::default()).generation,
-            )?,
-        )
+        count.set(model.model.count_tokens(&messages.0, &options.generation)?)
     })
 }
 
@@ -69,13 +65,11 @@ pub unsafe extern "C" fn ocelli_model_embed(
             (
                 shared(model, "model")?,
                 shared(messages, "messages")?,
-                options.as_ref(),
+                or_default(options, "options")?,
                 Output::new(embeddings, "embeddings")?,
             )
         };
-        let embedded = model
-            .model
-            .embed(&messages.0, &options.unwrap_or(&ocelli_options::default()).generation)?;
+        let embedded = model.model.embed(&messages.0, &options.generation)?;
         output.hand_over(ocelli_embeddings(embedded))
     })
 }

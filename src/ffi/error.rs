@@ -1,10 +1,10 @@
 //! Error objects, and the guard that turns a failure or a panic into one.
 
 use std::ffi::c_char;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::arguments::{Lent, free};
-use crate::error::{ErrorKind, Result, error};
+use super::arguments::Lent;
+use super::panics;
+use crate::error::{ErrorKind, Result};
 
 /// What went wrong. Later releases may add codes.
 #[repr(u32)]
@@ -38,7 +38,7 @@ pub enum ocelli_code {
     OCELLI_ERROR_ENGINE = 12,
     /// A file could not be read or written.
     OCELLI_ERROR_IO = 13,
-    /// The session or generation is in use.
+    /// Another call is using the handle, or the session is still answering.
     OCELLI_ERROR_BUSY = 14,
     /// A fault in ocelli itself.
     OCELLI_ERROR_INTERNAL = 15,
@@ -46,6 +46,8 @@ pub enum ocelli_code {
     OCELLI_ERROR_CANCELLED = 16,
     /// The request's "timeout_ms" was up.
     OCELLI_ERROR_DEADLINE_EXCEEDED = 17,
+    /// The handle or the engine is from before fork(), and this is the child.
+    OCELLI_ERROR_FORKED = 18,
 }
 
 /// A code and a message. It is immutable.
@@ -56,12 +58,7 @@ pub struct ocelli_error {
 
 /// Runs the body of an entry point. Null is success.
 pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> *mut ocelli_error {
-    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
-        let formatted = panic.downcast_ref::<String>().map(String::as_str);
-        let text = formatted.or(panic.downcast_ref().copied()).unwrap_or("no message");
-        Err(error!(Internal, "ocelli panicked, which is a fault to report: {text}"))
-    });
-    let Err(error) = outcome else { return std::ptr::null_mut() };
+    let Err(error) = panics::catch(body) else { return std::ptr::null_mut() };
     let message = Lent::new(error.to_string().replace('\0', "\\0"));
     Box::into_raw(Box::new(ocelli_error { code: code(error.kind()), message }))
 }
@@ -85,6 +82,7 @@ fn code(kind: ErrorKind) -> ocelli_code {
         ErrorKind::Busy => OCELLI_ERROR_BUSY,
         ErrorKind::Cancelled => OCELLI_ERROR_CANCELLED,
         ErrorKind::DeadlineExceeded => OCELLI_ERROR_DEADLINE_EXCEEDED,
+        ErrorKind::Forked => OCELLI_ERROR_FORKED,
         ErrorKind::Internal => OCELLI_ERROR_INTERNAL,
     }
 }
@@ -106,8 +104,10 @@ pub unsafe extern "C" fn ocelli_error_message(error: *const ocelli_error) -> *co
 /// Frees an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_error_free(error: *mut ocelli_error) {
-    // SAFETY: the header's rules.
-    unsafe { free(error) }
+    if !error.is_null() {
+        // SAFETY: the header's rules.
+        drop(unsafe { Box::from_raw(error) });
+    }
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
 //! Answers, pulled piece by piece.
 
 use std::ffi::c_char;
-use std::sync::{Mutex, MutexGuard, TryLockError};
 
-use super::arguments::{Lent, Output, TextOutput, free, shared};
+use super::arguments::{Lent, Output, TextOutput};
 use super::error::{guard, ocelli_error};
-use crate::error::{Result, bail};
+use super::handle::{exclusive, free, shared};
+use crate::error::Result;
 use crate::{Answer, FinishReason, Generation, Timings, Usage};
 
 /// Why an answer ended. Later releases may add reasons.
@@ -50,10 +50,8 @@ pub struct ocelli_timings {
     pub decode_ms: f64,
 }
 
-/// An answer in the making. A call that overlaps another on it says OCELLI_ERROR_BUSY.
-pub struct ocelli_generation(Mutex<State>);
-
-struct State {
+/// An answer in the making.
+pub struct ocelli_generation {
     generation: Generation,
     /// All that a generation from a batch has to give.
     whole: Option<Result<String>>,
@@ -74,18 +72,7 @@ impl ocelli_generation {
     }
 
     fn giving(generation: Generation, whole: Option<Result<String>>) -> Self {
-        Self(Mutex::new(State { generation, whole, piece: None, text: None, json: None }))
-    }
-}
-
-/// # Safety
-/// The header's rules.
-unsafe fn state<'a>(generation: *const ocelli_generation) -> Result<MutexGuard<'a, State>> {
-    // SAFETY: as the caller promises.
-    match unsafe { shared(generation, "generation") }?.0.try_lock() {
-        Ok(state) => Ok(state),
-        Err(TryLockError::WouldBlock) => bail!(Busy, "another thread is using this generation"),
-        Err(TryLockError::Poisoned(_)) => bail!(Internal, "this generation has panicked; free it"),
+        Self { generation, whole, piece: None, text: None, json: None }
     }
 }
 
@@ -99,8 +86,9 @@ pub unsafe extern "C" fn ocelli_generation_next(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (mut state, output) =
-            unsafe { (state(generation)?, TextOutput::new(piece, length, "piece")?) };
+        let (mut state, output) = unsafe {
+            (exclusive(generation, "generation")?, TextOutput::new(piece, length, "piece")?)
+        };
         state.piece =
             state.whole.take().or_else(|| state.generation.next()).transpose()?.map(Lent::new);
         output.lend(state.piece.as_ref())
@@ -116,8 +104,9 @@ pub unsafe extern "C" fn ocelli_generation_text(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (mut state, output) =
-            unsafe { (state(generation)?, TextOutput::new(text, length, "text")?) };
+        let (mut state, output) = unsafe {
+            (exclusive(generation, "generation")?, TextOutput::new(text, length, "text")?)
+        };
         state.text = Some(Lent::new(state.generation.answer().text.clone()));
         output.lend(state.text.as_ref())
     })
@@ -133,8 +122,9 @@ pub unsafe extern "C" fn ocelli_generation_json(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (mut state, output) =
-            unsafe { (state(generation)?, TextOutput::new(json, length, "json")?) };
+        let (mut state, output) = unsafe {
+            (exclusive(generation, "generation")?, TextOutput::new(json, length, "json")?)
+        };
         let object = serde_json::to_string(state.generation.answer());
         state.json = Some(Lent::new(object.expect("an answer's keys are strings")));
         output.lend(state.json.as_ref())
@@ -155,7 +145,8 @@ pub unsafe extern "C" fn ocelli_generation_finish_reason(
     };
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        Output::new(reason, "reason")?.set(convert(state(generation)?.generation.answer()))
+        Output::new(reason, "reason")?
+            .set(convert(shared(generation, "generation")?.generation.answer()))
     })
 }
 
@@ -168,7 +159,7 @@ pub unsafe extern "C" fn ocelli_generation_usage(
     // SAFETY: the header's rules.
     guard(|| unsafe {
         let Usage { prompt_tokens, cached_tokens, completion_tokens } =
-            state(generation)?.generation.answer().usage;
+            shared(generation, "generation")?.generation.answer().usage;
         Output::new(usage, "usage")?.set_sized(ocelli_usage {
             size: 0,
             prompt_tokens,
@@ -187,7 +178,7 @@ pub unsafe extern "C" fn ocelli_generation_timings(
     // SAFETY: the header's rules.
     guard(|| unsafe {
         let Timings { load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms } =
-            state(generation)?.generation.answer().timings;
+            shared(generation, "generation")?.generation.answer().timings;
         let times =
             ocelli_timings { size: 0, load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms };
         Output::new(timings, "timings")?.set_sized(times)

@@ -2,11 +2,13 @@
 
 use std::ffi::c_char;
 
-use super::arguments::{self, Output, exclusive, free};
+use super::arguments::{self, Output};
 use super::error::{guard, ocelli_error};
+use super::handle::{exclusive, free, shared};
+use super::image::ocelli_image;
 use crate::error::{Result, bail};
 use crate::text::Part;
-use crate::{Image, Message, Role};
+use crate::{Message, Role};
 
 /// Who speaks in a turn.
 #[repr(u32)]
@@ -17,6 +19,7 @@ pub enum ocelli_role {
 }
 
 /// A conversation: turns of texts and pictures. A request copies what it needs.
+#[derive(Default)]
 pub struct ocelli_messages(pub(super) Vec<Message>);
 
 impl ocelli_messages {
@@ -73,20 +76,15 @@ pub unsafe extern "C" fn ocelli_messages_add_text(
     })
 }
 
-/// Adds the contents of a JPEG, PNG, WebP, GIF, BMP or TIFF file to the last turn. Only its header
-/// is checked now; damage further on is reported by ocelli_generation_next.
+/// Adds a picture to the last turn. The list shares it, so the caller may free `image` at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_messages_add_image(
     messages: *mut ocelli_messages,
-    bytes: *const u8,
-    length: usize,
+    image: *const ocelli_image,
 ) -> *mut ocelli_error {
-    guard(|| {
-        // SAFETY: the header's rules.
-        let (messages, bytes) = unsafe {
-            (exclusive(messages, "messages")?, arguments::array(bytes, length, "bytes")?)
-        };
-        messages.add(Part::Image(Image::copy_from(bytes)?))
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        exclusive(messages, "messages")?.add(Part::Image(shared(image, "image")?.0.clone()))
     })
 }
 

@@ -6,13 +6,18 @@
 
 mod arguments;
 mod batch;
+mod callbacks;
 mod cancel;
 mod embeddings;
 mod error;
 mod generation;
+mod handle;
+mod image;
 mod messages;
 mod model;
 mod options;
+mod panics;
+mod report;
 mod sampler;
 mod vocabulary;
 
@@ -22,6 +27,11 @@ use std::ffi::c_char;
 pub const OCELLI_VERSION_MAJOR: u32 = 0;
 pub const OCELLI_VERSION_MINOR: u32 = 1;
 pub const OCELLI_VERSION_PATCH: u32 = 0;
+
+/// The number in the shared library's name. Every release that has it runs the programs that were
+/// built against an earlier one.
+#[allow(dead_code, reason = "it is for the header and for CMake")]
+pub const OCELLI_ABI_VERSION: u32 = 1;
 
 const _: () = {
     const fn is(number: u32, text: &str) -> bool {
@@ -39,4 +49,10 @@ const _: () = {
 #[unsafe(no_mangle)]
 pub extern "C" fn ocelli_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// The same as a number, to compare with OCELLI_VERSION_NUMBER.
+#[unsafe(no_mangle)]
+pub extern "C" fn ocelli_version_number() -> u32 {
+    OCELLI_VERSION_MAJOR * 1_000_000 + OCELLI_VERSION_MINOR * 1000 + OCELLI_VERSION_PATCH
 }

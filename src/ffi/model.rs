@@ -2,9 +2,10 @@
 
 use std::ffi::c_char;
 
-use super::arguments::{Lent, Output, TextOutput, free, shared, text};
+use super::arguments::{Lent, Output, TextOutput, text};
 use super::error::{guard, ocelli_error};
 use super::generation::ocelli_generation;
+use super::handle::{free, or_default, shared};
 use super::messages::ocelli_messages;
 use super::options::ocelli_options;
 use crate::{Generation, GenerationOptions, Message, Model, Result, Session};
@@ -33,9 +34,13 @@ pub unsafe extern "C" fn ocelli_model_load(
     guard(|| {
         // SAFETY: the header's rules.
         let (name, options, output) = unsafe {
-            (text(name, name_length, "name")?, options.as_ref(), Output::new(model, "model")?)
+            (
+                text(name, name_length, "name")?,
+                or_default(options, "options")?,
+                Output::new(model, "model")?,
+            )
         };
-        let model = Model::load(name, &options.unwrap_or(&ocelli_options::default()).load)?;
+        let model = Model::load(name, &options.load)?;
         output.hand_over(ocelli_model { info: Lent::new(model.info().to_string()), model })
     })
 }
@@ -142,12 +147,11 @@ unsafe fn start(
         let (messages, options, output) = unsafe {
             (
                 shared(messages, "messages")?,
-                options.as_ref(),
+                or_default(options, "options")?,
                 Output::new(generation, "generation")?,
             )
         };
-        let started =
-            generate(&messages.0, &options.unwrap_or(&ocelli_options::default()).generation)?;
+        let started = generate(&messages.0, &options.generation)?;
         output.hand_over(ocelli_generation::new(started))
     })
 }

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::arguments::{Lent, Output, exclusive, free, shared, text};
+use super::arguments::{Lent, Output, text};
 use super::cancel::ocelli_cancel;
 use super::error::{guard, ocelli_error};
+use super::handle::{exclusive, free, or_default};
 use crate::error::{Result, error};
 use crate::{GenerationOptions, LoadOptions, named};
 
@@ -31,7 +32,7 @@ unsafe fn set(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: as the caller promises.
-        let (options, name) =
+        let (mut options, name) =
             unsafe { (exclusive(options, "options")?, text(name, name_length, "name")?) };
         let for_requests = GenerationOptions::names();
         if LoadOptions::FIELDS.contains(&name) {
@@ -140,7 +141,8 @@ pub unsafe extern "C" fn ocelli_options_set_json(
     unsafe { set(options, name, name_length, parse) }
 }
 
-/// Lets `cancel` end the requests that start with these options. Null removes it again.
+/// Lets `cancel` end the requests that start with these options, and any download or writing of
+/// graphs that a load with them does. The options keep its state alive. Null removes it again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_options_set_cancel(
     options: *mut ocelli_options,
@@ -148,9 +150,10 @@ pub unsafe extern "C" fn ocelli_options_set_cancel(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (options, cancel) =
-            unsafe { (exclusive(options, "options")?, shared(cancel, "cancel").ok()) };
-        options.generation.cancel = cancel.map(|cancel| cancel.0.clone()).unwrap_or_default();
+        let (mut options, cancel) =
+            unsafe { (exclusive(options, "options")?, or_default(cancel, "cancel")?) };
+        options.generation.cancel = cancel.0.clone();
+        options.load.cancel = cancel.0.clone();
         Ok(())
     })
 }

@@ -1,7 +1,8 @@
 //! The pipeline's sampler, for programs that have an engine of their own.
 
-use super::arguments::{Output, array, array_mut, exclusive, free, shared};
+use super::arguments::{Output, array, array_mut};
 use super::error::{guard, ocelli_error};
+use super::handle::{exclusive, free, or_default, shared};
 use super::options::ocelli_options;
 use super::vocabulary::ocelli_vocabulary;
 use crate::sampler::Sampler;
@@ -33,17 +34,16 @@ pub unsafe extern "C" fn ocelli_sampler_new(
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: the header's rules.
-        let (ocelli_vocabulary { tokens, stop_ids }, options, prompt, output) = unsafe {
+        let (vocabulary, options, prompt, output) = unsafe {
             (
                 shared(vocabulary, "vocabulary")?,
-                options.as_ref(),
+                or_default(options, "options")?,
                 array(prompt_ids, prompt_count, "prompt_ids")?,
                 Output::new(sampler, "sampler")?,
             )
         };
-        let defaults = ocelli_options::default();
-        let options = &options.unwrap_or(&defaults).generation;
-        output.hand_over(ocelli_sampler(options.lone_sampler(tokens, stop_ids, prompt)?))
+        let ocelli_vocabulary { tokens, stop_ids } = &*vocabulary;
+        output.hand_over(ocelli_sampler(options.generation.lone_sampler(tokens, stop_ids, prompt)?))
     })
 }
 
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn ocelli_sampler_sample(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        let (sampler, output) = (exclusive(sampler, "sampler")?, Output::new(id, "id")?);
+        let (mut sampler, output) = (exclusive(sampler, "sampler")?, Output::new(id, "id")?);
         output.set(sampler.0.choose(array(logits, count, "logits")?)?)
     })
 }
@@ -184,10 +184,3 @@ pub unsafe extern "C" fn ocelli_sampler_free(sampler: *mut ocelli_sampler) {
     // SAFETY: the header's rules.
     unsafe { free(sampler) }
 }
-
-// Calls that take a handle as const may overlap.
-const _: () = {
-    const fn is_shareable<T: Send + Sync>() {}
-    is_shareable::<ocelli_sampler>();
-    is_shareable::<ocelli_vocabulary>();
-};

@@ -2,8 +2,9 @@
 
 use std::ffi::c_char;
 
-use super::arguments::{Output, array, free, shared, text};
+use super::arguments::{Output, array, text};
 use super::error::{guard, ocelli_error};
+use super::handle::{free, shared};
 use crate::error::Result;
 use crate::sampler::Vocabulary;
 

@@ -19,7 +19,7 @@ use crate::backend::Precision;
 pub(crate) struct WriteOptions<'a> {
     pub(crate) precision: Precision,
     /// Called with the number of operations written so far.
-    pub(crate) progress: &'a dyn Fn(usize),
+    pub(crate) progress: &'a dyn Fn(usize) -> crate::Result<()>,
 }
 
 /// Nodes come after the nodes that they read.

@@ -56,7 +56,7 @@ impl Header {
         let stored =
             DynamicImage::from_decoder(decoder).map_err(|cause| explain(self.format, &cause))?;
         let mut picture = DynamicImage::ImageRgb8(if stored.color().has_alpha() {
-            on_white(&stored.into_rgba8())
+            flatten(&stored.into_rgba8())
         } else {
             stored.into_rgb8()
         });
@@ -82,7 +82,7 @@ fn png_size(bytes: &[u8]) -> Option<(u32, u32)> {
     }
 }
 
-fn check_size((width, height): (u32, u32)) -> Result<()> {
+pub(super) fn check_size((width, height): (u32, u32)) -> Result<()> {
     if width == 0 || height == 0 {
         bail!(InvalidImage, "the picture is {width}x{height}; it needs at least one pixel");
     }
@@ -103,15 +103,18 @@ fn check_size((width, height): (u32, u32)) -> Result<()> {
     Ok(())
 }
 
-/// Rounds to the nearest level, which is what Pillow's `alpha_composite` comes to on white.
-fn on_white(picture: &RgbaImage) -> RgbImage {
+fn flatten(picture: &RgbaImage) -> RgbImage {
     let mut flat = RgbImage::new(picture.width(), picture.height());
     for (target, source) in flat.pixels_mut().zip(picture.pixels()) {
-        let [red, green, blue, alpha] = source.0.map(u16::from);
-        target.0 =
-            [red, green, blue].map(|level| 255 - (((255 - level) * alpha + 127) / 255) as u8);
+        target.0 = on_white(source.0);
     }
     flat
+}
+
+/// Rounds to the nearest level, which is what Pillow's `alpha_composite` comes to on white.
+pub(super) fn on_white(pixel: [u8; 4]) -> [u8; 3] {
+    let [red, green, blue, alpha] = pixel.map(u16::from);
+    [red, green, blue].map(|level| 255 - (((255 - level) * alpha + 127) / 255) as u8)
 }
 
 fn truncated(format: Format) -> Error {

@@ -1,19 +1,21 @@
 //! Pictures: decoding, orienting, resizing, tiling and normalising.
 
 mod decode;
-mod encoded;
 mod format;
 mod jpeg;
 mod normalize;
+mod pixels;
 mod resize;
+mod source;
 #[cfg(test)]
 mod tests;
 mod tile;
 
 pub(crate) use ::image::RgbImage;
-pub use encoded::Image;
 pub(crate) use normalize::Normalization;
+pub use pixels::PixelFormat;
 pub(crate) use resize::{Filter, resize};
+pub use source::Image;
 pub(crate) use tile::tiles;
 
 const CHANNELS: usize = 3;

@@ -23,7 +23,7 @@ fn bytes_of(name: &str) -> Vec<u8> {
 }
 
 fn decoded(name: &str) -> RgbImage {
-    Image::open(fixture(name)).unwrap().decode().unwrap()
+    Image::open(fixture(name)).unwrap().decode().unwrap().into_owned()
 }
 
 fn expected(test: &str) -> Vec<Value> {
@@ -73,7 +73,7 @@ fn every_format_decodes_as_pillow_does_on_a_small_stack() {
         for row in expected("decode") {
             let image = Image::from_bytes(bytes_of(row["file"].as_str().unwrap())).unwrap();
             assert_eq!((image.width(), image.height()), size(&row["size"]), "{row}");
-            assert_matches(&image.decode().unwrap(), &row);
+            assert_matches(&image.decode().unwrap().into_owned(), &row);
         }
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
@@ -235,7 +235,9 @@ fn a_cut_anywhere_is_an_error_or_loses_no_pixel() {
         }
         let whole = bytes_of(name);
         for length in 1..whole.len() {
-            match Image::from_bytes(&whole[..length]).and_then(|image| image.decode()) {
+            match Image::from_bytes(&whole[..length])
+                .and_then(|image| Ok(image.decode()?.into_owned()))
+            {
                 Ok(picture) => assert_matches(&picture, &row),
                 Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidImage, "{name}: {error}"),
             }
@@ -249,7 +251,10 @@ fn only_the_main_picture_decides_whether_a_jpeg_is_whole() {
     let thumbnail = b"\xFF\xE5\0\x06\xFF\xD8\xFF\xD9";
     let photo = [&plain[..2], thumbnail, &plain[2..]].concat();
     let with_video = [&photo[..], b"\0\0\0\x18ftypmp42\xFF\xD8\xFF"].concat();
-    assert_eq!(Image::from_bytes(with_video).unwrap().decode().unwrap(), decoded("plain.jpg"));
+    assert_eq!(
+        Image::from_bytes(with_video).unwrap().decode().unwrap().into_owned(),
+        decoded("plain.jpg")
+    );
     let cut = Image::from_bytes(&photo[..photo.len() - 50]).unwrap();
     assert_refused(cut.decode(), ErrorKind::InvalidImage, &["JPEG picture is truncated"]);
 }

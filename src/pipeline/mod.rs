@@ -23,5 +23,6 @@ pub use embeddings::Embeddings;
 pub use generation::Generation;
 pub use model::Model;
 pub use options::GenerationOptions;
+pub(crate) use report::inspect_with;
 pub use report::{engines, inspect};
 pub use session::Session;

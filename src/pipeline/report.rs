@@ -14,7 +14,6 @@ use crate::error::{ErrorKind, Result};
 use crate::family::{Description, ImageLayout};
 use crate::image::Image;
 use crate::prepare::{self, LoadOptions};
-use crate::progress::Reporter;
 use crate::text::Message;
 use crate::threads::on_large_stack;
 
@@ -33,10 +32,19 @@ pub fn inspect(
     messages: &[Message],
     options: &GenerationOptions,
 ) -> Result<Value> {
-    let model = model.as_ref();
+    inspect_with(model.as_ref(), messages, options, &LoadOptions::default())
+}
+
+/// `loading` follows and cancels the download of the model's small files.
+pub(crate) fn inspect_with(
+    model: &Path,
+    messages: &[Message],
+    options: &GenerationOptions,
+    loading: &LoadOptions,
+) -> Result<Value> {
     options.check()?;
     on_large_stack(|| {
-        let checkpoint = Checkpoint::open(model, &Reporter::default())?;
+        let checkpoint = Checkpoint::open(model, &loading.reporter())?;
         prepare::check_format(&checkpoint)?;
         let description = Description::read_configs(&checkpoint)?;
         let mut report = of_description(&description);

@@ -41,7 +41,7 @@ impl Recipe {
 pub(super) struct Builder<'a> {
     checkpoint: &'a Checkpoint,
     embedder: &'a dyn InputsEmbedder,
-    reporter: &'a Reporter,
+    reporter: Reporter,
     /// Downloaded when first needed.
     weights: OnceCell<Result<(WeightFiles, Weights)>>,
 }
@@ -52,7 +52,7 @@ impl<'a> Builder<'a> {
         embedder: &'a dyn InputsEmbedder,
         options: &'a LoadOptions,
     ) -> Self {
-        Self { checkpoint, embedder, reporter: &options.reporter, weights: OnceCell::new() }
+        Self { checkpoint, embedder, reporter: options.reporter(), weights: OnceCell::new() }
     }
 
     pub(super) fn weights(&self) -> Result<&Weights> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backend::{Backend, Engine, Precision};
+use crate::cancel::Cancel;
 use crate::error::{Result, bail};
 use crate::named::named_options;
 use crate::progress::{Progress, Reporter};
@@ -78,7 +79,9 @@ pub struct LoadOptions {
     pub onnx_properties: BTreeMap<String, String>,
     /// OpenVINO's properties.
     pub openvino_properties: BTreeMap<String, String>,
-    pub(crate) reporter: Reporter,
+    /// Ends a download or the writing of a graph, from any thread. A later load resumes a download.
+    pub cancel: Cancel,
+    reporter: Reporter,
 }
 
 impl LoadOptions {
@@ -96,12 +99,16 @@ impl LoadOptions {
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         let mut changed = self.clone();
         changed.set_field(name, value.into())?;
-        changed.check()?;
+        changed.check_values()?;
         *self = changed;
         Ok(())
     }
 
     pub(super) fn check(&self) -> Result<()> {
+        self.check_values().and_then(|()| self.cancel.check())
+    }
+
+    fn check_values(&self) -> Result<()> {
         if let Some(threads) = self.threads.filter(|n| !(1..=MOST_THREADS).contains(n)) {
             bail!(InvalidArgument, "threads is {threads}; it must be from 1 to {MOST_THREADS}");
         }
@@ -109,6 +116,10 @@ impl LoadOptions {
             bail!(InvalidArgument, "max_concurrent_requests is 0; it must be at least 1");
         }
         Ok(())
+    }
+
+    pub(crate) fn reporter(&self) -> Reporter {
+        self.reporter.until(&self.cancel)
     }
 
     pub(crate) fn library(&self, engine: Engine) -> Option<&Path> {

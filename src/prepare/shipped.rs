@@ -138,7 +138,7 @@ pub fn prepare(
         bail!(InvalidArgument, "{} is not empty; name a new folder", out.display());
     }
     on_large_stack(|| {
-        let checkpoint = Checkpoint::open(model, &options.reporter)?;
+        let checkpoint = Checkpoint::open(model, &options.reporter())?;
         let description = Description::read(&checkpoint)?;
         let partial = out.join(PARTIAL);
         let _ = fs::remove_dir_all(&partial);

@@ -118,8 +118,12 @@ fn rebuilt(
     let file =
         folder.path().join(if backend == Backend::Onnx { "graph.onnx" } else { "graph.xml" });
     let precision = Precision::F32;
-    write(&config.build(&weights).unwrap(), &file, &WriteOptions { precision, progress: &drop })
-        .unwrap();
+    write(
+        &config.build(&weights).unwrap(),
+        &file,
+        &WriteOptions { precision, progress: &|_| Ok(()) },
+    )
+    .unwrap();
     let placement = Placement {
         device: "cpu".into(),
         precision,

@@ -49,7 +49,7 @@ fn a_session_reuses_the_longest_prefix(backend: Backend) {
     assert!(ask_as_if_fresh(&model, &session, &longer) >= plan.ids.len());
 
     // Its placeholders are the same, and only its pixels differ.
-    let mut pixels = picture("sign.png").decode().unwrap();
+    let mut pixels = picture("sign.png").decode().unwrap().into_owned();
     pixels.iter_mut().for_each(|level| *level = !*level);
     let mut inverted = std::io::Cursor::new(Vec::new());
     pixels.write_to(&mut inverted, image::ImageFormat::Bmp).unwrap();

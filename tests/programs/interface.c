@@ -18,7 +18,7 @@ static void bad_arguments(ocelli_options *options, ocelli_messages *messages) {
     FAILS(ocelli_messages_begin_turn(messages, 9), INVALID_ARGUMENT, "role 9");
     FAILS(ocelli_messages_add_text(messages, "\xff", 1), INVALID_ARGUMENT, "UTF-8");
     FAILS(ocelli_messages_add_text(messages, OCELLI_TEXT(NULL)), INVALID_ARGUMENT, "null");
-    FAILS(ocelli_messages_add_image(messages, (const uint8_t *)"text", 4), INVALID_IMAGE, "PNG");
+    FAILS(ocelli_messages_add_image(messages, NULL), INVALID_ARGUMENT, "`image` is null");
 
     ocelli_model *untouched = (ocelli_model *)options;
     FAILS(ocelli_model_load(OCELLI_TEXT("./nowhere"), NULL, &untouched), MODEL_NOT_FOUND,

@@ -58,8 +58,7 @@ impl Download<'_> {
             }
         }
         partial.persist(blob)?;
-        self.report(self.remote.size);
-        Ok(())
+        self.report(self.remote.size)
     }
 
     /// Gives up only after several tries in a row that got no further.
@@ -82,7 +81,7 @@ impl Download<'_> {
     /// One request. The network's failure, which may pass, is kept apart from the disk's.
     fn receive(&self, partial: &mut Partial) -> Result<Option<Failure>> {
         let size = self.remote.size;
-        self.report(partial.len);
+        self.report(partial.len)?;
         let (start, body) = match self.client.get(&self.remote.commit, self.file, partial.len) {
             Ok(reply) => reply,
             Err(failure) => return Ok(Some(failure)),
@@ -102,7 +101,7 @@ impl Download<'_> {
                 Ok(0) => "the connection closed".to_owned(),
                 Err(cause) => cause.to_string(),
                 Ok(_) => {
-                    self.report(partial.len);
+                    self.report(partial.len)?;
                     continue;
                 }
             };
@@ -124,8 +123,8 @@ impl Download<'_> {
         })
     }
 
-    fn report(&self, done: u64) {
-        self.reporter.report(Task::Download, self.file, done, self.remote.size);
+    fn report(&self, done: u64) -> Result<()> {
+        self.reporter.report(Task::Download, self.file, done, self.remote.size)
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn write(graph: &Graph, path: &Path, form: Form, options: &WriteOptio
         writer.onnx.scope.clone_from(&node.name);
         let outputs = writer.lower(&node.name, &node.op)?;
         writer.names.push(outputs);
-        (options.progress)(index + 1);
+        (options.progress)(index + 1)?;
     }
     for (port, value) in &graph.outputs {
         let name = writer.name(*value);

@@ -28,7 +28,7 @@ pub(crate) fn write(graph: &Graph, path: &Path, options: &WriteOptions) -> Resul
         writer.ir.scope.clone_from(&node.name);
         let outputs = writer.lower(&node.name, &node.op)?;
         writer.lowered.push(outputs);
-        (options.progress)(index + 1);
+        (options.progress)(index + 1)?;
     }
     for (port, value) in &graph.outputs {
         let output = writer.flat(*value)?;

@@ -30,7 +30,8 @@ fn core() -> &'static Arc<Core> {
 
 fn write(graph: &Graph, folder: &Path, precision: Precision) -> PathBuf {
     let path = folder.join(format!("{precision}.xml"));
-    graph::openvino::write(graph, &path, &WriteOptions { precision, progress: &|_| () }).unwrap();
+    graph::openvino::write(graph, &path, &WriteOptions { precision, progress: &|_| Ok(()) })
+        .unwrap();
     path
 }
 

@@ -1,5 +1,6 @@
-//! A picture as the caller gave it: still encoded, with its header checked.
+//! A picture as the caller gave it: a frame, or a file that is still encoded.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,24 +9,23 @@ use std::sync::{Arc, OnceLock};
 
 use super::RgbImage;
 use super::decode::Header;
+use super::pixels::{PixelFormat, Plane, to_rgb};
 use crate::error::{Error, Result, bail, error};
 use crate::hash::{Hash, hash};
 use crate::limits::IMAGE_BYTES;
 
-/// A JPEG, PNG, WebP, GIF, BMP or TIFF picture. Clones share its bytes.
+/// A JPEG, PNG, WebP, GIF, BMP or TIFF picture, or a frame of pixels. Clones share its bytes.
 ///
-/// The format is told by content, and only the header is read until a model needs the pixels, so
+/// A file's format is told by content, and only the header is read until a model needs the pixels, so
 /// damage further on is reported by the request that uses the picture. The model sees it upright,
 /// as its EXIF orientation says, with transparency composited on white. Of an animation or a
 /// multi-page file it sees the first frame.
 #[derive(Clone)]
-pub struct Image(Arc<Encoded>);
+pub struct Image(Arc<(Source, OnceLock<Hash>)>);
 
-struct Encoded {
-    bytes: Vec<u8>,
-    header: Header,
-    path: Option<PathBuf>,
-    hash: OnceLock<Hash>,
+enum Source {
+    File { bytes: Vec<u8>, header: Header, path: Option<PathBuf> },
+    Frame(RgbImage),
 }
 
 impl Image {
@@ -53,6 +53,43 @@ impl Image {
             .map_err(|error| error.within(path.display()))
     }
 
+    /// A copy of a frame whose top row comes first, with `stride` bytes from one row to the next.
+    /// A second plane starts `stride * height` bytes in, and has the same stride.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidImage`](crate::ErrorKind::InvalidImage) when the sizes do not fit the bytes, and
+    /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) when there are too many pixels.
+    pub fn from_pixels(
+        format: PixelFormat,
+        width: u32,
+        height: u32,
+        pixels: &[u8],
+        stride: usize,
+    ) -> Result<Self> {
+        to_rgb(format, (width, height), Plane { bytes: pixels, stride }, None).map(Self::frame)
+    }
+
+    /// A copy of a frame whose two planes lie apart. Each comes with its stride.
+    ///
+    /// # Errors
+    ///
+    /// As [`from_pixels`](Self::from_pixels), and when the format has only one plane.
+    pub fn from_planes(
+        format: PixelFormat,
+        width: u32,
+        height: u32,
+        luma: (&[u8], usize),
+        chroma: (&[u8], usize),
+    ) -> Result<Self> {
+        let [luma, chroma] = [luma, chroma].map(|(bytes, stride)| Plane { bytes, stride });
+        to_rgb(format, (width, height), luma, Some(chroma)).map(Self::frame)
+    }
+
+    fn frame(pixels: RgbImage) -> Self {
+        Self(Arc::new((Source::Frame(pixels), OnceLock::new())))
+    }
+
     /// Checks the length before it makes the copy.
     pub(crate) fn copy_from(bytes: &[u8]) -> Result<Self> {
         check_length(bytes.len() as u64)?;
@@ -62,40 +99,54 @@ impl Image {
     fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {
         check_length(bytes.len() as u64)?;
         let header = Header::read(&bytes)?;
-        Ok(Self(Arc::new(Encoded { bytes, header, path, hash: OnceLock::new() })))
+        Ok(Self(Arc::new((Source::File { bytes, header, path }, OnceLock::new()))))
     }
 
     /// The width in pixels, when upright.
     pub fn width(&self) -> u32 {
-        self.0.header.upright_size().0
+        self.size().0
     }
 
     /// The height in pixels, when upright.
     pub fn height(&self) -> u32 {
-        self.0.header.upright_size().1
+        self.size().1
+    }
+
+    fn size(&self) -> (u32, u32) {
+        match &self.0.0 {
+            Source::File { header, .. } => header.upright_size(),
+            Source::Frame(pixels) => pixels.dimensions(),
+        }
     }
 
     pub(crate) fn hash(&self) -> Hash {
-        *self.0.hash.get_or_init(|| hash([&self.0.bytes]))
+        *self.0.1.get_or_init(|| match &self.0.0 {
+            Source::File { bytes, .. } => hash([bytes]),
+            Source::Frame(pixels) => hash([&pixels.width().to_le_bytes()[..], pixels]),
+        })
     }
 
     /// The upright pixels, on white.
-    pub(crate) fn decode(&self) -> Result<RgbImage> {
-        self.0.header.decode(&self.0.bytes).map_err(|error| match &self.0.path {
-            Some(path) => error.within(path.display()),
-            None => error,
-        })
+    pub(crate) fn decode(&self) -> Result<Cow<'_, RgbImage>> {
+        match &self.0.0 {
+            Source::Frame(pixels) => Ok(Cow::Borrowed(pixels)),
+            Source::File { bytes, header, path } => {
+                header.decode(bytes).map(Cow::Owned).map_err(|error| match path {
+                    Some(path) => error.within(path.display()),
+                    None => error,
+                })
+            }
+        }
     }
 }
 
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Image")
-            .field("format", &self.0.header.format.name)
-            .field("width", &self.width())
-            .field("height", &self.height())
-            .field("path", &self.0.path)
-            .finish_non_exhaustive()
+        let mut fields = f.debug_struct("Image");
+        if let Source::File { header, path, .. } = &self.0.0 {
+            fields.field("format", &header.format.name).field("path", path);
+        }
+        fields.field("width", &self.width()).field("height", &self.height()).finish_non_exhaustive()
     }
 }
 
