@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Builds the last commit in each way that a user may get it, and runs the result. Each way compiles
+# the crate again, so this is not among the tests.
+#
+#   check_packaging.sh [crate] [git] [fetch_content]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+root=$PWD
+url=file://$(git rev-parse --path-format=absolute --git-common-dir)
+commit=$(git rev-parse HEAD)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+# Shared with the checkout, so that the dependencies are not compiled again.
+target=${CARGO_TARGET_DIR:-$root/target}
+
+cargo_install() {
+  cargo install --locked --debug --target-dir "$target" --root "$PWD" "$@"
+  bin/ocelli run "$root/tests/fixtures/llama" Hello --regex yes | grep -x yes
+}
+
+check_crate() {
+  cargo package --locked --no-verify --manifest-path "$root/Cargo.toml" --target-dir "$PWD"
+  tar -xzf package/ocelli-*.crate
+  cargo_install --path ocelli-*/
+}
+
+check_git() {
+  cargo_install --git "$url" --rev "$commit" ocelli
+}
+
+# This is also the library alone, without the command line and the hub.
+check_fetch_content() {
+  cmake -S "$root/tests/installed/fetch_content" -B build -DOCELLI_URL="$url" \
+    -DOCELLI_TAG="$commit" -DOCELLI_HUB=OFF -DOCELLI_CARGO_PROFILE=dev \
+    -DOCELLI_CARGO_TARGET_DIR="$target"
+  cmake --build build 2>&1 | tee log
+  build/sample | grep would_return
+  build/sample_static | grep would_return
+
+  cmake --install build --prefix prefix
+  [ ! -e prefix/bin ]
+  if grep -E '^(clap|rustls|ureq) ' prefix/share/doc/ocelli/licenses/rust/crates.txt; then exit 1; fi
+  diff <(sed -n 's/.*native-static-libs: //p' log | xargs -n1 | sort -u) \
+    <(sed -n 's/^Libs.private: //p' prefix/lib*/pkgconfig/ocelli.pc | xargs -n1 | sort -u)
+}
+
+[ $# -gt 0 ] || set -- crate git fetch_content
+for check in "$@"; do
+  mkdir "$scratch/$check"
+  cd "$scratch/$check"
+  "check_$check"
+  echo "$check passed"
+done
