@@ -10,3 +10,5 @@ cargo test --locked
 if [ "$(uname -m)" = x86_64 ]; then
   ONEDNN_MAX_CPU_ISA=AVX2 cargo test --locked --lib -- backend::openvino openvino::quantised
 fi
+
+scripts/test_installed.sh
