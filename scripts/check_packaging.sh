@@ -10,9 +10,11 @@ root=$PWD
 url=file://$(git rev-parse --path-format=absolute --git-common-dir)
 commit=$(git rev-parse HEAD)
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-# Shared with the checkout, so that the dependencies are not compiled again.
+# Shared with the checkout, so that the dependencies are not compiled again. Every copy of the crate
+# gives its libraries the same names there, so they must not stay for the checkout's next build.
 target=${CARGO_TARGET_DIR:-$root/target}
+trap 'cd "$root"; cargo clean --quiet --package ocelli --target-dir "$target"; rm -rf "$scratch"' EXIT
+export CARGO_PROFILE_DEV_OPT_LEVEL=0
 
 cargo_install() {
   cargo install --locked --debug --target-dir "$target" --root "$PWD" "$@"
