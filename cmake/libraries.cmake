@@ -55,17 +55,16 @@ if(linker_help MATCHES "--force-group-allocation")
     # go with the other unused names, but Rust's own stay for backtraces and profilers.
     set(unused * !ocelli_* !_R* !_ZN*)
     list(TRANSFORM unused PREPEND --strip-unneeded-symbol=)
+    set(script "${CMAKE_CURRENT_LIST_DIR}/one_object.ld")
     add_custom_command(
         OUTPUT "${ocelli_archive}"
         COMMAND
-            "${CMAKE_LINKER}" -r --gc-sections --force-group-allocation ${roots}
-            "${ocelli_rust_archive}" -o ocelli.o
-        COMMAND
-            "${CMAKE_OBJCOPY}" "--keep-global-symbols=${exports}" --remove-section=.llvmbc
-            --remove-section=.llvmcmd --strip-debug --wildcard ${unused} ocelli.o
+            "${CMAKE_LINKER}" -r -T "${script}" --gc-sections --force-group-allocation --strip-debug
+            ${roots} "${ocelli_rust_archive}" -o ocelli.o
+        COMMAND "${CMAKE_OBJCOPY}" "--keep-global-symbols=${exports}" --wildcard ${unused} ocelli.o
         COMMAND "${CMAKE_AR}" rcs "${ocelli_archive}" ocelli.o
         COMMAND "${CMAKE_COMMAND}" -E rm ocelli.o
-        DEPENDS "${ocelli_rust_archive}" "${ocelli_cargo_stamp}" "${exports}"
+        DEPENDS "${ocelli_rust_archive}" "${ocelli_cargo_stamp}" "${exports}" "${script}"
         COMMENT "Hiding all but ocelli's own names in libocelli.a"
         VERBATIM
     )
