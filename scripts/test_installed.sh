@@ -65,12 +65,18 @@ suite_files() {
   ./unload "$prefix/lib/libocelli.so" || fail "dlclose unmapped the library"
 }
 
+survives_a_panic() {
+  cc "$root/tests/installed/panic.c" $(pkg-config --cflags --libs "$1") -Wl,-rpath,"$prefix/lib" -o panic
+  ./panic || fail "A panic did not become an error"
+}
+
 suite_shared() {
   cp "$root/tests/installed/answer.c" .
   export PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
   cc answer.c $(pkg-config --cflags --libs ocelli) -Wl,-rpath,"$prefix/lib" -o answer
   ./answer "$model" "$picture" >answer.txt
   same_answer
+  survives_a_panic ocelli
   [ "ocelli $(pkg-config --modversion ocelli)" = "$("$prefix/bin/ocelli" --version)" ]
 }
 
@@ -80,13 +86,14 @@ suite_static() {
   cc answer.c $(pkg-config --cflags --libs ocelli-static) -o answer
   OCELLI_ONNXRUNTIME=$(pkg-config --variable=enginesdir ocelli) ./answer "$model" "$picture" >answer.txt
   same_answer
+  survives_a_panic ocelli-static
   if nm -u answer | grep ' ocelli_'; then fail "It took the shared library"; fi
   if nm -g --defined-only "$prefix/lib/libocelli.a" | grep ' ' | grep -v ' ocelli_'; then
     fail "These names are not ours"
   fi
 
   local needed listed
-  rustc --edition=2024 --crate-type=staticlib --print=native-static-libs=needed.txt \
+  quietly rustc --edition=2024 --crate-type=staticlib --print=native-static-libs=needed.txt \
     "$root/tests/installed/neighbour.rs"
   needed="-locelli $(xargs <needed.txt)"
   listed=$(pkg-config --static --libs-only-l ocelli | xargs)
@@ -98,7 +105,7 @@ suite_static() {
 }
 
 suite_find_package() {
-  cp -R "$prefix" "with a space"
+  cp -al "$prefix" "with a space"
   quietly cmake -S "$root/tests/installed/find_package" -B build \
     -DCMAKE_PREFIX_PATH="$PWD/with a space"
   quietly cmake --build build
