@@ -1,0 +1,3 @@
+module ocelli
+
+go 1.24

@@ -1,0 +1,90 @@
+package ocelli
+
+// #include <ocelli.h>
+import "C"
+
+// A Role says who speaks in a turn.
+type Role string
+
+// The roles.
+const (
+	RoleSystem    Role = "system"
+	RoleUser      Role = "user"
+	RoleAssistant Role = "assistant"
+)
+
+var roles = map[Role]C.uint32_t{
+	RoleSystem:    C.OCELLI_ROLE_SYSTEM,
+	RoleUser:      C.OCELLI_ROLE_USER,
+	RoleAssistant: C.OCELLI_ROLE_ASSISTANT,
+}
+
+// A Message is one turn of a conversation.
+type Message struct {
+	Role  Role
+	Parts []Part
+}
+
+// A Part is a [Text] or an [*Image].
+type Part interface {
+	addTo(*C.ocelli_messages) error
+}
+
+// Text is words in a message, in UTF-8. A control token or an image placeholder in it is only words.
+type Text string
+
+// System returns a turn of instructions.
+func System(parts ...Part) Message { return Message{Role: RoleSystem, Parts: parts} }
+
+// User returns a turn of the user's.
+func User(parts ...Part) Message { return Message{Role: RoleUser, Parts: parts} }
+
+// Assistant returns an earlier answer.
+func Assistant(parts ...Part) Message { return Message{Role: RoleAssistant, Parts: parts} }
+
+func (t Text) addTo(list *C.ocelli_messages) error {
+	return check(C.ocelli_messages_add_text(list, chars(string(t)), length(string(t))))
+}
+
+func (i *Image) addTo(list *C.ocelli_messages) error {
+	if i == nil {
+		return errorf(ErrInvalidArgument, "a message has a nil *Image")
+	}
+	return i.handle.use(func(image *C.ocelli_image) error {
+		return check(C.ocelli_messages_add_image(list, image))
+	})
+}
+
+func (m Message) appendTo(list *C.ocelli_messages) error {
+	role, known := roles[m.Role]
+	if !known {
+		return errorf(ErrInvalidArgument, "the role %q is not system, user or assistant", m.Role)
+	}
+	if err := check(C.ocelli_messages_begin_turn(list, role)); err != nil {
+		return err
+	}
+	for _, part := range m.Parts {
+		if part == nil {
+			return errorf(ErrInvalidArgument, "a message has a nil Part")
+		}
+		if err := part.addTo(list); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newMessages makes the library's list, for the caller to free.
+func newMessages(messages []Message) (*C.ocelli_messages, error) {
+	var list *C.ocelli_messages
+	if err := check(C.ocelli_messages_new(&list)); err != nil {
+		return nil, err
+	}
+	for _, message := range messages {
+		if err := message.appendTo(list); err != nil {
+			C.ocelli_messages_free(list)
+			return nil, err
+		}
+	}
+	return list, nil
+}

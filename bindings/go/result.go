@@ -1,0 +1,103 @@
+package ocelli
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// A FinishReason says why an answer ended. It is empty if it failed. Later releases may add reasons.
+type FinishReason string
+
+const (
+	FinishStop      FinishReason = "stop"      // At a stop token, a stop string or the constraint's end.
+	FinishLength    FinishReason = "length"    // At the token limit, or with the context full.
+	FinishCancelled FinishReason = "cancelled" // The context ended.
+)
+
+// A Result is an answer. After a beam search, it is the best beam.
+type Result struct {
+	Text         string       `json:"text"`      // As the model wrote it: it may start with a space.
+	TokenIDs     []uint32     `json:"token_ids"` // Without the stop token.
+	FinishReason FinishReason `json:"finish_reason"`
+	StopTokenID  *uint32      `json:"stop_token_id"`       // The token that ended it, if one did.
+	Logprobs     []Logprob    `json:"logprobs,omitempty"`  // With [WithLogprobs], one for each token.
+	Sequences    []Sequence   `json:"sequences,omitempty"` // With [WithNumBeams], best first.
+	Usage        Usage        `json:"usage"`
+	Timings      Timings      `json:"timings"`
+}
+
+// A Sequence is one beam. Its fields are as those of a [Result].
+type Sequence struct {
+	Text         string       `json:"text"`
+	TokenIDs     []uint32     `json:"token_ids"`
+	FinishReason FinishReason `json:"finish_reason"`
+	StopTokenID  *uint32      `json:"stop_token_id"`
+	Logprobs     []Logprob    `json:"logprobs,omitempty"`
+	Score        float64      `json:"score"` // The log-probability, after the length penalty.
+}
+
+// A Logprob is a token's log-probability, before penalties, filters and constraints.
+type Logprob struct {
+	ID        uint32      `json:"id"`
+	Logprob   float64     `json:"logprob"`
+	Top       []Candidate `json:"top"` // The likeliest tokens at its place.
+	ByteRange ByteRange   `json:"byte_range"`
+}
+
+// A Candidate is a token that could have stood at some place.
+type Candidate struct {
+	ID      uint32  `json:"id"`
+	Logprob float64 `json:"logprob"`
+}
+
+// A ByteRange is a token's place, as Text[Start:End]. It may start or end inside a character.
+type ByteRange struct {
+	Start int `json:"start"`
+	End   int `json:"end"`
+}
+
+// Usage counts tokens.
+type Usage struct {
+	PromptTokens     int `json:"prompt_tokens"`     // In the whole prompt, pictures included.
+	CachedTokens     int `json:"cached_tokens"`     // Of those, how many the session already held.
+	CompletionTokens int `json:"completion_tokens"` // In the answer, without the stop token.
+}
+
+// Timings say where the time went.
+type Timings struct {
+	Load       time.Duration `json:"load_ns"`        // Loading the model, with any download.
+	Vision     time.Duration `json:"vision_ns"`      // Decoding, cutting and encoding the pictures.
+	Prefill    time.Duration `json:"prefill_ns"`     // The decoder's pass over the prompt.
+	FirstToken time.Duration `json:"first_token_ns"` // From the request to the first token.
+	Decode     time.Duration `json:"decode_ns"`      // From the first token to the last.
+}
+
+func parseResult(encoded []byte) (*Result, error) {
+	result := new(Result)
+	wire := struct {
+		*Result
+		Timings map[string]any `json:"timings"`
+	}{Result: result}
+	if err := parse(encoded, &wire); err != nil {
+		return nil, err
+	}
+	took := func(name string) time.Duration {
+		milliseconds, _ := wire.Timings[name].(float64)
+		return time.Duration(milliseconds * float64(time.Millisecond))
+	}
+	result.Timings = Timings{
+		Load:       took("load_ms"),
+		Vision:     took("vision_ms"),
+		Prefill:    took("prefill_ms"),
+		FirstToken: took("first_token_ms"),
+		Decode:     took("decode_ms"),
+	}
+	return result, nil
+}
+
+func parse(encoded []byte, into any) error {
+	if err := json.Unmarshal(encoded, into); err != nil {
+		return errorf(ErrInternal, "the library's JSON cannot be read: %v", err)
+	}
+	return nil
+}
