@@ -1,0 +1,283 @@
+// The whole header on the tiny checkpoints, from the repository's root.
+//
+//   tiny BACKEND EMPTY_FOLDER
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "expect.hpp"
+
+using namespace ocelli;
+namespace fs = std::filesystem;
+using Ids = std::vector<std::uint32_t>;
+
+namespace {
+
+constexpr const char *LLAMA = "tests/fixtures/llama", *IDEFICS = "tests/fixtures/idefics3";
+constexpr const char *SUM = "What is the total of 12 and 30?",
+                     *WINDOW = "tests/pictures/window.png";
+
+std::string read(const fs::path &path) {
+    std::ostringstream contents;
+    REQUIRE(!(contents << std::ifstream(path, std::ios::binary).rdbuf()).fail());
+    return contents.str();
+}
+
+// The first list of numbers under `key`.
+Ids ids(const std::string &json, const std::string &key) {
+    const std::string opening = '"' + key + "\":[";
+    std::istringstream list(json.substr(json.find(opening)).substr(opening.size()));
+    Ids found;
+    for (char after = ','; after == ',';) REQUIRE(!(list >> found.emplace_back() >> after).fail());
+    return found;
+}
+
+// From transformers.
+Ids expected(const fs::path &fixture, const std::string &name, const char *key = "token_ids") {
+    const auto cases = read(fixture / "expected.json");
+    return ids(cases.substr(cases.find(R"("name":")" + name + '"')), key);
+}
+
+Ids answer(Generation generation) {
+    generation.finish();
+    return ids(generation.json(), "token_ids");
+}
+
+Options twelve() { return {{"max_new_tokens", 12}}; }
+
+void streaming(const Model &model) {
+    auto generation = model.generate({Image::open(WINDOW), "Describe this image."}, twelve());
+    REQUIRE(generation.finish_reason() == FinishReason::none && generation.text().empty());
+    auto at = generation.begin();
+    std::string joined = *at++;
+    joined += *at;
+    REQUIRE(joined == generation.text());
+    for (const std::string &piece : generation) joined += piece;
+    REQUIRE(joined == generation.finish() && !generation.next());
+    REQUIRE(ids(generation.json(), "token_ids") == expected(IDEFICS, "one_image"));
+    REQUIRE(generation.finish_reason() == FinishReason::length);
+
+    const auto [prompt, cached, completion] = generation.usage();
+    REQUIRE(prompt == expected(IDEFICS, "one_image", "prompt_token_ids").size());
+    REQUIRE(cached == 0 && completion == 12);
+    const Timings times = generation.timings();
+    REQUIRE(times.vision.count() > 0 && times.first_token > times.prefill);
+}
+
+void conversations(const Model &model) {
+    const Session session(model);
+    Messages turns{Role::system, "Answer in one short sentence."};
+    turns.begin_turn(Role::user);
+    turns.add_text("Where is the café in Zürich?");
+    turns.begin_turn(Role::assistant);
+    turns.add_text("On the corner, naïve friend.");
+    turns.begin_turn(Role::user);
+    turns.add_text("And in 東京? 🙂");
+    auto first = session.generate(turns, twelve());
+    THROWS(busy, "still answering", session.generate(turns));
+    REQUIRE(answer(std::move(first)) == expected(IDEFICS, "turns"));
+
+    auto second = session.continue_with({"Why?"}, twelve());
+    second.finish();
+    REQUIRE(second.usage().cached_tokens >= model.count_tokens(turns));
+}
+
+void batches(const Model &model) {
+    Batch batch{Session(model)};
+    const auto sign = read("tests/pictures/sign.png");
+    const Messages two{Image::from_bytes(sign.data(), sign.size()), "Compare this with",
+                       Image::open("tests/pictures/shapes.png"), "Which one is wider?"};
+    REQUIRE(batch.add({SUM}, twelve()) == 0 && batch.add(two, twelve()) == 1);
+    THROWS(invalid_constraint, "unclosed", batch.add({SUM}, {{"regex", "[a-"}}));
+    REQUIRE(batch.add({SUM}, {{"timeout_ms", 0}}) == 2);
+    std::array<Ids, 2> answers;
+    std::size_t ended = 0;
+    for (auto &[index, generation] : batch) {
+        Generation own = std::move(generation);
+        if (index == 2) THROWS(deadline_exceeded, "timeout_ms", own.finish());
+        if (index < 2) answers.at(index) = answer(std::move(own));
+        ended++;
+    }
+    REQUIRE(answers[0] == expected(IDEFICS, "text"));
+    REQUIRE(answers[1] == expected(IDEFICS, "two_images") && ended == 3 && !batch.next());
+}
+
+void option_values(const Model &model) {
+    const auto text = [&](const Options &options) {
+        return model.generate({SUM}, options).finish();
+    };
+    const std::string awkward("\"a\\\n\x1f\0é", 8);
+    REQUIRE(text({{"choice", {awkward}}}) == awkward);
+    REQUIRE(text({{"choice", std::vector<std::string>{"no", "no"}}}) == "no");
+    REQUIRE(text({{"choice", {"yes", "yes"}}}) == "yes" && text({{"regex", "true"}}) == "true");
+    REQUIRE(text({{"json_schema", R"({"const": 7})"}}) == "7");
+    REQUIRE(text({{"json_schema", Json{R"({"const": 8})"}}}) == "8");
+
+    const Ids greedy = expected(IDEFICS, "text");
+    Options options{{"stop_token_ids", {0}}, {"seed", UINT64_MAX}, {"ignore_eos", true}};
+    options.set("temperature", 0);
+    options.set("top_p", 0.5F);
+    options.set("stop_token_ids", Ids{greedy[1]});
+    REQUIRE(answer(model.generate({SUM}, options)) == Ids{greedy[0]});
+    options.set("logit_bias", Json{R"({"42": 100})"});
+    options.set("max_new_tokens", 9);
+    options.set("max_new_tokens", std::nullopt);
+    options.set("max_length", model.count_tokens({SUM}) + 2);
+    REQUIRE(answer(model.generate({SUM}, options)) == Ids{42, 42});
+
+    THROWS(invalid_argument, "ignore_eos", options.set("ignore_eos", "false"));
+    THROWS(invalid_argument, "top_k", options.set("top_k", 1.5));
+    THROWS(invalid_argument, "finite", options.set("top_p", NAN));
+    THROWS(invalid_argument, "UTF-8", options.set("regex", "\xff"));
+    THROWS(invalid_argument, "null", options.set("regex", static_cast<const char *>(nullptr)));
+    THROWS(invalid_argument, "tokens", Options{{"tokens", 1}});
+    REQUIRE(has(Options::names(), "\"top_k\""));
+}
+
+void cancelling(const Model &model) {
+    const Cancel cancel;
+    Options options = twelve();
+    options.set_cancel(cancel);
+    auto generation = model.generate({SUM}, options);
+    REQUIRE(generation.next().has_value());
+    std::thread([&] { cancel.trigger(); }).join();
+    generation.finish();
+    REQUIRE(generation.finish_reason() == FinishReason::cancelled);
+    options.set_cancel(std::nullopt);
+    REQUIRE(answer(model.generate({SUM}, options)) == expected(IDEFICS, "text"));
+}
+
+// As much of cv::Mat as the header reads.
+struct Mat {
+    int rows, cols, type;
+    const unsigned char *data;
+    std::array<std::size_t, 2> step;
+    int depth() const { return type % 8; }
+    int channels() const { return type / 8 + 1; }
+};
+
+void pictures(const Model &model) {
+    const Embeddings window = model.embed({Image::open(WINDOW), "Describe this image."});
+    REQUIRE(window.token_ids == expected(IDEFICS, "one_image", "prompt_token_ids"));
+    REQUIRE(window.width == 64 && window.axes == 1 && window.positions.back() == 261);
+    // These are the first tensor of the file, which follows a header and its length.
+    const auto file = read(fs::path(IDEFICS) / "expected.safetensors");
+    std::uint64_t header = 0;
+    std::vector<float> values(window.values.size());
+    file.copy(reinterpret_cast<char *>(&header), sizeof header);
+    file.copy(reinterpret_cast<char *>(values.data()), values.size() * 4, sizeof header + header);
+    const auto near = [](float a, float b) { return std::abs(a - b) < 1e-3F; };
+    REQUIRE(values.size() == 16768 &&
+            std::equal(values.begin(), values.end(), window.values.begin(), near));
+
+    const auto seen = [&](const Image &image) { return model.embed({image}).values; };
+    const std::vector<unsigned char> rgb{9, 99, 199, 250, 0, 50}, grey{255, 77, 0};
+    const std::vector<unsigned char> bgr{199, 99, 9, 77, 50, 0, 250};
+    const std::vector<unsigned char> bgra{199, 99, 9, 255, 77, 50, 0, 250, 255};
+    const auto column = Image::from_pixels(PixelFormat::rgb, 1, 2, {rgb.data(), rgb.size(), 3});
+    REQUIRE(column.size().width == 1 && column.size().height == 2);
+    REQUIRE(seen(Image::from_mat(Mat{2, 1, 16, bgr.data(), {4, 3}})) == seen(column));
+    REQUIRE(seen(Image::from_mat(Mat{2, 1, 24, bgra.data(), {5, 4}})) == seen(column));
+    const std::vector<unsigned char> luma{235, 77, 16}, chroma{128, 128};
+    const auto planes = seen(
+        Image::from_planes(PixelFormat::nv12, 1, 2, {luma.data(), 3, 2}, {chroma.data(), 2, 2}));
+    REQUIRE(seen(Image::from_mat(Mat{2, 1, 0, grey.data(), {2, 1}})) == planes &&
+            planes != seen(column));
+    THROWS(invalid_image, "CV_8UC1", Image::from_mat(Mat{1, 1, 5, bgr.data(), {4, 4}}));
+    THROWS(invalid_image, "empty", Image::from_mat(Mat{}));
+    THROWS(invalid_image, "stride", Image::from_pixels(PixelFormat::rgb, 2, 1, {rgb.data(), 6, 5}));
+}
+
+void sampling() {
+    const auto letters = Vocabulary::from_tokens({"", "a", "b", "c"}, {0});
+    Sampler sampler(letters, {{"regex", "[ab]cca?"}});
+    std::vector<float> logits{9, 1, 2, 9};
+    std::array<std::uint32_t, 1> words{};
+    sampler.mask(words);
+    REQUIRE(letters.size() == 4 && words[0] == 0b0110);
+    REQUIRE(sampler.sample({logits.data(), 2}) == 1 && sampler.sample(logits) == 2);
+    sampler.apply_mask(logits);
+    REQUIRE(logits == std::vector<float>{-INFINITY, 1, 2, -INFINITY});
+    THROWS(invalid_argument, "mask", sampler.accept(3));
+    sampler.accept(2);
+    REQUIRE(sampler.forced_tokens() == Ids{3, 3} && sampler.forced_tokens(1) == Ids{3});
+    for (const auto id : sampler.forced_tokens()) sampler.accept(id);
+    Sampler branch = sampler.clone();
+    branch.accept(0);
+    REQUIRE(branch.state() == OutputState::complete && sampler.state() == OutputState::valid);
+    branch.rollback(2);
+    REQUIRE(branch.state() == OutputState::partial && branch.forced_tokens() == Ids{3});
+    branch.reset();
+    REQUIRE(branch.sample(logits) == 2);
+    REQUIRE(Sampler(letters, {{"no_repeat_ngram_size", 1}}, {2}).sample(logits) == 1);
+    const auto tokenizer = read(fs::path(IDEFICS) / "tokenizer.json");
+    REQUIRE(Vocabulary::from_tokenizer_json(tokenizer, {399}).size() == 400);
+}
+
+void preparing(Options &options, const fs::path &work) {
+    Progress last{Task::download, "", 0, 1};
+    const auto folder = work / fs::u8path("modèle 東京");
+    options.on_progress([&](const Progress &progress) { last = progress; });
+    prepare(LLAMA, folder, options);
+    REQUIRE(last.task == Task::prepare && last.done == last.total && !last.name.empty());
+    // The model is gone before the answer begins.
+    auto generation = Model(folder, options).generate({SUM}, twelve());
+    REQUIRE(answer(std::move(generation)) == expected(LLAMA, "text"));
+
+    int calls = 0;
+    options.on_progress([&](const Progress &) { throw std::range_error(std::to_string(++calls)); });
+    std::string caught;
+    try {
+        prepare(LLAMA, work / "thrown", options);
+    } catch (const std::range_error &thrown) {
+        caught = thrown.what();
+    }
+    REQUIRE(caught == "1" && calls == 1);
+
+    const Cancel cancel;
+    Options moved = std::exchange(options, {});
+    moved.set_cancel(cancel);
+    moved.on_progress([&](const Progress &) { cancel.trigger(); });
+    THROWS(cancelled, "", prepare(LLAMA, work / "cancelled", moved));
+    moved.set_cancel(std::nullopt);
+    moved.on_progress(nullptr);
+    prepare(LLAMA, work / "cancelled", moved);
+}
+
+Model load_with_a_log(const Options &options) {
+    const auto log = std::make_shared<std::string>();
+    set_log_callback(LogLevel::info, [log](LogLevel level, const std::string &message) {
+        if (level == LogLevel::info) *log += message;
+        throw std::runtime_error("this must not reach the library");
+    });
+    THROWS(invalid_argument, "level", set_log_callback(LogLevel{9}, [](auto, const auto &) {}));
+    Model model(IDEFICS, options);
+    set_log_callback(LogLevel::info, nullptr);
+    REQUIRE(has(*log, "decoder stage") && has(*log, "vision stage") && log.use_count() == 1);
+    return model;
+}
+
+void reports(const Model &model, const std::string &backend) {
+    REQUIRE(has(model.info(), backend) && has(engines(), backend) && has(engines(), version()));
+    REQUIRE(version_number() == OCELLI_VERSION_NUMBER && has(inspect(LLAMA), "\"llama\""));
+    REQUIRE(ids(inspect(LLAMA, {SUM}), "prompt_token_ids") ==
+            expected(LLAMA, "text", "prompt_token_ids"));
+    THROWS(model_not_found, "nowhere", Model("./nowhere"));
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+    REQUIRE(argc == 3);
+    Options options{{"backend", argv[1]}, {"precision", "f32"}, {"threads", 1}};
+    const Model model = load_with_a_log(options);
+    for (auto *test : {streaming, conversations, batches, option_values, cancelling, pictures})
+        test(model);
+    reports(model, argv[1]);
+    sampling();
+    preparing(options, argv[2]);
+}
