@@ -1,5 +1,7 @@
 // Checks that end the program with the line that failed.
 
+#pragma once
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,15 +12,16 @@
 #define OK(call) expect(call, OCELLI_OK, "", __LINE__)
 #define FAILS(call, code, word) expect(call, OCELLI_ERROR_##code, word, __LINE__)
 
-static void require(int holds, const char *what, int line) {
+static inline void require(int holds, const char *what, int line) {
     if (!holds) {
         fprintf(stderr, "line %d: %s\n", line, what);
         exit(1);
     }
 }
 
-static void expect(ocelli_error *error, ocelli_code code, const char *word, int line) {
+static inline void expect(ocelli_error *error, ocelli_code code, const char *word, int line) {
     const char *message = ocelli_error_message(error);
-    require(ocelli_error_code(error) == code && strstr(message, word), message, line);
+    int is_expected = ocelli_error_code(error) == code && strstr(message, word);
+    require(is_expected, error ? message : "the call succeeded", line);
     ocelli_error_free(error);
 }

@@ -28,22 +28,6 @@ static void bad_arguments(ocelli_options *options, ocelli_messages *messages) {
     ocelli_generation_free(NULL);
 }
 
-// A wrong place for the engine must not spoil the next load.
-static void bad_engine(const char *model, const char *backend, const char *not_a_library) {
-    const char *places[] = {"/no/such/library", not_a_library};
-    for (size_t i = 0; i < 2; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "%s_library", backend);
-        ocelli_options *options;
-        ocelli_model *loaded;
-        OK(ocelli_options_new(&options));
-        OK(ocelli_options_set_string(options, OCELLI_TEXT("backend"), OCELLI_TEXT(backend)));
-        OK(ocelli_options_set_string(options, OCELLI_TEXT(name), OCELLI_TEXT(places[i])));
-        FAILS(ocelli_model_load(OCELLI_TEXT(model), options, &loaded), ENGINE_NOT_FOUND, places[i]);
-        ocelli_options_free(options);
-    }
-}
-
 static void cancelling(const ocelli_session *session, const ocelli_messages *messages) {
     ocelli_options *options;
     ocelli_cancel *cancel;
@@ -112,13 +96,13 @@ int main(int argc, char **argv) {
     snprintf(version, sizeof version, "%d.%d.%d", OCELLI_VERSION_MAJOR, OCELLI_VERSION_MINOR,
              OCELLI_VERSION_PATCH);
     REQUIRE(strcmp(version, ocelli_version()) == 0);
+    REQUIRE(ocelli_version_number() == OCELLI_VERSION_NUMBER);
 
     ocelli_options *options;
     ocelli_messages *messages;
     OK(ocelli_options_new(&options));
     OK(ocelli_messages_new(&messages));
     bad_arguments(options, messages);
-    bad_engine(argv[1], argv[2], __FILE__);
 
     ocelli_model *model;
     ocelli_session *session;
@@ -165,6 +149,6 @@ int main(int argc, char **argv) {
 
     OK(ocelli_generation_json(generation, &text, NULL));
     puts(text);
-    // The generation is left alive on purpose: exiting needs no clean-up.
+    ocelli_generation_free(generation);
     return 0;
 }

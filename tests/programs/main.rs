@@ -3,8 +3,14 @@
 
 mod batch;
 mod c_interface;
+mod c_program;
 mod chat;
 mod command_line;
+#[cfg(feature = "hub")]
+#[allow(dead_code, reason = "the library's own tests use the rest")]
+#[path = "../../src/checkpoint/hub/tests/mock.rs"]
+mod mock_hub;
+mod samples;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};
