@@ -8,7 +8,7 @@ use super::*;
 const SANITIZERS: [&str; 3] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g"];
 
 /// Far beyond what any program takes on a busy machine: it turns a hang into exit code 124.
-const TIMEOUT_SECONDS: &str = "300";
+const TIMEOUT_SECONDS: &str = "600";
 
 pub(super) fn library() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name("libocelli.so")

@@ -21,6 +21,8 @@ const C_SCOPE: &str = "#include <stdio.h>\n#include <stdlib.h>\n#include <ocelli
     void check(ocelli_error *);";
 
 const README_COMMAND: &str = "cargo run --release -- ";
+/// It is what runs these tests.
+const TEST_COMMAND: &str = "scripts/test.sh";
 
 struct Block {
     place: String,
@@ -178,7 +180,10 @@ impl Sources {
             }
             let mut scripts = self.ending(&[".sh", ".ci/run"]);
             let is_run = scripts.any(|script| shell_lines(script).contains(&line));
-            require(is_run, format!("no script of the tests has the line `{line}`"))
+            require(
+                is_run || line == TEST_COMMAND,
+                format!("no script of the tests has the line `{line}`"),
+            )
         })
     }
 
