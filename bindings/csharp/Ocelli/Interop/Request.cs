@@ -1,0 +1,58 @@
+namespace Ocelli.Interop;
+
+/// <summary>A copy of messages and options, made on the caller's thread so that it may dispose of its pictures.</summary>
+internal sealed class Request : IDisposable
+{
+    /// <summary><paramref name="constraint"/> replaces any that the options have.</summary>
+    public Request(IEnumerable<Message> messages, GenerationOptions? options, Constraint? constraint = null)
+    {
+        var turns = Argument.Copy(messages);
+        Settings = new(generation: options);
+        Native.ocelli_messages_new(out var list).Check();
+        Messages = list;
+        try
+        {
+            if (constraint is not null)
+            {
+                Settings.Set(constraint);
+            }
+            Array.ForEach(turns, Add);
+        }
+        catch
+        {
+            Dispose();
+            throw;
+        }
+    }
+
+    public MessagesHandle Messages { get; }
+
+    public Settings Settings { get; }
+
+    public OptionsHandle Options => Settings.Options;
+
+    public CancelHandle Cancel => Settings.Cancel;
+
+    public void Dispose()
+    {
+        Messages.Dispose();
+        Settings.Dispose();
+    }
+
+    private void Add(Message message)
+    {
+        Native.ocelli_messages_begin_turn(Messages, message.Role).Check();
+        foreach (var part in message.Parts)
+        {
+            if (part.Image is { } image)
+            {
+                Native.ocelli_messages_add_image(Messages, image.Handle).Check();
+            }
+            else
+            {
+                byte[] text = Utf8.Bytes(part.Text!);
+                Native.ocelli_messages_add_text(Messages, text, (nuint)text.Length).Check();
+            }
+        }
+    }
+}

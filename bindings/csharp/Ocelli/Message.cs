@@ -1,0 +1,59 @@
+using Ocelli.Interop;
+
+namespace Ocelli;
+
+/// <summary>One turn of a conversation. It is immutable, and does not own its pictures.</summary>
+/// <param name="role">Who speaks.</param>
+/// <param name="parts">Texts and pictures, in order.</param>
+public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
+{
+    /// <summary>Who speaks.</summary>
+    public Role Role { get; } = role;
+
+    /// <summary>Texts and pictures, in order.</summary>
+    public IReadOnlyList<MessagePart> Parts { get; } = Array.AsReadOnly(Argument.Copy(parts));
+
+    /// <summary>Instructions for the whole conversation.</summary>
+    public static Message System(params IEnumerable<MessagePart> parts) => new(Role.System, parts);
+
+    /// <summary>A turn of the user's.</summary>
+    public static Message User(params IEnumerable<MessagePart> parts) => new(Role.User, parts);
+
+    /// <summary>An earlier answer.</summary>
+    public static Message Assistant(params IEnumerable<MessagePart> parts) => new(Role.Assistant, parts);
+}
+
+/// <summary>A text or a picture. Both convert to it by themselves.</summary>
+public sealed class MessagePart
+{
+    /// <summary>A text. A control token or an image placeholder in it is only words.</summary>
+    public MessagePart(string text) => Text = text ?? throw new ArgumentNullException(nameof(text));
+
+    /// <summary>A picture.</summary>
+    public MessagePart(Image image) => Image = image ?? throw new ArgumentNullException(nameof(image));
+
+    /// <summary>The text, if this is one.</summary>
+    public string? Text { get; }
+
+    /// <summary>The picture, if this is one.</summary>
+    public Image? Image { get; }
+
+    /// <inheritdoc cref="MessagePart(string)"/>
+    public static implicit operator MessagePart(string text) => new(text);
+
+    /// <inheritdoc cref="MessagePart(Ocelli.Image)"/>
+    public static implicit operator MessagePart(Image image) => new(image);
+}
+
+/// <summary>Who speaks in a turn.</summary>
+public enum Role
+{
+    /// <summary>Instructions for the whole conversation.</summary>
+    System = 1,
+
+    /// <summary>The one who asks.</summary>
+    User = 2,
+
+    /// <summary>The model.</summary>
+    Assistant = 3,
+}
