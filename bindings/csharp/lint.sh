@@ -8,7 +8,7 @@ set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# shellcheck source-path=SCRIPTDIR source=environment.sh
+# shellcheck source=/dev/null
 source "$(dirname "$0")/environment.sh" "$work"
 
 OcelliFromSource=true dotnet format Ocelli.slnx --verify-no-changes

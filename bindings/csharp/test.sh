@@ -10,7 +10,7 @@ work=$(cd "${2:?usage: test.sh PREFIX WORK}" && pwd -P)
 checkout=$(cd "$(dirname "$0")/../.." && pwd -P)
 feed=$work/feed
 
-# shellcheck source-path=SCRIPTDIR source=environment.sh
+# shellcheck source=/dev/null
 source "$checkout/bindings/csharp/environment.sh" "$work"
 
 dotnet pack Ocelli -p:OcelliPrefix="$prefix" --output "$feed"

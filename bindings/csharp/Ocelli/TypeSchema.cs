@@ -144,7 +144,7 @@ internal static class TypeSchema
         TypeCode.UInt16 => (0, ushort.MaxValue),
         TypeCode.Int32 => (int.MinValue, int.MaxValue),
         TypeCode.UInt32 => (0, uint.MaxValue),
-        TypeCode.Int64 => (-LargestExact, LargestExact),
+        TypeCode.Int64 or TypeCode.Decimal => (-LargestExact, LargestExact),
         TypeCode.UInt64 => (0, LargestExact),
         _ => null,
     };

@@ -122,7 +122,7 @@ internal static class TypedTests
 
     private sealed record Assorted(
         [Length(1, 2)] List<Sale> Sales, Sale Best, [Range(1, 5)] int Stars, [RegularExpression("[0-9]{2}")] string Code,
-        Sides Sides, Payment? Refund, Shape Shape, Guid Id, long Large, bool Paid);
+        Sides Sides, Payment? Refund, Shape Shape, Guid Id, long Large, decimal Price, bool Paid);
 
     [JsonDerivedType(typeof(Circle), "circle")]
     [JsonDerivedType(typeof(Dot), "dot")]
