@@ -12,6 +12,9 @@ if(WIN32)
         userenv
         ws2_32
     )
+    if(MSVC)
+        list(APPEND ocelli_system_libraries legacy_stdio_definitions)
+    endif()
 elseif(APPLE)
     set(ocelli_system_libraries "-framework CoreFoundation" "-framework Security" iconv)
 else()
