@@ -39,6 +39,8 @@ same_answer() {
 
 install_and_move() {
   local prefix=$scratch/first
+  # Options that an earlier run or the user set there must not count.
+  rm -f target/cmake/CMakeCache.txt
   cmake -S . -B target/cmake "${cargo_settings[@]}"
   cmake -S . -B target/cmake -DOCELLI_BUNDLE_ENGINES="onnx;openvino"
   cmake --build target/cmake
