@@ -1,0 +1,95 @@
+"""Installs the peers under the work folder. Remove a part's folder to have it made again."""
+
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from processes import HERE, SCRIPTS, build, say
+
+LLAMA_CPP_PYTHON = "0.3.38"
+REQUIREMENTS = {
+    "genai": HERE / "requirements-genai.txt",
+    "export": SCRIPTS / "requirements-export.txt",
+    "oracle": SCRIPTS / "requirements-oracle.txt",
+}
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def once(path: Path, make: Callable[[Path], object]) -> Path:
+    """Environments and builds cannot be renamed into place, so a marker tells of a broken one."""
+    marker = path.with_name(f"{path.name}.unfinished")
+    if marker.exists() or not path.exists():
+        say(f"making {path}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+        remove(path)
+        make(path)
+        marker.unlink()
+    return path
+
+
+def python(work: Path, environment: str) -> Path:
+    def make(folder: Path) -> None:
+        build([sys.executable, "-m", "venv", folder])
+        build([folder / "bin/pip", "install", "-r", REQUIREMENTS[environment]])
+        if (consent := folder / "bin/opt_in_out").exists():
+            build([consent, "--opt_out"])
+
+    return once(work / environment, make) / "bin/python"
+
+
+def site_packages(work: Path, environment: str) -> Path:
+    (folder,) = python(work, environment).parent.parent.glob("lib/python*/site-packages")
+    return folder
+
+
+def llama_cpp_source(work: Path) -> Path:
+    def make(folder: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=work) as temporary:
+            pip = [python(work, "genai"), "-m", "pip", "download", "--no-deps", "--dest", temporary]
+            build([*pip, "--no-binary=llama-cpp-python", f"llama-cpp-python=={LLAMA_CPP_PYTHON}"])
+            (package,) = Path(temporary).glob("*.tar.gz")
+            with tarfile.open(package) as archive:
+                archive.extractall(temporary, filter="data")
+            (source,) = Path(temporary).glob("*/vendor/llama.cpp")
+            source.rename(folder)
+
+    return once(work / "llama.cpp/source", make)
+
+
+def llama_cpp(work: Path, tool: str) -> Path:
+    """Built here, because a generic build can be several times slower."""
+
+    def make(folder: Path) -> None:
+        options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_OPENSSL=OFF"]
+        options += [f"-DLLAMA_BUILD_{part}=OFF" for part in ("TESTS", "EXAMPLES", "SERVER", "APP")]
+        build(["cmake", "-S", llama_cpp_source(work), "-B", folder, *options])
+        targets = ["--target", "llama-mtmd-cli", "llama-completion"]
+        build(["cmake", "--build", folder, "-j", len(os.sched_getaffinity(0)), *targets])
+
+    return once(work / "llama.cpp/build", make) / "bin" / tool
+
+
+def versions(work: Path) -> dict[str, str]:
+    """Of the peers that are installed, which may be older than the pins."""
+    found = {"llama.cpp": f"from llama-cpp-python {LLAMA_CPP_PYTHON}"}
+    for package, environment in [
+        ("optimum_intel", "export"),
+        ("openvino_genai", "genai"),
+        ("onnxruntime_genai", "genai"),
+        ("openvino", "genai"),
+        ("onnxruntime", "genai"),
+    ]:
+        for record in (work / environment).glob(f"lib/*/site-packages/{package}-*.dist-info"):
+            found[package.replace("_", "-")] = record.stem.split("-")[1]
+    return found

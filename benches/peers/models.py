@@ -1,0 +1,71 @@
+"""Fetches the checkpoints, and converts them once with each peer's own tool."""
+
+from pathlib import Path
+
+from install import llama_cpp_source, once, python, site_packages
+from processes import SCRIPTS, build
+
+HUB_NAMES = {
+    "smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
+QWEN_HUB_NAME = "Qwen/Qwen2-VL-2B-Instruct"
+QWEN = "qwen2-vl-2b-random"
+
+
+def download(work: Path, hub_name: str, patterns: list[str]) -> Path:
+    code = (
+        "import sys; from huggingface_hub import snapshot_download;"
+        "print(snapshot_download(sys.argv[1], allow_patterns=sys.argv[2:]))"
+    )
+    return Path(build([python(work, "genai"), "-c", code, hub_name, *patterns]).strip())
+
+
+def checkpoint(work: Path, model: str) -> Path:
+    if model == QWEN:
+        return random_qwen(work, None)
+    patterns = ["*.json", "*.txt", "*.safetensors"]
+    return once(
+        work / "models" / model,
+        lambda out: out.symlink_to(download(work, HUB_NAMES[model], patterns)),
+    )
+
+
+def random_qwen(work: Path, settings: Path | None) -> Path:
+    def make(out: Path) -> None:
+        source = settings or download(work, QWEN_HUB_NAME, ["*config.json", "chat_template.json"])
+        build([python(work, "oracle"), SCRIPTS / "make_random_checkpoint.py", source, out])
+
+    return once(work / "models" / QWEN, make)
+
+
+def openvino(work: Path, model: str) -> Path:
+    def make(out: Path) -> None:
+        command = [python(work, "export"), SCRIPTS / "make_exports.py", checkpoint(work, model)]
+        build([*command, out, "--layout", "openvino", "--weights", "int8"])
+
+    return once(work / "models" / f"{model}-openvino-int8", make)
+
+
+def onnx(work: Path, model: str) -> Path:
+    def make(out: Path) -> None:
+        # The builder needs PyTorch and a new transformers, which are too large to install again.
+        command = [python(work, "oracle"), "-m", "onnxruntime_genai.models.builder"]
+        command += ["-i", checkpoint(work, model), "-o", out, "-c", work / "builder-cache"]
+        options = ["accuracy_level=4", "prune_lm_head=true", "hf_token=false"]
+        build(
+            [*command, "-p", "int8", "-e", "cpu", "--extra_options", *options],
+            {"PYTHONPATH": site_packages(work, "genai")},
+        )
+
+    return once(work / "models" / f"{model}-onnx-int8", make)
+
+
+def gguf(work: Path, model: str, *, tower: bool = False) -> Path:
+    def make(out: Path) -> None:
+        command = [python(work, "oracle"), llama_cpp_source(work) / "convert_hf_to_gguf.py"]
+        kind = ["--outtype", "f16", "--mmproj"] if tower else ["--outtype", "q8_0"]
+        build([*command, checkpoint(work, model), "--outfile", out, *kind])
+
+    name = f"mmproj-{model}-f16.gguf" if tower else f"{model}-q8_0.gguf"
+    return once(work / "models" / name, make)

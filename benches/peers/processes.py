@@ -1,0 +1,58 @@
+"""Starts programs: quietly for set-up, and under measurement."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+SCRIPTS = ROOT / "scripts"
+
+Command = Sequence[object]
+
+
+class Failure(Exception):
+    """A program failed, or did other work than it was asked for."""
+
+
+@dataclass
+class Finished:
+    stdout: str
+    stderr: str
+    peak_mib: float
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def execute(command: Command, variables: Mapping[str, object] | None = None) -> Finished:
+    """A child's peak starts from its parent's, so this process must import nothing large."""
+    words = [str(word) for word in command]
+    settings = {"ORT_DISABLE_TELEMETRY": 1, "HF_HUB_DISABLE_TELEMETRY": 1, **(variables or {})}
+    environment = os.environ | {name: str(value) for name, value in settings.items()}
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            child = subprocess.Popen(
+                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment, cwd=ROOT
+            )
+        except OSError as error:
+            raise Failure(str(error)) from error
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        stdout, stderr = (file.read().decode(errors="replace") for file in (out, err))
+    if child.returncode:
+        tail = f"{stdout[-1500:]}\n{stderr[-3000:]}"
+        raise Failure(f"{shlex.join(words)[:600]}\nexited with {child.returncode}:\n{tail}")
+    return Finished(stdout, stderr, usage.ru_maxrss / 1024)
+
+
+def build(command: Command, variables: Mapping[str, object] | None = None) -> str:
+    return execute(["nice", "-n", 19, *command], variables).stdout

@@ -1,0 +1,121 @@
+"""Writes the results as Markdown."""
+
+import json
+from collections.abc import Iterator
+
+from figures import Results, middle, share_right, values
+from request import Sample
+from targets import Target, targets
+from workloads import BACKENDS, CASES, Samples
+
+HEADINGS = {
+    "prompt_tokens": "Prompt tokens",
+    "tokens": "Answer tokens",
+    "first_token_ms": "First token, ms",
+    "rate": "Decoding, tokens/s",
+    "peak_mib": "Peak memory, MiB",
+    "load_ms": "Loading, ms",
+    "ready_ms": "Loading and first token, ms",
+    "answer_ms": "Whole answer, ms",
+}
+SPEEDS = ["prompt_tokens", "first_token_ms", "rate", "peak_mib", "load_ms"]
+# Each case's title, columns, and the model whose divergence stands beside its speeds.
+LAYOUTS = {
+    "picture": ("SmolVLM-256M with one picture", SPEEDS, "SmolVLM-256M"),
+    "json": ("JSON with a dozen fields", ["tokens", "first_token_ms", "rate"], "SmolVLM-256M"),
+    "load": ("Loading a prepared SmolLM2-135M", ["load_ms", "ready_ms"], None),
+    "text": ("SmolLM2-135M with a long prompt", SPEEDS, "SmolLM2-135M"),
+    "large": ("Qwen2-VL-2B's shapes, with random weights", SPEEDS, None),
+    "scaling": ("SmolVLM-256M with ten times the input", SPEEDS[:-1], None),
+    "receipts": ("Receipts, by `--max-image-tokens`", [*SPEEDS[:2], "answer_ms"], None),
+    "kl": ("Divergence from `f32`", [], None),
+}
+
+
+def table(heading: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in [heading, *rows]]
+    lines.insert(1, "|---|" + "--:|" * (len(heading) - 1))
+    return "\n".join(lines)
+
+
+def with_spread(centre: float, every: list[float], form: str, unit: str = "") -> str:
+    low, high = format(min(every), form), format(max(every), form)
+    return f"{centre:{form}}{unit}" + (f" ({low}-{high})" if low != high else "")
+
+
+def cell(samples: list[Sample], figure: str) -> str:
+    form = ",.1f" if figure == "rate" else ",.0f"
+    return with_spread(middle(samples, figure), values(samples, figure), form)
+
+
+def divergence(results: Results, model: str, contender: str) -> str:
+    if not contender.startswith("ocelli"):
+        return ""
+    name = f"{model}, {BACKENDS.get(contender, 'auto')}"
+    samples = results.get("kl", {}).get("samples", {}).get(name)
+    return f"{middle(samples, 'kl'):.4f}" if samples else "not measured"
+
+
+def measurements(results: Results, case: str) -> str:
+    _, figures, model = LAYOUTS[case]
+    heading = ["", *(HEADINGS[figure] for figure in figures)]
+    heading += ["KL"] * bool(model) + ["Fields right"] * (case == "receipts")
+    rows = []
+    for name, samples in results[case]["samples"].items():
+        rows.append([name, *(cell(samples, figure) for figure in figures)])
+        if model:
+            rows[-1].append(divergence(results, model, name))
+        if case == "receipts":
+            rows[-1].append(f"{share_right(samples):.0%} of {sum(values(samples, 'fields'))}")
+    return table(heading, rows)
+
+
+def verdict(target: Target) -> list[str]:
+    form = {"x": ".2f", "": ".4f"}.get(target.unit, ",.0f")
+    return [
+        target.title,
+        with_spread(target.reached, target.by_round or [target.reached], form, target.unit),
+        f"{'at most' if target.at_most else 'at least'} {target.goal:{form}}{target.unit}",
+        "met" if target.met else "**missed**",
+    ]
+
+
+def cautions(case: str, samples: Samples) -> Iterator[str]:
+    """Whatever makes a comparison less than even."""
+    if case in ("picture", "json", "load", "text", "large"):
+        counts = {name: middle(taken, "prompt_tokens") for name, taken in samples.items()}
+        if len(set(counts.values())) == 1:
+            yield "The prompts' token counts agree."
+        else:
+            listed = "; ".join(f"{name} {count:.0f}" for name, count in counts.items())
+            yield f"**The prompts' token counts differ:** {listed}."
+    if case in ("picture", "json", "text", "large"):
+        first = samples["ocelli"][0]
+        if first["distinct_tokens"] < first["tokens"] / 3:
+            counted = f"{first['distinct_tokens']} distinct tokens in {first['tokens']}"
+            yield f"**ocelli's answer repeats itself** ({counted}), which would flatter drafts."
+    if case == "json" and not all(values(samples["ocelli, JSON"], "complete")):
+        yield "**The JSON answer was cut off.**"
+
+
+def describe(conditions: dict[str, object]) -> str:
+    return "; ".join(f"{name}: {setting}" for name, setting in conditions.items() if setting) + "."
+
+
+def markdown(results: Results) -> str:
+    cases = [case for case in CASES if case in results]
+    alike = len({json.dumps(results[case]["conditions"]) for case in cases}) == 1
+    parts = ["Medians, with the least and the greatest of the rounds in brackets."]
+    if alike:
+        parts.append(describe(results[cases[0]]["conditions"]))
+    for case in cases:
+        title, figures, _ = LAYOUTS[case]
+        parts.append(f"### {title}")
+        if not alike:
+            parts.append(describe(results[case]["conditions"]))
+        if figures:
+            parts.append(measurements(results, case))
+        parts += cautions(case, results[case]["samples"])
+        if rows := [verdict(target) for target in targets(results, case)]:
+            parts.append(table(["", "Reached", "Target", ""], rows))
+    return "\n\n".join(parts)
