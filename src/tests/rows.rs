@@ -18,6 +18,7 @@ use crate::{Backend, Cancel, ErrorKind, Model, Precision};
 on_each_engine!(
     rows_can_be_fed_forked_dropped_and_cut,
     a_cancelled_step_leaves_the_rows_as_they_were,
+    a_row_keeps_its_tokens_when_a_later_one_outgrows_the_cache,
     a_two_way_run_sees_its_own_later_tokens,
 );
 
@@ -90,6 +91,20 @@ fn random_operations(model: &Model, decoder: &dyn Decoder, name: &str) {
             }
         }
     }
+}
+
+fn a_row_keeps_its_tokens_when_a_later_one_outgrows_the_cache(backend: Backend) {
+    let model = load_exact(fixture("llama"), backend);
+    let mut state = model.0.networks.decoder.new_state().unwrap();
+    state.select_rows(&[0; 3]).unwrap();
+    let mut feed = |rows: [&[u32]; 3], start| {
+        let rows = rows.map(|ids| inputs(&model, ids, start));
+        let steps = rows.each_ref().map(|inputs| RowStep { inputs, logits: inputs.len().min(1) });
+        state.step(&steps, &Cancel::new()).unwrap()
+    };
+    feed([&[10, 11, 12], &[], &[20; 300]], 0);
+    let logits = feed([&[13], &[], &[]], 3);
+    assert_close(&logits, &fresh(&model, &[10, 11, 12, 13], 1), EXACT, "the first row");
 }
 
 fn a_cancelled_step_leaves_the_rows_as_they_were(backend: Backend) {

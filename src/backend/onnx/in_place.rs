@@ -44,6 +44,10 @@ impl DecoderState for State {
             && longest > 0
             && longest * rows.len() <= 2 * counts().sum::<usize>() + rows.len()
             && self.lens.iter().zip(counts()).all(|(len, count)| len + count > 0);
+        // Before any row runs, because growing keeps only the tokens that `lens` counts.
+        let ends = self.lens.iter().zip(counts());
+        let ends = ends.map(|(len, count)| len + if together { longest } else { count });
+        self.reserve(ends.max().unwrap_or(0))?;
         let logits = if together {
             self.run(0..rows.len(), rows, cancel)?
         } else {
@@ -114,7 +118,6 @@ impl State {
             values.push((port.name.as_str(), value::for_port(port, &tensor)?));
         }
 
-        self.reserve(total)?;
         let mut views = Vec::new();
         for cache in &mut self.caches {
             let mut part = cache.slice_mut(s![range.clone(), .., .., ..]);
