@@ -18,6 +18,13 @@ type Model struct {
 // and has no bearing on the model afterwards.
 func Load(ctx context.Context, name string, options ...LoadOption) (*Model, error) {
 	var loaded *Model
+	returned := false
+	defer func() {
+		// A progress callback's panic comes after the load, which may have succeeded.
+		if !returned && loaded != nil {
+			loaded.Close()
+		}
+	}()
 	err := invoke(ctx, nil, options, func(_ *C.ocelli_messages, o *C.ocelli_options) error {
 		var model *C.ocelli_model
 		if err := check(C.ocelli_model_load(chars(name), length(name), o, &model)); err != nil {
@@ -26,6 +33,7 @@ func Load(ctx context.Context, name string, options ...LoadOption) (*Model, erro
 		loaded = &Model{own(model, func(p *C.ocelli_model) { C.ocelli_model_free(p) })}
 		return nil
 	})
+	returned = true
 	return loaded, err
 }
 
