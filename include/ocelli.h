@@ -114,7 +114,7 @@ enum ocelli_code
   OCELLI_OK = 0,
   // An argument, option or message list is not valid.
   OCELLI_ERROR_INVALID_ARGUMENT = 1,
-  // A picture is damaged or in a format that cannot be read.
+  // A picture is missing, damaged, too short for its size, or in a format that cannot be read.
   OCELLI_ERROR_INVALID_IMAGE = 2,
   // A schema, regular expression or grammar cannot be enforced.
   OCELLI_ERROR_INVALID_CONSTRAINT = 3,
@@ -136,7 +136,7 @@ enum ocelli_code
   OCELLI_ERROR_DEVICE_UNAVAILABLE = 11,
   // The engine failed while loading or running a graph.
   OCELLI_ERROR_ENGINE = 12,
-  // A file could not be read or written.
+  // A file other than a picture could not be read or written.
   OCELLI_ERROR_IO = 13,
   // Another call is using the handle, or the session is still answering.
   OCELLI_ERROR_BUSY = 14,
@@ -448,6 +448,9 @@ OCELLI_API void ocelli_error_free(struct ocelli_error *error);
 
 // Runs the model until there is more text. `*piece` is one or more whole characters, or null once
 // the answer has ended. It lives until the next call of this function. An error ends the answer.
+//
+// The first call waits for one of the model's "max_concurrent_requests" places, and the answer keeps
+// it to its end. A thread that pulled an unfinished answer last does not wait.
 OCELLI_API
 struct ocelli_error *ocelli_generation_next(struct ocelli_generation *generation,
                                             const char **piece,
@@ -728,7 +731,8 @@ struct ocelli_error *ocelli_sampler_sample(struct ocelli_sampler *sampler,
 OCELLI_API struct ocelli_error *ocelli_sampler_accept(struct ocelli_sampler *sampler, uint32_t id);
 
 // Writes at most `capacity` of the tokens that the constraint forces next, for the caller to accept
-// and to feed in one step. None come before the first token, and more may follow these.
+// and to feed in one step. None come before the first token, and more may follow these. They
+// stop short of an id that the last logits had no place for.
 OCELLI_API
 struct ocelli_error *ocelli_sampler_forced_tokens(const struct ocelli_sampler *sampler,
                                                   uint32_t *ids,

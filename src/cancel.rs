@@ -1,10 +1,11 @@
 //! Stopping a request from another thread.
 
-use std::fmt;
+use std::fs::{File, TryLockError};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use crate::error::{Result, bail};
 use crate::threads::lock;
@@ -57,6 +58,18 @@ impl Cancel {
             );
         }
         Ok(())
+    }
+
+    /// Waits for a file's lock, which nothing can interrupt, by asking again and again.
+    pub(crate) fn lock_file(&self, file: &File) -> Result<io::Result<()>> {
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Ok(())),
+                Err(TryLockError::Error(cause)) => return Ok(Err(cause)),
+                Err(TryLockError::WouldBlock) => self.check()?,
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
     }
 
     /// Runs `work`, and has a cancelling thread call `interrupt` to cut it short.

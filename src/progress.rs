@@ -36,7 +36,7 @@ type Callback = dyn Fn(Progress<'_>) + Send + Sync;
 #[derive(Clone, Default)]
 pub(crate) struct Reporter {
     callback: Option<Arc<Callback>>,
-    cancel: Cancel,
+    pub(crate) cancel: Cancel,
 }
 
 impl Reporter {

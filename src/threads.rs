@@ -1,5 +1,7 @@
-//! Locks that outlive a panic, and a large stack for work that recurses on its input.
+//! Catching panics, locks that outlive them, and a large stack for work that recurses on its input.
 
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Result, error};
@@ -8,22 +10,42 @@ use crate::error::{Result, error};
 /// which keeps starting such a thread cheap enough to do for every token.
 const LARGE_STACK_BYTES: usize = 32 << 20;
 
-pub(crate) const THREAD_NAME: &str = "ocelli";
+thread_local! {
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A panic in one request must not make a shared model unusable for the others.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
+    let was_catching = IS_CATCHING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(was_catching);
+    outcome
+}
+
+/// Whether a panic on this thread would end in [`catch`].
+pub(crate) fn is_catching() -> bool {
+    IS_CATCHING.get()
+}
+
+pub(crate) fn text_of(panic: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref().copied()).unwrap_or("no message")
+}
+
 /// Runs `work` on a thread of ours, because the caller's stack may be as small as 256 KB.
 pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
         std::thread::Builder::new()
-            .name(THREAD_NAME.into())
+            .name("ocelli".into())
             .stack_size(LARGE_STACK_BYTES)
-            .spawn_scoped(scope, work)
+            .spawn_scoped(scope, || catch(work))
             .map_err(|cause| error!(Internal, "cannot start a thread: {cause}"))?
             .join()
+            .flatten()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -21,6 +21,8 @@ Samples = dict[str, list[Sample]]
 DESCRIBE = "Describe this image in detail."
 PASSAGE = (HERE / "passage.txt").read_text().strip()
 BACKENDS = {"ocelli": "auto", "ocelli, ONNX Runtime": "onnx", "ocelli, OpenVINO": "openvino"}
+# For answers that repeat as no real one does, and to show what drafts add to the others.
+NO_DRAFTS = ("--onnx-property", "ocelli.drafts=off")
 # These give a 3:4 picture 1, 5, 10 and 13 views; the last is all that the model would take.
 IMAGE_TOKENS = (64, 320, 640, 832)
 
@@ -50,9 +52,11 @@ class Bench:
         return Request(prompt, self.tokens, self.threads, [str(path) for path in pictures])
 
     def on_each_backend(self, model: str) -> dict[str, Runner]:
+        folder = self.checkpoint(model)
         return {
-            name: self.ocelli.runner(self.checkpoint(model), "--backend", backend)
-            for name, backend in BACKENDS.items()
+            "ocelli": self.ocelli.runner(folder),
+            "ocelli, ONNX Runtime": self.ocelli.runner(folder, "--backend", "onnx", *NO_DRAFTS),
+            "ocelli, OpenVINO": self.ocelli.runner(folder, "--backend", "openvino"),
         }
 
     def rehearse(self, run: Runner, request: Request) -> None:
@@ -139,7 +143,7 @@ def text(bench: Bench) -> Samples:
 
 def large(bench: Bench) -> Samples:
     contenders = {
-        "ocelli": bench.ocelli.runner(models.random_qwen(bench.work, bench.qwen_settings)),
+        "ocelli": bench.ocelli.runner(models.random_qwen(bench.work, bench.qwen_settings), *NO_DRAFTS),
         "OpenVINO GenAI": runners.openvino_genai(bench.work, models.QWEN),
     }
     return bench.race(contenders, bench.request(DESCRIBE, bench.drawn / "640x480.png"))
@@ -156,7 +160,7 @@ def scaling(bench: Bench) -> Samples:
         "1x prompt": bench.request(paragraphs),
         "10x prompt": bench.request(paragraphs * 10),
     }
-    run = bench.ocelli.runner(model, "--max-image-tokens", IMAGE_TOKENS[0])
+    run = bench.ocelli.runner(model, "--max-image-tokens", IMAGE_TOKENS[0], *NO_DRAFTS)
     samples = bench.interleave({name: (run, request) for name, request in requests.items()})
     for name, request in requests.items():
         for sample in samples[name]:

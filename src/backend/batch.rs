@@ -9,14 +9,30 @@ use crate::tensor::{Tensor, TokenInputs};
 pub(super) struct Batch<'a> {
     rows: &'a [RowStep<'a>],
     rotary: &'a [Rotary],
-    /// The length of the longest row, to which the others are padded.
+    /// The length of the longest row, to which the others are padded; or of all rows together.
     pub(super) tokens: usize,
+    is_end_to_end: bool,
 }
 
 impl<'a> Batch<'a> {
     pub(super) fn new(rows: &'a [RowStep<'a>], rotary: &'a [Rotary]) -> Self {
         let tokens = rows.iter().map(|row| row.inputs.len()).max().unwrap_or(0);
-        Self { rows, rotary, tokens }
+        Self { rows, rotary, tokens, is_end_to_end: false }
+    }
+
+    /// All the rows as one, with no padding, for a graph whose attention knows where each ends.
+    #[cfg(feature = "onnx")]
+    pub(super) fn end_to_end(rows: &'a [RowStep<'a>], rotary: &'a [Rotary]) -> Self {
+        let tokens = rows.iter().map(|row| row.inputs.len()).sum();
+        Self { rows, rotary, tokens, is_end_to_end: true }
+    }
+
+    /// Each row, with the row and the token of the tensors at which it starts.
+    fn placed(&self) -> impl Iterator<Item = (&'a RowStep<'a>, usize, usize)> {
+        self.rows.iter().enumerate().scan(0, |end, (index, row)| {
+            let start = std::mem::replace(end, *end + row.inputs.len());
+            Some(if self.is_end_to_end { (row, 0, start) } else { (row, index, 0) })
+        })
     }
 
     /// The tensor for a port that depends only on the new tokens. Masks and caches are the
@@ -60,9 +76,9 @@ impl<'a> Batch<'a> {
 
     /// Each row and token that needs logits.
     fn wanted(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.rows.iter().enumerate().flat_map(|(index, row)| {
-            let len = row.inputs.len();
-            (len - row.logits..len).map(move |token| (index, token))
+        self.placed().flat_map(|(row, index, start)| {
+            let end = start + row.inputs.len();
+            (end - row.logits..end).map(move |token| (index, token))
         })
     }
 
@@ -117,12 +133,13 @@ impl<'a> Batch<'a> {
         &self,
         of_row: impl Fn(&'a TokenInputs) -> CowArray<'a, T, Ix2>,
     ) -> Array3<T> {
-        let filled = self.rows.iter().enumerate().filter(|(_, row)| row.inputs.len() > 0);
-        let values: Vec<_> = filled.map(|(index, row)| (index, of_row(row.inputs))).collect();
-        let width = values.first().map_or(0, |(_, values)| values.ncols());
-        let mut padded = Array3::default((self.rows.len(), self.tokens, width));
-        for (index, values) in values {
-            padded.slice_mut(s![index, ..values.nrows(), ..]).assign(&values);
+        let filled = self.placed().filter(|(row, ..)| row.inputs.len() > 0);
+        let values = Vec::from_iter(filled.map(|(row, at, start)| (of_row(row.inputs), at, start)));
+        let width = values.first().map_or(0, |(values, ..)| values.ncols());
+        let rows = if self.is_end_to_end { 1 } else { self.rows.len() };
+        let mut padded = Array3::default((rows, self.tokens, width));
+        for (values, index, start) in values {
+            padded.slice_mut(s![index, start..start + values.nrows(), ..]).assign(&values);
         }
         padded
     }

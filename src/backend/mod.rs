@@ -17,6 +17,8 @@ use std::path::Path;
 use ndarray::{Array2, ArrayD};
 
 pub(crate) use locate::{is_named, locate};
+#[cfg(feature = "onnx")]
+pub(crate) use onnx::kernels;
 pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
 pub(crate) use rotary::{Rotary, RotaryPair};
@@ -77,6 +79,12 @@ pub(crate) trait DecoderState: Send + Sync {
     /// Whether a cancel cuts a step short. Otherwise it waits for the step's end.
     fn is_interruptible(&self) -> bool {
         true
+    }
+
+    /// Whether a few more tokens add little to a step, cutting them again costs nothing, and
+    /// neither changes any other token's logits.
+    fn takes_guesses(&self) -> bool {
+        false
     }
 
     /// Cuts a row back to its first `len` tokens.

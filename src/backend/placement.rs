@@ -114,3 +114,9 @@ pub(crate) struct Placement {
     #[cfg_attr(not(feature = "openvino"), allow(dead_code))]
     pub(crate) compiled_cache: Option<PathBuf>,
 }
+
+impl Placement {
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}

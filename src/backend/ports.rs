@@ -2,6 +2,8 @@
 //!
 //! Shipped folders hold graphs with these names, so they are part of that format.
 
+use std::path::{Path, PathBuf};
+
 /// f32 `[rows, tokens, width]`.
 pub(crate) const INPUTS_EMBEDS: &str = "inputs_embeds";
 /// i64 `[n]`: the tokens that need logits, counted through all rows.
@@ -28,6 +30,11 @@ pub(crate) const PRESENT: &str = "present.";
 /// i32 `[rows]`: the row of the state that each row continues. OpenVINO graphs only.
 #[cfg(feature = "openvino")]
 pub(crate) const BEAM_IDX: &str = "beam_idx";
+
+/// The file that holds an ONNX graph's weights.
+pub(crate) fn weights_beside(graph: &Path) -> PathBuf {
+    graph.with_extension("onnx_data")
+}
 
 const ATTENTION_BIAS: &str = "attention_bias";
 

@@ -14,7 +14,7 @@ pub enum ocelli_code {
     OCELLI_OK = 0,
     /// An argument, option or message list is not valid.
     OCELLI_ERROR_INVALID_ARGUMENT = 1,
-    /// A picture is damaged or in a format that cannot be read.
+    /// A picture is missing, damaged, too short for its size, or in a format that cannot be read.
     OCELLI_ERROR_INVALID_IMAGE = 2,
     /// A schema, regular expression or grammar cannot be enforced.
     OCELLI_ERROR_INVALID_CONSTRAINT = 3,
@@ -36,7 +36,7 @@ pub enum ocelli_code {
     OCELLI_ERROR_DEVICE_UNAVAILABLE = 11,
     /// The engine failed while loading or running a graph.
     OCELLI_ERROR_ENGINE = 12,
-    /// A file could not be read or written.
+    /// A file other than a picture could not be read or written.
     OCELLI_ERROR_IO = 13,
     /// Another call is using the handle, or the session is still answering.
     OCELLI_ERROR_BUSY = 14,

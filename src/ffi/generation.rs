@@ -78,6 +78,9 @@ impl ocelli_generation {
 
 /// Runs the model until there is more text. `*piece` is one or more whole characters, or null once
 /// the answer has ended. It lives until the next call of this function. An error ends the answer.
+///
+/// The first call waits for one of the model's "max_concurrent_requests" places, and the answer keeps
+/// it to its end. A thread that pulled an unfinished answer last does not wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_generation_next(
     generation: *mut ocelli_generation,

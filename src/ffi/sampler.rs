@@ -109,7 +109,8 @@ pub unsafe extern "C" fn ocelli_sampler_accept(
 }
 
 /// Writes at most `capacity` of the tokens that the constraint forces next, for the caller to accept
-/// and to feed in one step. None come before the first token, and more may follow these.
+/// and to feed in one step. None come before the first token, and more may follow these. They
+/// stop short of an id that the last logits had no place for.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_sampler_forced_tokens(
     sampler: *const ocelli_sampler,

@@ -142,11 +142,16 @@ impl Image {
 
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Image");
-        if let Source::File { header, path, .. } = &self.0.0 {
-            fields.field("format", &header.format.name).field("path", path);
-        }
-        fields.field("width", &self.width()).field("height", &self.height()).finish_non_exhaustive()
+        let (format, path) = match &self.0.0 {
+            Source::File { header, path, .. } => (header.format.name, path.as_ref()),
+            Source::Frame(_) => ("pixels", None),
+        };
+        f.debug_struct("Image")
+            .field("format", &format)
+            .field("width", &self.width())
+            .field("height", &self.height())
+            .field("path", &path)
+            .finish_non_exhaustive()
     }
 }
 

@@ -73,7 +73,7 @@ fn every_format_decodes_as_pillow_does_on_a_small_stack() {
         for row in expected("decode") {
             let image = Image::from_bytes(bytes_of(row["file"].as_str().unwrap())).unwrap();
             assert_eq!((image.width(), image.height()), size(&row["size"]), "{row}");
-            assert_matches(&image.decode().unwrap().into_owned(), &row);
+            assert_matches(&image.decode().unwrap(), &row);
         }
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();

@@ -68,16 +68,21 @@ impl Alone<'_> {
     /// One step of the decoder, and one choice.
     fn advance(&mut self) -> Result<()> {
         if !self.task.answer.token_ids.is_empty() {
-            let step = self.task.next_step()?;
+            let mut step = self.task.next_step()?;
+            let room = self.conversation.room_for_guesses(0, self.model, step.fed.len());
+            self.task.guess(&mut step, room);
             let logits = if step.logits == 0 { Array2::default((0, 0)) } else { self.feed(&step)? };
-            self.task.absorb(self.model, &step, &logits)
+            match self.task.absorb(self.model, &step, &logits)? {
+                0 => Ok(()),
+                wrong => self.conversation.cut(0, wrong),
+            }
         } else if self.task.request.draft.sampler.is_complete() {
             // A constraint may allow only the empty text.
             self.task.answer.finish_reason = Some(FinishReason::Stop);
             Ok(())
         } else {
             let logits = self.prefill()?;
-            self.task.absorb(self.model, &Step::FIRST, &logits)
+            self.task.absorb(self.model, &Step::FIRST, &logits).map(drop)
         }
     }
 

@@ -144,7 +144,7 @@ fn start(model: &Loaded, conversation: &mut Conversation, members: &mut [Member]
     for (member, (report, logits)) in members.iter_mut().zip(prefilled) {
         member.task.note_prefill(&report);
         let outcome = logits.and_then(|logits| member.task.absorb(model, &Step::FIRST, &logits));
-        member.note(outcome);
+        member.note(outcome.map(drop));
     }
     Ok(())
 }
@@ -166,7 +166,7 @@ fn step(model: &Loaded, conversation: &mut Conversation, members: &mut [Member])
         let Some(step) = step else { continue };
         let outcome =
             member.task.absorb(model, &step, &logits.slice(s![first..first + step.logits, ..]));
-        member.note(outcome);
+        member.note(outcome.map(drop));
         first += step.logits;
     }
     Ok(())
@@ -189,7 +189,7 @@ fn join(
     } else {
         conversation.feed(row, model, plan, &step.fed, step.logits, cancel)?
     };
-    task.absorb(model, &step, &logits).map(|()| None)
+    task.absorb(model, &step, &logits).map(|_| None)
 }
 
 impl Iterator for Batch {

@@ -158,6 +158,21 @@ impl Conversation {
         self.prefill(row, model, &whole, logits, &mut PrefillReport::default(), cancel)
     }
 
+    /// How many guesses may follow a row's next `sure` tokens. They must not be what takes it past
+    /// the length at which the rotary frequencies change.
+    pub(super) fn room_for_guesses(&self, row: usize, model: &Loaded, sure: usize) -> usize {
+        let longest_short = model.description.embedder.decoder().rotary.long_after;
+        let room = longest_short.and_then(|short| short.checked_sub(self.len(row) + sure));
+        if self.state.takes_guesses() { room.unwrap_or(usize::MAX) } else { 0 }
+    }
+
+    /// Takes back a row's last tokens.
+    pub(super) fn cut(&mut self, row: usize, tokens: usize) -> Result<()> {
+        let kept = self.len(row) - tokens;
+        self.rows[row].ids.truncate(kept);
+        self.state.truncate(row, kept)
+    }
+
     /// Makes row `i` hold `answers[i]`, which is the answer in row `sources[i]` and one more token.
     /// Returns each row's logits.
     pub(super) fn feed_rows(

@@ -9,6 +9,7 @@ mod defaults;
 mod draft;
 mod embeddings;
 mod generation;
+mod guess;
 mod model;
 mod options;
 mod report;

@@ -9,7 +9,7 @@ use super::conversation::PrefillReport;
 use super::draft::contiguous;
 use super::model::Loaded;
 use super::request::Request;
-use super::{Answer, FinishReason, GenerationOptions};
+use super::{Answer, FinishReason, GenerationOptions, guess};
 use crate::cancel::Cancel;
 use crate::error::{ErrorKind, Result};
 use crate::text::Message;
@@ -28,11 +28,12 @@ pub(super) struct Task {
 
 /// What the decoder is to run before a task can go on.
 pub(super) struct Step {
-    /// The last token, and those that the constraint forces after it.
+    /// The last token, those that the constraint forces after it, and any guesses.
     pub(super) fed: Vec<u32>,
     /// How many of them need logits. With none, the decoder need not run.
     pub(super) logits: usize,
     forced: Vec<u32>,
+    guesses: usize,
     /// The forced tokens do not end the answer.
     goes_on: bool,
 }
@@ -40,7 +41,7 @@ pub(super) struct Step {
 impl Step {
     /// The one that follows the prompt.
     pub(super) const FIRST: Self =
-        Self { fed: Vec::new(), logits: 1, forced: Vec::new(), goes_on: true };
+        Self { fed: Vec::new(), logits: 1, forced: Vec::new(), guesses: 0, goes_on: true };
 }
 
 impl Task {
@@ -74,29 +75,51 @@ impl Task {
         let mut fed = [&tokens[tokens.len() - 1..], &forced].concat();
         fed.truncate(forced.len() + usize::from(goes_on));
         let logits = if self.request.wants_logprobs { fed.len() } else { goes_on.into() };
-        Ok(Step { fed, logits, forced, goes_on })
+        Ok(Step { fed, logits, forced, guesses: 0, goes_on })
     }
 
-    /// Records the step's forced tokens, and chooses one more.
+    /// Adds the tokens that are likely to come after a step's, but no more than `most`.
+    pub(super) fn guess(&self, step: &mut Step, most: usize) {
+        let (Request { plan, draft, uses_cache, .. }, answer) =
+            (&self.request, &self.answer.token_ids);
+        if most > 0 && step.goes_on && *uses_cache {
+            let tokens = [&plan.ids[..], answer, &step.forced].concat();
+            let room = draft.limit - answer.len() - step.forced.len() - 1;
+            let guesses = guess::guesses(&tokens, &draft.sampler);
+            step.guesses = guesses.len().min(room).min(most);
+            step.fed.extend(&guesses[..step.guesses]);
+            step.logits += step.guesses;
+        }
+    }
+
+    /// Records the step's forced tokens, and chooses one more; and another for each guess that was
+    /// right. Returns how many of the fed tokens are not part of the answer.
     pub(super) fn absorb(
         &mut self,
         model: &Loaded,
         step: &Step,
         logits: &ArrayRef2<f32>,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (draft, tokenizer) = (&mut self.request.draft, &model.description.tokenizer);
         for (index, &id) in step.forced.iter().enumerate() {
             let logits = self.request.wants_logprobs.then(|| contiguous(logits.row(index)));
             draft.record(id, logits, tokenizer, &mut self.answer);
         }
-        if step.goes_on {
-            let logits = contiguous(logits.row(logits.nrows() - 1));
+        let mut unchecked = &step.fed[step.fed.len() - step.guesses..];
+        let choices = usize::from(step.goes_on) + step.guesses;
+        for row in logits.nrows() - choices..logits.nrows() {
+            let logits = contiguous(logits.row(row));
             let id = draft.sampler.sample(logits)?;
             draft.record(id, Some(logits), tokenizer, &mut self.answer);
+            let has_ended = draft.reason_to_end(self.answer.token_ids.len()).is_some();
+            match unchecked.strip_prefix(&[id]) {
+                Some(rest) if !has_ended => unchecked = rest,
+                _ => break,
+            }
         }
         self.answer.finish_reason = draft.reason_to_end(self.answer.token_ids.len());
         self.note_token();
-        Ok(())
+        Ok(unchecked.len())
     }
 
     /// A cancel ends the answer, and is no error.

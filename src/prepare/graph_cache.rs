@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::cache;
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::hash::{Hash, hash};
 use crate::limits::GRAPH_CACHE_BYTES;
@@ -81,12 +82,16 @@ impl Entry {
 
     /// Has `write` fill a folder, which then becomes the entry. Of several processes that try at
     /// once, one writes and the others wait for it.
-    pub(super) fn fill(&self, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    pub(super) fn fill(
+        &self,
+        cancel: &Cancel,
+        write: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
         let root = &self.cache.root;
         let failed = |cause| Error::io("write to", root, &cause);
         fs::create_dir_all(root).map_err(failed)?;
         let lock = File::create(self.folder.with_extension("lock")).map_err(failed)?;
-        lock.lock().map_err(failed)?;
+        cancel.lock_file(&lock)?.map_err(failed)?;
         if self.is_whole() {
             return Ok(());
         }
@@ -178,11 +183,11 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         for (key, hours) in [(1, 2), (2, 3)] {
             let entry = entry(root.path(), key);
-            entry.fill(kilobyte).unwrap();
+            entry.fill(&Cancel::new(), kilobyte).unwrap();
             let used = SystemTime::now() - Duration::from_secs(hours * 3600);
             File::create(entry.folder.join(USED)).unwrap().set_modified(used).unwrap();
         }
-        entry(root.path(), 3).fill(kilobyte).unwrap();
+        entry(root.path(), 3).fill(&Cancel::new(), kilobyte).unwrap();
         assert_eq!([1, 2, 3].map(|key| entry(root.path(), key).is_whole()), [true, false, true]);
     }
 
@@ -190,12 +195,14 @@ mod tests {
     fn a_failed_or_cut_entry_is_not_whole_and_can_be_filled_again() {
         let root = tempfile::tempdir().unwrap();
         let entry = entry(root.path(), 1);
-        entry.fill(|folder| kilobyte(folder).and(Err(error!(Io, "disk full")))).unwrap_err();
+        entry
+            .fill(&Cancel::new(), |folder| kilobyte(folder).and(Err(error!(Io, "disk full"))))
+            .unwrap_err();
         assert!(!entry.is_whole());
-        entry.fill(kilobyte).unwrap();
+        entry.fill(&Cancel::new(), kilobyte).unwrap();
         fs::write(entry.folder.join("graph"), [0; 999]).unwrap();
         assert!(!entry.is_whole());
-        entry.fill(kilobyte).unwrap();
+        entry.fill(&Cancel::new(), kilobyte).unwrap();
         assert!(entry.is_whole());
     }
 
@@ -209,10 +216,22 @@ mod tests {
         };
         std::thread::scope(|scope| {
             for _ in 0..4 {
-                scope.spawn(|| entry(root.path(), 1).fill(write).unwrap());
+                scope.spawn(|| entry(root.path(), 1).fill(&Cancel::new(), write).unwrap());
             }
         });
         assert_eq!(writes.into_inner(), 1);
+    }
+
+    #[test]
+    fn the_wait_for_another_writer_can_be_cancelled() {
+        let (root, cancel) = (tempfile::tempdir().unwrap(), Cancel::new());
+        cancel.cancel();
+        let write = |folder: &Path| {
+            let waited = entry(root.path(), 1).fill(&cancel, kilobyte);
+            assert_eq!(waited.unwrap_err().kind(), crate::ErrorKind::Cancelled);
+            kilobyte(folder)
+        };
+        entry(root.path(), 1).fill(&Cancel::new(), write).unwrap();
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! From a checkpoint to graphs that run: building them, caching them, or finding them in a folder.
 
 mod build;
+mod cached;
 mod exported;
 mod graph_cache;
 mod options;
@@ -18,13 +19,12 @@ pub(crate) use shipped::check_format;
 pub use shipped::prepare;
 
 use self::build::Builder;
-use self::graph_cache::GraphCache;
 use self::shipped::Manifest;
 use self::table::EmbeddingTable;
 use self::target::{Part, Target};
 use crate::backend::{Decoder, Encoder, Engine, Precision};
 use crate::checkpoint::{Checkpoint, WeightFiles};
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Result, bail};
 use crate::family::{Encoders, InputsEmbedder, Layout};
 use crate::limits::FEATURE_CACHE_BYTES;
 
@@ -184,8 +184,13 @@ impl Loader<'_> {
     ) -> Result<T> {
         let open_file = |graph: PathBuf| open(&graph).map(|loaded| (graph, loaded));
         let (graph, loaded) = match &self.source {
-            Source::Weights(builder) => open_cached(builder, stage, target, open_file),
-            Source::Shipped(manifest) => open_file(manifest.graph(self.checkpoint, stage)?),
+            Source::Weights(builder) => {
+                cached::open_built(builder, stage, target, self.options, open_file)
+            }
+            Source::Shipped(manifest) => {
+                let graph = manifest.graph(self.checkpoint, stage)?;
+                cached::open_shipped(graph, target, self.options, open_file)
+            }
             Source::Exported(folder) => open_file(folder.graph(stage)?),
         }?;
         let Target { engine, reason, placement, .. } = target;
@@ -202,33 +207,4 @@ impl Loader<'_> {
         });
         Ok(loaded)
     }
-}
-
-/// A cached graph that the engine cannot read is built once more.
-fn open_cached<T>(
-    builder: &Builder<'_>,
-    stage: &str,
-    target: &Target,
-    open: impl Fn(PathBuf) -> Result<T>,
-) -> Result<T> {
-    let recipe = target.recipe();
-    let entry = GraphCache::open()?.entry(builder.key(stage, recipe)?);
-    let graph = entry.folder().join(recipe.file_name(stage));
-    let write = |folder: &Path| builder.write(stage, recipe, folder);
-    if entry.is_whole() {
-        match open(graph.clone()) {
-            Err(error) if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind()) => {
-                log::warn!("preparing {} again: {error}", graph.display());
-                entry.discard();
-            }
-            outcome => return outcome,
-        }
-    }
-    if let Err(error) = entry.fill(write) {
-        if error.kind() == ErrorKind::Io {
-            bail!(Io, "{error}; free some space, or set OCELLI_CACHE to a writable folder");
-        }
-        return Err(error);
-    }
-    open(graph)
 }

@@ -81,7 +81,7 @@ pub struct LoadOptions {
     pub openvino_properties: BTreeMap<String, String>,
     /// Ends a download or the writing of a graph, from any thread. A later load resumes a download.
     pub cancel: Cancel,
-    reporter: Reporter,
+    pub(crate) reporter: Reporter,
 }
 
 impl LoadOptions {

@@ -6,7 +6,7 @@ use super::build::Recipe;
 use super::graph_cache::{GraphCache, fingerprint};
 use super::{DECODER, LoadOptions};
 use crate::backend::{Decoder, Encoder, Engine, Placement, Runtime, is_named, locate};
-use crate::error::{Result, bail, error};
+use crate::error::{ErrorKind, Result, bail, error};
 use crate::hash::hash;
 use crate::network::DecoderConfig;
 
@@ -76,6 +76,15 @@ impl Target {
         Recipe::new(self.engine, &self.placement.device, self.placement.precision)
     }
 
+    /// Whether graphs of ours are to get our own operators.
+    pub(super) fn has_kernels(&self) -> Result<bool> {
+        #[cfg(feature = "onnx")]
+        if self.engine == Engine::Onnx {
+            return Ok(crate::backend::kernels::chosen(&self.placement)?.is_some());
+        }
+        Ok(false)
+    }
+
     pub(super) fn encoder(&self, graph: &Path) -> Result<Box<dyn Encoder>> {
         self.runtime.encoder(graph, &self.placement_for(graph))
     }
@@ -105,6 +114,9 @@ pub(super) fn first_installed(options: &LoadOptions) -> Result<Engine> {
             }
             return Ok(engine);
         };
+        if failure.kind() == ErrorKind::Forked {
+            return Err(failure);
+        }
         failures.push((engine, failure.to_string()));
     }
     let failures = Vec::from_iter(failures.into_iter().map(|(_, failure)| failure)).join(".\n");

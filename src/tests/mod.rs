@@ -24,6 +24,8 @@ mod conversations;
 mod devices;
 mod exports;
 mod families;
+#[cfg(all(feature = "onnx", target_arch = "x86_64"))]
+mod kernels;
 mod options;
 mod parity;
 mod precision;

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::real_models::{SMOLLM2, SMOLVLM};
 use super::support::*;
 use crate::family::PlanOptions;
-use crate::{Backend, Image, Message, Model, Precision};
+use crate::{Backend, Image, LoadOptions, Message, Model, Precision};
 
 /// The mean KL divergence for each answer token that `int8` promises.
 pub(super) const INT8_BOUND: f64 = 0.01;
@@ -80,12 +80,42 @@ pub(super) fn divergence(title: &str, model: &Model, references: &[Exact]) -> f6
     mean(&all)
 }
 
-fn divergences(backend: Backend, precision: Precision) -> [f64; 2] {
-    let _cores = all_cores();
+fn divergences(options: &LoadOptions) -> [f64; 2] {
+    let (_cores, LoadOptions { backend, precision, onnx_properties, .. }) = (all_cores(), options);
     [(SMOLVLM, &ABOUT_PICTURES), (SMOLLM2, &ABOUT_TEXT)].map(|(name, references)| {
-        let model = Model::load(name, &load_options(backend, precision)).unwrap();
-        divergence(&format!("{name}, {backend:?}, {precision}"), &model, references)
+        let title = format!("{name}, {backend:?}, {precision:?} {onnx_properties:?}");
+        divergence(&title, &Model::load(name, options).unwrap(), references)
     })
+}
+
+/// One line of JSON for each model and backend, with the picture that the benchmark asks about.
+#[test]
+#[ignore = "the benchmark runs it, and names the picture in OCELLI_KL_PICTURE"]
+fn divergence_for_the_benchmark() {
+    let picture = Image::open(folder_from("OCELLI_KL_PICTURE")).unwrap();
+    let question = about(picture, "Describe this image in detail.");
+    let about_picture = exact_answers(SMOLVLM, [("the picture", question)]);
+    let models =
+        [("SmolVLM-256M", SMOLVLM, &about_picture), ("SmolLM2-135M", SMOLLM2, &ABOUT_TEXT)];
+    for (title, name, references) in models {
+        for backend in [Backend::Auto, Backend::Onnx, Backend::OpenVino] {
+            let model = Model::load(name, &load_options(backend, Precision::Int8)).unwrap();
+            let (kl, backend) = (divergence(title, &model, references), format!("{backend:?}"));
+            println!("{}", json!({ "model": title, "backend": backend.to_lowercase(), "kl": kl }));
+            assert!(kl <= INT8_BOUND, "{kl}");
+        }
+    }
+}
+
+#[cfg(all(feature = "onnx", target_arch = "x86_64"))]
+#[test]
+#[ignore = "takes minutes, to measure figures for the manual"]
+fn onnx_keeps_the_kl_bound_with_the_other_operators() {
+    for kernels in ["avx2", "off"] {
+        let mut options = load_options(Backend::Onnx, Precision::Int8);
+        options.onnx_properties.insert("ocelli.kernels".into(), kernels.into());
+        assert!(divergences(&options).iter().all(|&divergence| divergence <= INT8_BOUND));
+    }
 }
 
 on_each_engine!(
@@ -95,13 +125,13 @@ on_each_engine!(
 );
 
 fn int8_keeps_the_kl_bound(backend: Backend) {
-    for divergence in divergences(backend, Precision::Int8) {
+    for divergence in divergences(&load_options(backend, Precision::Int8)) {
         assert!(divergence <= INT8_BOUND, "{divergence}");
     }
 }
 
 fn int4_loses_what_the_manual_says(backend: Backend) {
-    for divergence in divergences(backend, Precision::Int4) {
+    for divergence in divergences(&load_options(backend, Precision::Int4)) {
         assert!((INT8_BOUND..0.25).contains(&divergence), "{divergence}");
     }
 }

@@ -1,6 +1,8 @@
 //! The ONNX Runtime backend.
 
 mod in_place;
+pub(crate) mod kernels;
+mod paged;
 mod passed;
 mod provider;
 mod session;
@@ -103,6 +105,13 @@ impl Runtime for OnnxRuntime {
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>> {
         let session = Session::load(&self.environment, graph, placement)?;
+        let has_cache = session.inputs.iter().any(|port| port.name.starts_with(ports::PAST));
+        if let Some(kernels) = session.kernels.clone()
+            && session.takes(ports::LOGIT_INDICES)
+            && !has_cache
+        {
+            return Ok(Box::new(paged::Paged::new(session, kernels, rotary, placement)?));
+        }
         let graph = Arc::new(DecoderGraph::new(session, rotary)?);
         Ok(if graph.session.takes(ports::LAST_SLOTS) {
             Box::new(in_place::InPlace(graph))

@@ -14,6 +14,7 @@ use ort::session::{IoBinding, RunOptions};
 use ort::value::{DynTensor, Outlet, TensorElementType, ValueType};
 use ort::{AsPointer, ortsys};
 
+use super::kernels::{self, Kernels};
 use super::provider::{self, Provider};
 use super::value;
 use crate::backend::{Encoder, Placement};
@@ -28,6 +29,7 @@ pub(super) struct Session {
     turns: Gate,
     engine: Mutex<ort::session::Session>,
     provider: Provider,
+    pub(super) kernels: Option<Arc<Kernels>>,
     pub(super) inputs: Vec<Port>,
     outputs: Vec<Port>,
 }
@@ -56,7 +58,17 @@ impl Session {
         placement: &Placement,
     ) -> Result<Self> {
         let provider = Provider::parse(environment, &placement.device)?;
-        let loaded = configure(environment, provider, placement)?.commit_from_file(graph);
+        // Two threads on one core only get in each other's way in these kernels.
+        let all_cores = || num_cpus::get().min(num_cpus::get_physical());
+        let threads = placement.threads.unwrap_or_else(all_cores);
+        let mut builder =
+            configure(environment, provider, placement)?.with_intra_threads(threads)?;
+        let kernels =
+            kernels::chosen(placement)?.map(|chosen| Kernels::new(chosen, threads, graph));
+        if let Some(kernels) = &kernels {
+            builder = builder.with_operators(kernels.domain()?)?;
+        }
+        let loaded = builder.commit_from_file(graph);
         let cannot_run = |why: &str| {
             let problem = format!("the {provider} provider cannot run {}: {why}", graph.display());
             provider::unavailable(environment, &problem)
@@ -78,7 +90,14 @@ impl Session {
             }
         }
         let (inputs, outputs) = (ports(engine.inputs())?, ports(engine.outputs())?);
-        Ok(Self { turns: Gate::new(1), engine: Mutex::new(engine), provider, inputs, outputs })
+        Ok(Self {
+            turns: Gate::new(1),
+            engine: Mutex::new(engine),
+            provider,
+            kernels,
+            inputs,
+            outputs,
+        })
     }
 
     pub(super) fn takes(&self, name: &str) -> bool {
@@ -168,12 +187,9 @@ fn configure(
              {provider} provider takes no options"
         );
     }
-    // Two threads on one core only get in each other's way in these kernels.
-    let all_cores = || num_cpus::get().min(num_cpus::get_physical());
     let mut builder = provider
         .attach(environment, &options)?
         .with_log_level(LogLevel::Warning)?
-        .with_intra_threads(placement.threads.unwrap_or_else(all_cores))?
         // Shapes change with every step, so a plan made for one would never be used again.
         .with_memory_pattern(false)?
         // An idle graph's threads must not spin against the graph that runs next.

@@ -61,7 +61,7 @@ pub(super) fn choose(
 }
 
 pub(super) fn sets(placement: &Placement, key: &str) -> bool {
-    placement.properties.iter().any(|(theirs, _)| theirs == key)
+    placement.property(key).is_some()
 }
 
 fn belongs_to_the_core(key: &str) -> bool {

@@ -14,6 +14,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::name::is_commit;
+use crate::cancel::Cancel;
 use crate::error::{Error, Result, error};
 
 pub(super) struct Cache {
@@ -68,14 +69,14 @@ impl Cache {
     }
 
     /// Waits until no other thread or process is writing the blob. Closing the file unlocks it.
-    pub(super) fn lock(&self, etag: &str) -> Result<File> {
+    pub(super) fn lock(&self, etag: &str, cancel: &Cancel) -> Result<File> {
         let path = self.locks.join(format!("{etag}.lock"));
         let file = open_to_append(&path)?;
         if file.try_lock().is_ok() {
             return Ok(file);
         }
         log::info!("waiting for another download, which holds {}", path.display());
-        match file.lock() {
+        match cancel.lock_file(&file)? {
             // Some network file systems have no locks. The checks on a download still hold there.
             Err(cause) if cause.kind() != io::ErrorKind::Unsupported => {
                 Err(Error::io("lock", &path, &cause))

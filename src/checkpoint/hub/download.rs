@@ -31,7 +31,7 @@ impl Download<'_> {
         if path.is_file() {
             return Ok(path);
         }
-        let _lock = self.cache.lock(etag)?;
+        let _lock = self.cache.lock(etag, &self.reporter.cancel)?;
         // Whoever held the lock may have done the work.
         if !path.is_file() {
             let blob = self.cache.blob(etag);

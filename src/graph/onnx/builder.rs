@@ -6,6 +6,7 @@ use bytemuck::NoUninit;
 use prost::Message;
 
 use super::proto::{self, Attribute, Element, Port};
+use crate::backend::ports::weights_beside;
 use crate::error::{Error, Result};
 use crate::graph::weight_file::WeightFile;
 
@@ -14,7 +15,7 @@ const RUNTIME_DOMAIN: &str = "com.microsoft";
 
 pub(super) struct Builder {
     path: PathBuf,
-    graph: proto::Graph,
+    pub(super) graph: proto::Graph,
     weights: WeightFile,
     weights_name: String,
     /// Starts the names of the next nodes, so that a profile shows where each belongs.
@@ -23,7 +24,7 @@ pub(super) struct Builder {
 
 impl Builder {
     pub(super) fn new(path: &Path) -> Result<Self> {
-        let weights = path.with_extension("onnx_data");
+        let weights = weights_beside(path);
         Ok(Self {
             path: path.to_owned(),
             graph: proto::Graph { name: "ocelli".into(), ..Default::default() },
@@ -88,16 +89,33 @@ impl Builder {
         shape: &[usize],
         pieces: impl IntoIterator<Item = impl AsRef<[T]>>,
     ) -> Result<String> {
+        let external_data = self.store(pieces)?;
+        let tensor = proto::Tensor { external_data, is_external: true, ..Default::default() };
+        Ok(self.constant(element, shape, tensor))
+    }
+
+    /// Appends to the weights file, and returns an attribute that says where.
+    pub(super) fn stored<T: NoUninit>(
+        &mut self,
+        name: &str,
+        pieces: impl IntoIterator<Item = impl AsRef<[T]>>,
+    ) -> Result<Attribute> {
+        let bytes = self.weights.append(pieces)?;
+        Ok(Attribute::ints(name, &[bytes.start as i64, bytes.end as i64]))
+    }
+
+    /// Appends to the weights file, and returns how a tensor refers to those bytes.
+    pub(super) fn store<T: NoUninit>(
+        &mut self,
+        pieces: impl IntoIterator<Item = impl AsRef<[T]>>,
+    ) -> Result<Vec<proto::Entry>> {
         let bytes = self.weights.append(pieces)?;
         let external_data = [
             ("location", self.weights_name.clone()),
             ("offset", bytes.start.to_string()),
             ("length", (bytes.end - bytes.start).to_string()),
         ];
-        let external_data =
-            external_data.map(|(key, value)| proto::Entry { key: key.into(), value }).to_vec();
-        let tensor = proto::Tensor { external_data, is_external: true, ..Default::default() };
-        Ok(self.constant(element, shape, tensor))
+        Ok(external_data.map(|(key, value)| proto::Entry { key: key.into(), value }).to_vec())
     }
 
     pub(super) fn vector(&mut self, values: &[f32]) -> Result<String> {
@@ -135,15 +153,18 @@ impl Builder {
         names
     }
 
-    pub(super) fn finish(self, opset: i64) -> Result<()> {
+    pub(super) fn finish(self, opset: i64, further_domains: &[&str]) -> Result<()> {
         self.weights.finish()?;
+        let further = further_domains.iter().map(|&domain| (domain, 1));
         let model = proto::Model {
             ir_version: 11,
             producer_name: "ocelli".into(),
             graph: Some(self.graph),
             opset_import: [("", opset), (RUNTIME_DOMAIN, 1)]
+                .into_iter()
+                .chain(further)
                 .map(|(domain, version)| proto::OperatorSet { domain: domain.into(), version })
-                .to_vec(),
+                .collect(),
         };
         std::fs::write(&self.path, model.encode_to_vec())
             .map_err(|cause| Error::io("write", &self.path, &cause))

@@ -10,6 +10,8 @@ use crate::graph::{Matrix, Role, Value};
 /// Weights that share a scale. The kernel quantises its input in groups of the same size, which
 /// is what keeps an outlier from flattening the rest of a token.
 const GROUP: usize = 32;
+/// For a tower, whose time goes on arithmetic, which each group adds to.
+const TOWER_GROUP: usize = 128;
 
 impl Writer {
     pub(super) fn linear(
@@ -25,7 +27,10 @@ impl Writer {
         let product = match (role.bits(self.precision), role, self.form) {
             (None, _, form) => exact(onnx, &input, weight, form)?,
             (Some(8), Role::Tower, Form::Fused) => by_token(onnx, &input, weight)?,
-            (Some(bits), _, _) => grouped(onnx, &input, weight, bits)?,
+            (Some(8), Role::TowerWithOutliers, Form::Fused) => {
+                grouped(onnx, &input, weight, 8, TOWER_GROUP)?
+            }
+            (Some(bits), _, _) => grouped(onnx, &input, weight, bits, GROUP)?,
         };
         Ok(bias.map_or(product.clone(), |bias| onnx.op("Add", &[&product, &bias], &[])))
     }
@@ -65,11 +70,17 @@ fn by_token(onnx: &mut Builder, input: &str, weight: &Matrix) -> Result<String> 
     Ok(onnx.op("Mul", &[&product, &largest], &[]))
 }
 
-fn grouped(onnx: &mut Builder, input: &str, weight: &Matrix, bits: u8) -> Result<String> {
+fn grouped(
+    onnx: &mut Builder,
+    input: &str,
+    weight: &Matrix,
+    bits: u8,
+    group: usize,
+) -> Result<String> {
     const INT8_ARITHMETIC: usize = 4;
-    let (rows, groups) = (weight.rows(), weight.columns().div_ceil(GROUP));
-    let quantized = quantize(weight, bits, GROUP);
-    let group_bytes = GROUP * usize::from(bits) / 8;
+    let (rows, groups) = (weight.rows(), weight.columns().div_ceil(group));
+    let quantized = quantize(weight, bits, group);
+    let group_bytes = group * usize::from(bits) / 8;
     let levels = onnx.weight(Element::U8, &[rows, groups, group_bytes], [&quantized.levels])?;
     let scales = onnx.weight(Element::F32, &[rows, groups], [&quantized.scales])?;
     let mut inputs = vec![input, &levels, &scales];
@@ -85,7 +96,7 @@ fn grouped(onnx: &mut Builder, input: &str, weight: &Matrix, bits: u8) -> Result
         Attribute::int("K", weight.columns()),
         Attribute::int("N", rows),
         Attribute::int("bits", bits.into()),
-        Attribute::int("block_size", GROUP),
+        Attribute::int("block_size", group),
         Attribute::int("accuracy_level", INT8_ARITHMETIC),
     ];
     Ok(onnx.op("com.microsoft.MatMulNBits", &inputs, &attributes))

@@ -4,8 +4,11 @@ mod attention;
 mod builder;
 mod linear;
 mod proto;
+mod specialise;
 
 use std::path::Path;
+
+pub(crate) use specialise::specialise;
 
 use self::builder::Builder;
 use self::proto::{Attribute, Element};
@@ -37,10 +40,11 @@ pub(crate) fn write(graph: &Graph, path: &Path, form: Form, options: &WriteOptio
         writer.onnx.op_into("Identity", &[&name], &[], &[port]);
         writer.onnx.output(port, &[None, None, Some(value.width)]);
     }
-    writer.onnx.finish(match form {
+    let opset = match form {
         Form::Fused => 23,
         Form::Portable => 20,
-    })
+    };
+    writer.onnx.finish(opset, &[])
 }
 
 struct Writer {

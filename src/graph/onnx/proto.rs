@@ -62,12 +62,22 @@ pub(super) struct Node {
     pub domain: String,
 }
 
+impl Node {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attribute.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub fn size(&self, name: &str) -> Option<usize> {
+        self.attribute(name)?.i?.try_into().ok()
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Attribute {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(float, optional, tag = "2")]
-    f: Option<f32>,
+    pub f: Option<f32>,
     #[prost(int64, optional, tag = "3")]
     i: Option<i64>,
     #[prost(string, optional, tag = "4")]

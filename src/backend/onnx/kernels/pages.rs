@@ -1,0 +1,166 @@
+//! Keys and values in 16 bits, in pages that forked rows share until one of them writes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Rows;
+use super::simd::{PANEL, Simd, Work, prefetch, prefetch_all};
+
+/// Tokens in a page.
+pub(super) const PAGE: usize = 64;
+pub(crate) const WIDEST_HEAD: usize = 512;
+/// The length that queries and keys are scaled to. No product of two can then overflow.
+const LENGTH: f32 = 32_000.0;
+/// A page of these, weighted by up to `i16::MAX`, still fits 32 bits.
+const TOP_VALUE: f32 = 1023.0;
+
+/// Two 16-bit numbers for each output of a panel.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Pairs(pub(super) [i32; PANEL]);
+
+#[derive(Clone)]
+pub(super) struct Page {
+    /// For each panel of tokens, each pair of channels.
+    pub(super) keys: Box<[Pairs]>,
+    /// For each panel of channels, each pair of tokens.
+    pub(super) values: Box<[Pairs]>,
+    pub(super) key_scales: [f32; PAGE],
+    /// The base-2 logarithm of each value's scale. Added to a score, it weights the value's levels.
+    pub(super) value_powers: [f32; PAGE],
+    /// One over each value's scale, which takes it out of that weight again.
+    pub(super) value_inverses: [f32; PAGE],
+}
+
+impl Page {
+    /// Asks for a little of each part, so that their addresses are all translated at once.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        let parts = [&self.keys, &self.values].into_iter();
+        let parts = parts.flat_map(|pairs| pairs.iter().step_by(4096 / size_of::<Pairs>()));
+        parts.for_each(|pairs| prefetch(pairs, 0));
+    }
+
+    fn new(width: usize) -> Self {
+        Self {
+            keys: bytemuck::zeroed_slice_box(PAGE / PANEL * width.div_ceil(2)),
+            values: bytemuck::zeroed_slice_box(width.div_ceil(PANEL) * PAGE / 2),
+            key_scales: [0.0; PAGE],
+            value_powers: [0.0; PAGE],
+            value_inverses: [0.0; PAGE],
+        }
+    }
+}
+
+/// One key head of one row. Slots past the row's length are unused.
+#[derive(Clone, Default)]
+pub(super) struct Head(pub(super) Vec<Arc<Page>>);
+
+impl Head {
+    pub(super) fn truncate(&mut self, tokens: usize) {
+        self.0.truncate(tokens.div_ceil(PAGE));
+    }
+}
+
+/// The queries or keys of one head or several, with the cosines and sines that turn them.
+#[derive(Clone, Copy)]
+pub(super) struct Turned<'a> {
+    pub(super) values: Rows<'a>,
+    pub(super) rotary: Option<[Rows<'a>; 2]>,
+}
+
+pub(super) fn row<'a>(rows: &'a Rows<'_>, index: usize) -> &'a [f32] {
+    rows.row(index).to_slice().expect("tensors are row-major")
+}
+
+impl Turned<'_> {
+    /// Writes some channels of a token as `levels`, and returns their scale. Past the channels,
+    /// `scratch` holds zeros.
+    #[inline(always)]
+    pub(super) fn round<S: Simd>(
+        &self,
+        simd: S,
+        token: usize,
+        channels: Range<usize>,
+        scratch: &mut [f32; WIDEST_HEAD],
+        levels: &mut [i16],
+    ) -> f32 {
+        let mut head = &row(&self.values, token)[channels];
+        if let Some([cos, sin]) = &self.rotary {
+            let (cos, sin, half) = (row(cos, token), row(sin, token), head.len() / 2);
+            for at in (0..half).step_by(S::LANES) {
+                let (cos, sin) = (simd.load_part(&cos[at..]), simd.load_part(&sin[at..]));
+                let low = simd.load_part(&head[at..half]);
+                let high = simd.load_part(&head[half + at..]);
+                let turned = simd.sub(simd.mul(low, cos), simd.mul(high, sin));
+                simd.store_part(turned, &mut scratch[at..half]);
+                let turned = simd.mul_add(high, cos, simd.mul(low, sin));
+                simd.store_part(turned, &mut scratch[half + at..head.len()]);
+            }
+            head = &scratch[..head.len()];
+        }
+        let scale = simd.sum_of_squares(head).sqrt() / LENGTH;
+        to_levels(simd, head, scale.max(SMALLEST_SCALE), levels);
+        scale
+    }
+}
+
+const SMALLEST_SCALE: f32 = 1e-12;
+
+#[inline(always)]
+fn to_levels<S: Simd>(simd: S, values: &[f32], scale: f32, levels: &mut [i16]) {
+    let inverse = simd.splat(scale.recip());
+    for (values, levels) in values.chunks(S::LANES).zip(levels.chunks_mut(S::LANES)) {
+        simd.store_shorts(simd.round(simd.mul(simd.load_part(values), inverse)), levels);
+    }
+}
+
+/// Writes some tokens of one head into its slots from `first_slot` on.
+pub(super) struct Storing<'a> {
+    pub(super) head: &'a mut Head,
+    pub(super) first_slot: usize,
+    pub(super) tokens: Range<usize>,
+    pub(super) channels: Range<usize>,
+    pub(super) keys: &'a Turned<'a>,
+    pub(super) values: Rows<'a>,
+}
+
+impl Work for Storing<'_> {
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { head: Head(pages), first_slot, tokens, channels, keys, values } = self;
+        let (width, steps) = (channels.len(), channels.len().div_ceil(2));
+        let (mut scratch, mut pairs) = ([0.0; WIDEST_HEAD], [0_i32; WIDEST_HEAD / 2]);
+        for (slot, token) in (first_slot..).zip(tokens) {
+            // A head's tokens lie too far apart for the processor to guess the next.
+            let later = (token + 8).min(values.nrows() - 1);
+            prefetch_all(&row(&keys.values, later)[channels.clone()]);
+            prefetch_all(&row(&values, later)[channels.clone()]);
+            if slot / PAGE == pages.len() {
+                pages.push(Arc::new(Page::new(width)));
+            }
+            let (page, slot) = (Arc::make_mut(&mut pages[slot / PAGE]), slot % PAGE);
+
+            let levels = bytemuck::must_cast_slice_mut(&mut pairs);
+            page.key_scales[slot] = keys.round(simd, token, channels.clone(), &mut scratch, levels);
+            for (step, &pair) in page.keys[slot / PANEL * steps..][..steps].iter_mut().zip(&pairs) {
+                step.0[slot % PANEL] = pair;
+            }
+
+            let value = &row(&values, token)[channels.clone()];
+            // Finite even for a NaN, since an unused slot's is still multiplied by zero.
+            #[allow(clippy::manual_clamp)]
+            let scale = (simd.largest_magnitude(value) / TOP_VALUE).max(SMALLEST_SCALE).min(1e12);
+            (page.value_powers[slot], page.value_inverses[slot]) = (scale.log2(), scale.recip());
+            let levels = bytemuck::must_cast_slice_mut(&mut pairs);
+            to_levels(simd, value, scale, levels);
+            let panels = page.values.chunks_exact_mut(PAGE / 2);
+            for (panel, levels) in panels.zip(levels.as_chunks::<PANEL>().0) {
+                let step: &mut [[i16; 2]; PANEL] = bytemuck::must_cast_mut(&mut panel[slot / 2].0);
+                step.iter_mut().zip(levels).for_each(|(pair, &level)| pair[slot % 2] = level);
+            }
+        }
+    }
+}

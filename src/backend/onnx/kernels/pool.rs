@@ -1,0 +1,40 @@
+//! Spreading an operator's work over the engine's own threads.
+
+use std::any::Any;
+use std::panic::resume_unwind;
+use std::sync::Mutex;
+
+use super::simd::{InstructionSet, Work};
+use crate::threads::{catch, lock};
+
+/// Calls a function once with each index below a count, and returns when all have.
+pub(super) type Spread<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));
+
+#[derive(Clone, Copy)]
+pub(super) struct Pool<'a> {
+    pub(super) instructions: InstructionSet,
+    pub(super) threads: usize,
+    pub(super) spread: Spread<'a>,
+}
+
+impl Pool<'_> {
+    /// A share's panic must not unwind into the engine, so it goes on from the calling thread.
+    pub(super) fn run<W: Work>(self, shares: impl IntoIterator<Item = W>) {
+        let shares = Vec::from_iter(shares.into_iter().map(|share| Mutex::new(Some(share))));
+        let (instructions, panic) = (self.instructions, Mutex::new(None::<Box<dyn Any + Send>>));
+        let run = |index: usize| {
+            let Some(share) = lock(&shares[index]).take() else { return };
+            if let Err(cause) = catch(|| instructions.run(share)) {
+                *lock(&panic) = Some(cause);
+            }
+        };
+        match shares.len() {
+            0 => {}
+            1 => run(0),
+            count => (self.spread)(count, &run),
+        }
+        if let Some(cause) = lock(&panic).take() {
+            resume_unwind(cause);
+        }
+    }
+}

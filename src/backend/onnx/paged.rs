@@ -1,0 +1,98 @@
+//! The decoder for graphs with our own attention, whose cache never passes through the engine.
+
+use std::sync::Arc;
+
+use ndarray::Array2;
+
+use super::kernels::{CachedRow, Feed, Kernels};
+use super::session::{Destination, Session};
+use super::value;
+use crate::backend::batch::Batch;
+use crate::backend::{Decoder, DecoderState, Placement, Precision, Rotary, RowStep, ports};
+use crate::cancel::Cancel;
+use crate::error::{Result, bail};
+use crate::gate::Gate;
+
+/// The engine property that turns guessed tokens off.
+const DRAFTS: &str = "ocelli.drafts";
+
+pub(super) struct Paged(Arc<Graph>);
+
+struct Graph {
+    session: Session,
+    kernels: Arc<Kernels>,
+    rotary: Vec<Rotary>,
+    /// The kernels hold one state's rows at a time.
+    loans: Gate,
+    takes_guesses: bool,
+}
+
+impl Paged {
+    pub(super) fn new(
+        session: Session,
+        kernels: Arc<Kernels>,
+        rotary: &[Rotary],
+        placement: &Placement,
+    ) -> Result<Self> {
+        let takes_guesses = match placement.property(DRAFTS) {
+            // The engine's 4-bit product may round a token differently beside others.
+            None | Some("on") => placement.precision == Precision::Int8,
+            Some("off") => false,
+            Some(other) => bail!(InvalidArgument, "{DRAFTS} is {other:?}; it takes on or off"),
+        };
+        let (rotary, loans) = (rotary.to_vec(), Gate::new(1));
+        Ok(Self(Arc::new(Graph { session, kernels, rotary, loans, takes_guesses })))
+    }
+}
+
+impl Decoder for Paged {
+    fn new_state(&self) -> Result<Box<dyn DecoderState>> {
+        Ok(Box::new(State { graph: Arc::clone(&self.0), rows: vec![CachedRow::default()] }))
+    }
+}
+
+struct State {
+    graph: Arc<Graph>,
+    rows: Vec<CachedRow>,
+}
+
+impl DecoderState for State {
+    fn step(&mut self, steps: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>> {
+        let Graph { session, kernels, rotary, loans, .. } = &*self.graph;
+        let batch = Batch::end_to_end(steps, rotary);
+        if batch.tokens == 0 {
+            return Ok(Array2::default((0, 0)));
+        }
+        let values =
+            session.inputs.iter().map(|port| value::for_port(port, &batch.input(&port.name)?));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let inputs = Vec::from_iter(session.inputs.iter().map(|port| &*port.name).zip(&values));
+        let feed = |step: &RowStep<'_>| Feed {
+            tokens: step.inputs.len(),
+            two_way: step.inputs.two_way.clone(),
+        };
+
+        let turn = loans.enter(None, cancel)?;
+        let outputs = kernels.lend(&mut self.rows, steps.iter().map(feed).collect(), || {
+            session.run_bound(&inputs, &[(ports::LOGITS, Destination::Host)], cancel)
+        })?;
+        drop(turn);
+        let logits = batch.logits(value::to_f32(&outputs[0])?, true)?;
+        self.rows.iter_mut().zip(steps).for_each(|(row, step)| row.len += step.inputs.len());
+        Ok(logits)
+    }
+
+    fn select_rows(&mut self, sources: &[usize]) -> Result<()> {
+        self.rows = sources.iter().map(|&source| self.rows[source].clone()).collect();
+        Ok(())
+    }
+
+    fn takes_guesses(&self) -> bool {
+        self.graph.takes_guesses
+    }
+
+    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
+        self.rows[row].truncate(len);
+        Ok(())
+    }
+}

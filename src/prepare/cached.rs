@@ -1,0 +1,103 @@
+//! Opening a stage's graph by way of the cache: built from weights, or specialised for this
+//! processor from a shipped one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::LoadOptions;
+use super::build::Builder;
+use super::graph_cache::{GraphCache, fingerprint};
+use super::target::Target;
+use crate::backend::ports::weights_beside;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::hash::{Hash, hash};
+
+pub(super) fn open_built<T>(
+    builder: &Builder<'_>,
+    stage: &str,
+    target: &Target,
+    options: &LoadOptions,
+    open: impl Fn(PathBuf) -> Result<T>,
+) -> Result<T> {
+    let (recipe, has_kernels) = (target.recipe(), target.has_kernels()?);
+    let file = recipe.file_name(stage);
+    let write = |folder: &Path| {
+        if !has_kernels {
+            return builder.write(stage, recipe, folder);
+        }
+        let general = folder.join("general");
+        let failed = |cause| Error::io("write to", &general, &cause);
+        fs::create_dir(&general).map_err(failed)?;
+        builder.write(stage, recipe, &general)?;
+        specialise(&general.join(&file), &folder.join(&file), options)?;
+        fs::remove_dir_all(&general).map_err(failed)
+    };
+    let key = hash([&builder.key(stage, recipe)?[..], &[has_kernels.into()]]);
+    open_entry(key, Path::new(&file), options, write, open)
+}
+
+/// A shipped folder must run without a cache too, and then does as it is.
+pub(super) fn open_shipped<T>(
+    graph: PathBuf,
+    target: &Target,
+    options: &LoadOptions,
+    open: impl Fn(PathBuf) -> Result<T>,
+) -> Result<T> {
+    if !target.has_kernels()? {
+        return open(graph);
+    }
+    let file = Path::new(graph.file_name().unwrap_or_default());
+    let files = [fingerprint(&graph)?, fingerprint(&weights_beside(&graph))?];
+    let key = hash([files.as_flattened(), env!("OCELLI_BUILDER_VERSION").as_bytes()]);
+    match open_entry(
+        key,
+        file,
+        options,
+        |folder| specialise(&graph, &folder.join(file), options),
+        &open,
+    ) {
+        Err(error) if error.kind() == ErrorKind::Io => {
+            log::warn!("{} runs as it is, which is slower: {error}", graph.display());
+            open(graph)
+        }
+        outcome => outcome,
+    }
+}
+
+#[cfg(feature = "onnx")]
+fn specialise(from: &Path, to: &Path, options: &LoadOptions) -> Result<()> {
+    crate::graph::onnx::specialise(from, to, &|| options.cancel.check())
+}
+
+#[cfg(not(feature = "onnx"))]
+fn specialise(_: &Path, _: &Path, _: &LoadOptions) -> Result<()> {
+    unreachable!("only ONNX Runtime has kernels of ours")
+}
+
+/// A cached graph that the engine cannot read is written once more.
+fn open_entry<T>(
+    key: Hash,
+    file: &Path,
+    options: &LoadOptions,
+    write: impl FnOnce(&Path) -> Result<()>,
+    open: impl Fn(PathBuf) -> Result<T>,
+) -> Result<T> {
+    let entry = GraphCache::open()?.entry(key);
+    let graph = entry.folder().join(file);
+    if entry.is_whole() {
+        match open(graph.clone()) {
+            Err(error) if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind()) => {
+                log::warn!("preparing {} again: {error}", graph.display());
+                entry.discard();
+            }
+            outcome => return outcome,
+        }
+    }
+    if let Err(error) = entry.fill(&options.cancel, write) {
+        if error.kind() == ErrorKind::Io {
+            bail!(Io, "{error}; free some space, or set OCELLI_CACHE to a writable folder");
+        }
+        return Err(error);
+    }
+    open(graph)
+}
