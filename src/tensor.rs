@@ -60,6 +60,26 @@ impl TokenInputs {
         self.ids.len()
     }
 
+    /// Copies some tokens' embeddings and extra inputs. An extra input is zero for the tokens that
+    /// were given none.
+    pub(crate) fn set_values(
+        &mut self,
+        to: Range<usize>,
+        (embeddings, extras): (&Array2<f32>, &[(String, Array2<f32>)]),
+        from: Range<usize>,
+    ) {
+        let (to, from) = (s![to, ..], s![from, ..]);
+        self.embeddings.slice_mut(to).assign(&embeddings.slice(from));
+        for (port, values) in extras {
+            let known = self.extras.iter().position(|(name, _)| name == port);
+            let index = known.unwrap_or_else(|| {
+                self.extras.push((port.clone(), Array2::zeros((self.len(), values.ncols()))));
+                self.extras.len() - 1
+            });
+            self.extras[index].1.slice_mut(to).assign(&values.slice(from));
+        }
+    }
+
     /// The first `len` tokens.
     #[cfg_attr(not(feature = "openvino"), allow(dead_code))]
     pub(crate) fn prefix(&self, len: usize) -> Self {

@@ -136,7 +136,8 @@ impl<'a> Embedding<'a> {
                 );
             }
             let from = |start: usize| shared.start - start..shared.end - start;
-            merge(&mut inputs, from(range.start), &features, from(span.tokens.start));
+            let values = (&features.embeddings, &features.extras[..]);
+            inputs.set_values(from(range.start), values, from(span.tokens.start));
             if span.two_way {
                 inputs.two_way.push(from(range.start));
             }
@@ -162,23 +163,5 @@ impl<'a> Embedding<'a> {
         let features = self.encoders.features.get_or_encode(view, encode)?;
         self.last_view = Some((span, Arc::clone(&features)));
         Ok(features)
-    }
-}
-
-fn merge(
-    inputs: &mut TokenInputs,
-    target: Range<usize>,
-    features: &Features,
-    source: Range<usize>,
-) {
-    let (target, source) = (s![target, ..], s![source, ..]);
-    inputs.embeddings.slice_mut(target).assign(&features.embeddings.slice(source));
-    for (port, values) in &features.extras {
-        let known = inputs.extras.iter().position(|(name, _)| name == port);
-        let index = known.unwrap_or_else(|| {
-            inputs.extras.push((port.clone(), Array2::zeros((inputs.ids.len(), values.ncols()))));
-            inputs.extras.len() - 1
-        });
-        inputs.extras[index].1.slice_mut(target).assign(&values.slice(source));
     }
 }

@@ -73,7 +73,6 @@ pub(super) fn blank_like(model: &TokenInputs, len: usize) -> TokenInputs {
     }
 }
 
-/// Extra inputs that only some steps have are zero for the others.
 fn copy_tokens(
     source: &TokenInputs,
     from: Range<usize>,
@@ -81,15 +80,6 @@ fn copy_tokens(
     to: Range<usize>,
 ) {
     target.ids[to.clone()].copy_from_slice(&source.ids[from.clone()]);
-    let (from, to) = (s![from, ..], s![to, ..]);
-    target.embeddings.slice_mut(to).assign(&source.embeddings.slice(from));
-    target.positions.slice_mut(to).assign(&source.positions.slice(from));
-    for (name, values) in &source.extras {
-        let index =
-            target.extras.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
-                target.extras.push((name.clone(), Array2::zeros((target.len(), values.ncols()))));
-                target.extras.len() - 1
-            });
-        target.extras[index].1.slice_mut(to).assign(&values.slice(from));
-    }
+    target.set_values(to.clone(), (&source.embeddings, &source.extras), from.clone());
+    target.positions.slice_mut(s![to, ..]).assign(&source.positions.slice(s![from, ..]));
 }
