@@ -14,13 +14,14 @@ use crate::{Backend, Image, LoadOptions, Message, Model, Precision};
 pub(super) const INT8_BOUND: f64 = 0.01;
 const ANSWER_TOKENS: usize = 64;
 
+/// The tests take the first half, which has the worst; with `OCELLI_ALL_PICTURES`, all of them.
 const PICTURES: [&str; 6] = [
     "examples/receipt.png",
-    "tests/pictures/chart.png",
     "tests/pictures/landscape.jpg",
+    "tests/pictures/window.png",
+    "tests/pictures/chart.png",
     "tests/pictures/shapes.png",
     "tests/pictures/sign.png",
-    "tests/pictures/window.png",
 ];
 const QUESTIONS: [&str; 5] = [
     "Explain how a rainbow forms.",
@@ -41,15 +42,16 @@ pub(super) struct Exact {
 pub(super) static ABOUT_PICTURES: LazyLock<Vec<Exact>> = LazyLock::new(|| {
     let ask =
         |path| about(Image::open(in_repository(path)).unwrap(), "Describe this image in detail.");
-    exact_answers(SMOLVLM, PICTURES.map(|path| (path, ask(path))))
+    let count = if std::env::var_os("OCELLI_ALL_PICTURES").is_some() { 6 } else { 3 };
+    exact_answers(SMOLVLM, PICTURES[..count].iter().map(|&path| (path, ask(path))))
 });
 
 pub(super) static ABOUT_TEXT: LazyLock<Vec<Exact>> =
     LazyLock::new(|| exact_answers(SMOLLM2, QUESTIONS.map(|text| (text, user(text)))));
 
-fn exact_answers<const N: usize>(
+fn exact_answers(
     model: &str,
-    questions: [(&'static str, Message); N],
+    questions: impl IntoIterator<Item = (&'static str, Message)>,
 ) -> Vec<Exact> {
     let model = load_exact(model, Backend::Auto);
     let exact = |(name, question): (_, Message)| {

@@ -10,7 +10,9 @@ use ndarray::Axis;
 
 use super::pages::{Head, PAGE, Page, Pairs, Storing, Turned, WIDEST_HEAD, row};
 use super::pool::Pool;
-use super::simd::{HALF_PANEL, MOST_ROWS, PANEL, Simd, Work, each_row, prefetch_all, with_rows};
+use super::simd::{
+    HALF_PANEL, MOST_ROWS, PANEL, Simd, Work, each_row, prefetch_all, stream, with_rows,
+};
 use super::{Rows, RowsMut};
 
 /// Keys whose weights share a scale. Their scores stay in the first-level cache.
@@ -236,22 +238,20 @@ impl Band<'_> {
             });
         }
 
-        let is_short = queries.len() < SHARE_QUERIES;
         let mut buffers = Buffers {
             scores: [[0.0; SPAN + 16]; MOST_ROWS],
             weights: [[0; SPAN / 2 + 16]; MOST_ROWS],
         };
         for span in spans {
+            // A band that is not full is most likely the first to read its pages in this step.
+            let mut is_cold = queries.len() < SHARE_QUERIES;
             for (queries, levels) in queries.chunks_mut(S::ROWS).zip(levels.chunks(S::ROWS)) {
                 let seen = seen_by_any(queries.iter().map(|query| &query.visible));
                 let (start, end) = (seen.start.max(span * SPAN), seen.end.min((span + 1) * SPAN));
                 if start < end {
                     let pages = &self.pages[start / PAGE..end.div_ceil(PAGE)];
-                    // A band that is not full is most likely the first to read them in this step.
-                    if is_short {
-                        pages.iter().for_each(|page| page.prefetch());
-                    }
-                    let tile = Tile { pages, first_slot: start / PAGE * PAGE, levels };
+                    let tile = Tile { pages, first_slot: start / PAGE * PAGE, levels, is_cold };
+                    is_cold = false;
                     with_rows!(queries.len(), tile.attend::<S>(simd, queries, &mut buffers));
                 }
             }
@@ -272,6 +272,8 @@ struct Tile<'a> {
     pages: &'a [Arc<Page>],
     first_slot: usize,
     levels: &'a [Levels],
+    /// Its pages are most likely not in any cache.
+    is_cold: bool,
 }
 
 impl Tile<'_> {
@@ -294,7 +296,8 @@ impl Tile<'_> {
                 let mut totals = [[simd.splat(0.0); 2]; MOST_ROWS];
                 for (index, page) in self.pages.iter().enumerate() {
                     let values = &page.values[panel * PAGE / 2..][..PAGE / 2];
-                    let sums = dot::<S, ROWS>(simd, values, lane, weights, index * PAGE / 2);
+                    let sums =
+                        dot::<S, ROWS>(simd, values, lane, weights, index * PAGE / 2, self.is_cold);
                     each_row!(row < ROWS, {
                         totals[row][0] = simd.add(totals[row][0], simd.to_floats(sums[row][0]));
                         totals[row][1] = simd.add(totals[row][1], simd.to_floats(sums[row][1]));
@@ -322,7 +325,7 @@ impl Tile<'_> {
                 [0, 1].map(|panel| &page.keys[panel * steps..][..steps]);
             for (panel, keys) in panels.into_iter().enumerate() {
                 for lane in (0..HALF_PANEL).step_by(S::LANES) {
-                    let sums = dot::<S, ROWS>(simd, keys, lane, self.levels, 0);
+                    let sums = dot::<S, ROWS>(simd, keys, lane, self.levels, 0, self.is_cold);
                     macro_rules! finish {
                         ($half:literal) => {
                             let slot = panel * PANEL + $half * HALF_PANEL + lane;
@@ -394,10 +397,14 @@ fn dot<S: Simd, const ROWS: usize>(
     lane: usize,
     rows: &[Levels],
     first: usize,
+    is_cold: bool,
 ) -> [[S::Ints; 2]; MOST_ROWS] {
     let rows = &rows[..ROWS];
     let mut sums = [[simd.splat_int(0); 2]; MOST_ROWS];
     for (step, Pairs(pairs)) in (first..rows[0].len()).zip(panel) {
+        if is_cold {
+            stream(pairs);
+        }
         let low = simd.load_ints(&pairs[lane..]);
         let high = simd.load_ints(&pairs[HALF_PANEL + lane..]);
         each_row!(row < ROWS, {

@@ -6,7 +6,9 @@ use ndarray::{Axis, s};
 use super::activation::Activation;
 use super::inputs::{BLOCK, Norm, Rounding, STEP, TileBlock};
 use super::pool::Pool;
-use super::simd::{HALF_PANEL, MOST_ROWS, PANEL, Simd, Work, each_row, prefetch_all, with_rows};
+use super::simd::{
+    HALF_PANEL, MOST_ROWS, PANEL, Simd, Work, each_row, prefetch_all, stream, with_rows,
+};
 use super::{Rows, RowsMut};
 
 /// A panel's weights for one block of inputs. Each `i32` is four levels around 128.
@@ -123,7 +125,8 @@ impl Work for Share<'_> {
 
         let mut sums = [[0.0; PANEL]; MOST_ROWS];
         for (panel, first) in (first_panel..).zip((0..width).step_by(columns)) {
-            let weights = Panel {
+            let mut weights = Panel {
+                is_cold: true,
                 levels: &linear.levels[panel * blocks..][..blocks],
                 group: linear.group,
                 shares: linear.shares.map(|shares| &shares[panel * groups..][..groups]),
@@ -137,6 +140,7 @@ impl Work for Share<'_> {
                 for vector in 0..HALF_PANEL / S::LANES {
                     let lane = vector * S::LANES;
                     with_rows!(rows.len(), weights.multiply::<S>(simd, inputs, lane, &mut sums));
+                    weights.is_cold = false;
                 }
                 for (index, (row, sums)) in rows.iter_mut().zip(&sums).enumerate() {
                     let added = added.get(index).map(|row| &row[own.clone()]);
@@ -183,6 +187,8 @@ impl Linear<'_> {
 
 #[derive(Clone, Copy)]
 struct Panel<'a> {
+    /// No tile has read it yet.
+    is_cold: bool,
     levels: &'a [PanelBlock],
     group: usize,
     shares: Option<&'a [[u16; PANEL]]>,
@@ -207,6 +213,9 @@ impl Panel<'_> {
             let (mut inputs, mut left) = (first, self.group);
             loop {
                 for (step, levels) in levels.iter().enumerate() {
+                    if self.is_cold {
+                        stream(levels);
+                    }
                     let low = simd.load_levels(&levels[lanes[0]..]);
                     let high = simd.load_levels(&levels[lanes[1]..]);
                     each_row!(row < ROWS, {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::Rows;
-use super::simd::{PANEL, Simd, Work, prefetch, prefetch_all};
+use super::simd::{PANEL, Simd, Work, prefetch_all};
 
 /// Tokens in a page.
 pub(super) const PAGE: usize = 64;
@@ -35,14 +35,6 @@ pub(super) struct Page {
 }
 
 impl Page {
-    /// Asks for a little of each part, so that their addresses are all translated at once.
-    #[inline(always)]
-    pub(super) fn prefetch(&self) {
-        let parts = [&self.keys, &self.values].into_iter();
-        let parts = parts.flat_map(|pairs| pairs.iter().step_by(4096 / size_of::<Pairs>()));
-        parts.for_each(|pairs| prefetch(pairs, 0));
-    }
-
     fn new(width: usize) -> Self {
         Self {
             keys: bytemuck::zeroed_slice_box(PAGE / PANEL * width.div_ceil(2)),

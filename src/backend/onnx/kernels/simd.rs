@@ -128,6 +128,21 @@ pub(super) fn prefetch<T>(near: &T, bytes_ahead: usize) {
     }
 }
 
+/// Asks the second-level cache for the two lines that lie some way past `near`, so that memory
+/// keeps coming while the arithmetic is done.
+#[inline(always)]
+pub(super) fn stream(near: &[i32; PANEL]) {
+    const BYTES_AHEAD: usize = 4096;
+    let address = near.as_ptr().cast::<i8>().wrapping_add(BYTES_AHEAD);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address);
+        _mm_prefetch::<_MM_HINT_T1>(address.wrapping_add(64));
+    }
+}
+
 /// Asks for all of a short slice.
 #[inline(always)]
 pub(super) fn prefetch_all(values: &[f32]) {
