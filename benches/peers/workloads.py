@@ -143,7 +143,9 @@ def text(bench: Bench) -> Samples:
 
 def large(bench: Bench) -> Samples:
     contenders = {
-        "ocelli": bench.ocelli.runner(models.random_qwen(bench.work, bench.qwen_settings), *NO_DRAFTS),
+        "ocelli": bench.ocelli.runner(
+            models.random_qwen(bench.work, bench.qwen_settings), *NO_DRAFTS
+        ),
         "OpenVINO GenAI": runners.openvino_genai(bench.work, models.QWEN),
     }
     return bench.race(contenders, bench.request(DESCRIBE, bench.drawn / "640x480.png"))
