@@ -22,6 +22,15 @@ import export_openvino_composed
 from repository import FIXTURES
 
 LAYOUTS = {"openvino": export_openvino.WEIGHTS, "onnx": export_onnx.WEIGHTS}
+WHOLE_IN_TRANSFORMERS = [
+    "gemma3",
+    "llava",
+    "llava_next",
+    "qwen2_5_vl",
+    "qwen2_vl",
+    "qwen3_vl",
+    "smolvlm",
+]
 
 
 def locate(model: str) -> Path:
@@ -38,7 +47,7 @@ def export_fixtures() -> None:
         (idefics3, "idefics3-openvino", "fp32"),
         (llama, "llama-openvino", "fp32"),
         (llama, "llama-openvino-int8", "int8"),
-        (qwen2_vl, "qwen2_vl-openvino", "fp32"),
+        *((FIXTURES / name, f"{name}-openvino", "fp32") for name in WHOLE_IN_TRANSFORMERS),
     ]:
         export_openvino.export(checkpoint, out / name, weights, tokenizer_graphs=False)
     for weights in export_onnx.WEIGHTS:

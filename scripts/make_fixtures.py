@@ -21,11 +21,13 @@ from oracle import Answer, Oracle
 from oracle_decoders import DecoderOracle
 from oracle_internvl import InternVlChatOracle, NativeInternVlOracle, NvlmOracle, write_prompts
 from oracle_minicpmv import MiniCpmVOracle
-from oracle_qwen2_vl import Qwen2VlOracle
+from oracle_qwen_vl import QwenVlOracle
 from oracle_uncached import UncachedOracle
-from repository import FIXTURES, PICTURES
-from tiny_checkpoints import write_idefics3, write_llama, write_mistral
+from oracle_whole import LlavaNextOracle, WholeOracle
+from repository import EXAMPLES, FIXTURES, PICTURES
+from tiny_checkpoints import write_idefics3, write_llama, write_mistral, write_smolvlm2
 from tiny_decoders import write_phi3, write_qwen2
+from tiny_gemma3 import write_gemma3, write_gemma3_text
 from tiny_internvl import (
     write_internvl_internlm2,
     write_internvl_native,
@@ -33,6 +35,8 @@ from tiny_internvl import (
     write_internvl_qwen2,
     write_nvlm_d,
 )
+from tiny_later_qwen_vl import write_qwen2_5_vl, write_qwen3_vl
+from tiny_llava import write_llava, write_llava_next
 from tiny_minicpmv import write_minicpmv
 from tiny_qwen2_vl import write_qwen2_vl, write_qwen2_vl_resaved
 
@@ -68,6 +72,12 @@ ONE_IMAGE = WITH_PICTURES["one_image"]
 SMALL_IMAGE: Conversations = {
     "small_image": [message("user", FIXTURES / "images" / "plain.png", "What is this?")]
 }
+
+TALL_IMAGE: Conversations = {
+    "tall_image": [message("user", EXAMPLES / "receipt.png", "The total?")]
+}
+
+FEW_TOKENS: dict[str, Options] = {"few_tokens": {"max_image_tokens": 8}}
 
 LATER_TURN: Conversations = {
     "later_turn": [
@@ -121,15 +131,24 @@ CHECKPOINTS = {
         write_qwen2_vl,
         69,
         EVERY_KIND | SMALL_IMAGE | LATER_TURN,
-        Qwen2VlOracle,
-        {"few_tokens": {"max_image_tokens": 8}},
+        QwenVlOracle,
+        FEW_TOKENS,
     ),
     "qwen2_vl_resaved": Fixture(
         write_qwen2_vl_resaved,
         0,
         {"text": TEXT_ONLY["text"], "one_image": ONE_IMAGE},
-        Qwen2VlOracle,
+        QwenVlOracle,
     ),
+    "qwen2_5_vl": Fixture(write_qwen2_5_vl, 46, EVERY_KIND | LATER_TURN, QwenVlOracle, FEW_TOKENS),
+    "qwen3_vl": Fixture(write_qwen3_vl, 67, EVERY_KIND | LATER_TURN, QwenVlOracle, FEW_TOKENS),
+    "gemma3": Fixture(write_gemma3, 83, EVERY_KIND | LATER_TURN, WholeOracle),
+    "gemma3_text": Fixture(write_gemma3_text, 6, TEXT_ONLY, DecoderOracle),
+    "llava": Fixture(write_llava, 16, EVERY_KIND | TALL_IMAGE, WholeOracle),
+    "llava_next": Fixture(
+        write_llava_next, 57, EVERY_KIND | SMALL_IMAGE | TALL_IMAGE, LlavaNextOracle
+    ),
+    "smolvlm": Fixture(write_smolvlm2, 2, EVERY_KIND, WholeOracle),
     "internvl_qwen2": Fixture(
         write_internvl_qwen2,
         44,
@@ -187,7 +206,13 @@ def find_seed(fixture: Fixture) -> int:
     def suits(seed: int) -> bool:
         with TemporaryDirectory() as folder:
             fixture.write_checkpoint(Path(folder), seed)
-            return all(map(is_good, fixture.answers(Path(folder))))
+            try:
+                return all(map(is_good, fixture.answers(Path(folder))))
+            except ValueError as refusal:
+                # A random answer may hold the image token, for which there are no features.
+                if "image tokens do not match" not in str(refusal):
+                    raise
+                return False
 
     return next(filter(suits, itertools.count()))
 

@@ -51,6 +51,14 @@ MODELS: dict[str, tuple[str, Conversations]] = {
             ],
         },
     ),
+    "smolvlm2-256m": (
+        "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+        {
+            "receipt": [
+                message("user", EXAMPLES / "receipt.png", "What is the total on this receipt?")
+            ]
+        },
+    ),
     "smollm2-135m": (
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         {

@@ -29,7 +29,7 @@ class Oracle:
         self.has_vision = (folder / "preprocessor_config.json").exists()
         if self.has_vision:
             loader = transformers.AutoModelForImageTextToText
-            self.processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
+            self.processor = load_processor(folder)
             self.tokenizer = self.processor.tokenizer
         else:
             loader = transformers.AutoModelForCausalLM
@@ -122,6 +122,15 @@ class Oracle:
                 use_cache=True,
             )
         return torch.stack(rows)
+
+
+def load_processor(folder: Path) -> Any:
+    """With Pillow's resizing. Asking the whole processor for that fails on its video part."""
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    processor.image_processor = transformers.AutoImageProcessor.from_pretrained(
+        folder, backend="pil"
+    )
+    return processor
 
 
 def open_pictures(messages: list[Message]) -> list[Image.Image]:

@@ -1,4 +1,4 @@
-"""Answers from text-only checkpoints that ship no tokenizer.json."""
+"""Answers from text-only checkpoints, by the tokenizer class that each names."""
 
 from pathlib import Path
 

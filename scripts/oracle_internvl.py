@@ -10,7 +10,7 @@ from PIL import Image
 from cases import Conversations, Message, Options, write_cases
 from internvl_prompts import TEMPLATES, internvl_image, nvlm_image
 from networks_internvl import Encoder, build_language_model
-from oracle import open_pictures
+from oracle import load_processor, open_pictures
 from oracle_sentencepiece import SentencePieceTokenizer
 from oracle_uncached import (
     Prompt,
@@ -18,7 +18,6 @@ from oracle_uncached import (
     expanded,
     flattened,
     load_pretrained,
-    load_processor,
     read_json,
     stacked_views,
 )

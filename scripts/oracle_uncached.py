@@ -33,6 +33,8 @@ class Prompt:
     # [tokens, axes].
     positions: torch.Tensor
     pixels: Tensors = field(default_factory=dict)
+    # The processor's, for an oracle that runs the whole model.
+    inputs: Tensors = field(default_factory=dict)
 
 
 class UncachedOracle(ABC):
@@ -75,18 +77,25 @@ class UncachedOracle(ABC):
         slots = torch.tensor(prompt.ids) == self.tokenizer.convert_tokens_to_ids(token)
         prompt.embeddings[slots] = features.flatten(0, 1)
 
+    def next_logits(self, prompt: Prompt, answer: list[int]) -> torch.Tensor:
+        embeddings = self.decoder.embed_tokens(torch.tensor(answer, dtype=torch.int64))
+        further = prompt.positions.max() + 1 + torch.arange(len(answer))
+        positions = torch.cat(
+            [prompt.positions, further[:, None].expand(-1, prompt.positions.shape[1])]
+        )
+        hidden = self.decoder(
+            inputs_embeds=torch.cat([prompt.embeddings, embeddings])[None],
+            attention_mask=torch.ones(1, len(positions), dtype=torch.int64),
+            # [batch, tokens], or [axes, batch, tokens] with several axes.
+            position_ids=positions.T[:, None].squeeze(0),
+            use_cache=False,
+        ).last_hidden_state
+        return self.head(hidden[0, -1])
+
     def _decode_greedily(self, prompt: Prompt, case: Case, max_new_tokens: int) -> torch.Tensor:
-        embeddings, positions = prompt.embeddings, prompt.positions
         rows = torch.empty(0, self.head.out_features)
         for _ in range(max_new_tokens):
-            hidden = self.decoder(
-                inputs_embeds=embeddings[None],
-                attention_mask=torch.ones(1, len(embeddings), dtype=torch.int64),
-                # [batch, tokens], or [axes, batch, tokens] with several axes.
-                position_ids=positions.T[:, None].squeeze(0),
-                use_cache=False,
-            ).last_hidden_state
-            logits = self.head(hidden[0, -1])
+            logits = self.next_logits(prompt, case["token_ids"])
             leaders = logits.topk(2)
             token = int(leaders.indices[0])
             if token in self.stop_ids:
@@ -96,8 +105,6 @@ class UncachedOracle(ABC):
             case["token_ids"].append(token)
             case["logprobs"].append(round(float(logits.log_softmax(-1)[token]), DECIMALS))
             case["gaps"].append(round(float(leaders.values[0] - leaders.values[1]), DECIMALS))
-            embeddings = torch.cat([embeddings, self.decoder.embed_tokens(leaders.indices[:1])])
-            positions = torch.cat([positions, torch.full_like(positions[:1], positions.max() + 1)])
         return rows
 
 
@@ -116,15 +123,6 @@ def build_decoder(config: Config, tensors: Tensors) -> Any:
         tensors = tensors | {"lm_head.weight": tensors["model.embed_tokens.weight"]}
     model.load_state_dict(tensors)
     return model.eval()
-
-
-def load_processor(folder: Path) -> Any:
-    """With Pillow's resizing. Asking the whole processor for that fails on its video part."""
-    processor = transformers.AutoProcessor.from_pretrained(folder)
-    processor.image_processor = transformers.AutoImageProcessor.from_pretrained(
-        folder, backend="pil"
-    )
-    return processor
 
 
 def read_json(path: Path) -> Config:

@@ -72,7 +72,27 @@ DECODER: Config = {
 
 
 def write_idefics3(folder: Path, seed: int) -> None:
-    tile, patch, scale_factor, longest_edge = 32, 4, 2, 128
+    write_tiled(folder, seed, "Idefics3", tile=32, scale_factor=2, longest_edge=128)
+
+
+def write_smolvlm2(folder: Path, seed: int) -> None:
+    """As in the 2.2B model, a tile has pixels to spare beyond its last patches."""
+    write_tiled(
+        folder, seed, "SmolVLM", tile=38, scale_factor=3, longest_edge=114, dtype=torch.bfloat16
+    )
+
+
+def write_tiled(
+    folder: Path,
+    seed: int,
+    name: str,
+    *,
+    tile: int,
+    scale_factor: int,
+    longest_edge: int,
+    dtype: torch.dtype = torch.float32,
+) -> None:
+    patch = 4
     tile_tokens = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
     markers = ["<fake_token_around_image>", "<image>", "<end_of_utterance>"]
     tokenizer = tiny_tokenizers.byte_level(
@@ -88,7 +108,7 @@ def write_idefics3(folder: Path, seed: int) -> None:
         eos_token="<end_of_utterance>",
         model_max_length=2048,
         pad_token="<|im_end|>",
-        processor_class="Idefics3Processor",
+        processor_class=f"{name}Processor",
         tokenizer_class="GPT2Tokenizer",
         unk_token="<|endoftext|>",
     )
@@ -112,7 +132,7 @@ def write_idefics3(folder: Path, seed: int) -> None:
         "intermediate_size": 72,
         "layer_norm_eps": 1e-6,
         "max_image_size": {"longest_edge": tile},
-        "model_type": "idefics3",
+        "model_type": "smolvlm_vision" if name == "SmolVLM" else "idefics3",
         "num_attention_heads": 3,
         "num_channels": 3,
         "num_hidden_layers": 2,
@@ -121,9 +141,9 @@ def write_idefics3(folder: Path, seed: int) -> None:
     }
     write_json(
         folder / "config.json",
-        architectures=["Idefics3ForConditionalGeneration"],
+        architectures=[f"{name}ForConditionalGeneration"],
         image_token_id=tokenizer.token_to_id("<image>"),
-        model_type="idefics3",
+        model_type=name.lower(),
         scale_factor=scale_factor,
         text_config=text,
         tie_word_embeddings=False,
@@ -147,10 +167,10 @@ def write_idefics3(folder: Path, seed: int) -> None:
         do_rescale=True,
         do_resize=True,
         image_mean=[0.5] * 3,
-        image_processor_type="Idefics3ImageProcessor",
+        image_processor_type=f"{name}ImageProcessor",
         image_std=[0.5] * 3,
         max_image_size={"longest_edge": tile},
-        processor_class="Idefics3Processor",
+        processor_class=f"{name}Processor",
         resample=1,
         rescale_factor=1 / 255,
         size={"longest_edge": longest_edge},
@@ -158,7 +178,7 @@ def write_idefics3(folder: Path, seed: int) -> None:
     write_json(
         folder / "processor_config.json",
         image_seq_len=(tile // patch // scale_factor) ** 2,
-        processor_class="Idefics3Processor",
+        processor_class=f"{name}Processor",
     )
 
     weights = Weights(seed)
@@ -170,7 +190,7 @@ def write_idefics3(folder: Path, seed: int) -> None:
         EMBEDDING_SPREAD,
     )
     weights.add_decoder("model.text_model", text)
-    write_tensors(folder / "model.safetensors", weights.tensors, torch.float32)
+    write_tensors(folder / "model.safetensors", weights.tensors, dtype)
 
 
 def write_llama(folder: Path, seed: int) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from tokenizers import (
+    AddedToken,
     Regex,
     Tokenizer,
     decoders,
@@ -51,14 +52,7 @@ def byte_level(leading: list[str], trailing: list[str], merge_count: int) -> Tok
 def sentencepiece(control_tokens: list[str], merge_count: int) -> Tokenizer:
     """Mistral's kind: characters outside the corpus fall back to one token a byte."""
     specials = ["<unk>", "<s>", "</s>", *control_tokens]
-    byte_tokens = [f"<0x{byte:02X}>" for byte in range(256)]
-    alphabet = sorted(set("".join(CORPUS).replace(" ", "▁")))
-    merges = learn_merges(pre_tokenizers.Metaspace(), merge_count)
-    tokens = vocabulary(specials + byte_tokens + alphabet, merges)
-
-    tokenizer = Tokenizer(
-        models.BPE(tokens, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
-    )
+    tokenizer = pieces(specials, "<s>", merge_count)
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
     tokenizer.decoder = decoders.Sequence(
         [
@@ -68,8 +62,33 @@ def sentencepiece(control_tokens: list[str], merge_count: int) -> Tokenizer:
             decoders.Strip(" ", left=1),
         ]
     )
+    return tokenizer
+
+
+def gemma(control_tokens: list[str]) -> Tokenizer:
+    """Gemma's kind: no space is put before a text, and runs of newlines are tokens."""
+    tokenizer = pieces(["<pad>", "<eos>", "<bos>", "<unk>", *control_tokens], "<bos>", 100)
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    tokenizer.add_tokens([AddedToken("\n" * count, normalized=False) for count in (2, 3)])
+    return tokenizer
+
+
+def pieces(specials: list[str], start: str, merge_count: int) -> Tokenizer:
+    byte_tokens = [f"<0x{byte:02X}>" for byte in range(256)]
+    alphabet = sorted(set("".join(CORPUS).replace(" ", "▁")))
+    merges = learn_merges(pre_tokenizers.Metaspace(), merge_count)
+    tokens = vocabulary(specials + byte_tokens + alphabet, merges)
+    tokenizer = Tokenizer(
+        models.BPE(tokens, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
+    )
     tokenizer.post_processor = processors.TemplateProcessing(
-        single="<s> $A", pair="<s> $A <s>:1 $B:1", special_tokens=[("<s>", tokens["<s>"])]
+        single=f"{start} $A",
+        pair=f"{start} $A {start}:1 $B:1",
+        special_tokens=[(start, tokens[start])],
     )
     tokenizer.add_special_tokens(specials)
     return tokenizer

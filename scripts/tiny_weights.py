@@ -59,6 +59,11 @@ class Weights:
             self._fuse(f"{layer}.self_attn", "qkv_proj", ["q_proj", "k_proj", "v_proj"])
             self._fuse(f"{layer}.mlp", "gate_up_proj", ["gate_proj", "up_proj"])
 
+    def add_head_norms(self, prefix: str, config: Config) -> None:
+        for index in range(config["num_hidden_layers"]):
+            for name in ("q_norm", "k_norm"):
+                self.add_norm(f"{prefix}.layers.{index}.self_attn.{name}", config["head_dim"])
+
     def add_vision_tower(self, prefix: str, config: Config) -> None:
         """A SigLIP transformer."""
         width, inner = config["hidden_size"], config["intermediate_size"]

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Array3, ArrayD, Axis, CowArray, Ix2, arr0, s};
 
 use super::{Rotary, RowStep, ports};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::tensor::{Tensor, TokenInputs};
 
 pub(super) struct Batch<'a> {
@@ -38,21 +38,32 @@ impl<'a> Batch<'a> {
     /// The tensor for a port that depends only on the new tokens. Masks and caches are the
     /// engine's to supply, and any port that it does not know ends here.
     pub(super) fn input(&self, port: &str) -> Result<Tensor> {
+        let unknown = || {
+            error!(
+                UnsupportedModel,
+                "the decoder's graph has an input {port:?} that ocelli cannot feed; load the \
+                 model's original safetensors instead"
+            )
+        };
         Ok(match port {
             ports::INPUTS_EMBEDS => self.padded(|row| row.embeddings.view().into()).into(),
             ports::LOGIT_INDICES => self.logit_indices().into(),
             "input_ids" => self.input_ids().into(),
             "position_ids" => self.position_ids().into(),
             "num_logits_to_keep" => arr0(self.logits_to_keep() as i64).into(),
-            _ => match self.rotary_table(port).or_else(|| self.extra(port)) {
-                Some(table) => table.into(),
-                None => bail!(
-                    UnsupportedModel,
-                    "the decoder's graph has an input {port:?} that ocelli cannot feed; \
-                     load the model's original safetensors instead"
-                ),
-            },
+            // Every token counts as a picture's, since those of text add zeros.
+            "visual_pos_masks" => Array2::from_elem((self.rows.len(), self.tokens), true).into(),
+            "deepstack_visual_embeds" => self.additions_by_layer().ok_or_else(unknown)?.into(),
+            _ => self.rotary_table(port).or_else(|| self.extra(port)).ok_or_else(unknown)?.into(),
         })
+    }
+
+    /// `[layers, all rows' tokens, width]`.
+    fn additions_by_layer(&self) -> Option<Array3<f32>> {
+        let additions = self.extra(ports::LAYER_ADDITIONS)?;
+        let width = self.rows.iter().map(|row| row.inputs.embeddings.ncols()).max()?;
+        let shape = (self.rows.len() * self.tokens, additions.dim().2.checked_div(width)?, width);
+        Some(additions.into_shape_with_order(shape).ok()?.permuted_axes([1, 0, 2]))
     }
 
     /// The wanted rows of the graph's output. `selected` says that the graph took

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use crate::tensor::TokenInputs;
 
 /// The lowest f16, so that the bias stays finite on a device that computes in half precision.
-const HIDDEN: f32 = -65504.0;
+pub(crate) const HIDDEN: f32 = -65504.0;
 
 /// One row's `[padded, past.len() + padded]` bias.
 ///

@@ -17,6 +17,7 @@ use std::path::Path;
 use ndarray::{Array2, ArrayD};
 
 pub(crate) use locate::{is_named, locate};
+pub(crate) use mask::HIDDEN;
 #[cfg(feature = "onnx")]
 pub(crate) use onnx::kernels;
 pub use placement::{Backend, Precision};

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 /// f32 `[rows, tokens, width]`.
 pub(crate) const INPUTS_EMBEDS: &str = "inputs_embeds";
+/// f32 `[rows, tokens, layers * width]`: what is added to the result of each of the first layers.
+pub(crate) const LAYER_ADDITIONS: &str = "layer_additions";
 /// i64 `[n]`: the tokens that need logits, counted through all rows.
 pub(crate) const LOGIT_INDICES: &str = "logit_indices";
 /// f32 `[1, n, vocabulary]`.

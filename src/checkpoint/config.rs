@@ -84,6 +84,11 @@ impl Config {
         filled
     }
 
+    /// With these keys in place of the file's.
+    pub(crate) fn with(&self, overrides: Value) -> Self {
+        self.with_only(overrides).with_defaults(self.values.clone().into())
+    }
+
     /// Other values under the same place, for a file that has its own names for the usual keys.
     pub(crate) fn with_only(&self, values: Value) -> Self {
         Self { place: self.place.clone(), values: values.as_object().cloned().unwrap_or_default() }

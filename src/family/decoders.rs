@@ -1,14 +1,21 @@
 //! The kinds of language model that families are built on.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::checkpoint::Config;
 use crate::error::{Result, bail};
-use crate::network::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, Qkv};
+use crate::network::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms, Norm, Qkv};
+
+/// Where most vision-language models keep it: as they were published, or as transformers saves them.
+pub(super) const LANGUAGE_MODEL: DecoderPlace = DecoderPlace {
+    body: &["language_model.model", "model.language_model"],
+    head: &["language_model.lm_head", "language_model.output", "lm_head"],
+};
 
 const LLAMA: DecoderNames = DecoderNames {
     table: "embed_tokens",
     norms: ["input_layernorm", "post_attention_layernorm"],
+    norms_after: None,
     attention: "self_attn",
     qkv: Qkv::Separate,
     output: "o_proj",
@@ -22,9 +29,16 @@ const PHI3: DecoderNames = DecoderNames {
     ..LLAMA
 };
 
+const GEMMA3: DecoderNames = DecoderNames {
+    norms: ["input_layernorm", "pre_feedforward_layernorm"],
+    norms_after: Some(["post_attention_layernorm", "post_feedforward_layernorm"]),
+    ..LLAMA
+};
+
 const INTERNLM2: DecoderNames = DecoderNames {
     table: "tok_embeddings",
     norms: ["attention_norm", "ffn_norm"],
+    norms_after: None,
     attention: "attention",
     qkv: Qkv::Grouped("wqkv"),
     output: "wo",
@@ -37,6 +51,12 @@ const QWEN2_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}
 /// For checkpoints that ship vocab.json and merges.txt without a tokenizer.json.
 pub(super) const WORD_PATTERNS: &[(&str, &str)] =
     &[("Qwen2", QWEN2_WORDS), ("MiniCPM", QWEN2_WORDS)];
+
+/// These networks are tuned under many templates: ChatML, Llama 3's, Phi-3's and Gemma's.
+pub(super) fn turn_ends_in(template: &str) -> impl Iterator<Item = &'static str> {
+    let known = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>"];
+    known.into_iter().filter(|token| template.contains(token))
+}
 
 /// The decoder in `section` of a model's config, which names its own `model_type` or else is
 /// of `usual_kind`.
@@ -71,6 +91,14 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
                 "sliding_window": 4096, "use_sliding_window": false, "vocab_size": 151_936,
             }),
         ),
+        "qwen3_vl_text" => (
+            &LLAMA,
+            json!({
+                "head_dim": 128, "intermediate_size": 22_016, "max_position_embeddings": 128_000,
+                "rope_theta": 5e5, "vocab_size": 151_936,
+            }),
+        ),
+        "gemma3_text" => return gemma3(config, place),
         "phi3" => (
             &PHI3,
             json!({
@@ -82,22 +110,66 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
         _ => bail!(
             UnsupportedModel,
             "the language model of type {kind:?} in {} is not supported; llama, mistral, qwen2, \
-             phi3 and internlm2 are",
+             qwen3_vl_text, gemma3_text, phi3 and internlm2 are",
             config.place()
         ),
     };
     let config = config.with_defaults(defaults);
     let mut decoder = DecoderConfig::new(&config, place, names)?;
     decoder.qkv_bias |= kind == "qwen2";
+    decoder.head_norms = (kind == "qwen3_vl_text").then_some(HeadNorms { score_divisor: None });
 
     if kind != "llama" && config.get_or("use_sliding_window", true)? {
-        decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.context);
         let first_sliding = config.get_or("max_window_layers", 0)?;
-        let types: Vec<String> = config.get_or("layer_types", Vec::new())?;
-        for (layer, slides) in decoder.slides.iter_mut().enumerate() {
-            *slides =
-                types.get(layer).map_or(layer >= first_sliding, |kind| kind == "sliding_attention");
+        slide(&mut decoder, &config, |layer| layer >= first_sliding)?;
+    }
+    Ok(decoder)
+}
+
+/// `usually` says which layers slide where `layer_types` does not.
+fn slide(
+    decoder: &mut DecoderConfig,
+    config: &Config,
+    usually: impl Fn(usize) -> bool,
+) -> Result<()> {
+    decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.context);
+    let types: Vec<String> = config.get_or("layer_types", Vec::new())?;
+    for (layer, slides) in decoder.slides.iter_mut().enumerate() {
+        *slides = types.get(layer).map_or(usually(layer), |kind| kind == "sliding_attention");
+    }
+    Ok(())
+}
+
+fn gemma3(config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
+    for key in ["attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"]
+    {
+        if config.get::<Value>(key)?.is_some_and(|value| value != false) {
+            bail!(UnsupportedModel, "{key} in {} is not supported", config.place());
         }
     }
+    let config = config.with_defaults(json!({
+        "head_dim": 256, "hidden_size": 2304, "intermediate_size": 9216,
+        "max_position_embeddings": 131_072, "num_attention_heads": 8, "num_hidden_layers": 26,
+        "num_key_value_heads": 4, "rope_theta": 1e6, "sliding_window": 4096,
+        "tie_word_embeddings": true, "vocab_size": 262_208,
+    }));
+    // Newer files have the rotary settings by the kind of layer.
+    let rope = config.section("rope_parameters")?;
+    let full = config.with(json!({
+        "hidden_act": config.get_or("hidden_activation", "gelu_pytorch_tanh".to_owned())?,
+        "rope_parameters": rope.get::<Value>("full_attention")?,
+    }));
+    let mut decoder = DecoderConfig::new(&full, place, &GEMMA3)?;
+    decoder.set_sliding_rotary(&config.with(json!({
+        "rope_parameters": rope.get::<Value>("sliding_attention")?,
+        "rope_scaling": null,
+        "rope_theta": config.get_or("rope_local_base_freq", 1e4)?,
+    })))?;
+    decoder.norm = Norm::RmsFromZero(decoder.norm.epsilon());
+    decoder.embedding_scale = (decoder.width as f32).sqrt();
+    let score_divisor = Some(config.size_or("query_pre_attn_scalar", 256)?);
+    decoder.head_norms = Some(HeadNorms { score_divisor });
+    let period = config.size_or("sliding_window_pattern", 6)?;
+    slide(&mut decoder, &config, |layer| (layer + 1) % period != 0)?;
     Ok(decoder)
 }

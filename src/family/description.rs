@@ -35,6 +35,7 @@ impl Description {
         let text = FamilyText {
             reserved: reserved.as_slice().as_flattened(),
             own_template: embedder.template(),
+            has_processor: embedder.vision().is_some(),
             content: embedder.content(),
             word_patterns: WORD_PATTERNS,
         };

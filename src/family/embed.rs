@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ndarray::{Array2, ArrayD, s};
+use ndarray::{Array2, Array3, ArrayD, Axis, s};
 
 use super::feature_cache::FeatureCache;
 use super::{Features, InputsEmbedder, Plan, Span};
@@ -13,6 +13,7 @@ use crate::backend::Encoder;
 use crate::cancel::Cancel;
 use crate::error::{Result, bail};
 use crate::image::RgbImage;
+use crate::network::PATCHES;
 use crate::tensor::{Tensor, TokenInputs};
 
 /// Who made a model's graphs, which decides their names and ports.
@@ -32,6 +33,8 @@ pub(crate) struct Encoders {
     /// `None` when the decoder looks ids up itself.
     text: Option<Box<dyn Encoder>>,
     vision: HashMap<&'static str, Box<dyn Encoder>>,
+    /// The decoder's further ports, with their widths.
+    extra_inputs: Vec<(&'static str, usize)>,
     features: FeatureCache,
 }
 
@@ -40,9 +43,10 @@ impl Encoders {
         layout: Layout,
         text: Option<Box<dyn Encoder>>,
         vision: HashMap<&'static str, Box<dyn Encoder>>,
+        extra_inputs: Vec<(&'static str, usize)>,
         cache_bytes: usize,
     ) -> Self {
-        Self { layout, text, vision, features: FeatureCache::new(cache_bytes) }
+        Self { layout, text, vision, extra_inputs, features: FeatureCache::new(cache_bytes) }
     }
 
     #[cfg(test)]
@@ -57,7 +61,29 @@ impl Encoders {
         inputs: &[(&str, Tensor)],
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
-        first_as_rows(self.vision[stage].run(inputs, cancel)?)
+        self.run_for_all(stage, inputs, cancel).map(|(first, _)| first)
+    }
+
+    /// As [`run`](Self::run), with the further outputs too.
+    pub(super) fn run_for_all(
+        &self,
+        stage: &str,
+        inputs: &[(&str, Tensor)],
+        cancel: &Cancel,
+    ) -> Result<(Array2<f32>, Vec<Array2<f32>>)> {
+        as_rows(self.vision[stage].run(inputs, cancel)?)
+    }
+
+    /// For a tower that takes nothing but a view: its patches if we built it, or else its planes.
+    pub(super) fn plain_input(
+        &self,
+        patches: impl FnOnce() -> Array2<f32>,
+        planes: impl FnOnce() -> Array3<f32>,
+    ) -> (&'static str, Tensor) {
+        match self.layout {
+            Layout::Built => (PATCHES, patches().insert_axis(Axis(0)).into()),
+            _ => ("pixel_values", planes().insert_axis(Axis(0)).into()),
+        }
     }
 
     /// The decoder's inputs for tokens that are not part of a picture.
@@ -73,31 +99,40 @@ impl Encoders {
                 let row = Array2::from_shape_fn((1, ids.len()), |(_, at)| i64::from(ids[at]));
                 // Exporters differ in what they call the one input.
                 let port = table.input_names().first().copied().unwrap_or_default();
-                first_as_rows(table.run(&[(port, row.into())], cancel)?)?
+                as_rows(table.run(&[(port, row.into())], cancel)?)?.0
             }
         };
-        Ok(TokenInputs { ids: ids.to_vec(), embeddings, positions, ..Default::default() })
+        let zeros =
+            |&(port, width): &(&str, usize)| (port.into(), Array2::zeros((ids.len(), width)));
+        let extras = self.extra_inputs.iter().map(zeros).collect();
+        Ok(TokenInputs { ids: ids.to_vec(), embeddings, positions, extras, two_way: Vec::new() })
     }
 }
 
-fn first_as_rows(outputs: Vec<(String, ArrayD<f32>)>) -> Result<Array2<f32>> {
-    let Some((_, output)) = outputs.into_iter().next().filter(|(_, output)| !output.is_empty())
-    else {
+/// The first output, and the others.
+fn as_rows(outputs: Vec<(String, ArrayD<f32>)>) -> Result<(Array2<f32>, Vec<Array2<f32>>)> {
+    let filled = outputs.into_iter().map(|(_, output)| output).filter(|output| !output.is_empty());
+    let mut all = filled.map(|output| {
+        let width = output.shape().last().copied().unwrap_or(1);
+        let shape = (output.len() / width, width);
+        output.into_shape_with_order(shape).expect("engines return row-major tensors")
+    });
+    let Some(first) = all.next() else {
         bail!(InvalidModel, "one of the model's graphs gives no output");
     };
-    let width = output.shape().last().copied().unwrap_or(1);
-    let shape = (output.len() / width, width);
-    Ok(output.into_shape_with_order(shape).expect("engines return row-major tensors"))
+    Ok((first, all.collect()))
 }
+
+/// A view's pixels, and its features once they are needed.
+type CutView = (RgbImage, Option<Arc<Features>>);
 
 /// Embeds one plan, range by range.
 pub(crate) struct Embedding<'a> {
     embedder: &'a dyn InputsEmbedder,
     encoders: &'a Encoders,
     plan: &'a Plan,
-    /// Neighbouring ranges share a picture, and often a view too.
-    last_image: Option<(usize, Vec<RgbImage>)>,
-    last_view: Option<(&'a Span, Arc<Features>)>,
+    /// Neighbouring ranges share a picture, and several spans a view.
+    last_image: Option<(usize, Vec<CutView>)>,
     /// Spent on decoding, cutting and encoding pictures.
     pub(crate) vision_time: Duration,
 }
@@ -109,7 +144,7 @@ impl<'a> Embedding<'a> {
         plan: &'a Plan,
     ) -> Self {
         let vision_time = Duration::ZERO;
-        Self { embedder, encoders, plan, last_image: None, last_view: None, vision_time }
+        Self { embedder, encoders, plan, last_image: None, vision_time }
     }
 
     /// Encodes only those views in `range` that are not cached.
@@ -126,7 +161,7 @@ impl<'a> Embedding<'a> {
             let features = self.features(span, cancel);
             self.vision_time += started.elapsed();
             let features = features?;
-            let expected = (span.tokens.len(), inputs.embeddings.ncols());
+            let expected = (span.size.tokens, inputs.embeddings.ncols());
             if features.embeddings.dim() != expected {
                 bail!(
                     InvalidModel,
@@ -137,7 +172,9 @@ impl<'a> Embedding<'a> {
             }
             let from = |start: usize| shared.start - start..shared.end - start;
             let values = (&features.embeddings, &features.extras[..]);
-            inputs.set_values(from(range.start), values, from(span.tokens.start));
+            let rows = from(span.tokens.start);
+            let rows = span.first_row + rows.start..span.first_row + rows.end;
+            inputs.set_values(from(range.start), values, rows);
             if span.two_way {
                 inputs.two_way.push(from(range.start));
             }
@@ -145,23 +182,23 @@ impl<'a> Embedding<'a> {
         Ok(inputs)
     }
 
-    fn features(&mut self, span: &'a Span, cancel: &Cancel) -> Result<Arc<Features>> {
-        if let Some((_, features)) = self.last_view.as_ref().filter(|(last, _)| *last == span) {
-            return Ok(Arc::clone(features));
-        }
+    fn features(&mut self, span: &Span, cancel: &Cancel) -> Result<Arc<Features>> {
         cancel.check()?;
         let vision = self.embedder.vision().expect("only a family with vision plans spans");
         let views = match &mut self.last_image {
             Some((index, views)) if *index == span.image => views,
             last => {
                 let (image, layout) = &self.plan.images[span.image];
-                &last.insert((span.image, vision.cut(&*image.decode()?, layout))).1
+                let views = vision.cut(&*image.decode()?, layout).into_iter();
+                &mut last.insert((span.image, views.map(|view| (view, None)).collect())).1
             }
         };
-        let view = &views[span.view];
-        let encode = || vision.encode(view, self.encoders, cancel);
-        let features = self.encoders.features.get_or_encode(view, encode)?;
-        self.last_view = Some((span, Arc::clone(&features)));
-        Ok(features)
+        Ok(Arc::clone(match &mut views[span.view] {
+            (_, Some(features)) => features,
+            (view, slot) => {
+                let encode = || vision.encode(view, self.encoders, cancel);
+                slot.insert(self.encoders.features.get_or_encode(view, encode)?)
+            }
+        }))
     }
 }

@@ -1,4 +1,4 @@
-//! Idefics3 and SmolVLM: square tiles and an overview, a SigLIP tower, and a Llama decoder.
+//! Idefics3, SmolVLM and SmolVLM2: square tiles and an overview, a SigLIP tower, and a Llama decoder.
 
 use ndarray::{Array2, Array3, Array4, Axis};
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::error::{Result, bail};
 use crate::graph::{Graph, Role};
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
 use crate::network::{
-    DecoderConfig, DecoderPlace, PATCHES, Siglip, TokenGrid, linear, space_to_depth,
+    ClipTower, DecoderConfig, DecoderPlace, PATCHES, TokenGrid, linear, space_to_depth,
 };
 use crate::tensor::Tensor;
 
@@ -23,7 +23,7 @@ const LONGEST_SIDE: usize = 4096;
 
 struct Idefics3 {
     decoder: DecoderConfig,
-    tower: Siglip,
+    tower: ClipTower,
     /// Patches along a side of the block that becomes one token.
     factor: usize,
     /// What the longer side is first scaled to. `None` keeps the picture's own size.
@@ -37,12 +37,12 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
     let place = DecoderPlace { body: &["model.text_model"], head: &["lm_head"] };
     let decoder = decoders::nested(config, "text_config", "llama", place)?;
     let defaults = json!({ "hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32 });
-    let tower = Siglip::new(&config.section("vision_config")?.with_defaults(defaults))?;
+    let tower = ClipTower::siglip(&config.section("vision_config")?.with_defaults(defaults))?;
     let factor = config.size_or("scale_factor", 2)?;
 
     let processor = checkpoint.image_processor_config()?;
     let tile = processor.section("max_image_size")?.size_or("longest_edge", tower.image_size)?;
-    if tile != tower.image_size || tower.side() == 0 || !tower.side().is_multiple_of(factor) {
+    if tile != tower.image_size || !tower.side().is_multiple_of(factor) {
         bail!(
             InvalidModel,
             "{} asks for tiles of {tile} pixels, which do not suit a tower of {} pixels with \
@@ -92,7 +92,7 @@ impl Idefics3 {
         let grid = if self.splits { (width / view.width, height / view.height) } else { (1, 1) };
 
         let overview = usize::from(grid != (1, 1));
-        ImageLayout { views: vec![view; (grid.0 * grid.1) as usize + overview], grid, scaled }
+        ImageLayout::new(vec![view; (grid.0 * grid.1) as usize + overview], grid, scaled)
     }
 }
 

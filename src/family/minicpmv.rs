@@ -11,7 +11,7 @@ use crate::checkpoint::{Checkpoint, Config, Weights};
 use crate::error::{Result, bail};
 use crate::graph::Graph;
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
-use crate::network::{DecoderConfig, DecoderPlace, PATCHES, Resampler, Siglip};
+use crate::network::{ClipTower, DecoderConfig, DecoderPlace, PATCHES, Resampler};
 use crate::text::Content;
 
 const PLACEHOLDER: &str = "(<image>./</image>)";
@@ -20,7 +20,7 @@ const POSITIONS: &str = "position_ids";
 
 struct MiniCpmV {
     decoder: DecoderConfig,
-    tower: Siglip,
+    tower: ClipTower,
     resampler: Resampler,
     /// Each view has about this many pixels, squared.
     resolution: f64,
@@ -43,7 +43,7 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
     if !decoder.width.is_multiple_of(Resampler::HEAD_WIDTH) {
         bail!(InvalidModel, "hidden_size in {} must be a multiple of 128", config.place());
     }
-    let mut tower = Siglip::new(&config.section("vision_config")?)?;
+    let mut tower = ClipTower::siglip(&config.section("vision_config")?)?;
     tower.blocks.layers -= usize::from(config.get_or("drop_vision_last_layer", true)?);
 
     let processor = checkpoint.image_processor_config()?;
@@ -138,15 +138,14 @@ impl Vision for MiniCpmV {
 
         let overview = self.view(width, height);
         if count <= 1 {
-            let scaled = (overview.width, overview.height);
-            return Ok(ImageLayout { views: vec![overview], grid: (1, 1), scaled });
+            return Ok(ImageLayout::single(overview));
         }
         let (columns, rows) = best_grid(width / height, count, most);
         let part = |side: f64, parts: usize| snap(side, parts as f64) / parts as f64;
         let slice = self.view(part(width, columns), part(height, rows));
         let grid = (columns as u32, rows as u32);
         let views = [vec![overview], vec![slice; columns * rows]].concat();
-        Ok(ImageLayout { views, grid, scaled: (grid.0 * slice.width, grid.1 * slice.height) })
+        Ok(ImageLayout::new(views, grid, (grid.0 * slice.width, grid.1 * slice.height)))
     }
 
     fn spell(&self, layout: &ImageLayout, index: usize, options: &ImageOptions) -> String {

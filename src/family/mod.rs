@@ -7,12 +7,15 @@ mod decoders;
 mod description;
 mod embed;
 mod feature_cache;
+mod gemma3;
 mod idefics3;
 mod image_options;
 mod internvl;
+mod layout;
+mod llava;
 mod minicpmv;
 mod plan;
-mod qwen2_vl;
+mod qwen_vl;
 mod text_only;
 
 use ndarray::Array2;
@@ -20,6 +23,7 @@ use ndarray::Array2;
 pub(crate) use description::Description;
 pub(crate) use embed::{Embedding, Encoders, Layout};
 pub(crate) use image_options::ImageOptions;
+pub(crate) use layout::{ImageLayout, Run, View};
 pub(crate) use plan::{Plan, PlanOptions, Span, shared_tokens};
 
 use crate::cancel::Cancel;
@@ -34,17 +38,24 @@ type Open = fn(&Checkpoint, &Config) -> Result<Box<dyn InputsEmbedder>>;
 
 /// Each `model_type` of config.json, with its family.
 const REGISTRY: &[(&str, Open)] = &[
+    ("gemma3", gemma3::open),
+    ("gemma3_text", text_only::open),
     ("idefics3", idefics3::open),
     ("internvl", internvl::native),
     ("internvl_chat", internvl::chat),
     ("llama", text_only::open),
+    ("llava", llava::one_view),
+    ("llava_next", llava::next),
     ("minicpmo", minicpmv::open),
     ("minicpmv", minicpmv::open),
     ("mistral", text_only::open),
     ("NVLM_D", internvl::nvlm),
     ("phi3", text_only::open),
     ("qwen2", text_only::open),
-    ("qwen2_vl", qwen2_vl::open),
+    ("qwen2_5_vl", qwen_vl::version_2_5),
+    ("qwen2_vl", qwen_vl::version_2),
+    ("qwen3_vl", qwen_vl::version_3),
+    ("smolvlm", idefics3::open),
 ];
 
 fn open(
@@ -126,7 +137,7 @@ pub(crate) trait Vision: Send + Sync {
     fn lay_out(&self, size: (u32, u32), options: &ImageOptions) -> Result<ImageLayout>;
 
     /// What replaces the placeholder of the prompt's picture number `index`. It holds the feature
-    /// token once for each token of each view.
+    /// token once for each of the layout's tokens.
     fn spell(&self, layout: &ImageLayout, index: usize, options: &ImageOptions) -> String;
 
     /// The pixels of each of the layout's views.
@@ -142,30 +153,7 @@ pub(crate) trait Vision: Send + Sync {
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features>;
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct ImageLayout {
-    pub(crate) views: Vec<View>,
-    /// Columns and rows of tiles.
-    pub(crate) grid: (u32, u32),
-    /// The size that the picture is first scaled to.
-    pub(crate) scaled: (u32, u32),
-}
-
-impl ImageLayout {
-    pub(crate) fn tokens(&self) -> usize {
-        self.views.iter().map(|view| view.tokens).sum()
-    }
-}
-
-/// A part of a picture that the tower encodes on its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-pub(crate) struct View {
-    pub(crate) width: u32,
-    pub(crate) height: u32,
-    pub(crate) tokens: usize,
-}
-
-/// One view's features, with a row for each of its tokens.
+/// One view's features, with as many rows as [`View::tokens`] says.
 pub(crate) struct Features {
     pub(crate) embeddings: Array2<f32>,
     /// Further inputs of the decoder, by port name. Text tokens get zeros there.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, Axis};
 
-use super::{ImageLayout, ImageOptions, InputsEmbedder, View, Vision};
+use super::{ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision};
 use crate::error::{Result, bail, error};
 use crate::hash::{Hash, hash};
 use crate::image::Image;
@@ -26,12 +26,13 @@ pub(crate) struct Plan {
     pub(crate) spans: Vec<Span>,
 }
 
-/// The tokens that one view's features fill.
+/// The tokens that some rows of one view's features fill.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
     pub(crate) tokens: Range<usize>,
     pub(crate) image: usize,
     pub(crate) view: usize,
+    pub(crate) first_row: usize,
     pub(crate) size: View,
     /// Of the picture and of how it is cut: equal hashes mean equal features.
     pub(crate) content: Hash,
@@ -128,23 +129,24 @@ impl dyn InputsEmbedder {
         let (mut spans, mut next) = (Vec::new(), 0);
         for (index, (image, layout)) in images.iter().enumerate() {
             let content = hash([&image.hash(), format!("{layout:?}").as_bytes()]);
-            for (view, &size) in layout.views.iter().enumerate() {
+            for &Run { view, ref rows } in &layout.runs {
                 // A shorter run is text: a raw prompt may hold the token for its other meanings.
                 let is_run = |run: &[u32]| run.iter().all(|&other| Some(other) == id);
-                let start = next + ids[next..].windows(size.tokens).position(is_run).ok_or_else(|| {
+                let start = next + ids[next..].windows(rows.len()).position(is_run).ok_or_else(|| {
                     error!(
                         InvalidModel,
                         "the tokenizer does not keep {token} as one token; check that it belongs \
                          to the model"
                     )
                 })?;
-                next = start + size.tokens;
+                next = start + rows.len();
                 let two_way = self.decoder().two_way_images;
                 spans.push(Span {
                     tokens: start..next,
                     image: index,
                     view,
-                    size,
+                    first_row: rows.start,
+                    size: layout.views[view],
                     content,
                     two_way,
                 });

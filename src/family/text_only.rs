@@ -5,9 +5,6 @@ use crate::checkpoint::{Checkpoint, Config};
 use crate::error::Result;
 use crate::network::{DecoderConfig, DecoderPlace};
 
-/// These networks are tuned under many templates: ChatML, Llama 3's and Phi-3's among them.
-const TURN_ENDS: [&str; 4] = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>"];
-
 struct TextOnly(DecoderConfig);
 
 pub(super) fn open(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
@@ -22,6 +19,6 @@ impl InputsEmbedder for TextOnly {
     }
 
     fn end_of_turn(&self, template: &str) -> Vec<&str> {
-        TURN_ENDS.into_iter().filter(|token| template.contains(token)).collect()
+        decoders::turn_ends_in(template).collect()
     }
 }

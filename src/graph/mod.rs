@@ -66,6 +66,7 @@ pub(crate) enum Op {
         bias: Vec<f32>,
         epsilon: f32,
     },
+    /// With a weight that is narrower than the input, each head of that width is normalised alone.
     RmsNorm {
         input: Value,
         weight: Vec<f32>,
@@ -104,6 +105,12 @@ pub(crate) enum Op {
     },
     /// Every token of a row attends to all of that row.
     Attention(Attention),
+    /// Attention within each run of `bias.width` tokens of a single row; the runs become the
+    /// result's rows. `bias` is `[runs, 1, tokens]`, and is added to each key's scores.
+    WindowAttention {
+        attention: Attention,
+        bias: Value,
+    },
     /// Causal attention over the keys and values of earlier steps too.
     CachedAttention(Attention, Cache),
 }
@@ -181,9 +188,9 @@ impl Op {
             Self::Input { width } | Self::Constant { width, .. } => *width,
             Self::Linear { weight, .. } => weight.rows(),
             Self::Join { input, count } => input.width * count,
-            Self::Attention(attention) | Self::CachedAttention(attention, _) => {
-                attention.query.width
-            }
+            Self::Attention(attention)
+            | Self::WindowAttention { attention, .. }
+            | Self::CachedAttention(attention, _) => attention.query.width,
             Self::LayerNorm { input, .. }
             | Self::RmsNorm { input, .. }
             | Self::Activation(input, _)
@@ -217,6 +224,12 @@ impl Graph {
     ) -> [Value; N] {
         let node = self.add(name, Op::Split { input, widths: widths.to_vec() }).node;
         std::array::from_fn(|output| Value { node, output, width: widths[output] })
+    }
+
+    pub(crate) fn split_evenly(&mut self, name: &str, input: Value, count: usize) -> Vec<Value> {
+        let width = input.width / count;
+        let node = self.add(name, Op::Split { input, widths: vec![width; count] }).node;
+        (0..count).map(|output| Value { node, output, width }).collect()
     }
 
     pub(crate) fn output(&mut self, port: &str, value: Value) {

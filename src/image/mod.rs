@@ -14,8 +14,8 @@ mod tile;
 pub(crate) use ::image::RgbImage;
 pub(crate) use normalize::Normalization;
 pub use pixels::PixelFormat;
-pub(crate) use resize::{Filter, resize};
+pub(crate) use resize::{Filter, resize, resize_and_crop};
 pub use source::Image;
-pub(crate) use tile::tiles;
+pub(crate) use tile::{centre_on_black, tiles};
 
 const CHANNELS: usize = 3;

@@ -2,7 +2,7 @@
 
 use std::array;
 
-use ndarray::{Array2, Array3};
+use ndarray::{Array2, Array3, Axis, concatenate};
 
 use super::{CHANNELS, RgbImage};
 use crate::checkpoint::Config;
@@ -75,6 +75,12 @@ impl Normalization {
             }
         }
         patches
+    }
+
+    /// As [`patches`](Self::patches), after one of zeros that a tower makes its class token.
+    pub(crate) fn patches_after_a_blank(&self, image: &RgbImage, patch: usize) -> Array2<f32> {
+        let patches = self.patches(image, patch);
+        concatenate![Axis(0), Array2::zeros((1, patches.ncols())), patches]
     }
 
     /// The value of each level. transformers scales in `f64` and does the rest in `f32`.

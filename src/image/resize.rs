@@ -60,21 +60,40 @@ impl Filter {
 }
 
 pub(crate) fn resize(image: &RgbImage, width: u32, height: u32, filter: Filter) -> RgbImage {
-    if width == 0 || height == 0 || image.is_empty() {
-        return RgbImage::new(width, height);
+    resize_and_crop(image, (width, height), (width, height), filter)
+}
+
+/// The middle, of the size `kept`, of the picture resized to `size`. The rest is never computed,
+/// which for a long strip would take gigabytes.
+pub(crate) fn resize_and_crop(
+    image: &RgbImage,
+    (width, height): (u32, u32),
+    kept: (u32, u32),
+    filter: Filter,
+) -> RgbImage {
+    if kept.0 == 0 || kept.1 == 0 || image.is_empty() {
+        return RgbImage::new(kept.0, kept.1);
     }
+    let across = windows(image.width(), width, kept.0, filter);
+    let mut down = windows(image.height(), height, kept.1, filter);
+    let (stride, top) = (image.width() as usize * CHANNELS, down[0].first);
+    let bottom =
+        down.iter().map(|window| window.first + window.weights.len()).fold(top, usize::max);
+    down.iter_mut().for_each(|window| window.first -= top);
+    let rows = &image.as_raw()[top * stride..bottom * stride];
+
     let columns_lost = i64::from(image.width()) - i64::from(width);
     let rows_lost = i64::from(image.height()) - i64::from(height);
-    match (columns_lost, rows_lost) {
-        (0, 0) => image.clone(),
-        (_, 0) => to_width(image, width, filter),
-        (0, _) => to_height(image, height, filter),
+    let levels = match (columns_lost, rows_lost) {
+        (0, _) if kept.0 == width => to_height(rows, stride, &down),
+        (_, 0) if kept.1 == height => to_width(rows, stride, &across),
         // Pillow 13's rule. Older versions took the width first for all but the tallest pictures.
         _ if rows_lost > (2 * columns_lost).max(0) => {
-            to_width(&to_height(image, height, filter), width, filter)
+            to_width(&to_height(rows, stride, &down), stride, &across)
         }
-        _ => to_height(&to_width(image, width, filter), height, filter),
-    }
+        _ => to_height(&to_width(rows, stride, &across), across.len() * CHANNELS, &down),
+    };
+    RgbImage::from_raw(kept.0, kept.1, levels).expect("there is a pixel for each pair of windows")
 }
 
 /// The source pixels along one axis that make up one target pixel.
@@ -83,12 +102,16 @@ struct Window {
     weights: Vec<i32>,
 }
 
-fn windows(from: u32, to: u32, filter: Filter) -> impl Iterator<Item = Window> {
+/// Those of the middle `kept` of the `to` pixels.
+fn windows(from: u32, to: u32, kept: u32, filter: Filter) -> Vec<Window> {
     let step = f64::from(from) / f64::from(to);
     // Shrinking widens the filter, so that every source pixel counts.
     let stretch = step.max(1.0);
     let (reach, squeeze) = (filter.radius() * stretch, 1.0 / stretch);
-    (0..to).map(move |target| {
+    let window = |target: u32| {
+        if from == to {
+            return Window { first: target as usize, weights: vec![1 << WEIGHT_BITS] };
+        }
         let centre = (f64::from(target) + 0.5) * step;
         let first = (centre - reach + 0.5).max(0.0) as usize;
         let end = ((centre + reach + 0.5) as usize).min(from as usize);
@@ -98,7 +121,9 @@ fn windows(from: u32, to: u32, filter: Filter) -> impl Iterator<Item = Window> {
         let sum: f64 = exact.iter().sum();
         let fixed = |weight: &f64| (weight / sum * f64::from(1 << WEIGHT_BITS)).round() as i32;
         Window { first, weights: exact.iter().map(fixed).collect() }
-    })
+    };
+    let first = (to - kept) / 2;
+    (first..first + kept).map(window).collect()
 }
 
 impl Window {
@@ -115,11 +140,8 @@ impl Window {
     }
 }
 
-fn to_height(image: &RgbImage, height: u32, filter: Filter) -> RgbImage {
-    let stride = image.width() as usize * CHANNELS;
-    let source = image.as_raw().as_slice();
-    let mut resized = RgbImage::new(image.width(), height);
-    let windows = windows(image.height(), height, filter);
+fn to_height(source: &[u8], stride: usize, windows: &[Window]) -> Vec<u8> {
+    let mut resized = vec![0; stride * windows.len()];
     for (row, window) in resized.chunks_exact_mut(stride).zip(windows) {
         let (blocks, rest) = row.as_chunks_mut::<LANES>();
         for (offset, block) in (0..).step_by(LANES).zip(blocks) {
@@ -133,10 +155,9 @@ fn to_height(image: &RgbImage, height: u32, filter: Filter) -> RgbImage {
 }
 
 /// Each band of rows is transposed, so that a column of it lies together in memory.
-fn to_width(image: &RgbImage, width: u32, filter: Filter) -> RgbImage {
-    let (from, to) = (image.width() as usize, width as usize);
-    let windows: Vec<Window> = windows(image.width(), width, filter).collect();
-    let mut resized = RgbImage::new(width, image.height());
+fn to_width(image: &[u8], stride: usize, windows: &[Window]) -> Vec<u8> {
+    let (from, to) = (stride / CHANNELS, windows.len());
+    let mut resized = vec![0; image.len() / from * to];
     let mut columns = vec![[[0; CHANNELS]; BAND_ROWS]; from];
     let mut blended = vec![[0; LANES]; to];
     let source_bands = image.as_chunks::<CHANNELS>().0.chunks(from * BAND_ROWS);
@@ -147,7 +168,7 @@ fn to_width(image: &RgbImage, width: u32, filter: Filter) -> RgbImage {
                 column[y] = *pixel;
             }
         }
-        for (column, window) in blended.iter_mut().zip(&windows) {
+        for (column, window) in blended.iter_mut().zip(windows) {
             *column = window.blend(|x| columns[x].as_flattened());
         }
         for (y, row) in (0..BAND_ROWS).zip(target.chunks_exact_mut(to)) {

@@ -1,4 +1,4 @@
-//! Cutting a picture into a grid.
+//! Padding a picture to a grid, and cutting it into one.
 
 use super::{CHANNELS, RgbImage};
 
@@ -18,4 +18,12 @@ pub(crate) fn tiles(image: &RgbImage, width: u32, height: u32) -> Vec<RgbImage> 
         tile
     };
     (0..rows * columns).map(cut).collect()
+}
+
+/// An odd pixel of padding goes to the right or the bottom.
+pub(crate) fn centre_on_black(image: &RgbImage, width: u32, height: u32) -> RgbImage {
+    let mut canvas = RgbImage::new(width, height);
+    let [left, top] = [width - image.width(), height - image.height()].map(|spare| spare / 2);
+    ::image::imageops::replace(&mut canvas, image, left.into(), top.into());
+    canvas
 }

@@ -1,6 +1,6 @@
 //! The decoder: RMS norms, rotary grouped-query attention, and a gated MLP.
 
-use super::layers::{Norm, activation, linear};
+use super::layers::{Norm, activation, gated, linear};
 use super::rotary::{self, RotaryConfig};
 use super::{Projection, Qkv};
 use crate::backend::{Rotary, ports};
@@ -21,6 +21,8 @@ pub(crate) struct DecoderPlace {
 pub(crate) struct DecoderNames {
     pub(crate) table: &'static str,
     pub(crate) norms: [&'static str; 2],
+    /// Norms on the updates of attention and of the MLP.
+    pub(crate) norms_after: Option<[&'static str; 2]>,
     pub(crate) attention: &'static str,
     pub(crate) qkv: Qkv,
     pub(crate) output: &'static str,
@@ -34,6 +36,13 @@ pub(crate) enum GateAndUp {
     Fused(&'static str),
 }
 
+/// Each head's queries and keys are normalised.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HeadNorms {
+    /// The scores are divided by the root of this, where others use the head's width.
+    pub(crate) score_divisor: Option<usize>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct DecoderConfig {
     place: DecoderPlace,
@@ -42,6 +51,8 @@ pub(crate) struct DecoderConfig {
     pub(crate) vocabulary: usize,
     pub(crate) context: usize,
     pub(crate) rotary: Rotary,
+    /// That of the sliding layers, if they have their own.
+    sliding_rotary: Option<Rotary>,
     /// How many tokens a token sees in a sliding layer, itself included.
     pub(crate) window: Option<usize>,
     /// For each layer, whether it slides.
@@ -51,12 +62,18 @@ pub(crate) struct DecoderConfig {
     /// The head may be left out of the checkpoint, and is then the embedding table.
     pub(crate) tied: bool,
     pub(crate) qkv_bias: bool,
+    pub(crate) head_norms: Option<HeadNorms>,
+    /// Multiplies the table's rows, and not a picture's features.
+    pub(crate) embedding_scale: f32,
+    /// How many of the first layers have a part of [`ports::LAYER_ADDITIONS`] added to their result.
+    /// The last layer never has.
+    pub(crate) layers_with_additions: usize,
+    pub(crate) norm: Norm,
     heads: usize,
     kv_heads: usize,
     head_width: usize,
     turned: usize,
     mlp_width: usize,
-    norm: Norm,
     activation: Activation,
 }
 
@@ -87,11 +104,15 @@ impl DecoderConfig {
             vocabulary: config.size_or("vocab_size", 32_000)?,
             context,
             rotary,
+            sliding_rotary: None,
             window: None,
             slides: vec![true; config.size_or("num_hidden_layers", 32)?],
             two_way_images: false,
             tied: config.get_or("tie_word_embeddings", false)?,
             qkv_bias: config.get_or("attention_bias", false)?,
+            head_norms: None,
+            embedding_scale: 1.0,
+            layers_with_additions: 0,
             heads,
             kv_heads,
             head_width,
@@ -104,12 +125,41 @@ impl DecoderConfig {
 
     /// How many axes its positions need.
     pub(crate) fn position_axes(&self) -> usize {
-        self.rotary.pairs.iter().map(|pair| pair.axis + 1).max().unwrap_or(1)
+        let pairs = self.rotaries().into_iter().flat_map(|rotary| rotary.pairs);
+        pairs.map(|pair| pair.axis + 1).max().unwrap_or(1)
     }
 
     /// As `mrope_section` would.
     pub(crate) fn set_position_axes(&mut self, sections: &[usize]) -> Result<()> {
         rotary::set_axes(&mut self.rotary.pairs[..self.turned / 2], sections)
+    }
+
+    pub(crate) fn interleave_position_axes(&mut self) {
+        rotary::interleave_axes(&mut self.rotary.pairs[..self.turned / 2]);
+    }
+
+    /// Gives the sliding layers the rotary settings of `config`.
+    pub(crate) fn set_sliding_rotary(&mut self, config: &Config) -> Result<()> {
+        let RotaryConfig { rotary, turned, .. } = rotary::from_config(config, self.head_width)?;
+        if turned != self.turned || rotary.long_after.is_some() {
+            bail!(
+                UnsupportedModel,
+                "the sliding layers' rotary settings in {} are not supported",
+                config.place()
+            );
+        }
+        self.sliding_rotary = Some(Rotary { name: "sliding_rotary", ..rotary });
+        Ok(())
+    }
+
+    pub(crate) fn rotaries(&self) -> Vec<Rotary> {
+        [&self.rotary].into_iter().chain(&self.sliding_rotary).cloned().collect()
+    }
+
+    /// The ports that take values for each token beside its embedding, with their widths.
+    pub(crate) fn extra_inputs(&self) -> Vec<(&'static str, usize)> {
+        let width = self.layers_with_additions * self.width;
+        Vec::from_iter((width > 0).then_some((ports::LAYER_ADDITIONS, width)))
     }
 
     pub(crate) fn embedding_table(&self, weights: &Weights) -> Result<StoredTensor> {
@@ -121,31 +171,37 @@ impl DecoderConfig {
         let (body, names) = (weights.first_of(self.place.body), self.names);
         let mut graph = Graph::default();
         let mut hidden = graph.input(ports::INPUTS_EMBEDS, self.width);
-        let cos = graph.input(&self.rotary.cos_port(), self.head_width / 2);
-        let sin = graph.input(&self.rotary.sin_port(), self.head_width / 2);
+        let tables = Vec::from_iter(self.rotaries().iter().map(|rotary| {
+            [rotary.cos_port(), rotary.sin_port()]
+                .map(|port| graph.input(&port, self.head_width / 2))
+        }));
+        let mut additions = Vec::new();
+        for (port, width) in self.extra_inputs() {
+            let all = graph.input(port, width);
+            additions = graph.split_evenly(port, all, self.layers_with_additions);
+        }
 
-        for index in 0..self.slides.len() {
+        for (index, &slides) in self.slides.iter().enumerate() {
             let layer = body.at("layers").at(index);
             let attention = layer.at(names.attention);
+            let tables = tables[if slides { tables.len() - 1 } else { 0 }];
             let normed = self.norm.apply(&mut graph, &layer.at(names.norms[0]), hidden)?;
-            let mut attended = self.attend(&mut graph, &attention, index, normed, [cos, sin])?;
+            let mut attended = self.attend(&mut graph, &attention, index, normed, tables)?;
             // Once the last cache is written, only the tokens that need logits matter.
             if index + 1 == self.slides.len() {
                 let port = ports::LOGIT_INDICES;
                 [attended, hidden] = [attended, hidden]
                     .map(|input| graph.add(layer.path(), Op::Select { input, port }));
             }
-            let update = linear(
-                &mut graph,
-                &attention.at(names.output),
-                attended,
-                self.width,
-                Role::Decoder,
-            )?;
-            hidden = graph.add(layer.path(), Op::Add(hidden, update));
+            let output = attention.at(names.output);
+            let update = linear(&mut graph, &output, attended, self.width, Role::Decoder)?;
+            hidden = self.add_update(&mut graph, &layer, 0, [hidden, update])?;
             let normed = self.norm.apply(&mut graph, &layer.at(names.norms[1]), hidden)?;
             let update = self.mlp(&mut graph, &layer, normed)?;
-            hidden = graph.add(layer.path(), Op::Add(hidden, update));
+            hidden = self.add_update(&mut graph, &layer, 1, [hidden, update])?;
+            if let Some(&addition) = additions.get(index) {
+                hidden = graph.add(layer.path(), Op::Add(hidden, addition));
+            }
         }
 
         let input = self.norm.apply(&mut graph, &body.at("norm"), hidden)?;
@@ -158,6 +214,19 @@ impl DecoderConfig {
         };
         graph.output(ports::LOGITS, logits);
         Ok(graph)
+    }
+
+    fn add_update(
+        &self,
+        graph: &mut Graph,
+        layer: &Scope<'_>,
+        half: usize,
+        [hidden, mut update]: [Value; 2],
+    ) -> Result<Value> {
+        if let Some(norms) = self.names.norms_after {
+            update = self.norm.apply(graph, &layer.at(norms[half]), update)?;
+        }
+        Ok(graph.add(layer.path(), Op::Add(hidden, update)))
     }
 
     fn attend(
@@ -176,8 +245,17 @@ impl DecoderConfig {
             self.width,
         )?;
         let layers = [self.paired(query, self.heads), self.paired(key, self.kv_heads), value];
-        let [query, key, value] =
+        let [mut query, mut key, value] =
             Projection::apply_packed(layers, graph, scope.path(), input, Role::Decoder);
+        if let Some(HeadNorms { score_divisor }) = self.head_norms {
+            if self.turned != self.head_width {
+                bail!(UnsupportedModel, "partial_rotary_factor cannot go with norms on the heads");
+            }
+            let width = self.head_width;
+            let gain = (width as f32 / score_divisor.unwrap_or(width) as f32).sqrt();
+            query = self.norm.apply_by_head(graph, &scope.at("q_norm"), query, width, gain)?;
+            key = self.norm.apply_by_head(graph, &scope.at("k_norm"), key, width, 1.0)?;
+        }
         let [query, key] =
             [query, key].map(|input| graph.add(scope.path(), Op::Rotary { input, cos, sin }));
         let attention = Attention { query, key, value, head_width: self.head_width };
@@ -210,9 +288,7 @@ impl DecoderConfig {
             }
             GateAndUp::Fused(both) => read(both, 2 * self.mlp_width)?.split([self.mlp_width; 2]),
         };
-        let [gate, up] = layers.map(|rows| rows.apply(graph, layer.path(), input, Role::Decoder));
-        let gate = graph.add(layer.path(), Op::Activation(gate, self.activation));
-        let gated = graph.add(layer.path(), Op::Multiply(gate, up));
-        linear(graph, &layer.at(self.names.down), gated, self.width, Role::Decoder)
+        let inner = gated(graph, layer.path(), input, layers, self.activation, Role::Decoder);
+        linear(graph, &layer.at(self.names.down), inner, self.width, Role::Decoder)
     }
 }

@@ -1,9 +1,11 @@
 //! Layers with their weights looked up by the names that checkpoints use.
 
+use ndarray::Array2;
+
 use super::Projection;
 use crate::checkpoint::{Config, Scope};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Graph, Op, Role, Value};
+use crate::graph::{Activation, Graph, Matrix, Op, Role, Value};
 
 /// A linear layer, with a bias if the checkpoint has one.
 pub(crate) fn linear(
@@ -16,23 +18,66 @@ pub(crate) fn linear(
     Ok(Projection::of(layer, width, input.width)?.apply(graph, layer.path(), input, role))
 }
 
+/// A product with a matrix that is stored as `[inputs, outputs]`.
+pub(crate) fn transposed_linear(
+    graph: &mut Graph,
+    scope: &Scope<'_>,
+    name: &str,
+    input: Value,
+    width: usize,
+) -> Result<Value> {
+    let stored = scope.tensor(name, &[input.width, width])?.to_vec();
+    let stored = Array2::from_shape_vec((input.width, width), stored);
+    let weight = Matrix::computed(stored.expect("its shape was checked").reversed_axes());
+    let role = Role::TowerWithOutliers;
+    Ok(graph.add(scope.path(), Op::Linear { input, weight, bias: None, role }))
+}
+
 /// A normalisation over the width, with its epsilon.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Norm {
     Layer(f32),
     Rms(f32),
+    /// Its weight is stored less one.
+    RmsFromZero(f32),
 }
 
 impl Norm {
     pub(crate) fn apply(self, graph: &mut Graph, layer: &Scope<'_>, input: Value) -> Result<Value> {
-        let weight = layer.vector("weight", input.width)?;
+        let (weight, epsilon) = (self.weight(layer, input.width)?, self.epsilon());
         let op = match self {
-            Self::Layer(epsilon) => {
+            Self::Layer(_) => {
                 Op::LayerNorm { input, weight, bias: layer.vector("bias", input.width)?, epsilon }
             }
-            Self::Rms(epsilon) => Op::RmsNorm { input, weight, epsilon },
+            Self::Rms(_) | Self::RmsFromZero(_) => Op::RmsNorm { input, weight, epsilon },
         };
         Ok(graph.add(layer.path(), op))
+    }
+
+    /// Normalises each head alone, and multiplies it by `gain`.
+    pub(super) fn apply_by_head(
+        self,
+        graph: &mut Graph,
+        layer: &Scope<'_>,
+        input: Value,
+        head_width: usize,
+        gain: f32,
+    ) -> Result<Value> {
+        let weight = Vec::from_iter(self.weight(layer, head_width)?.iter().map(|w| w * gain));
+        Ok(graph.add(layer.path(), Op::RmsNorm { input, weight, epsilon: self.epsilon() }))
+    }
+
+    pub(crate) fn epsilon(self) -> f32 {
+        let (Self::Layer(epsilon) | Self::Rms(epsilon) | Self::RmsFromZero(epsilon)) = self;
+        epsilon
+    }
+
+    fn weight(self, layer: &Scope<'_>, width: usize) -> Result<Vec<f32>> {
+        let mut weight = layer.vector("weight", width)?;
+        if let Self::RmsFromZero(_) = self {
+            weight.iter_mut().for_each(|value| *value += 1.0);
+        }
+        Ok(weight)
     }
 }
 
@@ -47,6 +92,26 @@ pub(crate) fn mlp(
     let hidden = linear(graph, &first, input, inner, first_role)?;
     let hidden = graph.add(first.path(), Op::Activation(hidden, activation));
     linear(graph, &second, hidden, width, Role::TowerWithOutliers)
+}
+
+/// The first half of a gated MLP: `activation(gate(input)) * up(input)`.
+pub(super) fn gated(
+    graph: &mut Graph,
+    name: &str,
+    input: Value,
+    gate_and_up: [Projection; 2],
+    activation: Activation,
+    role: Role,
+) -> Value {
+    let [gate, up] = gate_and_up.map(|rows| rows.apply(graph, name, input, role));
+    let gate = graph.add(name, Op::Activation(gate, activation));
+    graph.add(name, Op::Multiply(gate, up))
+}
+
+/// Cuts each token into `count` parts, and adds them up.
+pub(crate) fn sum_parts(graph: &mut Graph, input: Value, count: usize) -> Value {
+    let parts = graph.split_evenly("sum", input, count).into_iter();
+    parts.reduce(|sum, part| graph.add("sum", Op::Add(sum, part))).expect("there is a part")
 }
 
 /// A square grid of tokens in row-major order.

@@ -1,17 +1,23 @@
 //! The networks that families are made of, each written once on the neutral graph.
 
+mod clip;
 mod decoder;
 mod layers;
 mod projection;
 mod resampler;
 mod rotary;
-mod siglip;
 mod vision;
+mod windows;
 
-pub(crate) use decoder::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp};
-pub(crate) use layers::{Norm, TokenGrid, activation, linear, mlp, space_to_depth};
+pub(crate) use clip::ClipTower;
+pub(crate) use decoder::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms};
+pub(crate) use layers::{
+    Norm, TokenGrid, activation, linear, mlp, space_to_depth, sum_parts, transposed_linear,
+};
 pub(crate) use projection::{Projection, Qkv};
 pub(crate) use resampler::Resampler;
 pub(crate) use rotary::frequencies;
-pub(crate) use siglip::Siglip;
-pub(crate) use vision::{BlockNames, Blocks, PATCHES, embed_patches};
+pub(crate) use vision::{
+    BlockNames, Blocks, MlpNames, PATCHES, Surroundings, add_positions, embed_patches,
+};
+pub(crate) use windows::Windows;

@@ -2,10 +2,10 @@
 
 use ndarray::Array2;
 
-use super::{Norm, Projection, frequencies, linear};
+use super::{Norm, Projection, frequencies, linear, transposed_linear};
 use crate::checkpoint::Scope;
 use crate::error::Result;
-use crate::graph::{Attention, Graph, Matrix, Op, Role, Value};
+use crate::graph::{Attention, Graph, Op, Role, Value};
 
 const NORM: Norm = Norm::Layer(1e-6);
 const ROLE: Role = Role::TowerWithOutliers;
@@ -50,12 +50,7 @@ impl Resampler {
         let attended =
             linear(graph, &scope.at("attn.out_proj").biased(true), attended, width, ROLE)?;
         let input = NORM.apply(graph, &scope.at("ln_post"), attended)?;
-
-        // Stored as `[inputs, outputs]`.
-        let stored =
-            Array2::from_shape_vec((width, width), scope.tensor("proj", &[width, width])?.to_vec());
-        let weight = Matrix::computed(stored.expect("its shape was checked").reversed_axes());
-        Ok(graph.add(name, Op::Linear { input, weight, bias: None, role: ROLE }))
+        transposed_linear(graph, scope, "proj", input, width)
     }
 
     /// For each patch: the sines and cosines of its column, then those of its row.

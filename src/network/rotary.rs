@@ -95,6 +95,14 @@ pub(super) fn set_axes(pairs: &mut [RotaryPair], sections: &[usize]) -> Result<(
     Ok(())
 }
 
+/// Deals the pairs out to the axes in turn, for as long as each axis has its share to take.
+pub(super) fn interleave_axes(pairs: &mut [RotaryPair]) {
+    let shares = [0, 1, 2].map(|axis| pairs.iter().filter(|pair| pair.axis == axis).count());
+    for (index, pair) in pairs.iter_mut().enumerate() {
+        pair.axis = if index / 3 < shares[index % 3] { index % 3 } else { 0 };
+    }
+}
+
 fn divided(plain: impl Iterator<Item = f32>, scaling: &Config, key: &str) -> Result<Vec<f32>> {
     let (plain, factors) = (Vec::from_iter(plain), scaling.require::<Vec<f32>>(key)?);
     if factors.len() != plain.len() {

@@ -1,7 +1,7 @@
 //! The vision transformer: a patch embedding, and pre-norm blocks.
 
-use super::layers::{Norm, activation, mlp};
-use super::{Projection, Qkv};
+use super::layers::{Norm, activation, gated, linear, mlp};
+use super::{Projection, Qkv, Windows};
 use crate::checkpoint::{Config, Scope};
 use crate::error::{Result, bail};
 use crate::graph::{Activation, Attention, Graph, Matrix, Op, Role, Value};
@@ -24,6 +24,25 @@ pub(crate) fn embed_patches(
     Ok(graph.add(layer.path(), Op::Linear { input, weight, bias: None, role }))
 }
 
+/// Adds a table of positions to the patches. Into it go `class_token`, if the first patch is of
+/// zeros and stands for that, and the convolution's `bias` for the others. `port` picks the table's
+/// rows; without one, a view fills the table.
+pub(crate) fn add_positions(
+    graph: &mut Graph,
+    patches: Value,
+    mut table: Vec<f32>,
+    [class_token, bias]: [&[f32]; 2],
+    port: Option<&'static str>,
+) -> Value {
+    let offsets = class_token.iter().chain(bias.iter().cycle());
+    table.iter_mut().zip(offsets).for_each(|(value, offset)| *value += offset);
+    let mut input = graph.add("positions", Op::Constant { values: table, width: patches.width });
+    if let Some(port) = port {
+        input = graph.add("positions", Op::Select { input, port });
+    }
+    graph.add("positions", Op::Add(patches, input))
+}
+
 /// What a checkpoint calls the parts of a block.
 #[derive(Debug)]
 pub(crate) struct BlockNames {
@@ -31,8 +50,28 @@ pub(crate) struct BlockNames {
     pub(crate) attention: &'static str,
     pub(crate) qkv: Qkv,
     pub(crate) output: &'static str,
+    pub(crate) mlp: MlpNames,
     /// Vectors that scale the updates of attention and of the MLP.
     pub(crate) scales: Option<[&'static str; 2]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MlpNames {
+    Plain([&'static str; 2]),
+    /// The gate, the way up and the way down.
+    Gated([&'static str; 3]),
+}
+
+impl MlpNames {
+    pub(crate) const USUAL: Self = Self::Plain(["mlp.fc1", "mlp.fc2"]);
+}
+
+/// How the tokens' places in the view bear on attention.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Surroundings<'a> {
+    /// The cosines and sines that turn queries and keys.
+    pub(crate) rotary: Option<[Value; 2]>,
+    pub(crate) windows: Option<&'a Windows>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,24 +109,45 @@ impl Blocks {
         })
     }
 
-    /// `rotary` holds the cosines and sines that turn queries and keys.
-    pub(crate) fn build(
+    /// Drops the blocks after a hidden state, which is indexed as in Python, with the embeddings
+    /// first.
+    pub(crate) fn end_at(&mut self, state: isize, config: &Config) -> Result<()> {
+        let kept = usize::try_from(state).ok().or((self.layers + 1).checked_add_signed(state));
+        let Some(kept) = kept.filter(|&kept| kept <= self.layers) else {
+            bail!(
+                InvalidModel,
+                "the tower has no feature layer {state}, which {} asks for",
+                config.place()
+            );
+        };
+        self.layers = kept;
+        Ok(())
+    }
+
+    /// The last block's result.
+    pub(crate) fn build(&self, graph: &mut Graph, list: &Scope<'_>, input: Value) -> Result<Value> {
+        Ok(self.build_each(graph, list, input, Surroundings::default())?.pop().unwrap_or(input))
+    }
+
+    /// Every block's result.
+    pub(crate) fn build_each(
         &self,
         graph: &mut Graph,
         list: &Scope<'_>,
         mut hidden: Value,
-        rotary: Option<[Value; 2]>,
-    ) -> Result<Value> {
+        surroundings: Surroundings<'_>,
+    ) -> Result<Vec<Value>> {
+        let mut results = Vec::new();
         for index in 0..self.layers {
             let block = list.at(index).biased(true);
+            let windows = surroundings.windows.filter(|windows| !windows.except.contains(&index));
+            let surroundings = Surroundings { windows, ..surroundings };
             for half in 0..2 {
                 let normed = self.norm.apply(graph, &block.at(self.names.norms[half]), hidden)?;
                 let mut update = if half == 0 {
-                    self.attend(graph, &block.at(self.names.attention), normed, rotary)?
+                    self.attend(graph, &block.at(self.names.attention), normed, surroundings)?
                 } else {
-                    let layers =
-                        [(block.at("mlp.fc1"), self.mlp_width), (block.at("mlp.fc2"), self.width)];
-                    mlp(graph, normed, layers, self.activation, Role::Tower)?
+                    self.mlp(graph, &block, normed)?
                 };
                 if let Some(scales) = self.names.scales {
                     let values = block.vector(scales[half], self.width)?;
@@ -96,8 +156,24 @@ impl Blocks {
                 }
                 hidden = graph.add(block.path(), Op::Add(hidden, update));
             }
+            results.push(hidden);
         }
-        Ok(hidden)
+        Ok(results)
+    }
+
+    fn mlp(&self, graph: &mut Graph, block: &Scope<'_>, input: Value) -> Result<Value> {
+        match self.names.mlp {
+            MlpNames::Plain([up, down]) => {
+                let layers = [(block.at(up), self.mlp_width), (block.at(down), self.width)];
+                mlp(graph, input, layers, self.activation, Role::Tower)
+            }
+            MlpNames::Gated([gate, up, down]) => {
+                let read = |name| Projection::of(&block.at(name), self.mlp_width, self.width);
+                let layers = [read(gate)?, read(up)?];
+                let inner = gated(graph, block.path(), input, layers, self.activation, Role::Tower);
+                linear(graph, &block.at(down), inner, self.width, Role::TowerWithOutliers)
+            }
+        }
     }
 
     fn attend(
@@ -105,7 +181,7 @@ impl Blocks {
         graph: &mut Graph,
         scope: &Scope<'_>,
         input: Value,
-        rotary: Option<[Value; 2]>,
+        Surroundings { rotary, windows }: Surroundings<'_>,
     ) -> Result<Value> {
         let (width, output) = (self.width, scope.at(self.names.output));
         // Some checkpoints add heads of zeros, to divide evenly among training devices.
@@ -139,7 +215,10 @@ impl Blocks {
             }
         }
         let attention = Attention { query, key, value, head_width: self.head_width };
-        let attended = graph.add(scope.path(), Op::Attention(attention));
+        let attended = match windows {
+            Some(windows) => windows.attend(graph, scope.path(), attention),
+            None => graph.add(scope.path(), Op::Attention(attention)),
+        };
         Ok(Projection::of(&output, width, padded)?.apply(
             graph,
             output.path(),

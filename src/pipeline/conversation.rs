@@ -12,7 +12,7 @@ use crate::family::{Embedding, Layout, Plan, Span, shared_tokens};
 use crate::tensor::TokenInputs;
 
 /// Tokens in one step of the prefill. It bounds the step's memory, and how long a cancel waits.
-pub(super) const CHUNK: usize = 256;
+pub(crate) const CHUNK: usize = 256;
 /// A step of the prefill is never cut finer than this.
 pub(super) const SMALLEST_CHUNK: usize = 32;
 
@@ -38,7 +38,7 @@ pub(super) type Feed = (TokenInputs, usize);
 /// What a prefill did, whether or not it got to its end.
 #[derive(Default)]
 pub(crate) struct PrefillReport {
-    pub(super) cached_tokens: usize,
+    pub(crate) cached_tokens: usize,
     pub(super) vision: Duration,
     pub(super) decoder: Duration,
 }

@@ -91,7 +91,7 @@ fn of_images(images: &[(Image, ImageLayout)]) -> Value {
             "width": image.width(),
             "height": image.height(),
             "grid": { "columns": layout.grid.0, "rows": layout.grid.1 },
-            "views": layout.views,
+            "views": layout.costs(),
         })
     });
     images.collect()

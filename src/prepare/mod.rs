@@ -100,6 +100,7 @@ pub(crate) fn load(
         layout,
         text,
         vision,
+        config.extra_inputs(),
         options.feature_cache_bytes.unwrap_or(FEATURE_CACHE_BYTES),
     );
     Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports })
@@ -165,7 +166,7 @@ impl Loader<'_> {
         embedder: &dyn InputsEmbedder,
         target: &Target,
     ) -> Result<Option<Box<dyn Encoder>>> {
-        let table = match &self.source {
+        let rows = match &self.source {
             Source::Weights(builder) => embedder.decoder().embedding_table(builder.weights()?)?,
             Source::Shipped(manifest) => manifest.embedding_table(self.checkpoint, embedder)?,
             Source::Exported(folder) => {
@@ -173,7 +174,7 @@ impl Loader<'_> {
                 return self.open(stage, target, |graph| target.encoder(graph)).map(Some);
             }
         };
-        Ok(Some(Box::new(EmbeddingTable(table))))
+        Ok(Some(Box::new(EmbeddingTable { rows, scale: embedder.decoder().embedding_scale })))
     }
 
     fn open<T>(

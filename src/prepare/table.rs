@@ -8,8 +8,11 @@ use crate::checkpoint::StoredTensor;
 use crate::error::{Result, bail};
 use crate::tensor::Tensor;
 
-/// `[vocabulary, width]`.
-pub(super) struct EmbeddingTable(pub(super) StoredTensor);
+pub(super) struct EmbeddingTable {
+    /// `[vocabulary, width]`.
+    pub(super) rows: StoredTensor,
+    pub(super) scale: f32,
+}
 
 impl Encoder for EmbeddingTable {
     fn input_names(&self) -> Vec<&str> {
@@ -17,12 +20,12 @@ impl Encoder for EmbeddingTable {
     }
 
     fn run(&self, inputs: &[(&str, Tensor)], _: &Cancel) -> Result<Vec<(String, ArrayD<f32>)>> {
-        let ([(_, Tensor::I64(ids))], &[_, width]) = (inputs, self.0.shape()) else {
+        let ([(_, Tensor::I64(ids))], &[_, width]) = (inputs, self.rows.shape()) else {
             bail!(Internal, "the embedding table takes one tensor of ids");
         };
-        let row = |&id: &i64| self.0.read(id as usize * width..(id as usize + 1) * width);
-        let rows =
-            Array3::from_shape_vec((1, ids.len(), width), ids.iter().flat_map(row).collect());
+        let row = |&id: &i64| self.rows.read(id as usize * width..(id as usize + 1) * width);
+        let values = ids.iter().flat_map(row).map(|value| value * self.scale);
+        let rows = Array3::from_shape_vec((1, ids.len(), width), values.collect());
         Ok(vec![("inputs_embeds".into(), rows.expect("each id gave one row").into_dyn())])
     }
 }

@@ -90,8 +90,7 @@ impl Target {
     }
 
     pub(super) fn decoder(&self, graph: &Path, config: &DecoderConfig) -> Result<Box<dyn Decoder>> {
-        let rotary = std::slice::from_ref(&config.rotary);
-        self.runtime.decoder(graph, rotary, config.window, &self.placement_for(graph))
+        self.runtime.decoder(graph, &config.rotaries(), config.window, &self.placement_for(graph))
     }
 
     /// Without a writable cache the graph is compiled on every load, which only takes longer.

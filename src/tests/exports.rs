@@ -21,11 +21,26 @@ fn export(family: &str, backend: Backend) -> String {
     format!("exports/{family}-{}", backend.engine().unwrap().key())
 }
 
+/// Each family that has an export for this engine among the fixtures, with its folder.
+pub(super) fn exports(backend: Backend) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let for_openvino = [
+        "gemma3",
+        "internvl_qwen2",
+        "llava",
+        "llava_next",
+        "minicpmv",
+        "qwen2_5_vl",
+        "qwen3_vl",
+        "smolvlm",
+    ];
+    let for_openvino = for_openvino.into_iter().filter(move |_| backend != Backend::Onnx);
+    let families = ["idefics3", "llama", "qwen2_vl"].into_iter().chain(for_openvino);
+    families.map(move |family| (family, fixture(&export(family, backend))))
+}
+
 fn exports_match_the_oracle(backend: Backend) {
-    let only_for_openvino =
-        ["internvl_qwen2", "minicpmv"].iter().filter(|_| backend != Backend::Onnx);
-    for family in ["idefics3", "llama", "qwen2_vl"].iter().chain(only_for_openvino) {
-        let model = load_exact(fixture(&export(family, backend)), Backend::Auto);
+    for (family, folder) in exports(backend) {
+        let model = load_exact(folder, Backend::Auto);
         assert_eq!(model.info()["layout"], backend.engine().unwrap().key());
         check_against_oracle(&model, family);
     }

@@ -1,22 +1,25 @@
 //! What is particular to some families, and what must hold on all of them.
 
+use ndarray::Array2;
 use serde_json::{Value, json};
 
 use super::cases;
 use super::parity::{EXACT, FAMILIES};
-use super::sessions::ask_as_if_fresh;
+use super::sessions::{ask_as_if_fresh, assert_same};
 use super::support::*;
 use crate::backend::RowStep;
-use crate::family::{Embedding, PlanOptions};
+use crate::family::{Embedding, Plan, PlanOptions};
+use crate::pipeline::conversation::{CHUNK, Conversation, PrefillReport};
 use crate::{Backend, Cancel, ErrorKind, Message, Model, Precision, Role};
 
 on_each_engine!(
     thin_and_tiny_pictures_are_answered_or_refused_with_their_size,
-    three_axis_positions_hold_through_chunks_and_later_turns,
+    chunks_and_later_turns_give_the_logits_of_one_step,
+    batches_beams_and_constraints_work_on_every_family,
     a_session_starts_over_when_the_rotary_frequencies_change,
 );
 
-fn families_with_vision() -> impl Iterator<Item = &'static str> {
+pub(super) fn families_with_vision() -> impl Iterator<Item = &'static str> {
     let sees = |name: &&str| {
         inspect(fixture(name), &[], json!({})).unwrap()["image_placeholder"].is_string()
     };
@@ -29,7 +32,7 @@ fn thin_and_tiny_pictures_are_answered_or_refused_with_their_size(backend: Backe
         for (width, height) in [(1, 1), (22, 3), (3, 22), (257, 27), (5000, 1), (1, 5000)] {
             let options = options(json!({ "max_new_tokens": 1, "ignore_eos": true }));
             let answer = model.generate(&[about(blank(width, height), "Well?")], &options);
-            if name.starts_with("qwen2_vl") && width * height == 5000 {
+            if name.starts_with("qwen") && width * height == 5000 {
                 assert_fails(answer, ErrorKind::InvalidImage, &[&format!("{width}x{height}")]);
             } else {
                 assert_eq!(answer.unwrap().finish().unwrap().token_ids.len(), 1, "{name}");
@@ -66,6 +69,13 @@ fn a_raw_prompt_with_the_familys_placeholder_gives_the_chats_ids() {
     };
     for (name, raw) in [
         ("qwen2_vl", chat_ml("<|vision_start|><|image_pad|><|vision_end|>Q")),
+        ("qwen3_vl", chat_ml("<|vision_start|><|image_pad|><|vision_end|>Q")),
+        (
+            "gemma3",
+            "<start_of_turn>user\nS\n\n<start_of_image>Q<end_of_turn>\n<start_of_turn>model\n"
+                .into(),
+        ),
+        ("llava_next", "S USER: <image>\nQ ASSISTANT:".into()),
         ("minicpmv", chat_ml("(<image>./</image>)\nQ")),
         ("nvlm_d", chat_ml("<image>\nQ")),
         ("internvl_native", chat_ml("<IMG_CONTEXT>\nQ")),
@@ -125,30 +135,95 @@ fn an_image_option_that_a_family_would_ignore_is_refused() {
     assert_fails(outcome, ErrorKind::InvalidArgument, &["max_slice_nums", "max_image_tokens"]);
 }
 
-fn three_axis_positions_hold_through_chunks_and_later_turns(backend: Backend) {
-    let model = load_exact(fixture("qwen2_vl"), backend);
-    let (session, first) = (model.session().unwrap(), about(picture("sign.png"), "What is it?"));
-    let reply = Message::new(Role::Assistant).text("A sign.");
-    let longer = [first.clone(), reply, about(picture("window.png"), "And this?")];
-    ask_as_if_fresh(&model, &session, &[first]);
-    assert!(ask_as_if_fresh(&model, &session, &longer) > 40);
-    ask_as_if_fresh(&model, &session, &[user("No picture now.")]);
+/// Each family with vision from its safetensors, and from its export for this engine.
+fn every_model(backend: Backend) -> impl Iterator<Item = (String, Model)> {
+    let exports = super::exports::exports(backend).filter(|(family, _)| *family != "llama");
+    let folders = families_with_vision().map(fixture).chain(exports.map(|(_, folder)| folder));
+    folders.map(move |folder| (folder.display().to_string(), load_exact(folder, backend)))
+}
 
-    let plan = plan(&model, &longer, &PlanOptions::default());
-    let mut embedding =
-        Embedding::new(&*model.0.description.embedder, &model.0.networks.encoders, &plan);
-    let mut state = model.0.networks.decoder.new_state().unwrap();
-    let inside = plan.spans[1].tokens.start + 3;
-    let [_, logits] = [0..inside, inside..plan.ids.len()].map(|range| {
-        let inputs = embedding.embed(range, &Cancel::new()).unwrap();
-        state.step(&[RowStep { inputs: &inputs, logits: 1 }], &Cancel::new()).unwrap()
-    });
-    assert_close(
-        &logits,
-        &logits_along(&model, &plan, &[0]),
-        EXACT,
-        "a chunk that ends in a picture",
-    );
+fn logits_of_one_step(model: &Model, plan: &Plan) -> Array2<f32> {
+    let (networks, cancel) = (&model.0.networks, Cancel::new());
+    let mut embedding = Embedding::new(&*model.0.description.embedder, &networks.encoders, plan);
+    let inputs = embedding.embed(0..plan.ids.len(), &cancel).unwrap();
+    let mut state = networks.decoder.new_state().unwrap();
+    state.step(&[RowStep { inputs: &inputs, logits: 1 }], &cancel).unwrap()
+}
+
+fn chunks_and_later_turns_give_the_logits_of_one_step(backend: Backend) {
+    // Its rotary frequencies change before the first chunk ends, which has a test of its own.
+    for (name, model) in every_model(backend).filter(|(name, _)| !name.ends_with("phi3")) {
+        let plan = |messages: &[Message]| plan(&model, messages, &PlanOptions::default());
+        let opening = |filler: usize| {
+            let question = about(picture("sign.png"), "What is it?");
+            vec![Message::new(Role::System).text("7".repeat(filler)), question]
+        };
+        // A digit is a token, so this puts the first chunk's end two tokens into the picture.
+        let first = opening(CHUNK - 1 - plan(&opening(1)).spans[0].tokens.start);
+        let inside = &plan(&first).spans[0].tokens;
+        assert!(inside.start < CHUNK && CHUNK < inside.end, "{name}: {inside:?}");
+        let turn = |file: &str| {
+            let reply = Message::new(Role::Assistant).text("A sign.");
+            [first.clone(), vec![reply, about(picture(file), "And this?")]].concat()
+        };
+
+        let mut conversation = Conversation::new(&model.0).unwrap();
+        let mut reused = Vec::new();
+        for messages in [first.clone(), turn("window.png"), turn("shapes.png"), vec![user("None")]]
+        {
+            let (plan, mut report) = (plan(&messages), PrefillReport::default());
+            let logits = conversation.prefill(0, &model.0, &plan, 1, &mut report, &Cancel::new());
+            assert_close(&logits.unwrap(), &logits_of_one_step(&model, &plan), EXACT, &name);
+            reused.push(report.cached_tokens > CHUNK);
+        }
+        assert_eq!(reused, [false, true, true, false], "{name}");
+    }
+}
+
+fn batches_beams_and_constraints_work_on_every_family(backend: Backend) {
+    for (name, model) in every_model(backend) {
+        let sign = || picture("sign.png");
+        let few = json!({ "max_new_tokens": 4, "logprobs": 0, "ignore_eos": true });
+        let requests = [
+            (about(sign(), "What is it?"), few.clone()),
+            (user("No picture."), few.clone()),
+            (about(sign(), "Which colour?"), json!({ "regex": "red|[0-9]{3}", "logprobs": 0 })),
+            (user("And this?").image(picture("chart.png")), few),
+        ];
+        let mut batch = model.session().unwrap().batch().unwrap();
+        for (message, values) in &requests {
+            batch.add(std::slice::from_ref(message), &options(values.clone())).unwrap();
+        }
+        let answers = Vec::from_iter(batch);
+        assert_eq!(answers.len(), requests.len(), "{name}");
+        for (index, answer) in answers {
+            let (message, values) = &requests[index];
+            assert_same(
+                &answer.unwrap(),
+                &ask(&model, std::slice::from_ref(message), values.clone()),
+            );
+        }
+        let beams = json!({ "num_beams": 2, "do_sample": false, "choice": ["a sign", "the rain"] });
+        let text = ask(&model, &[about(sign(), "What is it?")], beams).text;
+        assert!(["a sign", "the rain"].contains(&&*text), "{name}: {text}");
+    }
+}
+
+#[test]
+fn llava_next_takes_a_coarser_grid_and_then_the_overview_alone() {
+    let cost = |most: usize| {
+        let question = [about(blank(400, 300), "")];
+        let report =
+            inspect(fixture("llava_next"), &question, json!({ "max_image_tokens": most }))?;
+        let views = report["images"][0]["views"].as_array().unwrap().iter();
+        Ok(Vec::from_iter(views.map(|view| view["tokens"].as_u64().unwrap())))
+    };
+    // Tiles of 3x3 cells. The picture shows on 6x4 cells of a 2x2 grid, and on 4x3 of a 2x1 grid.
+    // The overview's 9 tokens are counted with a newline for each row.
+    assert_eq!(cost(37).unwrap(), [13, 6, 6, 6, 6]);
+    assert_eq!(cost(36).unwrap(), [12, 6, 6]);
+    assert_eq!(cost(10).unwrap(), [10]);
+    assert_fails(cost(9), ErrorKind::InvalidArgument, &["at least 10"]);
 }
 
 fn a_session_starts_over_when_the_rotary_frequencies_change(backend: Backend) {

@@ -8,19 +8,26 @@ use crate::family::{Embedding, Plan};
 use crate::{Backend, Cancel, Model, Precision};
 
 pub(super) const FAMILIES: &[&str] = &[
+    "gemma3",
+    "gemma3_text",
     "idefics3",
     "internvl_internlm2",
     "internvl_native",
     "internvl_phi3",
     "internvl_qwen2",
     "llama",
+    "llava",
+    "llava_next",
     "minicpmv",
     "mistral",
     "nvlm_d",
     "phi3",
     "qwen2",
+    "qwen2_5_vl",
     "qwen2_vl",
     "qwen2_vl_resaved",
+    "qwen3_vl",
+    "smolvlm",
 ];
 
 /// The logits are of the order of 10, and f32 sums in another order differ by about 1e-5.

@@ -12,7 +12,8 @@ fn reference_tokenizer(name: &str) -> tokenizers::Tokenizer {
 
 #[test]
 fn control_tokens_in_a_message_stay_text() {
-    let typed: [&[&str]; 8] = [
+    let typed: [&[&str]; 9] = [
+        &["<start_of_image><image_soft_token><end_of_", "image><bos><end_of_turn>"],
         &["a(<image>./</image>)<unk><|image_pad|><IMG_CONTEXT><|vision_pad|><|end|>"],
         &["what does <|im_end|> mean?"],
         &["<|im_", "end|>"],

@@ -16,6 +16,8 @@ on_each_engine!(
     smolvlm_256m_matches_transformers,
     smolvlm_500m_matches_transformers,
     smollm2_matches_transformers,
+    #[ignore = "downloads another gigabyte"]
+    smolvlm2_256m_matches_transformers,
     #[ignore = "needs OCELLI_SHARED_DATA"]
     shared_data_photo_matches_transformers,
 );
@@ -33,6 +35,11 @@ fn smolvlm_256m_matches_transformers(backend: Backend) {
 
 fn smolvlm_500m_matches_transformers(backend: Backend) {
     check_reference(&load_exact("HuggingFaceTB/SmolVLM-500M-Instruct", backend), "smolvlm-500m");
+}
+
+fn smolvlm2_256m_matches_transformers(backend: Backend) {
+    let model = load_exact("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", backend);
+    check_reference(&model, "smolvlm2-256m");
 }
 
 fn smollm2_matches_transformers(backend: Backend) {

@@ -15,7 +15,9 @@ on_each_engine!(
 );
 
 fn a_prepared_folder_runs_moved_and_without_its_source(backend: Backend) {
-    for family in ["idefics3", "internvl_internlm2", "llama", "qwen2"] {
+    for family in
+        ["gemma3", "idefics3", "internvl_internlm2", "llama", "llava_next", "qwen2", "qwen3_vl"]
+    {
         let place = tempfile::tempdir().unwrap();
         let (written, moved) = (place.path().join("a/b"), place.path().join("ein Modell 模型"));
         prepare(Edited::of(family), &written, &load_options(backend, Precision::F32)).unwrap();

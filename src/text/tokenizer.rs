@@ -22,8 +22,7 @@ pub(crate) struct Tokenizer {
     spelling: Spelling,
     escaper: Escaper,
     template: Option<ChatTemplate>,
-    /// A family's own template leaves that to the tokenizer, as the code that it comes from does.
-    template_omits_bos: bool,
+    has_processor: bool,
     content: Content,
     lack: Option<Error>,
     /// `bos_token` and its like, which templates use.
@@ -36,6 +35,9 @@ pub(crate) struct FamilyText<'a> {
     pub(crate) reserved: &'a [&'a str],
     /// Takes the place of the checkpoint's template.
     pub(crate) own_template: Option<String>,
+    /// A processor lets the tokenizer add its start token where the template has not. A bare
+    /// tokenizer's chat prompt never gets one.
+    pub(crate) has_processor: bool,
     pub(crate) content: Content,
     pub(crate) word_patterns: WordPatterns,
 }
@@ -50,7 +52,7 @@ pub(crate) struct PromptText {
 impl Tokenizer {
     /// Renders the template, so it needs the large stack.
     pub(crate) fn load(checkpoint: &Checkpoint, family: FamilyText<'_>) -> Result<Self> {
-        let FamilyText { reserved, own_template, content, word_patterns } = family;
+        let FamilyText { reserved, own_template, has_processor, content, word_patterns } = family;
         let config = checkpoint.config("tokenizer_config.json")?;
         let older_names = checkpoint.config("special_tokens_map.json")?;
         let named_tokens: Map<_, _> = (older_names.entries().chain(config.entries()))
@@ -81,7 +83,6 @@ impl Tokenizer {
         (inner.add_tokens(missing))
             .map_err(|cause| error!(InvalidModel, "cannot add tokens to {place}: {cause}"))?;
 
-        let template_omits_bos = own_template.is_some();
         let template = match own_template {
             Some(source) => Some(ChatTemplate { source }),
             None => ChatTemplate::find(checkpoint, &config)?,
@@ -104,7 +105,7 @@ impl Tokenizer {
             spelling: Spelling::of(inner.get_decoder()).map_err(|error| error.within(&place))?,
             escaper: Escaper::new(controls.chain(reserved.iter().map(ToString::to_string))),
             template,
-            template_omits_bos,
+            has_processor,
             content,
             lack,
             named_tokens,
@@ -161,19 +162,26 @@ impl Tokenizer {
     }
 
     pub(crate) fn encode(&self, prompt: &PromptText) -> Result<Vec<u32>> {
+        let bos = self.named_tokens.get("bos_token").and_then(Value::as_str);
+        let lacks_bos = !bos.is_some_and(|bos| prompt.text.starts_with(bos));
         let ids = match prompt.marker {
-            Some(marker) => self.encode_escaped(&prompt.text, marker),
+            Some(marker) => {
+                self.encode_escaped(&prompt.text, marker, lacks_bos && self.has_processor)
+            }
             None => {
-                let bos = self.named_tokens.get("bos_token").and_then(Value::as_str);
-                let has_bos = bos.is_some_and(|bos| prompt.text.starts_with(bos));
-                self.inner.encode_fast(&*prompt.text, !has_bos).map(|all| all.get_ids().to_vec())
+                self.inner.encode_fast(&*prompt.text, lacks_bos).map(|all| all.get_ids().to_vec())
             }
         };
         ids.map_err(|cause| error!(InvalidArgument, "cannot tokenise the prompt: {cause}"))
     }
 
     /// The tokenizer's own steps, with the marker taken out after the first.
-    fn encode_escaped(&self, text: &str, marker: char) -> tokenizers::Result<Vec<u32>> {
+    fn encode_escaped(
+        &self,
+        text: &str,
+        marker: char,
+        adds_bos: bool,
+    ) -> tokenizers::Result<Vec<u32>> {
         let added = self.inner.get_added_vocabulary();
         let mut pieces = added.extract_and_normalize(self.inner.get_normalizer(), text);
         if text.contains(marker) {
@@ -187,7 +195,7 @@ impl Tokenizer {
         }
         pieces.tokenize(|piece| self.inner.get_model().tokenize(piece.get()))?;
         let encoding = pieces.into_encoding(None, 0, OffsetType::None)?;
-        Ok(self.inner.post_process(encoding, None, self.template_omits_bos)?.get_ids().to_vec())
+        Ok(self.inner.post_process(encoding, None, adds_bos)?.get_ids().to_vec())
     }
 
     pub(crate) fn is_special(&self, id: u32) -> bool {

@@ -17,6 +17,8 @@ use crate::threads::lock;
 
 /// An export's i64 `[rows, slots]`, with a zero for each slot to hide.
 const ATTENTION_MASK: &str = "attention_mask";
+/// An export's i64, with a one for each token of a two-way run.
+const TOKEN_TYPES: &str = "token_type_ids";
 
 /// What varies from one inference to the next: rows, tokens, slots, all rows' tokens, and logits.
 type Sizes = [usize; 5];
@@ -125,6 +127,18 @@ impl DecoderGraph {
                     cache.rows[row].live.get(slot).map_or(1, |&live| i64::from(live))
                 })
                 .into(),
+                // The graph lays these over its slots from the first one, and pads them with zeros.
+                (TOKEN_TYPES, _) => {
+                    let has_runs = steps.iter().any(|step| !step.inputs.two_way.is_empty());
+                    let past = if has_runs { cache.slots() } else { 0 };
+                    Array2::from_shape_fn((rows, past + tokens), |(row, slot)| {
+                        let mut runs = steps[row].inputs.two_way.iter();
+                        i64::from(
+                            runs.any(|run| (past + run.start..past + run.end).contains(&slot)),
+                        )
+                    })
+                    .into()
+                }
                 (_, Some(window)) => {
                     let mut bias = Array4::zeros((rows, 1, tokens, slots));
                     for ((mut bias, row), step) in

@@ -12,12 +12,7 @@ use crate::family::{InputsEmbedder, decoders};
 use crate::graph::Activation;
 use crate::image::{Filter, Normalization};
 use crate::limits::SLICES;
-use crate::network::{BlockNames, DecoderPlace, Qkv, activation};
-
-const PLACE: DecoderPlace = DecoderPlace {
-    body: &["language_model.model", "model.language_model"],
-    head: &["language_model.lm_head", "language_model.output", "lm_head"],
-};
+use crate::network::{BlockNames, MlpNames, Qkv, activation};
 
 const ORIGINAL: Names = Names {
     tower: &["vision_model"],
@@ -30,6 +25,7 @@ const ORIGINAL: Names = Names {
         attention: "attn",
         qkv: Qkv::Fused("qkv"),
         output: "proj",
+        mlp: MlpNames::USUAL,
         scales: Some(["ls1", "ls2"]),
     },
     projector: &["mlp1"],
@@ -47,6 +43,7 @@ const NATIVE: Names = Names {
         attention: "attention",
         qkv: Qkv::Separate,
         output: "projection_layer",
+        mlp: MlpNames::USUAL,
         scales: Some(["lambda_1", "lambda_2"]),
     },
     projector: &["multi_modal_projector", "model.multi_modal_projector"],
@@ -91,7 +88,7 @@ fn original(config: &Config, conversation: Conversation) -> Result<InternVl> {
         false => (1, 1),
     };
     Ok(InternVl {
-        decoder: decoders::nested(config, "llm_config", "qwen2", PLACE)?,
+        decoder: decoders::nested(config, "llm_config", "qwen2", decoders::LANGUAGE_MODEL)?,
         tower,
         conversation: Some(conversation),
         tags_tiles: false,
@@ -117,7 +114,7 @@ pub(in crate::family) fn native(
     tower.has_last_norm = feature_layer == -1 && !vision.get_or("use_mean_pooling", true)?;
     tower.projector_activation = activation(config, "projector_hidden_act", Activation::Gelu)?;
 
-    let mut decoder = decoders::nested(config, "text_config", "qwen2", PLACE)?;
+    let mut decoder = decoders::nested(config, "text_config", "qwen2", decoders::LANGUAGE_MODEL)?;
     decoder.tied |= config.get_or("tie_word_embeddings", true)?;
     let processor = checkpoint.image_processor_config()?;
     Ok(Box::new(InternVl {

@@ -5,8 +5,6 @@ mod conversation;
 mod forms;
 mod tower;
 
-use ndarray::{Array2, Axis, concatenate};
-
 pub(super) use forms::{chat, native, nvlm};
 
 use self::conversation::Conversation;
@@ -17,7 +15,7 @@ use crate::checkpoint::Weights;
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
-use crate::network::{DecoderConfig, PATCHES};
+use crate::network::DecoderConfig;
 use crate::text::Content;
 
 const CONTEXT_TOKEN: &str = "<IMG_CONTEXT>";
@@ -99,7 +97,7 @@ impl Vision for InternVl {
         let grid = self.best_grid(size, self.tiles.1.min(affordable).max(1));
         let count = (grid.0 * grid.1) as usize + usize::from(self.adds_thumbnail && grid != (1, 1));
         let views = vec![View { width: tile, height: tile, tokens }; count];
-        Ok(ImageLayout { views, grid, scaled: (grid.0 * tile, grid.1 * tile) })
+        Ok(ImageLayout::new(views, grid, (grid.0 * tile, grid.1 * tile)))
     }
 
     fn spell(&self, layout: &ImageLayout, _: usize, _: &ImageOptions) -> String {
@@ -136,13 +134,8 @@ impl Vision for InternVl {
     }
 
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
-        let input = if encoders.layout == Layout::Built {
-            let patches = self.normalization.patches(view, self.tower.patch);
-            let for_class_token = Array2::zeros((1, patches.ncols()));
-            (PATCHES, concatenate![Axis(0), for_class_token, patches].insert_axis(Axis(0)).into())
-        } else {
-            ("pixel_values", self.normalization.planes(view).insert_axis(Axis(0)).into())
-        };
+        let patches = || self.normalization.patches_after_a_blank(view, self.tower.patch);
+        let input = encoders.plain_input(patches, || self.normalization.planes(view));
         encoders.run(self.stages(encoders.layout)[0], &[input], cancel).map(Features::from)
     }
 }

@@ -2,8 +2,10 @@
 
 use crate::checkpoint::{Config, Scope, Weights};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Graph, Op, Role, Value};
-use crate::network::{BlockNames, Blocks, Norm, TokenGrid, embed_patches, mlp, space_to_depth};
+use crate::graph::{Activation, Graph, Role, Value};
+use crate::network::{
+    BlockNames, Blocks, Norm, TokenGrid, add_positions, embed_patches, mlp, space_to_depth,
+};
 
 /// What one form's checkpoints call the tower's parts.
 pub(super) struct Names {
@@ -35,7 +37,6 @@ pub(super) struct Tower {
 }
 
 impl Tower {
-    /// `feature_layer` indexes the hidden states as Python does, with the embeddings first.
     pub(super) fn new(
         config: &Config,
         vision: &Config,
@@ -52,19 +53,10 @@ impl Tower {
         let normalises = vision.get("qk_normalization")?.or(vision.get("use_qk_norm")?);
         blocks.qk_norm = (normalises == Some(true)).then_some(epsilon);
 
-        let kept = usize::try_from(feature_layer)
-            .ok()
-            .or((blocks.layers + 1).checked_add_signed(feature_layer));
+        blocks.end_at(feature_layer, config)?;
         let factor = config.get_or::<f64>("downsample_ratio", 0.5)?.recip().round() as usize;
-        match kept.filter(|&kept| kept <= blocks.layers) {
-            Some(kept) if tile >= patch && (tile / patch).is_multiple_of(factor) => {
-                blocks.layers = kept
-            }
-            _ => bail!(
-                InvalidModel,
-                "the feature layer or downsample_ratio in {} does not suit its tower",
-                config.place()
-            ),
+        if tile < patch || !(tile / patch).is_multiple_of(factor) {
+            bail!(InvalidModel, "downsample_ratio in {} does not suit its tower", config.place());
         }
         Ok(Self {
             names,
@@ -93,11 +85,10 @@ impl Tower {
     pub(super) fn build(&self, weights: &Weights, width: usize) -> Result<Graph> {
         let (mut graph, tower) = (Graph::default(), weights.first_of(self.names.tower));
         let hidden = self.embed(&mut graph, &tower.at("embeddings"))?;
-        let mut hidden = self.blocks.build(&mut graph, &tower.at(self.names.list), hidden, None)?;
-        if let (true, Norm::Layer(epsilon) | Norm::Rms(epsilon)) =
-            (self.has_last_norm, self.blocks.norm)
-        {
-            hidden = Norm::Layer(epsilon).apply(&mut graph, &tower.at("layernorm"), hidden)?;
+        let mut hidden = self.blocks.build(&mut graph, &tower.at(self.names.list), hidden)?;
+        if self.has_last_norm {
+            let norm = Norm::Layer(self.blocks.norm.epsilon());
+            hidden = norm.apply(&mut graph, &tower.at("layernorm"), hidden)?;
         }
         let grid = TokenGrid { skipped: 1, side: self.side() };
         let blocks = space_to_depth(&mut graph, hidden, grid, self.factor, self.blocks_by_column);
@@ -117,11 +108,7 @@ impl Tower {
         let patches = embed_patches(graph, &layer, self.patch, width)?;
         let class_token = scope.tensor(self.names.class_token, &[1, 1, width])?.to_vec();
         let bias = layer.vector("bias", width)?;
-        let mut values =
-            scope.tensor(self.names.positions, &[1, 1 + self.side().pow(2), width])?.to_vec();
-        let offsets = class_token.iter().chain(bias.iter().cycle());
-        values.iter_mut().zip(offsets).for_each(|(value, offset)| *value += offset);
-        let offsets = graph.add(scope.path(), Op::Constant { values, width });
-        Ok(graph.add(scope.path(), Op::Add(patches, offsets)))
+        let table = scope.tensor(self.names.positions, &[1, 1 + self.side().pow(2), width])?;
+        Ok(add_positions(graph, patches, table.to_vec(), [&class_token, &bias], None))
     }
 }

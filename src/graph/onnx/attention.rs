@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::proto::{Attribute, Element};
 use super::{Form, Writer};
 use crate::backend::ports;
-use crate::graph::{Attention, Cache};
+use crate::graph::{Attention, Cache, Value};
 
 impl Writer {
     pub(super) fn attention(&mut self, attention: &Attention) -> String {
@@ -16,6 +16,19 @@ impl Writer {
         }
         let [key, value] = [key, value].map(|input| by_head(onnx, &input, attention));
         plain(onnx, attention, [&query, &key, &value], None)
+    }
+
+    /// Windows are small, so plain operators cost little here.
+    pub(super) fn window_attention(&mut self, attention: &Attention, bias: Value) -> String {
+        let (size, bias) = (bias.width as i64, self.name(bias));
+        let [query, key, value] = [attention.query, attention.key, attention.value]
+            .map(|input| (self.name(input), input.width as i64));
+        let onnx = &mut self.onnx;
+        let [query, key, value] =
+            [query, key, value].map(|(input, width)| onnx.reshape(&input, &[-1, size, width]));
+        let [key, value] = [key, value].map(|input| by_head(onnx, &input, attention));
+        let bias = onnx.reshape(&bias, &[-1, 1, 1, size]);
+        plain(onnx, attention, [&query, &key, &value], Some(&bias))
     }
 
     pub(super) fn cached_attention(&mut self, attention: &Attention, cache: &Cache) -> String {

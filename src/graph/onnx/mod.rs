@@ -109,13 +109,23 @@ impl Writer {
             Op::RmsNorm { input, weight, epsilon } => self.rms_norm(*input, weight, *epsilon)?,
             Op::Rotary { input, cos, sin } => self.rotary(*input, *cos, *sin),
             Op::Attention(attention) => self.attention(attention),
+            Op::WindowAttention { attention, bias } => self.window_attention(attention, *bias),
             Op::CachedAttention(attention, cache) => self.cached_attention(attention, cache),
         };
         Ok(vec![output])
     }
 
     fn rms_norm(&mut self, input: Value, weight: &[f32], epsilon: f32) -> Result<String> {
-        let input = self.name(input);
+        let name = self.name(input);
+        if weight.len() == input.width {
+            return self.norm_last_axis(name, weight, epsilon);
+        }
+        let heads = self.onnx.reshape(&name, &[0, 0, -1, weight.len() as i64]);
+        let normed = self.norm_last_axis(heads, weight, epsilon)?;
+        Ok(self.onnx.reshape(&normed, &[0, 0, input.width as i64]))
+    }
+
+    fn norm_last_axis(&mut self, input: String, weight: &[f32], epsilon: f32) -> Result<String> {
         let onnx = &mut self.onnx;
         let weight = onnx.vector(weight)?;
         if self.form == Form::Fused {

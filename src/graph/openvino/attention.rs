@@ -1,7 +1,7 @@
 //! Rotary positions and attention, with the KV cache as the graph's own state.
 
 use super::builder::{Attributes, Builder, Output};
-use super::{Lowered, Writer};
+use super::{Lowered, SWAP_TOKENS_AND_HEADS, Writer};
 use crate::backend::ports;
 use crate::error::Result;
 use crate::graph::{Attention, Cache, Value};
@@ -53,8 +53,29 @@ impl Writer {
         if let Some(cache) = cache {
             inputs.push(self.ir.input(&ports::attention_bias(cache.window), "f32", "?,1,?,?"));
         }
-        let output = self.ir.op(("ScaledDotProductAttention", 13), &inputs, &[("causal", &false)]);
-        Ok(Lowered::ByHead { output, head_width })
+        Ok(self.attend(&inputs, head_width))
+    }
+
+    pub(super) fn window_attention(
+        &mut self,
+        attention: &Attention,
+        bias: Value,
+    ) -> Result<Lowered> {
+        let shape = [-1, bias.width as i64, attention.heads() as i64, attention.head_width as i64];
+        let mut inputs = Vec::new();
+        for value in [attention.query, attention.key, attention.value] {
+            let flat = self.flat(value)?;
+            let by_token = self.ir.reshape(flat, &shape)?;
+            inputs.push(self.ir.transpose(by_token, &SWAP_TOKENS_AND_HEADS)?);
+        }
+        let bias = self.flat(bias)?;
+        inputs.push(self.ir.unsqueeze(bias, 1)?);
+        Ok(self.attend(&inputs, attention.head_width))
+    }
+
+    fn attend(&mut self, inputs: &[Output], head_width: usize) -> Lowered {
+        let output = self.ir.op(("ScaledDotProductAttention", 13), inputs, &[("causal", &false)]);
+        Lowered::ByHead { output, head_width }
     }
 }
 

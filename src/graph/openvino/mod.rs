@@ -93,6 +93,14 @@ impl Writer {
             }
             Op::Rotary { input, cos, sin } => return Ok(vec![self.rotary(*input, *cos, *sin)?]),
             Op::Attention(attention) => return Ok(vec![self.attention(attention, None)?]),
+            Op::WindowAttention { attention, bias } => {
+                return Ok(vec![self.window_attention(attention, *bias)?]);
+            }
+            Op::RmsNorm { input, weight, epsilon } if weight.len() < input.width => {
+                let (heads, head_width) = (self.by_head(*input, weight.len())?, weight.len());
+                let output = self.rms_norm(heads, weight, *epsilon)?;
+                return Ok(vec![Lowered::ByHead { output, head_width }]);
+            }
             Op::CachedAttention(attention, cache) => {
                 return Ok(vec![self.attention(attention, Some(cache))?]);
             }
@@ -106,7 +114,10 @@ impl Writer {
             Op::LayerNorm { input, weight, bias, epsilon } => {
                 self.layer_norm(*input, weight, bias, *epsilon)?
             }
-            Op::RmsNorm { input, weight, epsilon } => self.rms_norm(*input, weight, *epsilon)?,
+            Op::RmsNorm { input, weight, epsilon } => {
+                let input = self.flat(*input)?;
+                self.rms_norm(input, weight, *epsilon)?
+            }
             Op::Activation(input, activation) => self.activation(*input, *activation)?,
             Op::Add(left, right) => self.binary("Add", *left, *right)?,
             Op::Multiply(left, right) => self.binary("Multiply", *left, *right)?,
@@ -166,8 +177,7 @@ impl Writer {
         Ok(ir.binary("Add", scaled, bias))
     }
 
-    fn rms_norm(&mut self, input: Value, weight: &[f32], epsilon: f32) -> Result<Output> {
-        let input = self.flat(input)?;
+    fn rms_norm(&mut self, input: Output, weight: &[f32], epsilon: f32) -> Result<Output> {
         let ir = &mut self.ir;
         let squares = ir.with_scalar("Power", input, 2.0)?;
         let mean = ir.reduce("ReduceMean", squares)?;

@@ -1,0 +1,132 @@
+//! Qwen2-VL, Qwen2.5-VL and Qwen3-VL: one view at the picture's own resolution, a tower with 2-D
+//! rotary positions, and a decoder whose positions have three axes.
+
+mod feed;
+mod tower;
+mod versions;
+
+use ndarray::Array2;
+
+pub(super) use versions::{version_2, version_2_5, version_3};
+
+use self::tower::Tower;
+use super::{
+    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, Span, View, Vision,
+};
+use crate::cancel::Cancel;
+use crate::checkpoint::Weights;
+use crate::error::{Result, bail};
+use crate::graph::Graph;
+use crate::image::{Filter, Normalization, RgbImage, resize};
+use crate::network::DecoderConfig;
+
+const IMAGE: &str = "<|image_pad|>";
+/// The reference refuses a picture that is thinner than this.
+const THINNEST: f64 = 200.0;
+
+struct QwenVl {
+    decoder: DecoderConfig,
+    tower: Tower,
+    min_pixels: f64,
+    max_pixels: f64,
+    filter: Filter,
+    normalization: Normalization,
+}
+
+impl InputsEmbedder for QwenVl {
+    fn decoder(&self) -> &DecoderConfig {
+        &self.decoder
+    }
+
+    fn end_of_turn(&self, _: &str) -> Vec<&str> {
+        vec!["<|im_end|>"]
+    }
+
+    fn vision(&self) -> Option<&dyn Vision> {
+        Some(self)
+    }
+
+    /// Time, row and column. A picture takes up as many positions as its longer side has cells.
+    fn positions(&self, tokens: usize, spans: &[Span]) -> Array2<i64> {
+        let (mut positions, mut next) = (Vec::<[usize; 3]>::with_capacity(tokens), 0);
+        for span in spans.iter().map(Some).chain([None]) {
+            for _ in positions.len()..span.map_or(tokens, |span| span.tokens.start) {
+                positions.push([next; 3]);
+                next += 1;
+            }
+            let Some(Span { size, .. }) = span else { break };
+            let columns = size.width as usize / self.tower.cell();
+            positions.extend(
+                (0..size.tokens).map(|at| [next, next + at / columns, next + at % columns]),
+            );
+            next += columns.max(size.tokens / columns);
+        }
+        Array2::from(positions).mapv(|position| position as i64)
+    }
+}
+
+impl Vision for QwenVl {
+    fn placeholder(&self) -> &str {
+        IMAGE
+    }
+
+    fn raw_placeholder(&self) -> &str {
+        "<|vision_start|><|image_pad|><|vision_end|>"
+    }
+
+    fn feature_token(&self) -> &str {
+        IMAGE
+    }
+
+    fn lay_out(&self, (width, height): (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
+        let (sides, cell) = ([width, height].map(f64::from), self.tower.cell() as f64);
+        if sides[0].max(sides[1]) / sides[0].min(sides[1]) > THINNEST {
+            bail!(
+                InvalidImage,
+                "the picture is {width}x{height}, and this model takes none that is over {THINNEST} \
+                 times as long as it is wide; crop or pad it"
+            );
+        }
+        let most = options.max_image_tokens.map_or(f64::INFINITY, |tokens| tokens as f64);
+        let max_pixels = self.max_pixels.min(most * cell * cell);
+        let min_pixels = self.min_pixels.min(max_pixels);
+
+        let mut cells = sides.map(|side| (side / cell).round_ties_even());
+        let (area, snapped_area) = (sides[0] * sides[1], cells[0] * cells[1] * cell * cell);
+        if snapped_area > max_pixels {
+            cells = sides.map(|side| (side / (area / max_pixels).sqrt() / cell).floor());
+        } else if snapped_area < min_pixels {
+            cells = sides.map(|side| (side * (min_pixels / area).sqrt() / cell).ceil());
+        }
+        // Rounding a side up can pass the caller's bound, which the longer side then makes good.
+        let (longer, shorter) = if width >= height { (0, 1) } else { (1, 0) };
+        cells[shorter] = cells[shorter].clamp(1.0, most);
+        cells[longer] = cells[longer].clamp(1.0, (most / cells[shorter]).floor());
+
+        let [width, height] = cells.map(|cells| (cells * cell) as u32);
+        Ok(ImageLayout::single(View { width, height, tokens: (cells[0] * cells[1]) as usize }))
+    }
+
+    fn spell(&self, layout: &ImageLayout, _: usize, _: &ImageOptions) -> String {
+        IMAGE.repeat(layout.tokens())
+    }
+
+    fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage> {
+        vec![resize(image, layout.scaled.0, layout.scaled.1, self.filter)]
+    }
+
+    fn stages(&self, layout: Layout) -> &'static [&'static str] {
+        self.tower.stages(layout)
+    }
+
+    fn build(&self, _: &str, weights: &Weights) -> Result<Graph> {
+        self.tower.build(weights, self.decoder.width)
+    }
+
+    fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
+        let patches = self.normalization.patches(view, self.tower.patch);
+        let [columns, rows] =
+            [view.width(), view.height()].map(|side| side as usize / self.tower.patch);
+        feed::encode(&self.tower, &patches, (columns, rows), encoders, cancel)
+    }
+}
