@@ -534,6 +534,16 @@ struct ocelli_error *ocelli_image_size(const struct ocelli_image *image,
 // Frees the handle. Message lists and requests keep the picture for as long as they need it.
 OCELLI_API void ocelli_image_free(struct ocelli_image *image);
 
+// Moves a limit, such as "image_pixels", for the whole process from now on. docs/limits.md lists
+// them. Any thread may call it at any time.
+OCELLI_API
+struct ocelli_error *ocelli_set_limit(const char *name,
+                                      size_t name_length,
+                                      uint64_t value);
+
+// The present value of a limit. Any thread may call it at any time.
+OCELLI_API struct ocelli_error *ocelli_limit(const char *name, size_t name_length, uint64_t *value);
+
 // Makes an empty list for the caller to free.
 OCELLI_API struct ocelli_error *ocelli_messages_new(struct ocelli_messages **messages);
 

@@ -558,6 +558,17 @@ inline std::string inspect(const std::filesystem::path &model, const Messages &m
     return detail::text(ocelli_report_json, report.get());
 }
 
+// Moves a limit on input, such as "image_pixels", for the whole process.
+inline void set_limit(std::string_view name, std::uint64_t value) {
+    detail::check(ocelli_set_limit(name.data(), name.size(), value));
+}
+
+inline std::uint64_t limit(std::string_view name) {
+    std::uint64_t value = 0;
+    detail::check(ocelli_limit(name.data(), name.size(), &value));
+    return value;
+}
+
 // The JSON of `ocelli doctor --json`.
 inline std::string engines(const Options &options = {}) {
     const auto report = detail::make(ocelli_report_free, ocelli_engines, options.native_handle());

@@ -7,6 +7,7 @@ import hashlib
 import json
 import random
 import struct
+import zlib
 from typing import Any
 
 from PIL import ExifTags, Image, ImageOps
@@ -100,6 +101,30 @@ def save_transparency() -> None:
     palette.save(FOLDER / "alpha.gif", transparency=1)
 
 
+def save_interlaced_png(picture: Image.Image) -> None:
+    """Pillow reads these, and does not write them."""
+    # Adam7's passes: the first column and row, and the steps between them.
+    passes = [
+        (0, 0, 8, 8),
+        (4, 0, 8, 8),
+        (0, 4, 4, 8),
+        (2, 0, 4, 4),
+        (0, 2, 2, 4),
+        (1, 0, 2, 2),
+        (0, 1, 1, 2),
+    ]
+    rows = b"".join(
+        b"\0"
+        + b"".join(bytes(picture.getpixel((x, y))) for x in range(left, picture.width, across))
+        for left, top, across, down in passes
+        for y in range(top, picture.height, down)
+    )
+    header = struct.pack(">2I5B", *picture.size, 8, 2, 0, 0, 1)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    (FOLDER / "interlaced.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
 def save_formats() -> None:
     picture = noise(9, 7).resize((27, 21), Image.Resampling.BICUBIC)
     for suffix in ["jpg", "png", "webp", "gif", "bmp", "tiff"]:
@@ -112,6 +137,12 @@ def save_formats() -> None:
     picture.convert("1").save(FOLDER / "one-bit.png")
     picture.save(FOLDER / "lossless.webp", lossless=True)
     picture.save(FOLDER / "lzw.tiff", compression="tiff_lzw")
+    picture.convert("CMYK").save(FOLDER / "cmyk.tiff", compression="tiff_adobe_deflate")
+    picture.convert("L").save(FOLDER / "grey.tiff", compression="packbits")
+    picture.convert("1").save(FOLDER / "fax.tiff", compression="group4")
+    picture.quantize(16).save(FOLDER / "palette.bmp")
+    picture.convert("1").save(FOLDER / "one-bit.bmp")
+    save_interlaced_png(picture)
     noise(6, 4).save(FOLDER / "big.tiff", big_tiff=True)
     frames = [picture.quantize(16), ImageOps.invert(picture).quantize(16)]
     frames[0].save(FOLDER / "animated.gif", save_all=True, append_images=frames[1:])

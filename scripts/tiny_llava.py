@@ -51,7 +51,6 @@ def write(
         folder,
         tokenizer,
         add_bos_token=True,
-        add_prefix_space=True,
         bos_token="<s>",
         eos_token="</s>",
         legacy=False,

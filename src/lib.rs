@@ -43,6 +43,7 @@ pub use self::image::{Image, PixelFormat};
 pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
 pub use error::{Error, ErrorKind, Result};
+pub use limits::{limit, set_limit};
 pub use pipeline::{
     Answer, Batch, Embeddings, FinishReason, Generation, GenerationOptions, Model, Sequence,
     Session, Timings, Usage, engines, inspect,

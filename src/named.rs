@@ -30,3 +30,8 @@ pub(crate) fn parse<T: DeserializeOwned>(name: &str, value: Value) -> Result<T> 
 pub(crate) fn unknown(name: &str, known: &[&str]) -> Error {
     error!(InvalidArgument, "there is no option {name:?}; the options are {}", known.join(", "))
 }
+
+/// Windows editors start a file with this mark, and callers pass files on as they are.
+pub(crate) fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}

@@ -41,6 +41,11 @@ macro_rules! tensor_from {
 }
 tensor_from!(f32 => F32, i64 => I64, i32 => I32, bool => Bool);
 
+/// It has no early exit, so that the loop is vectorised.
+pub(crate) fn all_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}
+
 /// What a decoder needs for a run of tokens. Every array has one row for each token.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TokenInputs {

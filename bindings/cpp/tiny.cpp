@@ -267,6 +267,11 @@ void reports(const Model &model, const std::string &backend) {
     REQUIRE(ids(inspect(LLAMA, {SUM}), "prompt_token_ids") ==
             expected(LLAMA, "text", "prompt_token_ids"));
     THROWS(model_not_found, "nowhere", Model("./nowhere"));
+
+    const auto usual = limit("prompt_bytes");
+    set_limit("prompt_bytes", 3);
+    THROWS(limit_exceeded, "prompt_bytes", inspect(LLAMA, {SUM}));
+    set_limit("prompt_bytes", usual);
 }
 
 } // namespace

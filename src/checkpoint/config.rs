@@ -4,9 +4,22 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::{Result, bail, error};
+use crate::limits::SLICES;
 
-/// Far above any real width, depth or vocabulary, and low enough that products cannot overflow.
-const LARGEST_SIZE: usize = 1 << 24;
+/// Far above any real model's, and low enough that nothing large is allocated for a size before the
+/// weights have confirmed it, and that products cannot overflow.
+fn largest(key: &str) -> usize {
+    match key {
+        "spatial_merge_size" | "temporal_patch_size" => 16,
+        "max_slice_nums" | "patch_size" => SLICES,
+        "depth" | "num_hidden_layers" | "window_size" => 1 << 10,
+        "head_dim" | "image_size" | "force_image_size" | "scale_resolution" | "shortest_edge" => {
+            1 << 12
+        }
+        "embed_dim" | "hidden_size" | "query_num" => 1 << 16,
+        _ => 1 << 24,
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -67,12 +80,12 @@ impl Config {
     }
 
     pub(crate) fn checked_size(&self, key: &str, size: usize) -> Result<usize> {
-        if !(1..=LARGEST_SIZE).contains(&size) {
-            bail!(
-                InvalidModel,
-                "{key} in {} is {size}; it must be from 1 to {LARGEST_SIZE}",
-                self.place
-            );
+        let (place, largest) = (&self.place, largest(key));
+        if size == 0 {
+            bail!(InvalidModel, "{key} in {place} is 0; it must be from 1 to {largest}");
+        }
+        if size > largest {
+            bail!(LimitExceeded, "{key} in {place} is {size}, over the limit of {largest}");
         }
         Ok(size)
     }

@@ -12,6 +12,8 @@ pub(crate) use config::Config;
 pub(crate) use weights::{Scope, StoredTensor, WeightFiles, Weights};
 
 use crate::error::{Error, Result, bail, error};
+use crate::limits::MODEL_TEXT_BYTES;
+use crate::named::without_bom;
 use crate::progress::Reporter;
 use crate::threads::lock;
 
@@ -99,6 +101,13 @@ impl Checkpoint {
     /// A file that describes the model, read whole.
     pub(crate) fn bytes(&self, file: &str) -> Result<Option<Vec<u8>>> {
         let Some(path) = self.find(file)? else { return Ok(None) };
+        if path.metadata().is_ok_and(|metadata| metadata.len() > MODEL_TEXT_BYTES) {
+            bail!(
+                LimitExceeded,
+                "{} is over the limit of {MODEL_TEXT_BYTES} bytes",
+                path.display()
+            );
+        }
         let bytes = std::fs::read(&path).map_err(|cause| Error::io("read", &path, &cause))?;
         lock(&self.files_read).insert(file.into(), path);
         Ok(Some(bytes))
@@ -108,7 +117,7 @@ impl Checkpoint {
         let Some(bytes) = self.bytes(file)? else { return Ok(None) };
         let text = String::from_utf8(bytes)
             .map_err(|cause| error!(InvalidModel, "{}/{file} is not UTF-8: {cause}", self.name))?;
-        Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+        Ok(Some(without_bom(&text).to_owned()))
     }
 
     /// A file that the model does not have reads as an empty object.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use half::{bf16, f16};
 use memmap2::Mmap;
@@ -12,6 +12,7 @@ use safetensors::{Dtype, SafeTensors};
 
 use super::{Checkpoint, USE_THE_ORIGINAL};
 use crate::error::{Error, Result, bail, error};
+use crate::tensor::all_finite;
 
 const SINGLE_FILE: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";
@@ -48,11 +49,15 @@ impl WeightFiles {
 /// Every tensor of a checkpoint, by name.
 pub(crate) struct Weights {
     tensors: HashMap<String, StoredTensor>,
+    first_unsound: Unsound,
 }
+
+/// The name of the first tensor in which a read met a NaN or an infinity.
+type Unsound = Arc<OnceLock<String>>;
 
 impl Weights {
     pub(crate) fn open(files: &WeightFiles) -> Result<Self> {
-        let mut tensors = HashMap::new();
+        let (mut tensors, first_unsound) = (HashMap::new(), Unsound::default());
         for path in &files.0 {
             let map = Arc::new(map(path)?);
             let (header_len, header) = SafeTensors::read_metadata(&map).map_err(|cause| {
@@ -68,12 +73,24 @@ impl Weights {
                     shape: info.shape.clone(),
                     dtype: info.dtype,
                     map: Arc::clone(&map),
+                    first_unsound: Arc::clone(&first_unsound),
                     offset: size_of::<u64>() + header_len + info.data_offsets.0,
                 };
                 tensors.insert(name, tensor);
             }
         }
-        Ok(Self { tensors })
+        Ok(Self { tensors, first_unsound })
+    }
+
+    /// Quantising would turn a NaN into an ordinary number, and hide the damage.
+    pub(crate) fn check_what_was_read(&self) -> Result<()> {
+        match self.first_unsound.get() {
+            Some(name) => bail!(
+                InvalidModel,
+                "tensor {name} holds NaN or infinite values; download or copy the weights again"
+            ),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn root(&self) -> Scope<'_> {
@@ -169,6 +186,7 @@ pub(crate) struct StoredTensor {
     shape: Vec<usize>,
     dtype: Dtype,
     map: Arc<Mmap>,
+    first_unsound: Unsound,
     offset: usize,
 }
 
@@ -197,11 +215,15 @@ impl StoredTensor {
     /// Elements by their row-major index.
     pub(crate) fn read(&self, elements: Range<usize>) -> Vec<f32> {
         let bytes = &self.map[self.byte_range(elements)];
-        match self.dtype {
+        let values = match self.dtype {
             Dtype::F16 => widen(bytes, |bytes| f16::from_le_bytes(bytes).to_f32()),
             Dtype::BF16 => widen(bytes, |bytes| bf16::from_le_bytes(bytes).to_f32()),
             _ => widen(bytes, f32::from_le_bytes),
+        };
+        if !all_finite(&values) {
+            self.first_unsound.get_or_init(|| self.name.clone());
         }
+        values
     }
 
     /// Lets the system take back pages that were read, so that converting a large model does not

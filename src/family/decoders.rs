@@ -132,7 +132,7 @@ fn slide(
     config: &Config,
     usually: impl Fn(usize) -> bool,
 ) -> Result<()> {
-    decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.context);
+    decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.positions);
     let types: Vec<String> = config.get_or("layer_types", Vec::new())?;
     for (layer, slides) in decoder.slides.iter_mut().enumerate() {
         *slides = types.get(layer).map_or(usually(layer), |kind| kind == "sliding_attention");

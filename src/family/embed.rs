@@ -14,7 +14,7 @@ use crate::cancel::Cancel;
 use crate::error::{Result, bail};
 use crate::image::RgbImage;
 use crate::network::PATCHES;
-use crate::tensor::{Tensor, TokenInputs};
+use crate::tensor::{Tensor, TokenInputs, all_finite};
 
 /// Who made a model's graphs, which decides their names and ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +111,13 @@ impl Encoders {
 
 /// The first output, and the others.
 fn as_rows(outputs: Vec<(String, ArrayD<f32>)>) -> Result<(Array2<f32>, Vec<Array2<f32>>)> {
+    if !outputs.iter().all(|(_, output)| output.as_slice().is_none_or(all_finite)) {
+        bail!(
+            Engine,
+            "the model produced NaN or infinite embeddings; try the f32 precision or another \
+             device, and check that its weights are not damaged"
+        );
+    }
     let filled = outputs.into_iter().map(|(_, output)| output).filter(|output| !output.is_empty());
     let mut all = filled.map(|output| {
         let width = output.shape().last().copied().unwrap_or(1);

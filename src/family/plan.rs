@@ -8,6 +8,7 @@ use super::{ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision};
 use crate::error::{Result, bail, error};
 use crate::hash::{Hash, hash};
 use crate::image::Image;
+use crate::limits::VIEW_PIXELS;
 use crate::text::{Message, PromptText, Tokenizer};
 
 #[derive(Default)]
@@ -48,8 +49,7 @@ impl dyn InputsEmbedder {
         messages: &[Message],
         options: &PlanOptions,
     ) -> Result<Plan> {
-        let images = self.lay_out(messages, options)?;
-        self.check_pictures_fit(&images)?;
+        let images = self.lay_out_what_fits(messages, options)?;
         let mut prompt = match options.raw {
             true => tokenizer.raw_prompt(messages),
             false => tokenizer.chat_prompt(messages),
@@ -66,42 +66,52 @@ impl dyn InputsEmbedder {
         Ok(Plan { positions: self.positions(ids.len(), &spans), ids, images, spans })
     }
 
-    /// How each picture is cut, which needs no tokenizer.
-    pub(crate) fn lay_out(
+    /// How a picture is cut, which needs no tokenizer.
+    pub(crate) fn lay_out(&self, image: &Image, options: &PlanOptions) -> Result<ImageLayout> {
+        let Some(vision) = self.vision() else {
+            bail!(
+                InvalidArgument,
+                "this model reads only text; leave the pictures out, or use a vision-language \
+                 model such as HuggingFaceTB/SmolVLM-256M-Instruct"
+            );
+        };
+        options.images.check(vision)?;
+        let (width, height) = (image.width(), image.height());
+        let layout = vision.lay_out((width, height), &options.images)?;
+        let pixels = layout.views.iter().map(|view| u64::from(view.width) * u64::from(view.height));
+        if pixels.fold(0, u64::saturating_add) > VIEW_PIXELS {
+            bail!(
+                LimitExceeded,
+                "this model's settings would scale the picture of {width}x{height} past the limit \
+                 of {VIEW_PIXELS} pixels; set max_image_tokens"
+            );
+        }
+        Ok(layout)
+    }
+
+    /// Comes before the pictures are spelt out, so that a flood of them is refused quickly.
+    fn lay_out_what_fits(
         &self,
         messages: &[Message],
         options: &PlanOptions,
     ) -> Result<Vec<(Image, ImageLayout)>> {
-        let lay_out = |image: &Image| {
-            let Some(vision) = self.vision() else {
+        let (images, mut fitting) = (|| messages.iter().flat_map(Message::images), Vec::new());
+        let mut room = self.decoder().context();
+        for image in images() {
+            let layout = self.lay_out(image, options)?;
+            room = room.saturating_sub(layout.tokens());
+            if room == 0 {
                 bail!(
-                    InvalidArgument,
-                    "this model reads only text; leave the pictures out, or use a vision-language \
-                     model such as HuggingFaceTB/SmolVLM-256M-Instruct"
+                    ContextOverflow,
+                    "only {} of the {} pictures fit {}; send fewer, or lower max_image_tokens",
+                    fitting.len(),
+                    images().count(),
+                    self.decoder().context_in_words()
                 );
-            };
-            options.images.check(vision)?;
-            Ok((image.clone(), vision.lay_out((image.width(), image.height()), &options.images)?))
-        };
-        messages.iter().flat_map(Message::images).map(lay_out).collect()
-    }
-
-    /// Comes before the pictures are spelt out, so that a flood of them is refused quickly.
-    fn check_pictures_fit(&self, images: &[(Image, ImageLayout)]) -> Result<()> {
-        let (context, mut tokens) = (self.decoder().context, 0);
-        let overflows = |(_, layout): &(Image, ImageLayout)| {
-            tokens += layout.tokens();
-            tokens >= context
-        };
-        if let Some(fitting) = images.iter().position(overflows) {
-            bail!(
-                ContextOverflow,
-                "only {fitting} of the {} pictures fit the model's context of {context} tokens; \
-                 send fewer, or lower max_image_tokens",
-                images.len()
-            );
+            }
+            fitting.push((image.clone(), layout));
         }
-        Ok(())
+        Ok(fitting)
     }
 
     fn check_ids(&self, ids: &[u32], tokenizer: &Tokenizer) -> Result<()> {

@@ -7,7 +7,7 @@ use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
 use super::image::ocelli_image;
 use crate::error::{Result, bail};
-use crate::text::Part;
+use crate::text::{Part, check_text_bytes};
 use crate::{Message, Role};
 
 /// Who speaks in a turn.
@@ -71,8 +71,11 @@ pub unsafe extern "C" fn ocelli_messages_add_text(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        exclusive(messages, "messages")?
-            .add(Part::Text(arguments::text(text, length, "text")?.into()))
+        let (mut messages, text) =
+            (exclusive(messages, "messages")?, arguments::text(text, length, "text")?);
+        // Before the copy.
+        check_text_bytes(text.len())?;
+        messages.add(Part::Text(text.into()))
     })
 }
 

@@ -13,6 +13,7 @@ mod error;
 mod generation;
 mod handle;
 mod image;
+mod limits;
 mod messages;
 mod model;
 mod options;

@@ -9,7 +9,9 @@ use super::arguments::{Lent, Output, text};
 use super::cancel::ocelli_cancel;
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, or_default};
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
+use crate::limits::OPTION_BYTES;
+use crate::named::without_bom;
 use crate::{GenerationOptions, LoadOptions, named};
 
 /// Options by name, as docs/options.md lists them. Loading reads the loading options and a request
@@ -43,6 +45,14 @@ unsafe fn set(
             Err(named::unknown(name, &[LoadOptions::FIELDS, &for_requests].concat()))
         }
     })
+}
+
+/// Checks a value's length before it is copied or parsed.
+fn bounded<'a>(name: &str, value: &'a str) -> Result<&'a str> {
+    if value.len() > OPTION_BYTES {
+        bail!(LimitExceeded, "the value for {name} is over the limit of {OPTION_BYTES} bytes");
+    }
+    Ok(value)
 }
 
 /// The names that the setters take, as a JSON object with the lists "loading" and "generation".
@@ -118,7 +128,9 @@ pub unsafe extern "C" fn ocelli_options_set_string(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     unsafe {
-        set(options, name, name_length, |_| text(value, value_length, "value").map(Value::from))
+        set(options, name, name_length, |name| {
+            bounded(name, text(value, value_length, "value")?).map(Value::from)
+        })
     }
 }
 
@@ -134,7 +146,8 @@ pub unsafe extern "C" fn ocelli_options_set_json(
 ) -> *mut ocelli_error {
     let parse = |name: &str| {
         // SAFETY: the header's rules.
-        serde_json::from_str(unsafe { text(json, json_length, "json") }?)
+        let json = bounded(name, unsafe { text(json, json_length, "json") }?)?;
+        serde_json::from_str(without_bom(json))
             .map_err(|cause| error!(InvalidArgument, "the value for {name} is not JSON: {cause}"))
     };
     // SAFETY: the header's rules.

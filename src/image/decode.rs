@@ -8,9 +8,13 @@ use ::image::{
 };
 
 use super::format::Format;
-use super::jpeg;
+use super::{CHANNELS, jpeg};
 use crate::error::{Error, Result, bail, error};
-use crate::limits::{IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE};
+use crate::limits::{IMAGE_PIXELS, IMAGE_SIDE};
+use crate::threads::{catch, text_of};
+
+/// What a decoder may take beside the pixels, for metadata and its own buffers.
+const WORKING_BYTES: u64 = 256 << 20;
 
 /// What is known of a picture before its pixels are decoded.
 pub(super) struct Header {
@@ -27,7 +31,7 @@ impl Header {
         if let (ImageFormat::Png, Some(size)) = (format.codec, png_size(bytes)) {
             check_size(size)?;
         }
-        let mut decoder = decoder(bytes, format, IMAGE_BYTES)?;
+        let mut decoder = decoder(bytes, format, WORKING_BYTES)?;
         check_size(decoder.dimensions())?;
         Ok(Self {
             format,
@@ -48,13 +52,16 @@ impl Header {
 
     /// `bytes` are those that the header was read from.
     pub(super) fn decode(&self, bytes: &[u8]) -> Result<RgbImage> {
-        if self.format.codec == ImageFormat::Jpeg && !jpeg::is_complete(bytes) {
+        let pixels = u64::from(self.stored_size.0) * u64::from(self.stored_size.1);
+        if self.format.codec == ImageFormat::Jpeg && !jpeg::is_complete(bytes, pixels) {
             return Err(truncated(self.format));
         }
-        // Some decoders hold a second copy of the pixels while they work.
-        let decoder = decoder(bytes, self.format, IMAGE_BYTES + 2 * self.decoded_bytes)?;
-        let stored =
-            DynamicImage::from_decoder(decoder).map_err(|cause| explain(self.format, &cause))?;
+        // A progressive JPEG holds twice as much again while it is decoded, and others less.
+        check_memory(3 * self.decoded_bytes.max(CHANNELS as u64 * pixels))?;
+        let decoder = decoder(bytes, self.format, WORKING_BYTES + 2 * self.decoded_bytes)?;
+        let stored = catch(|| DynamicImage::from_decoder(decoder))
+            .map_err(|panic| damaged(self.format, text_of(&*panic)))?
+            .map_err(|cause| explain(self.format, &cause))?;
         let mut picture = DynamicImage::ImageRgb8(if stored.color().has_alpha() {
             flatten(&stored.into_rgba8())
         } else {
@@ -86,13 +93,8 @@ pub(super) fn check_size((width, height): (u32, u32)) -> Result<()> {
     if width == 0 || height == 0 {
         bail!(InvalidImage, "the picture is {width}x{height}; it needs at least one pixel");
     }
-    if u64::from(width) * u64::from(height) > IMAGE_PIXELS {
-        bail!(
-            LimitExceeded,
-            "the picture is {width}x{height}, over the limit of {} megapixels; scale it down",
-            IMAGE_PIXELS / 1_000_000
-        );
-    }
+    let found = format_args!("the picture is {width}x{height}");
+    IMAGE_PIXELS.check(u64::from(width) * u64::from(height), found, "scale it down")?;
     if width.max(height) > IMAGE_SIDE {
         bail!(
             LimitExceeded,
@@ -100,6 +102,21 @@ pub(super) fn check_size((width, height): (u32, u32)) -> Result<()> {
              cut it into parts"
         );
     }
+    Ok(())
+}
+
+/// An allocation that fails ends the process, so a picture's large ones are tried first.
+pub(super) fn check_memory(bytes: u64) -> Result<()> {
+    let mut trial = Vec::<u8>::new();
+    if trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err() {
+        bail!(
+            LimitExceeded,
+            "the picture needs {} MiB of memory, which is more than this process can have; scale it down",
+            bytes >> 20
+        );
+    }
+    // Or else the compiler may leave the trial out.
+    std::hint::black_box(&mut trial);
     Ok(())
 }
 
@@ -137,10 +154,13 @@ fn explain(format: Format, cause: &ImageError) -> Error {
             "this kind of {name} picture cannot be read ({cause}); \
              save it as an ordinary JPEG or PNG"
         ),
-        _ => error!(
-            InvalidImage,
-            "the {name} picture is damaged or truncated ({}); copy or download it again",
-            cause.to_string().trim_end()
-        ),
+        _ => damaged(format, cause.to_string().trim_end()),
     }
+}
+
+fn damaged(Format { name, .. }: Format, cause: &str) -> Error {
+    error!(
+        InvalidImage,
+        "the {name} picture is damaged or truncated ({cause}); copy or download it again"
+    )
 }

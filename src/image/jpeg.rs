@@ -6,7 +6,11 @@ const END_OF_IMAGE: u8 = 0xD9;
 /// Whether the main picture's end marker is there. Segments are skipped by their length, because
 /// a thumbnail inside one has an end marker of its own. Whatever follows the end is ignored: phones
 /// put videos and depth maps there.
-pub(super) fn is_complete(mut rest: &[u8]) -> bool {
+pub(super) fn is_complete(mut rest: &[u8], pixels: u64) -> bool {
+    // Each block of 64 pixels takes at least a bit.
+    if (rest.len() as u64) < pixels / (64 * 8) {
+        return false;
+    }
     while let Some(at) = rest.iter().position(|&byte| byte == MARKER) {
         rest = &rest[at + 1..];
         match *rest {

@@ -1,6 +1,6 @@
 //! From a caller's frame, in any of the usual layouts, to packed RGB.
 
-use super::decode::{check_size, on_white};
+use super::decode::{check_memory, check_size, on_white};
 use super::{CHANNELS, RgbImage};
 use crate::error::{Result, bail};
 
@@ -61,6 +61,7 @@ pub(super) fn to_rgb(
 ) -> Result<RgbImage> {
     use PixelFormat::*;
     check_size(size)?;
+    check_memory(CHANNELS as u64 * u64::from(size.0) * u64::from(size.1))?;
     match (format, chroma) {
         (Nv12, Some(chroma)) => from_nv12(size, first, chroma),
         (Nv12, None) => {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::RgbImage;
-use super::decode::Header;
+use super::decode::{Header, check_memory};
 use super::pixels::{PixelFormat, Plane, to_rgb};
 use crate::error::{Error, Result, bail, error};
 use crate::hash::{Hash, hash};
@@ -92,7 +92,7 @@ impl Image {
 
     /// Checks the length before it makes the copy.
     pub(crate) fn copy_from(bytes: &[u8]) -> Result<Self> {
-        check_length(bytes.len() as u64)?;
+        check_length(bytes.len() as u64).and_then(|()| check_memory(bytes.len() as u64))?;
         Self::from_bytes(bytes)
     }
 
@@ -160,11 +160,11 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
     if metadata.is_dir() {
         bail!(InvalidImage, "this is a folder, not a picture; name a file inside it");
     }
-    check_length(metadata.len())?;
+    check_length(metadata.len()).and_then(|()| check_memory(metadata.len()))?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     // A pipe has no length to check beforehand.
     File::open(path)
-        .and_then(|file| file.take(IMAGE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(IMAGE_BYTES.get() + 1).read_to_end(&mut bytes))
         .map_err(unreadable)?;
     Ok(bytes)
 }
@@ -180,12 +180,6 @@ fn unreadable(cause: io::Error) -> Error {
 }
 
 fn check_length(bytes: u64) -> Result<()> {
-    if bytes > IMAGE_BYTES {
-        bail!(
-            LimitExceeded,
-            "the picture is over the limit of {} MiB; scale it down or save it as JPEG",
-            IMAGE_BYTES >> 20
-        );
-    }
-    Ok(())
+    let found = format_args!("the picture has {bytes} bytes");
+    IMAGE_BYTES.check(bytes, found, "scale it down or save it as JPEG")
 }

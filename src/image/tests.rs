@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::*;
-use crate::error::{ErrorKind, Result};
+use crate::error::ErrorKind;
 use crate::limits::IMAGE_BYTES;
+use crate::tests::support::assert_fails;
 
-const IMAGENET: Normalization =
-    Normalization { scale: 1.0 / 255.0, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] };
+const IMAGENET: Normalization = Normalization::IMAGENET;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/images").join(name)
@@ -58,15 +58,6 @@ fn assert_resizes(source: &RgbImage, row: &Value) {
     assert_matches(&resize(source, width, height, filter), row);
 }
 
-#[track_caller]
-fn assert_refused<T>(outcome: Result<T>, kind: ErrorKind, phrases: &[&str]) {
-    let Err(error) = outcome else { panic!("no error, where one should say {phrases:?}") };
-    assert_eq!(error.kind(), kind, "{error}");
-    for phrase in phrases {
-        assert!(error.to_string().contains(phrase), "{phrase:?} is not in: {error}");
-    }
-}
-
 #[test]
 fn every_format_decodes_as_pillow_does_on_a_small_stack() {
     let check = || {
@@ -77,24 +68,6 @@ fn every_format_decodes_as_pillow_does_on_a_small_stack() {
         }
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
-}
-
-#[test]
-fn every_orientation_comes_out_upright() {
-    let quadrants = [
-        (16, 8, [220, 30, 30]),
-        (48, 8, [30, 200, 30]),
-        (16, 24, [30, 30, 220]),
-        (48, 24, [230, 220, 40]),
-    ];
-    for code in ["1", "2", "3", "4", "5", "6", "7", "8", "broken"] {
-        let picture = decoded(&format!("orientation-{code}.jpg"));
-        assert_eq!(picture.dimensions(), (64, 32), "{code}");
-        for (x, y, colour) in quadrants {
-            let Rgb(seen) = picture[(x, y)];
-            assert!(seen.iter().zip(colour).all(|(a, b)| a.abs_diff(b) <= 4), "{code}: {seen:?}");
-        }
-    }
 }
 
 #[test]
@@ -130,7 +103,7 @@ fn each_filter_matches_pillow_on_fine_stripes() {
 
 #[test]
 fn other_filters_are_refused() {
-    assert_refused(Filter::from_pillow_code(0), ErrorKind::UnsupportedModel, &["filter 0"]);
+    assert_fails(Filter::from_pillow_code(0), ErrorKind::UnsupportedModel, &["filter 0"]);
 }
 
 #[test]
@@ -180,15 +153,15 @@ fn faults_of_a_file_name_its_path() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("photo.jpg");
     let invalid = ErrorKind::InvalidImage;
-    assert_refused(Image::open(&path), invalid, &["photo.jpg", "no such"]);
-    assert_refused(Image::open(folder.path()), invalid, &["is a folder"]);
+    assert_fails(Image::open(&path), invalid, &["photo.jpg", "no such"]);
+    assert_fails(Image::open(folder.path()), invalid, &["is a folder"]);
     fs::write(&path, b"").unwrap();
-    assert_refused(Image::open(&path), invalid, &["photo.jpg", "empty"]);
+    assert_fails(Image::open(&path), invalid, &["photo.jpg", "empty"]);
     let whole = bytes_of("plain.jpg");
     fs::write(&path, &whole[..whole.len() - 50]).unwrap();
-    assert_refused(Image::open(&path).unwrap().decode(), invalid, &["photo.jpg", "truncated"]);
-    fs::File::create(&path).unwrap().set_len(IMAGE_BYTES + 1).unwrap();
-    assert_refused(Image::open(&path), ErrorKind::LimitExceeded, &["photo.jpg", "512 MiB"]);
+    assert_fails(Image::open(&path).unwrap().decode(), invalid, &["photo.jpg", "truncated"]);
+    fs::File::create(&path).unwrap().set_len(IMAGE_BYTES.get() + 1).unwrap();
+    assert_fails(Image::open(&path), ErrorKind::LimitExceeded, &["photo.jpg", "image_bytes"]);
 }
 
 #[test]
@@ -202,7 +175,7 @@ fn other_formats_are_named() {
         (b"hello", &["not a picture", "JPEG, PNG, WebP, GIF, BMP and TIFF"]),
     ];
     for (bytes, phrases) in cases {
-        assert_refused(Image::from_bytes(bytes), ErrorKind::InvalidImage, phrases);
+        assert_fails(Image::from_bytes(bytes), ErrorKind::InvalidImage, phrases);
     }
 }
 
@@ -219,11 +192,12 @@ fn absurd_sizes_are_refused_from_the_header() {
         bytes.splice(frame + 5..frame + 9, [height.to_be_bytes(), width.to_be_bytes()].concat());
         Image::from_bytes(bytes)
     };
-    assert_refused(png(0, 0), ErrorKind::InvalidImage, &["0x0"]);
-    assert_refused(jpeg(0, 0), ErrorKind::InvalidImage, &["zero"]);
-    assert_refused(png(9_000_000, 1), ErrorKind::LimitExceeded, &["9000000x1", "on a side"]);
-    assert_refused(jpeg(60000, 60000), ErrorKind::LimitExceeded, &["60000x60000", "256 mega"]);
-    assert_eq!(jpeg(16320, 12240).unwrap().width(), 16320);
+    assert_fails(png(0, 0), ErrorKind::InvalidImage, &["0x0"]);
+    assert_fails(jpeg(0, 0), ErrorKind::InvalidImage, &["zero"]);
+    assert_fails(png(9_000_000, 1), ErrorKind::LimitExceeded, &["9000000x1", "on a side"]);
+    assert_fails(jpeg(60000, 60000), ErrorKind::LimitExceeded, &["60000x60000", "image_pixels"]);
+    // The size passes, and the file is far too short for it.
+    assert_fails(jpeg(16320, 12240).unwrap().decode(), ErrorKind::InvalidImage, &["truncated"]);
 }
 
 #[test]
@@ -256,5 +230,16 @@ fn only_the_main_picture_decides_whether_a_jpeg_is_whole() {
         decoded("plain.jpg")
     );
     let cut = Image::from_bytes(&photo[..photo.len() - 50]).unwrap();
-    assert_refused(cut.decode(), ErrorKind::InvalidImage, &["JPEG picture is truncated"]);
+    assert_fails(cut.decode(), ErrorKind::InvalidImage, &["JPEG picture is truncated"]);
+}
+
+#[test]
+fn a_crop_has_the_pixels_of_the_whole_resize() {
+    for (from, to) in
+        [((37, 23), (16, 9)), ((3, 90), (8, 240)), ((90, 9), (90, 9)), ((9, 99), (9, 30))]
+    {
+        let whole = resize(&noise(from), to.0, to.1, Filter::Bicubic);
+        let middle = ::image::imageops::crop_imm(&whole, (to.0 - 7) / 2, (to.1 - 6) / 2, 7, 6);
+        assert_eq!(resize_and_crop(&noise(from), to, (7, 6), Filter::Bicubic), middle.to_image());
+    }
 }

@@ -7,6 +7,7 @@ use crate::backend::{Rotary, ports};
 use crate::checkpoint::{Config, Scope, StoredTensor, Weights};
 use crate::error::{Result, bail};
 use crate::graph::{Activation, Attention, Cache, Graph, Matrix, Op, Role, Value};
+use crate::limits::CONTEXT_TOKENS;
 
 /// Where a family's checkpoints keep the decoder. Each list has the spellings that are in use.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +50,8 @@ pub(crate) struct DecoderConfig {
     names: &'static DecoderNames,
     pub(crate) width: usize,
     pub(crate) vocabulary: usize,
-    pub(crate) context: usize,
+    /// The positions that the model takes. Requests go by [`context`](Self::context).
+    pub(crate) positions: usize,
     pub(crate) rotary: Rotary,
     /// That of the sliding layers, if they have their own.
     sliding_rotary: Option<Rotary>,
@@ -102,7 +104,7 @@ impl DecoderConfig {
             names,
             width,
             vocabulary: config.size_or("vocab_size", 32_000)?,
-            context,
+            positions: context,
             rotary,
             sliding_rotary: None,
             window: None,
@@ -121,6 +123,19 @@ impl DecoderConfig {
             norm: Norm::Rms(config.get_or("rms_norm_eps", 1e-6)?),
             activation: activation(config, "hidden_act", Activation::Silu)?,
         })
+    }
+
+    /// The most tokens in a prompt and its answer.
+    pub(crate) fn context(&self) -> usize {
+        self.positions.min(CONTEXT_TOKENS.get() as usize)
+    }
+
+    /// What bounds the context, for a message.
+    pub(crate) fn context_in_words(&self) -> String {
+        match self.context() < self.positions {
+            true => CONTEXT_TOKENS.to_string(),
+            false => format!("the model's context of {} tokens", self.positions),
+        }
     }
 
     /// How many axes its positions need.

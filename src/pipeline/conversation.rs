@@ -30,6 +30,8 @@ struct Row {
     spans: Vec<Span>,
     /// The tokens were turned by the rotary frequencies of a long sequence.
     is_long: bool,
+    /// It gave a NaN, which may be in its cache, where even a mask does not hide it.
+    is_spoilt: bool,
 }
 
 /// A row's new tokens, and how many of the last need logits.
@@ -55,9 +57,9 @@ impl Conversation {
 
     /// How many of the plan's first tokens a row holds in a form that the plan can use.
     pub(super) fn reusable(&self, row: usize, model: &Loaded, plan: &Plan) -> usize {
-        let Row { ids, spans, is_long } = &self.rows[row];
+        let Row { ids, spans, is_long, is_spoilt } = &self.rows[row];
         let same = shared_tokens((ids, spans), (&plan.ids, &plan.spans));
-        if *is_long == model.is_long(plan.ids.len()) { same } else { 0 }
+        if !is_spoilt && *is_long == model.is_long(plan.ids.len()) { same } else { 0 }
     }
 
     /// Cuts a row back to what it shares with the plan's first `most` tokens, to go on with it.
@@ -71,6 +73,7 @@ impl Conversation {
         let kept = plan.boundary_before(self.reusable(row, model, plan).min(most));
         self.rows[row].ids.truncate(kept);
         self.state.truncate(row, kept)?;
+        self.rows[row].is_spoilt = false;
         self.rows[row].spans.clone_from(&plan.spans);
         self.rows[row].is_long = model.is_long(plan.ids.len());
         Ok(())
@@ -243,7 +246,13 @@ impl Conversation {
             feeds.iter().map(|(inputs, logits)| RowStep { inputs, logits: *logits }),
         );
         let logits = self.state.step(&steps, cancel)?;
-        self.rows.iter_mut().zip(&feeds).for_each(|(row, (inputs, _))| row.ids.extend(&inputs.ids));
+        // A NaN in a token's state reaches every one of its logits.
+        let mut are_nan =
+            logits.outer_iter().map(|logits| logits.first().is_some_and(|l| l.is_nan()));
+        for (row, (inputs, wanted)) in self.rows.iter_mut().zip(&feeds) {
+            row.ids.extend(&inputs.ids);
+            row.is_spoilt |= are_nan.by_ref().take(*wanted).filter(|&is_nan| is_nan).count() > 0;
+        }
         Ok(logits)
     }
 }

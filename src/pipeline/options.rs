@@ -226,7 +226,8 @@ fn name_of(constraint: &Constraint) -> &'static str {
 fn constraint(name: &str, value: Value) -> Result<Constraint> {
     Ok(match (name, value) {
         ("json_schema", Value::String(text)) => {
-            let schema = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+            Constraint::check_bytes(text.len())?;
+            let schema = serde_json::from_str(named::without_bom(&text));
             Constraint::JsonSchema(schema.map_err(|cause| {
                 error!(InvalidConstraint, "the schema is not valid JSON: {cause}; correct it there")
             })?)

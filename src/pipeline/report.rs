@@ -14,7 +14,7 @@ use crate::error::{ErrorKind, Result};
 use crate::family::{Description, ImageLayout};
 use crate::image::Image;
 use crate::prepare::{self, LoadOptions};
-use crate::text::Message;
+use crate::text::{Message, check_sizes};
 use crate::threads::on_large_stack;
 
 /// What a model is, and what it would be fed for `messages`, without its weights or an engine.
@@ -51,7 +51,11 @@ pub(crate) fn inspect_with(
         let messages = &*with_schema(messages, options)?;
         let (Description { embedder, tokenizer, .. }, options) = (description, options.for_plan());
         if !messages.is_empty() {
-            report["images"] = of_images(&embedder.lay_out(messages, &options)?);
+            check_sizes(messages)?;
+            let images = messages.iter().flat_map(Message::images);
+            let images =
+                images.map(|image| Ok(of_image(image, &embedder.lay_out(image, &options)?)));
+            report["images"] = images.collect::<Result<_>>()?;
             let plan = tokenizer
                 .require_vocabulary()
                 .map(|()| embedder.plan(&tokenizer, messages, &options));
@@ -78,23 +82,20 @@ fn of_description(model: &Description) -> Value {
     );
     json!({
         "family": model.family,
-        "context_length": model.embedder.decoder().context,
+        "context_length": model.embedder.decoder().context(),
         "image_placeholder": model.embedder.vision().map(|vision| vision.raw_placeholder()),
         "stop_token_ids": Vec::from_iter(model.stop_tokens.keys()),
         "stop_tokens": Vec::from_iter(stop_tokens),
     })
 }
 
-fn of_images(images: &[(Image, ImageLayout)]) -> Value {
-    let images = images.iter().map(|(image, layout)| {
-        json!({
-            "width": image.width(),
-            "height": image.height(),
-            "grid": { "columns": layout.grid.0, "rows": layout.grid.1 },
-            "views": layout.costs(),
-        })
-    });
-    images.collect()
+fn of_image(image: &Image, layout: &ImageLayout) -> Value {
+    json!({
+        "width": image.width(),
+        "height": image.height(),
+        "grid": { "columns": layout.grid.0, "rows": layout.grid.1 },
+        "views": layout.costs(),
+    })
 }
 
 /// The engines of this build, as a load with `options` would find them. It loads their libraries.

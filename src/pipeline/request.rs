@@ -32,7 +32,7 @@ impl Request {
         let options = options.over(&model.defaults, &model.vocabulary)?;
         let Description { embedder, tokenizer, stop_tokens, .. } = &model.description;
         let plan = plan_to_fit(&model.description, messages, &options)?;
-        let limit = limit(&plan, embedder.decoder().context, &options)?;
+        let limit = limit(&plan, embedder.decoder().context(), &options)?;
         let own_stop_ids = Vec::from_iter(stop_tokens.keys().copied());
         let sampler = options.sampler(&model.vocabulary, &own_stop_ids, &plan.ids)?;
 
@@ -82,7 +82,7 @@ pub(super) fn plan_to_fit(
     messages: &[Message],
     options: &GenerationOptions,
 ) -> Result<Plan> {
-    let (messages, context) = (with_schema(messages, options)?, model.embedder.decoder().context);
+    let (messages, context) = (with_schema(messages, options)?, model.embedder.decoder().context());
     let systems = messages.iter().take_while(|message| message.role == Role::System).count();
     let from = |start: usize| {
         let kept = [&messages[..systems], &messages[start..]].concat();
@@ -112,8 +112,9 @@ pub(super) fn plan_to_fit(
         let pictures = if plan.images.is_empty() { "" } else { ", or lower max_image_tokens" };
         bail!(
             ContextOverflow,
-            "the prompt has {tokens} tokens, and the model's context holds {context}, answer \
-             included; shorten the prompt{pictures}"
+            "the prompt has {tokens} tokens, which leaves no room for an answer within {}; shorten the \
+             prompt{pictures}",
+            model.embedder.decoder().context_in_words()
         );
     }
     Ok(plan)
@@ -158,9 +159,9 @@ fn limit(plan: &Plan, context: usize, options: &GenerationOptions) -> Result<usi
             "max_length is {length}, and the prompt alone has {tokens} tokens; raise it, or set \
              max_new_tokens"
         ),
-        (None, length) => length.unwrap_or(context) - tokens,
+        (None, length) => length.unwrap_or(usize::MAX) - tokens,
     };
-    Ok(limit.min(context - tokens))
+    Ok(limit.min(context.saturating_sub(tokens)).max(1))
 }
 
 /// The prompt without its special tokens and its pictures.

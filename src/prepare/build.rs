@@ -87,7 +87,7 @@ impl<'a> Builder<'a> {
         let progress = &|done| self.reporter.report(Task::Prepare, stage, done as u64, total);
         let options = WriteOptions { precision: recipe.precision, progress };
         let path = folder.join(recipe.file_name(stage));
-        match recipe.backend {
+        let written = match recipe.backend {
             #[cfg(feature = "onnx")]
             Engine::Onnx => {
                 use graph::onnx::Form;
@@ -98,6 +98,8 @@ impl<'a> Builder<'a> {
             Engine::OpenVino => graph::openvino::write(&graph, &path, &options),
             #[allow(unreachable_patterns, reason = "it is reached when an engine is left out")]
             engine => bail!(EngineNotFound, "this build of ocelli has no {engine} support"),
-        }
+        };
+        written?;
+        self.weights()?.check_what_was_read().map_err(|error| error.within(self.checkpoint.name()))
     }
 }

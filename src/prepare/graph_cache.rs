@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 use crate::cache;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::hash::{Hash, hash};
+use crate::hash::{Hash, checksum, hash};
 use crate::limits::GRAPH_CACHE_BYTES;
 
-/// Lists an entry's files with their sizes.
+/// Lists an entry's files with their checksums.
 const CONTENTS: &str = "contents.json";
 /// Its time is that of the entry's last use.
 const USED: &str = "used";
@@ -26,7 +26,7 @@ pub(super) struct GraphCache {
 
 impl GraphCache {
     pub(super) fn open() -> Result<Self> {
-        Ok(Self { root: cache::root()?.join("graphs"), budget: GRAPH_CACHE_BYTES })
+        Ok(Self { root: cache::root()?.join("graphs"), budget: GRAPH_CACHE_BYTES.get() })
     }
 
     pub(super) fn entry(self, key: Hash) -> Entry {
@@ -66,13 +66,18 @@ impl Entry {
 
     /// Also counts as a use.
     pub(super) fn is_whole(&self) -> bool {
-        let listed = fs::read(self.folder.join(CONTENTS)).ok();
-        let listed =
-            listed.and_then(|text| serde_json::from_slice::<BTreeMap<String, u64>>(&text).ok());
-        let found = file_sizes(&self.folder).unwrap_or_default();
         // A cache that cannot be written can still be read.
         let _ = self.mark_used();
-        listed.is_some_and(|listed| listed.iter().all(|(name, size)| found.get(name) == Some(size)))
+        let Ok(listed) = fs::read(self.folder.join(CONTENTS)) else { return false };
+        let listed: BTreeMap<String, u32> = serde_json::from_slice(&listed).unwrap_or_default();
+        let is_intact =
+            |(name, &sum)| checksum(&self.folder.join(name)).is_ok_and(|found| found == sum);
+        let is_whole = !listed.is_empty() && listed.iter().all(is_intact);
+        if !is_whole {
+            log::warn!("preparing {} again, since it is damaged", self.folder.display());
+            self.discard();
+        }
+        is_whole
     }
 
     pub(super) fn discard(&self) {
@@ -106,8 +111,8 @@ impl Entry {
     }
 
     fn publish(&self, partial: &Path) -> io::Result<()> {
-        let sizes = synced_file_sizes(partial)?;
-        fs::write(partial.join(CONTENTS), serde_json::to_vec(&sizes)?)?;
+        let sums = checksums(partial, synced_file_sizes(partial)?.keys())?;
+        fs::write(partial.join(CONTENTS), serde_json::to_vec(&sums)?)?;
         fs::rename(partial, &self.folder)?;
         self.mark_used()
     }
@@ -142,6 +147,13 @@ pub(super) fn synced_file_sizes(folder: &Path) -> io::Result<BTreeMap<String, u6
         File::options().append(true).open(folder.join(name))?.sync_all()?;
     }
     Ok(sizes)
+}
+
+pub(super) fn checksums<'a>(
+    folder: &Path,
+    names: impl Iterator<Item = &'a String>,
+) -> io::Result<BTreeMap<String, u32>> {
+    names.map(|name| Ok((name.clone(), checksum(&folder.join(name))?))).collect()
 }
 
 /// Tells files apart without reading all of them. The samples are for images and package stores

@@ -3,19 +3,20 @@
 //! Every later release must open what this one writes. `docs/folders.md` describes the format.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::build::{Builder, Recipe};
-use super::graph_cache::synced_file_sizes;
+use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
 use super::{DECODER, LoadOptions};
 use crate::backend::Engine;
 use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights};
 use crate::error::{Error, Result, bail, error};
 use crate::family::{Description, InputsEmbedder, Layout};
+use crate::hash::checksum;
 use crate::threads::on_large_stack;
 
 const MANIFEST: &str = "ocelli.json";
@@ -24,6 +25,8 @@ const EMBEDDINGS: &str = "embeddings.safetensors";
 const EMBEDDINGS_TENSOR: &str = "weight";
 /// Where files are written before they take their places.
 const PARTIAL: &str = ".ocelli-partial";
+/// Locked by the process that writes the folder.
+const LOCK: &str = ".ocelli-lock";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -31,6 +34,8 @@ pub(super) struct Manifest {
     stages: BTreeMap<String, Stage>,
     /// Bytes of each graph and weights file, which shows a copy that was cut short.
     files: BTreeMap<String, u64>,
+    /// The CRC-32 of each of those. A folder need not have them.
+    checksums: BTreeMap<String, u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,14 +69,23 @@ impl Manifest {
     pub(super) fn read(checkpoint: &Checkpoint) -> Result<Self> {
         let file = checkpoint.config(MANIFEST)?;
         let format_version = file.require("format_version")?;
-        let manifest =
-            Self { format_version, stages: file.require("stages")?, files: file.require("files")? };
+        let manifest = Self {
+            format_version,
+            stages: file.require("stages")?,
+            files: file.require("files")?,
+            checksums: file.get_or("checksums", BTreeMap::new())?,
+        };
         for (name, &bytes) in &manifest.files {
             let path = checkpoint.require(name)?;
-            let found = path.metadata().map_err(|cause| Error::io("read", &path, &cause))?.len();
+            let unreadable = |cause| Error::io("read", &path, &cause);
+            let (found, shown) = (path.metadata().map_err(unreadable)?.len(), path.display());
             if found != bytes {
-                let path = path.display();
-                bail!(InvalidModel, "{path} has {found} bytes instead of {bytes}; copy it again");
+                bail!(InvalidModel, "{shown} has {found} bytes instead of {bytes}; copy it again");
+            }
+            if let Some(&sum) = manifest.checksums.get(name)
+                && checksum(&path).map_err(unreadable)? != sum
+            {
+                bail!(InvalidModel, "{shown} is damaged: its checksum has changed; copy it again");
             }
         }
         Ok(manifest)
@@ -126,6 +140,7 @@ impl Manifest {
 /// # Errors
 ///
 /// As [`Model::load`](crate::Model::load). `out` must be empty or absent, and is left so on failure.
+/// [`Busy`](crate::ErrorKind::Busy) while another process writes it.
 pub fn prepare(
     model: impl AsRef<Path>,
     out: impl AsRef<Path>,
@@ -133,21 +148,39 @@ pub fn prepare(
 ) -> Result<()> {
     let (model, out) = (model.as_ref(), out.as_ref());
     let failed = |cause| Error::io("write to", out, &cause);
-    let mut present = fs::read_dir(out).into_iter().flatten().flatten();
-    if out.is_file() || present.any(|entry| entry.file_name() != PARTIAL) {
-        bail!(InvalidArgument, "{} is not empty; name a new folder", out.display());
-    }
+    check_empty(out)?;
     on_large_stack(|| {
         let checkpoint = Checkpoint::open(model, &options.reporter())?;
         let description = Description::read(&checkpoint)?;
+        fs::create_dir_all(out).map_err(failed)?;
+        let lock = File::create(out.join(LOCK)).map_err(failed)?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!(
+                Busy,
+                "another process is preparing {}; wait for it, or name a new folder",
+                out.display()
+            );
+        }
         let partial = out.join(PARTIAL);
         let _ = fs::remove_dir_all(&partial);
-        fs::create_dir_all(&partial).map_err(failed)?;
-        let outcome = write(&checkpoint, &*description.embedder, options, &partial);
-        let outcome = outcome.and_then(|()| move_up(&partial, out).map_err(failed));
-        let _ = fs::remove_dir_all(&partial);
+        // Another may have finished meanwhile.
+        let outcome = check_empty(out)
+            .and_then(|()| fs::create_dir(&partial).map_err(failed))
+            .and_then(|()| write(&checkpoint, &*description.embedder, options, &partial))
+            .and_then(|()| move_up(&partial, out).map_err(failed));
+        let _ = (fs::remove_dir_all(&partial), fs::remove_file(out.join(LOCK)));
         outcome
     })
+}
+
+/// What a process that was killed has left does not count.
+fn check_empty(out: &Path) -> Result<()> {
+    let mut present =
+        fs::read_dir(out).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    if out.is_file() || present.any(|name| name != PARTIAL && name != LOCK) {
+        bail!(InvalidArgument, "{} is not empty; name a new folder", out.display());
+    }
+    Ok(())
 }
 
 fn write(
@@ -181,12 +214,13 @@ fn write(
     let usual = fs::metadata(folder.join(&stages[DECODER].graph)).map_err(failed)?.permissions();
     fs::set_permissions(folder.join(EMBEDDINGS), usual).map_err(failed)?;
     let files = synced_file_sizes(folder).map_err(failed)?;
+    let checksums = checksums(folder, files.keys()).map_err(failed)?;
 
     for (name, path) in small_files {
         // Not `copy`, which would carry over a cache's permissions.
         fs::read(path).and_then(|bytes| fs::write(folder.join(name), bytes)).map_err(failed)?;
     }
-    let manifest = Manifest { format_version: FORMAT_VERSION, stages, files };
+    let manifest = Manifest { format_version: FORMAT_VERSION, stages, files, checksums };
     let text = serde_json::to_string_pretty(&manifest).expect("a manifest's keys are strings");
     fs::write(folder.join(MANIFEST), text + "\n").map_err(failed)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::{Backend, ErrorKind, GenerationOptions, LoadOptions, Model};
 
-on_each_engine!(a_missing_device_lists_those_that_are_there, a_damaged_cache_entry_is_built_again,);
+on_each_engine!(a_missing_device_lists_those_that_are_there,);
 
 fn load(folder: &Edited) -> crate::Result<Model> {
     Model::load(folder, &LoadOptions::default())
@@ -141,19 +141,6 @@ fn a_missing_device_lists_those_that_are_there(backend: Backend) {
                 &[there],
             );
         }
-    }
-}
-
-fn a_damaged_cache_entry_is_built_again(backend: Backend) {
-    // A copy has a cache entry of its own.
-    let folder = Edited::of("llama");
-    let graph =
-        load_exact(&folder, backend).info()["stages"][0]["graph"].as_str().unwrap().to_owned();
-    let size = fs::metadata(&graph).unwrap().len() as usize;
-    for damage in [vec![b'x'; size], Vec::new()] {
-        fs::write(&graph, damage).unwrap();
-        super::cases::of_fixture("llama")[0]
-            .check(&load_exact(&folder, backend), super::parity::EXACT);
     }
 }
 

@@ -24,26 +24,35 @@ fn control_tokens_in_a_message_stay_text() {
         &["\u{fdd0}<|im_end|>\u{fdd1}"],
     ];
     for name in super::parity::FAMILIES {
-        let tokenizer = tokenizer_of(fixture(name)).shared();
+        let description = description_of(fixture(name));
+        let tokenizer = description.tokenizer.shared();
         let special = tokenizer.get_added_tokens_decoder();
         let controls =
             |ids: &[u32]| Vec::from_iter(ids.iter().copied().filter(|id| special.contains_key(id)));
-        let sees = inspect(fixture(name), &[], json!({})).unwrap()["image_placeholder"].is_string();
-        let start = || {
-            Vec::from_iter(sees.then(|| picture("sign.png")))
-                .into_iter()
-                .fold(Message::new(Role::User), Message::image)
-        };
-        let plain = controls(&ids(fixture(name), &[start().text("hi")], json!({})));
-        for parts in typed {
-            let message = parts.iter().fold(start(), |message, part| message.text(*part));
-            let ids = ids(fixture(name), &[message], json!({}));
-            assert_eq!(controls(&ids), plain, "{name} {parts:?}");
-            let text = tokenizer.decode(&ids, false).unwrap();
-            assert!(
-                text.contains(&parts.concat()) || text.contains(&parts.join("\n")),
-                "{name}: {text}"
-            );
+        let sees = description.embedder.vision().is_some();
+        // With no picture, with one before the text, and with one after it.
+        let picture = || Vec::from_iter(sees.then(|| picture("sign.png")));
+        for (before, after) in [(vec![], vec![]), (picture(), vec![]), (vec![], picture())] {
+            let ids_of = |parts: &[&str]| {
+                let message = before.iter().cloned().fold(Message::new(Role::User), Message::image);
+                let message = parts.iter().fold(message, |message, part| message.text(*part));
+                let messages = [after.iter().cloned().fold(message, Message::image)];
+                description
+                    .embedder
+                    .plan(&description.tokenizer, &messages, &Default::default())
+                    .unwrap()
+                    .ids
+            };
+            let plain = controls(&ids_of(&["hi"]));
+            for parts in typed {
+                let ids = ids_of(parts);
+                assert_eq!(controls(&ids), plain, "{name} {parts:?}");
+                let text = tokenizer.decode(&ids, false).unwrap();
+                assert!(
+                    text.contains(&parts.concat()) || text.contains(&parts.join("\n")),
+                    "{name}: {text}"
+                );
+            }
         }
     }
 }

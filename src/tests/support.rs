@@ -88,10 +88,12 @@ pub(crate) fn ids(model: impl AsRef<Path>, messages: &[Message], values: Value) 
         .unwrap()
 }
 
+pub(crate) fn description_of(folder: impl AsRef<Path>) -> Description {
+    Description::read(&Checkpoint::open(folder.as_ref(), &Default::default()).unwrap()).unwrap()
+}
+
 pub(crate) fn tokenizer_of(folder: impl AsRef<Path>) -> Tokenizer {
-    Description::read(&Checkpoint::open(folder.as_ref(), &Default::default()).unwrap())
-        .unwrap()
-        .tokenizer
+    description_of(folder).tokenizer
 }
 
 /// A fixture's family and weights, to build graphs from.

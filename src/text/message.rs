@@ -1,6 +1,8 @@
 //! What a caller says to a model.
 
+use crate::error::{Result, bail};
 use crate::image::Image;
+use crate::limits::{MESSAGE_PARTS, PROMPT_BYTES};
 
 /// Who speaks in a [`Message`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,4 +75,23 @@ impl Message {
             Part::Image(image) => Some(image),
         })
     }
+}
+
+pub(crate) fn check_sizes(messages: &[Message]) -> Result<()> {
+    let parts = messages.len() + messages.iter().map(|message| message.parts.len()).sum::<usize>();
+    if parts > MESSAGE_PARTS {
+        bail!(
+            LimitExceeded,
+            "there are {parts} messages and parts, over the limit of {MESSAGE_PARTS}; send fewer"
+        );
+    }
+    check_text_bytes(messages.iter().flat_map(Message::texts).map(str::len).sum())
+}
+
+pub(crate) fn check_text_bytes(bytes: usize) -> Result<()> {
+    PROMPT_BYTES.check(
+        bytes as u64,
+        format_args!("the messages hold {bytes} bytes of text"),
+        "shorten them",
+    )
 }

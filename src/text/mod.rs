@@ -2,6 +2,7 @@
 
 mod escape;
 mod message;
+mod namespaces;
 mod spelling;
 mod stream;
 mod template;
@@ -10,8 +11,8 @@ mod tests;
 mod tokenizer;
 mod vocabulary_files;
 
-pub(crate) use message::Part;
 pub use message::{Message, Role};
+pub(crate) use message::{Part, check_sizes, check_text_bytes};
 pub(crate) use stream::TextStream;
 pub(crate) use template::Content;
 pub(crate) use tokenizer::{FamilyText, PromptText, Tokenizer};

@@ -35,6 +35,19 @@ impl Spelling {
         matches!(self, Self::Pieces { strips_leading_space: true })
     }
 
+    pub(super) fn can_spell(self, character: char, is_token: impl Fn(&str) -> bool) -> bool {
+        let text = character.to_string();
+        match self {
+            Self::ByteLevel => {
+                text.bytes().all(|byte| is_token(&level_character(byte).to_string()))
+            }
+            Self::Pieces { .. } => {
+                is_token(&text.replace(' ', "▁"))
+                    || text.bytes().all(|byte| is_token(&format!("<0x{byte:02X}>")))
+            }
+        }
+    }
+
     pub(super) fn bytes(self, token: &str) -> Vec<u8> {
         match self {
             // Added tokens are stored as plain text.
@@ -51,10 +64,19 @@ impl Spelling {
 }
 
 /// Printable bytes stand for themselves, and the others are numbered in order from U+0100.
+fn is_printable(byte: &u8) -> bool {
+    matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..)
+}
+
 fn level_byte(character: char) -> Option<u8> {
-    let printable = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..);
     match u8::try_from(character) {
-        Ok(byte) => Some(byte).filter(printable),
-        Err(_) => (0..=u8::MAX).filter(|byte| !printable(byte)).nth(character as usize - 0x100),
+        Ok(byte) => Some(byte).filter(is_printable),
+        Err(_) => (0..=u8::MAX).filter(|byte| !is_printable(byte)).nth(character as usize - 0x100),
     }
+}
+
+fn level_character(byte: u8) -> char {
+    let earlier = (0..byte).filter(|byte| !is_printable(byte)).count();
+    let numbered = ('\u{100}'..).nth(earlier).filter(|_| !is_printable(&byte));
+    numbered.unwrap_or(byte.into())
 }

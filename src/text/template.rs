@@ -6,10 +6,12 @@ use minijinja::{Environment, ErrorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Message, Part};
+use super::{Message, Part, namespaces};
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Error, Result, error};
 use crate::limits::TEMPLATE_STEPS;
+
+const WIDEST_INDENT: usize = 64;
 
 /// The form in which a family's templates take a message's content.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,8 +92,11 @@ impl ChatTemplate {
         context.insert("messages".into(), messages.iter().map(turn).collect());
         context.insert("add_generation_prompt".into(), true.into());
         context.extend(["tools", "documents"].map(|name| (name.into(), Value::Null)));
-        let source = for_minijinja(&self.source);
-        environment().and_then(|engine| engine.render_str(&source, Serde(context))).map_err(explain)
+        let render = || {
+            let source = namespaces::guard(&for_minijinja(&self.source), syntax()?)?;
+            environment()?.render_str(&source, Serde(context))
+        };
+        render().map_err(explain)
     }
 }
 
@@ -107,11 +112,16 @@ fn for_minijinja(source: &str) -> String {
     source
 }
 
+fn syntax() -> Result<SyntaxConfig, minijinja::Error> {
+    SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()
+}
+
 fn environment() -> Result<Environment<'static>, minijinja::Error> {
     let mut engine = Environment::new();
-    engine.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-    engine.set_fuel(Some(TEMPLATE_STEPS));
+    engine.set_syntax(syntax()?);
+    engine.set_fuel(Some(TEMPLATE_STEPS.get()));
     engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    engine.add_filter(namespaces::FILTER, namespaces::storable);
     engine.add_filter("tojson", to_json);
     engine.add_function("raise_exception", |message: String| -> Result<(), minijinja::Error> {
         Err(invalid(message).with_source(Refusal))
@@ -125,7 +135,7 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
 /// Python's `json.dumps`, which keeps the order of keys and does not escape for HTML.
 fn to_json(value: &minijinja::Value, options: Kwargs) -> Result<String, minijinja::Error> {
     let indent: Option<usize> = options.get("indent")?;
-    let spaces = " ".repeat(indent.unwrap_or(0));
+    let spaces = " ".repeat(indent.unwrap_or(0).min(WIDEST_INDENT));
     let formatter = serde_json::ser::PrettyFormatter::with_indent(spaces.as_bytes());
     let mut writer = serde_json::Serializer::with_formatter(Vec::new(), formatter);
     value.serialize(&mut writer).map_err(invalid)?;
@@ -143,7 +153,10 @@ fn explain(cause: minijinja::Error) -> Error {
         let reason = cause.detail().unwrap_or_default();
         error!(InvalidArgument, "the model's chat template refuses these messages: {reason}")
     } else if cause.kind() == ErrorKind::OutOfFuel {
-        error!(LimitExceeded, "the chat template ran past the limit of {TEMPLATE_STEPS} steps")
+        error!(
+            LimitExceeded,
+            "the chat template ran past {TEMPLATE_STEPS}; send fewer messages, or raise that limit"
+        )
     } else {
         error!(
             InvalidModel,

@@ -1,5 +1,6 @@
 //! A model's tokenizer, with its chat template and special tokens.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -9,10 +10,9 @@ use super::escape::{Escaper, unused_marker};
 use super::spelling::Spelling;
 use super::template::{ChatTemplate, Content};
 use super::vocabulary_files::{self, WordPatterns};
-use super::{Message, Role};
+use super::{Message, Role, check_sizes};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
-use crate::limits::PROMPT_BYTES;
 
 const FILE: &str = "tokenizer.json";
 const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";
@@ -141,7 +141,7 @@ impl Tokenizer {
 
     /// Recurses on the template, so it needs the large stack.
     pub(crate) fn chat_prompt(&self, messages: &[Message]) -> Result<PromptText> {
-        check(messages)?;
+        self.check(messages)?;
         let Some(template) = &self.template else {
             bail!(
                 InvalidArgument,
@@ -157,8 +157,36 @@ impl Tokenizer {
 
     /// The messages' texts end to end, control tokens and all.
     pub(crate) fn raw_prompt(&self, messages: &[Message]) -> Result<PromptText> {
-        check(messages)?;
+        self.check(messages)?;
         Ok(PromptText { text: messages.iter().flat_map(Message::texts).collect(), marker: None })
+    }
+
+    fn check(&self, messages: &[Message]) -> Result<()> {
+        if messages.is_empty() {
+            bail!(InvalidArgument, "there are no messages; add at least one");
+        }
+        check_sizes(messages)?;
+        let lost = self.unspellable(messages.iter().flat_map(Message::texts));
+        if !lost.is_empty() {
+            let first =
+                lost.iter().take(8).map(|&character| format!("U+{:04X}", u32::from(character)));
+            log::warn!(
+                "the model's vocabulary cannot spell {} of the prompt's characters, so the model \
+                 will not see them as they are: {}",
+                lost.len(),
+                Vec::from_iter(first).join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    /// The characters that encoding would drop, or make the unknown token.
+    pub(crate) fn unspellable<'a>(&self, texts: impl Iterator<Item = &'a str>) -> BTreeSet<char> {
+        let mut characters = BTreeSet::new();
+        characters.extend(texts.flat_map(str::chars));
+        let is_token = |piece: &str| self.inner.get_model().token_to_id(piece).is_some();
+        characters.retain(|&character| !self.spelling.can_spell(character, is_token));
+        characters
     }
 
     pub(crate) fn encode(&self, prompt: &PromptText) -> Result<Vec<u32>> {
@@ -212,18 +240,4 @@ impl Tokenizer {
     pub(crate) fn strips_leading_space(&self) -> bool {
         self.spelling.strips_leading_space()
     }
-}
-
-fn check(messages: &[Message]) -> Result<()> {
-    if messages.is_empty() {
-        bail!(InvalidArgument, "there are no messages; add at least one");
-    }
-    let bytes: usize = messages.iter().flat_map(Message::texts).map(str::len).sum();
-    if bytes > PROMPT_BYTES {
-        bail!(
-            LimitExceeded,
-            "the messages hold {bytes} bytes of text, and the limit is {PROMPT_BYTES}; shorten them"
-        );
-    }
-    Ok(())
 }

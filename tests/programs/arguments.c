@@ -90,6 +90,9 @@ static void reports(const char *name, const char *folder, const ocelli_options *
     ocelli_report *model, *engines;
     const char *json;
     EACH(ocelli_inspect(T(name), NULL, NULL, P(&model)));
+    uint64_t limit;
+    EACH(ocelli_limit(T("image_pixels"), P(&limit)));
+    EACH(ocelli_set_limit(T("image_pixels"), limit));
     EACH(ocelli_engines(NULL, P(&engines)));
     EACH(ocelli_report_json(P(model), P(&json), NULL));
     EACH(ocelli_prepare(T(name), T(folder), options));

@@ -191,12 +191,41 @@ fn a_leaked_handle_is_reported() {
     }
 }
 
-/// The first 400 requests fill the bounded caches, ours and the engines'.
+#[test]
+fn every_limit_holds_on_a_small_stack_under_caps() {
+    let (program, case) =
+        (Program::without_sanitizers("tests/programs/limits.c"), expected("idefics3", 0));
+    for backend in BACKENDS {
+        let (mut command, folder) = (program.command(), tempfile::tempdir().unwrap());
+        command.args(["tests/fixtures/idefics3", backend, question(&case)]).arg(folder.path());
+        assert_answers(run(&mut command), &case, 1, backend);
+    }
+}
+
 #[test]
 fn a_thousand_requests_leave_memory_flat() {
-    let program = Program::without_sanitizers("tests/programs/memory.c");
+    assert_memory_is_flat("memory");
+}
+
+#[test]
+fn a_soak_from_four_threads_gives_right_answers_in_flat_memory() {
+    assert_memory_is_flat("soak");
+}
+
+#[test]
+#[ignore = "takes minutes, and its times need a quiet machine"]
+fn a_cameras_life_leaves_memory_flat() {
+    assert_memory_is_flat("camera");
+}
+
+/// Of the program's ten samples, the first four see the bounded caches fill, ours and the engines'.
+#[track_caller]
+fn assert_memory_is_flat(name: &str) {
+    let program = Program::without_sanitizers(&format!("tests/programs/{name}.c"));
     for backend in BACKENDS {
-        let lines = run(program.command().args(["tests/fixtures/idefics3", backend])).text();
+        let outcome = run(program.command().args(["tests/fixtures/idefics3", backend]));
+        print!("{}", outcome.stderr);
+        let lines = outcome.text();
         let samples: Vec<[i64; 2]> =
             lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         // A cache that happens to be full at one sample is no growth; a leak lifts the lowest too.

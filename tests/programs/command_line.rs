@@ -138,7 +138,7 @@ fn faults_in_the_input_exit_with_2_and_name_cause_and_remedy() {
         (&["--json-schema", "absent.json"], &["absent.json", "give the path"]),
         (&["--json-schema", &not_json], &["typo.json", "line 1 column 10", "correct it"]),
         (&["--json-schema", &unenforceable], &["uniqueItems", "remove"]),
-        (&["--system", &"word ".repeat(3000)], &["context holds 2048", "shorten"]),
+        (&["--system", &"word ".repeat(3000)], &["context of 2048", "shorten"]),
         (&["--top-p", "2"], &["top_p", "from 0 to 1"]),
         (&["--device", "abacus"], &["abacus", "here"]),
     ];

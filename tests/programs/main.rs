@@ -6,6 +6,7 @@ mod c_interface;
 mod c_program;
 mod chat;
 mod command_line;
+mod faults;
 #[cfg(feature = "hub")]
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/checkpoint/hub/tests/mock.rs"]
@@ -34,12 +35,15 @@ struct Outcome {
 }
 
 fn run(command: &mut Command) -> Outcome {
-    let Output { status, stdout, stderr } = command.current_dir(ROOT).output().unwrap();
-    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Outcome { code: status.code(), stdout, stderr }
+    Outcome::of(command.current_dir(ROOT).output().unwrap())
 }
 
 impl Outcome {
+    fn of(Output { status, stdout, stderr }: Output) -> Self {
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: status.code(), stdout, stderr }
+    }
+
     #[track_caller]
     fn text(self) -> String {
         assert_eq!(self.code, Some(0), "{}", self.stderr);

@@ -3,20 +3,9 @@
 //
 //   memory MODEL BACKEND
 
-#include <malloc.h>
-#include <unistd.h>
-
-#include "requests.h"
+#include "callers.h"
 
 enum { REQUESTS = 1000, TURNS = 5 };
-
-static void print_memory(void) {
-    const struct mallinfo2 heap = mallinfo2();
-    long pages;
-    FILE *file = fopen("/proc/self/statm", "r");
-    REQUIRE(file && fscanf(file, "%*d %ld", &pages) == 1 && fclose(file) == 0);
-    printf("[%zu, %ld]\n", heap.uordblks + heap.hblkhd, pages * sysconf(_SC_PAGESIZE));
-}
 
 static ocelli_options *options_for(unsigned request, const char *backend) {
     char text[64];

@@ -2,12 +2,11 @@
 //
 //   threads MODEL BACKEND QUESTION
 
-#include <pthread.h>
 #include <sched.h>
 
-#include "requests.h"
+#include "callers.h"
 
-enum { CALLERS = 4, ROWS = 6, ACCEPTS = 2000, SMALL_STACK = 256 << 10 };
+enum { ROWS = 6, ACCEPTS = 2000 };
 
 static ocelli_options *options;
 static ocelli_messages *messages;
@@ -16,28 +15,9 @@ static ocelli_session *session;
 static ocelli_generation *generation;
 static ocelli_batch *batch;
 static ocelli_sampler *sampler;
-static pthread_barrier_t barrier;
 static unsigned refusals, rows_seen[ROWS];
 
-typedef struct {
-    char json[512];
-} answer;
 static answer serial, serial_colours[CALLERS];
-
-// The JSON up to the counts and times, which vary. Frees `from`.
-static answer answer_of(ocelli_generation *from) {
-    const char *json = finish(from), *end = strstr(json, "\"usage\"");
-    answer whole = {{0}};
-    REQUIRE(end && (size_t)(end - json) < sizeof whole.json);
-    memcpy(whole.json, json, (size_t)(end - json));
-    ocelli_generation_free(from);
-    return whole;
-}
-
-static int is_answer(ocelli_generation *from, const answer *expected) {
-    const answer found = answer_of(from);
-    return strcmp(found.json, expected->json) == 0;
-}
 
 static int was_busy(ocelli_error *error) {
     if (!error) return 0;
@@ -45,18 +25,6 @@ static int was_busy(ocelli_error *error) {
     __atomic_add_fetch(&refusals, 1, __ATOMIC_RELAXED);
     sched_yield();
     return 1;
-}
-
-static void together(unsigned count, void *(*work)(void *)) {
-    pthread_t threads[CALLERS];
-    unsigned indices[CALLERS] = {0, 1, 2, 3};
-    pthread_attr_t small;
-    REQUIRE(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, SMALL_STACK));
-    REQUIRE(!pthread_barrier_init(&barrier, NULL, count));
-    for (size_t i = 0; i < count; i++)
-        REQUIRE(!pthread_create(&threads[i], &small, work, &indices[i]));
-    for (size_t i = 0; i < count; i++) REQUIRE(!pthread_join(threads[i], NULL));
-    REQUIRE(!pthread_barrier_destroy(&barrier) && !pthread_attr_destroy(&small));
 }
 
 static ocelli_generation *ask_about_colour(unsigned index) {

@@ -17,6 +17,22 @@ public static class OcelliRuntime
     /// <summary>The version of the native library that is running, such as "0.1.0".</summary>
     public static string Version => Utf8.Read(Native.ocelli_version());
 
+    /// <summary>Moves a limit on input, such as "image_pixels", for the whole process.</summary>
+    public static void SetLimit(string name, long value)
+    {
+        ArgumentOutOfRangeException.ThrowIfNegative(value);
+        byte[] bytes = Utf8.Bytes(name);
+        Native.ocelli_set_limit(bytes, (nuint)bytes.Length, (ulong)value).Check();
+    }
+
+    /// <summary>The present value of a limit.</summary>
+    public static long GetLimit(string name)
+    {
+        byte[] bytes = Utf8.Bytes(name);
+        Native.ocelli_limit(bytes, (nuint)bytes.Length, out ulong value).Check();
+        return (long)value;
+    }
+
     /// <summary>The report of <c>ocelli doctor --json</c>: the engines and devices that a load would find. It loads their libraries.</summary>
     public static JsonElement FindEngines(LoadOptions? options = null)
     {

@@ -24,6 +24,14 @@ internal static class LoadingTests
         Equal(mine, Throws<FormatException>(() => Model.Load(LlamaFolder, options, new Watcher(_ => throw mine))));
     }
 
+    public static void ALimitCanBeMoved()
+    {
+        long usual = OcelliRuntime.GetLimit("graph_cache_bytes");
+        OcelliRuntime.SetLimit("graph_cache_bytes", usual + 1);
+        Equal((32L << 30) + 1, OcelliRuntime.GetLimit("graph_cache_bytes"));
+        Fails(ErrorCode.InvalidArgument, "image_pixels", () => OcelliRuntime.SetLimit("pixels", 1));
+    }
+
     public static void AMissingModelHasItsCode() => Fails(ErrorCode.ModelNotFound, "nowhere", () => Model.Load("./nowhere"));
 
     public static void APreparedFolderAnswersAlike()

@@ -8,12 +8,16 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use crate::hash::checksum;
+
 const LIST: &str = "finished";
 
 pub(super) struct CompiledCache {
     folder: PathBuf,
     /// Locked until this is dropped.
     list: File,
+    /// The lines of the list whose files were found as they say.
+    intact: Vec<String>,
 }
 
 impl CompiledCache {
@@ -30,11 +34,12 @@ impl CompiledCache {
         let mut finished = Vec::new();
         list.read_to_end(&mut finished)?;
         let finished = String::from_utf8_lossy(&finished);
-        let cache = Self { folder: folder.to_owned(), list };
+        let mut cache = Self { folder: folder.to_owned(), list, intact: Vec::new() };
         for file in cache.files()? {
-            let stamp = stamp(&file)?;
-            if !finished.lines().any(|line| line == stamp) {
-                fs::remove_file(file.path())?;
+            let line = format!("{}{}", stamp(&file)?, checksum(&file.path())?);
+            match finished.lines().any(|listed| listed == line) {
+                true => cache.intact.push(line),
+                false => fs::remove_file(file.path())?,
             }
         }
         Ok(cache)
@@ -44,10 +49,15 @@ impl CompiledCache {
     pub(super) fn close(mut self) -> io::Result<()> {
         let mut stamps = Vec::new();
         for file in self.files()? {
+            let stamp = stamp(&file)?;
+            if let Some(line) = self.intact.iter().find(|line| line.starts_with(&stamp)) {
+                stamps.push(line.clone());
+                continue;
+            }
             // So that a power cut cannot leave a listed file without its contents. Windows
             // refuses this on a read-only file.
             let _ = File::open(file.path()).and_then(|file| file.sync_all());
-            stamps.push(stamp(&file)?);
+            stamps.push(format!("{stamp}{}", checksum(&file.path())?));
         }
         self.list.set_len(0)?;
         self.list.rewind()?;
@@ -62,9 +72,9 @@ impl CompiledCache {
     }
 }
 
-/// Hashing gigabytes of weights would cost more than compiling them.
+/// What comes before the checksum on a file's line.
 fn stamp(file: &DirEntry) -> io::Result<String> {
     let metadata = file.metadata()?;
     let changed = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    Ok(format!("{} {} {}", file.file_name().display(), metadata.len(), changed.as_nanos()))
+    Ok(format!("{} {} {} ", file.file_name().display(), metadata.len(), changed.as_nanos()))
 }

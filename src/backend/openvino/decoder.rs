@@ -45,6 +45,8 @@ pub(super) struct CacheRow {
     pub(super) source: usize,
     /// Which slots hold a token of this row. The others were padding, or were cut.
     pub(super) live: Vec<bool>,
+    /// How many of the next step's first tokens are padding. Only an export's mask hides them.
+    pub(super) lead: usize,
 }
 
 impl Cache {
@@ -78,8 +80,14 @@ impl DecoderGraph {
         Ok(Self { model, rotary: rotary.to_vec(), logits, window_in_slots, last_sizes })
     }
 
+    /// An export lays its token types over its first slots, whatever the step. So a run attends
+    /// both ways only in a cache's first step.
+    pub(super) fn takes_runs_only_at_first(&self) -> bool {
+        self.model.takes(TOKEN_TYPES)
+    }
+
     pub(super) fn empty_cache(&self, rows: usize) -> Result<Cache> {
-        let rows = (0..rows).map(|source| CacheRow { source, live: Vec::new() }).collect();
+        let rows = (0..rows).map(|source| CacheRow { source, live: Vec::new(), lead: 0 }).collect();
         Ok(Cache { request: self.model.request()?, rows })
     }
 
@@ -101,7 +109,9 @@ impl DecoderGraph {
         let slots = cache.slots() + Batch::new(steps, &self.rotary).tokens;
         for (index, (row, step)) in cache.rows.iter_mut().zip(steps).enumerate() {
             row.source = index;
-            row.live.resize(row.live.len() + step.inputs.len(), true);
+            let end = row.live.len() + step.inputs.len();
+            row.live.resize(row.live.len() + std::mem::take(&mut row.lead), false);
+            row.live.resize(end, true);
             row.live.resize(slots, false);
         }
         Ok(())
@@ -124,21 +134,14 @@ impl DecoderGraph {
                 // New padding stays visible: no token before it can see it, and a query that saw
                 // nothing could put a NaN in the cache.
                 (ATTENTION_MASK, _) => Array2::from_shape_fn((rows, slots), |(row, slot)| {
-                    cache.rows[row].live.get(slot).map_or(1, |&live| i64::from(live))
+                    let CacheRow { live, lead, .. } = &cache.rows[row];
+                    i64::from(live.get(slot).copied().unwrap_or(slot >= live.len() + lead))
                 })
                 .into(),
-                // The graph lays these over its slots from the first one, and pads them with zeros.
-                (TOKEN_TYPES, _) => {
-                    let has_runs = steps.iter().any(|step| !step.inputs.two_way.is_empty());
-                    let past = if has_runs { cache.slots() } else { 0 };
-                    Array2::from_shape_fn((rows, past + tokens), |(row, slot)| {
-                        let mut runs = steps[row].inputs.two_way.iter();
-                        i64::from(
-                            runs.any(|run| (past + run.start..past + run.end).contains(&slot)),
-                        )
-                    })
-                    .into()
-                }
+                (TOKEN_TYPES, _) => Array2::from_shape_fn((rows, tokens), |(row, token)| {
+                    i64::from(steps[row].inputs.two_way.iter().any(|run| run.contains(&token)))
+                })
+                .into(),
                 (_, Some(window)) => {
                     let mut bias = Array4::zeros((rows, 1, tokens, slots));
                     for ((mut bias, row), step) in

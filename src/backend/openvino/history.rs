@@ -34,6 +34,19 @@ impl History {
         }
     }
 
+    pub(super) fn has_runs(&self) -> bool {
+        self.steps.iter().any(|(_, step)| !step.two_way.is_empty())
+    }
+
+    /// All of its tokens as one step, after as many blank ones as make `len`.
+    pub(super) fn padded_to(&self, len: usize) -> TokenInputs {
+        let Some((_, model)) = self.steps.first() else { return TokenInputs::default() };
+        let mut padded = Self::default();
+        padded.push(&blank_like(model, len - self.len()));
+        self.steps.iter().for_each(|(_, step)| padded.push(step));
+        padded.join(0..len)
+    }
+
     /// The tokens of `range` as one step. If it ends inside a two-way run, it gets all of that.
     pub(super) fn join(&self, mut range: Range<usize>) -> TokenInputs {
         let first = self.steps.partition_point(|(start, step)| start + step.len() <= range.start);

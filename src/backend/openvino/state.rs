@@ -88,6 +88,25 @@ impl State {
         Ok(cache)
     }
 
+    /// Runs the histories and the step as a new cache's first step. Shorter rows are padded in
+    /// front, where no window reaches.
+    fn step_from_the_start(&mut self, steps: &[RowStep<'_>]) -> Result<Array2<f32>> {
+        let mut rows = self.rows.clone();
+        rows.iter_mut().zip(steps).for_each(|(row, step)| row.push(step.inputs));
+        let longest = rows.iter().map(History::len).max().unwrap_or(0);
+        let wholes = Vec::from_iter(rows.iter().map(|row| row.padded_to(longest)));
+        let mut cache = self.graph.empty_cache(rows.len())?;
+        for ((slots, whole), row) in cache.rows.iter_mut().zip(&wholes).zip(&rows) {
+            slots.lead = whole.len() - row.len();
+        }
+        let steps = wholes.iter().zip(steps).map(|(inputs, step)| RowStep { inputs, ..*step });
+        let steps = Vec::from_iter(steps);
+        self.graph.append(&mut cache, &steps)?;
+        let logits = self.graph.logits(&mut cache, &steps)?;
+        (self.rows, self.cache, self.unavoidable) = (rows, Some(cache), 0);
+        Ok(logits)
+    }
+
     /// Starting afresh costs nothing when no token is left.
     fn drop_cache_if_empty(&mut self) {
         if self.longest() == 0 {
@@ -106,7 +125,15 @@ impl DecoderState for State {
         let usable =
             |cache: &Cache| !self.is_wasteful(cache) && !self.narrows_a_window(cache, steps);
         let kept = self.cache.as_ref().is_some_and(usable);
-        let mut cache = match self.cache.take().filter(|_| kept) {
+        let cache = self.cache.take().filter(|_| kept);
+        if self.graph.takes_runs_only_at_first()
+            && (steps.iter().any(|step| !step.inputs.two_way.is_empty())
+                || !kept && self.rows.iter().any(History::has_runs))
+        {
+            drop(cache);
+            return self.step_from_the_start(steps);
+        }
+        let mut cache = match cache {
             Some(cache) => cache,
             None => self.replay(cancel)?,
         };

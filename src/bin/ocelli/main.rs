@@ -9,6 +9,7 @@ mod inspect;
 mod run;
 mod setup;
 mod terminal;
+mod text_file;
 
 use std::process::ExitCode;
 
@@ -20,14 +21,17 @@ use self::failure::Result;
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     terminal::start_logging(arguments.verbose);
-    match execute(arguments.command) {
+    match execute(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }
 }
 
-fn execute(command: Command) -> Result<()> {
-    match command {
+fn execute(arguments: Arguments) -> Result<()> {
+    for (name, value) in &arguments.limits {
+        ocelli::set_limit(name, *value)?;
+    }
+    match arguments.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Chat(arguments) => chat::chat(&arguments),
         Command::Batch(arguments) => batch::batch(&arguments),

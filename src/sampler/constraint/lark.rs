@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use super::{check_bytes, schema};
+use super::{Constraint, schema};
 use crate::error::{Result, bail};
-use crate::limits::{CONSTRAINT_CHAIN_LEVELS, CONSTRAINT_NESTING};
+use crate::limits::{CONSTRAINT_CHAIN, CONSTRAINT_NESTING};
 
 /// What Lark means by `common.ESCAPED_STRING`. llguidance's own lets newlines in.
 const ESCAPED_STRING: &str = r#"/"([^"\\\n]|\\.)*"/"#;
 
 pub(super) fn from_regex(pattern: &str) -> Result<String> {
-    check_bytes(pattern.len())?;
+    Constraint::check_bytes(pattern.len())?;
     // `regex_to_lark` would drop it without a word.
     if pattern.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
         bail!(InvalidConstraint, "the regular expression ends in a lone backslash; double it");
@@ -21,7 +21,7 @@ pub(super) fn from_regex(pattern: &str) -> Result<String> {
 }
 
 pub(super) fn from_choices(choices: &[String]) -> Result<String> {
-    check_bytes(choices.iter().map(|choice| choice.len() + 1).sum())?;
+    Constraint::check_bytes(choices.iter().map(|choice| choice.len() + 1).sum())?;
     if choices.is_empty() {
         bail!(InvalidConstraint, "the list of choices is empty; give at least one");
     }
@@ -36,7 +36,7 @@ pub(super) fn from_choices(choices: &[String]) -> Result<String> {
 /// Bounds the grammar, refuses the extensions that act on tokens rather than text, and readies
 /// its inline schemas. Faults of syntax are left to the compiler, which says where they are.
 pub(super) fn prepare(grammar: &str) -> Result<String> {
-    check_bytes(grammar.len())?;
+    Constraint::check_bytes(grammar.len())?;
     let mut prepared = String::with_capacity(grammar.len());
     let mut depth = Depth::default();
     let mut definitions = String::new();
@@ -166,20 +166,15 @@ impl Depth {
         let nesting = self.brackets.iter().sum::<usize>() + self.negations;
         self.chain_levels += nesting.saturating_sub(self.deepest_in_rule);
         self.deepest_in_rule = self.deepest_in_rule.max(nesting);
-        if nesting > CONSTRAINT_NESTING {
-            bail!(
-                LimitExceeded,
-                "the grammar passes the nesting limit of {CONSTRAINT_NESTING} levels; move inner \
-                 parts to rules of their own"
-            );
-        }
-        if self.chain_levels > CONSTRAINT_CHAIN_LEVELS {
-            bail!(
-                LimitExceeded,
-                "the grammar's rules could form a chain beyond the limit of \
-                 {CONSTRAINT_CHAIN_LEVELS} levels; use fewer rules"
-            );
-        }
-        Ok(())
+        CONSTRAINT_NESTING.check(
+            nesting as u64,
+            format_args!("the grammar is nested {nesting} levels deep"),
+            "move inner parts to rules of their own",
+        )?;
+        CONSTRAINT_CHAIN.check(
+            self.chain_levels as u64,
+            format_args!("the grammar's rules could form a chain of {} levels", self.chain_levels),
+            "use fewer rules",
+        )
     }
 }

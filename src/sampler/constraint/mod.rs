@@ -14,8 +14,9 @@ mod tests;
 use llguidance::api::TopLevelGrammar;
 use serde_json::Value;
 
-use crate::error::{Result, bail, error};
+use crate::error::{Result, error};
 use crate::limits::CONSTRAINT_BYTES;
+use crate::named::without_bom;
 pub(super) use failure::guarded;
 pub(super) use lexicon::Lexicon;
 pub(super) use matcher::Matcher;
@@ -54,12 +55,20 @@ enum Kind {
 }
 
 impl Constraint {
+    pub(crate) fn check_bytes(bytes: usize) -> Result<()> {
+        CONSTRAINT_BYTES.check(
+            bytes as u64,
+            format_args!("the constraint has {bytes} bytes"),
+            "shorten it",
+        )
+    }
+
     /// Recurses within the limits, so it needs the large stack.
     pub(super) fn to_source(&self) -> Result<Source> {
         let (kind, text) = match self {
             Self::JsonSchema(schema) => (Kind::JsonSchema, schema::prepare(schema)?),
             Self::Regex(pattern) => (Kind::Regex, lark::from_regex(pattern)?),
-            Self::Grammar(grammar) => (Kind::Grammar, lark::prepare(grammar)?),
+            Self::Grammar(grammar) => (Kind::Grammar, lark::prepare(without_bom(grammar))?),
             Self::Choice(choices) => (Kind::Choice, lark::from_choices(choices)?),
         };
         Ok(Source { kind, text })
@@ -75,14 +84,4 @@ impl Source {
             .map(TopLevelGrammar::from_json_schema)
             .map_err(|cause| error!(Internal, "cannot read a schema back: {cause}"))
     }
-}
-
-fn check_bytes(bytes: usize) -> Result<()> {
-    if bytes > CONSTRAINT_BYTES {
-        bail!(
-            LimitExceeded,
-            "the constraint has {bytes} bytes, and the size limit is {CONSTRAINT_BYTES}; shorten it"
-        );
-    }
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{check_bytes, schema_size};
+use super::{Constraint, schema_size};
 use crate::error::{Result, bail};
 
 /// What may stand between two JSON tokens. It covers compact, spaced and indented JSON, so that a
@@ -12,7 +12,7 @@ const WHITESPACE: &str = r" |\n( {0,16}|\t{0,8})";
 /// Returns the schema as text.
 pub(super) fn prepare(schema: &Value) -> Result<String> {
     schema_size::check_nesting(schema)?;
-    check_bytes(schema.to_string().len())?;
+    Constraint::check_bytes(schema.to_string().len())?;
     schema_size::check_growth(schema)?;
     let mut keywords = match schema {
         Value::Object(keywords) => keywords.clone(),

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::error::{Result, bail};
 use crate::limits::{
-    CONSTRAINT_CHAIN_LEVELS, CONSTRAINT_NESTING, SCHEMA_EXPANDED_BYTES, SCHEMA_OBJECT_PROPERTIES,
+    CONSTRAINT_CHAIN, CONSTRAINT_NESTING, SCHEMA_EXPANDED_BYTES, SCHEMA_OBJECT_PROPERTIES,
     SCHEMA_PROPERTIES,
 };
 
@@ -22,12 +22,12 @@ pub(super) fn check_nesting(root: &Value) -> Result<()> {
     let mut properties = 0;
     let mut pending = vec![(root, 1, 0)];
     while let Some((value, depth, mut scope)) = pending.pop() {
-        if depth > CONSTRAINT_NESTING && (value.is_object() || value.is_array()) {
-            bail!(
-                LimitExceeded,
-                "the JSON Schema passes the nesting limit of {CONSTRAINT_NESTING} levels; move \
-                 inner parts to \"$defs\""
-            );
+        if value.is_object() || value.is_array() {
+            CONSTRAINT_NESTING.check(
+                depth as u64,
+                format_args!("the JSON Schema is nested {depth} levels deep"),
+                "move inner parts to \"$defs\"",
+            )?;
         }
         if let Some(keywords) = value.as_object() {
             if has_own_base(keywords) {
@@ -52,14 +52,11 @@ pub(super) fn check_nesting(root: &Value) -> Result<()> {
         );
     }
     let levels: usize = reference_depths.values().sum();
-    if levels > CONSTRAINT_CHAIN_LEVELS {
-        bail!(
-            LimitExceeded,
-            "the JSON Schema's \"$ref\"s could form a chain of {levels} levels, and the limit is \
-             {CONSTRAINT_CHAIN_LEVELS}; use fewer definitions"
-        );
-    }
-    Ok(())
+    CONSTRAINT_CHAIN.check(
+        levels as u64,
+        format_args!("the JSON Schema's \"$ref\"s could form a chain of {levels} levels"),
+        "use fewer definitions",
+    )
 }
 
 fn count_properties(schema: &Value) -> Result<usize> {

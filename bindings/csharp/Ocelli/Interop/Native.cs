@@ -137,6 +137,12 @@ internal static unsafe partial class Native
         ReadOnlySpan<byte> name, nuint nameLength, MessagesHandle messages, OptionsHandle options, out ReportHandle report);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_set_limit(ReadOnlySpan<byte> name, nuint nameLength, ulong value);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_limit(ReadOnlySpan<byte> name, nuint nameLength, out ulong value);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_engines(OptionsHandle options, out ReportHandle report);
 
     [LibraryImport(Library)]

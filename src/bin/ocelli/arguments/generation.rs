@@ -1,11 +1,12 @@
 //! The flags that say how an answer is generated.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use ocelli::{Constraint, GenerationOptions};
 
 use crate::failure::{Failure, Result};
+use crate::text_file;
 
 #[derive(Args)]
 #[command(next_help_heading = "Generation (the defaults are the model's)")]
@@ -160,7 +161,7 @@ impl Constraints {
         options.set("json_object", self.json_object)?;
         for (name, path) in [("json_schema", &self.json_schema), ("grammar", &self.grammar)] {
             if let Some(path) = path {
-                let set = options.set(name, read_text(path)?);
+                let set = options.set(name, text_file::read(path, "constraint_bytes")?);
                 set.map_err(|error| Failure::Input(format!("{}: {error}", path.display())))?;
             }
         }
@@ -172,12 +173,4 @@ impl Constraints {
         }
         Ok(())
     }
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).map_err(|cause| {
-        let path = path.display();
-        Failure::Input(format!("cannot read {path}: {cause}; give the path of a UTF-8 text file"))
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }

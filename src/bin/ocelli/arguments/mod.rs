@@ -24,6 +24,15 @@ pub struct Arguments {
     /// Say which engine and device run each stage, and why
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    /// Move a limit on input, such as image_pixels or context_tokens; may be repeated
+    #[arg(long = "limit", value_name = "NAME=N", global = true, value_parser = limit)]
+    pub limits: Vec<(String, u64)>,
+}
+
+fn limit(text: &str) -> std::result::Result<(String, u64), &'static str> {
+    let pair =
+        text.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
+    pair.ok_or("write it as NAME=N, such as context_tokens=4096")
 }
 
 #[derive(Subcommand)]

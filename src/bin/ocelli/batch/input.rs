@@ -1,25 +1,25 @@
 //! The input file, read as the work goes.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use super::row::Row;
 use crate::arguments::Shard;
-use crate::failure::{Failure, Result};
-
-/// Room for a large photo in base64.
-const LINE_BYTES: u64 = 256 << 20;
+use crate::failure::Result;
+use crate::text_file::{self, unreadable};
 
 pub struct Input {
     pub path: PathBuf,
-    reader: BufReader<File>,
+    reader: BufReader<text_file::Reader>,
+    /// The same file, to ask how far it has been read.
+    file: File,
+    line_bytes: u64,
     shard: Shard,
     put_back: Option<Row>,
     lines: u64,
     rows: u64,
     pub bytes: u64,
-    pub position: u64,
 }
 
 impl Input {
@@ -28,14 +28,20 @@ impl Input {
         let bytes = file.metadata().map_or(0, |metadata| metadata.len());
         Ok(Self {
             path: path.into(),
-            reader: BufReader::new(file),
+            file: file.try_clone().map_err(|cause| unreadable(path, &cause))?,
+            reader: BufReader::new(text_file::reader(file)),
+            line_bytes: ocelli::limit("batch_line_bytes")?,
             shard,
             put_back: None,
             lines: 0,
             rows: 0,
             bytes,
-            position: 0,
         })
+    }
+
+    /// A pipe has none.
+    pub fn position(&self) -> u64 {
+        (&self.file).stream_position().unwrap_or(0)
     }
 
     pub fn take(&mut self, count: usize) -> Result<Vec<Row>> {
@@ -51,49 +57,33 @@ impl Input {
         if let Some(row) = self.put_back.take() {
             return Ok(Some(row));
         }
+        let most = self.line_bytes;
         loop {
             let mut line = Vec::new();
-            let read = (&mut self.reader).take(LINE_BYTES + 1).read_until(b'\n', &mut line);
-            let mut read = read.map_err(|cause| unreadable(&self.path, &cause))?;
-            if read == 0 {
+            let read = (&mut self.reader).take(most + 1).read_until(b'\n', &mut line);
+            if read.map_err(|cause| unreadable(&self.path, &cause))? == 0 {
                 return Ok(None);
             }
-            let is_too_long = read as u64 > LINE_BYTES && !line.ends_with(b"\n");
+            let is_too_long = line.len() as u64 > most && !line.ends_with(b"\n");
             if is_too_long {
-                read += self
-                    .reader
-                    .skip_until(b'\n')
-                    .map_err(|cause| unreadable(&self.path, &cause))?;
+                self.reader.skip_until(b'\n').map_err(|cause| unreadable(&self.path, &cause))?;
             }
-            self.position += read as u64;
             self.lines += 1;
-            if self.lines == 1 && (line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff")) {
-                return Err(Failure::Input(format!(
-                    "{} is UTF-16; save it as UTF-8",
-                    self.path.display()
-                )));
-            }
+            // Files that were joined have a byte-order mark at each seam.
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            self.rows += u64::from(!line.is_empty());
-            if !line.is_empty() && self.shard.has(self.rows) {
-                return Ok(Some(match is_too_long {
-                    true => Row::refused(
-                        self.lines,
-                        &line[..line.len().min(200)],
-                        format!(
-                            "the line is over the limit of {LINE_BYTES} bytes; give pictures by their paths"
-                        ),
-                    ),
-                    false => Row::new(self.lines, line),
-                }));
+            let is_row = is_too_long || !line.is_empty();
+            self.rows += u64::from(is_row);
+            if !is_row || !self.shard.has(self.rows) {
+                continue;
             }
+            if !is_too_long {
+                return Ok(Some(Row::new(self.lines, line)));
+            }
+            let why = format!(
+                "the line is over the limit batch_line_bytes of {most}; give pictures by their \
+                 paths, or raise that with --limit"
+            );
+            return Ok(Some(Row::refused(self.lines, &line[..line.len().min(200)], why)));
         }
     }
-}
-
-fn unreadable(path: &Path, cause: &io::Error) -> Failure {
-    Failure::Input(format!(
-        "cannot read {}: {cause}; give the path of a JSON Lines file",
-        path.display()
-    ))
 }

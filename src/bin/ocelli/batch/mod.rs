@@ -25,7 +25,7 @@ pub fn batch(arguments: &arguments::Batch) -> Result<()> {
         terminal::note(format_args!("{} rows are already done", output.rows));
     }
 
-    let done = input.position;
+    let done = input.position();
     let mut rows = input.take(arguments.batch_size.into())?;
     if !rows.is_empty() {
         let mut batch =
@@ -35,7 +35,7 @@ pub fn batch(arguments: &arguments::Batch) -> Result<()> {
         while !rows.is_empty() {
             answer(&rows, folder, &options, &mut batch, &mut output)?;
             bar.set_message(format!("{} rows", output.rows));
-            bar.set_position(input.position);
+            bar.set_position(input.position());
             rows = input.take(arguments.batch_size.into())?;
         }
         bar.finish_and_clear();

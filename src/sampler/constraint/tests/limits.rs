@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::*;
 use crate::limits::{
-    CONSTRAINT_BYTES, CONSTRAINT_CHAIN_LEVELS, CONSTRAINT_NESTING, SCHEMA_OBJECT_PROPERTIES,
+    CONSTRAINT_BYTES, CONSTRAINT_CHAIN, CONSTRAINT_NESTING, SCHEMA_OBJECT_PROPERTIES,
 };
 use crate::sampler::test_tokenizers::{byte_level, generate};
 
@@ -43,8 +43,8 @@ fn rules(name: &str, links: usize) -> Constraint {
 #[test]
 fn constraints_at_the_limits_work() {
     on_small_stack(|tokens| {
-        let links = CONSTRAINT_CHAIN_LEVELS - 2;
-        let deep = CONSTRAINT_NESTING - 3;
+        let links = CONSTRAINT_CHAIN.get() as usize - 2;
+        let deep = CONSTRAINT_NESTING.get() as usize - 3;
         let many: Vec<String> = (0..10_000).map(|at| format!("choice {at}")).collect();
         for (constraint, text) in [
             (chain(links / 3, |next| json!({"$ref": next})), "null".into()),
@@ -53,7 +53,7 @@ fn constraints_at_the_limits_work() {
                 "[[]]".into(),
             ),
             (
-                Constraint::JsonSchema(nested(CONSTRAINT_NESTING - 1, json!({}))),
+                Constraint::JsonSchema(nested(CONSTRAINT_NESTING.get() as usize - 1, json!({}))),
                 "[".repeat(99) + &"]".repeat(99),
             ),
             (
@@ -76,17 +76,20 @@ fn constraints_beyond_the_limits_are_refused() {
             let merged = json!({"type": "object", "$ref": next});
             json!({"type": "object", "properties": {"a": merged, "b": merged}})
         };
-        let long = "a".repeat(CONSTRAINT_BYTES + 1);
+        let long = "a".repeat(CONSTRAINT_BYTES.get() as usize + 1);
         for (constraint, cause) in [
-            (regex(&long), "size limit"),
-            (grammar(&long), "size limit"),
-            (choice(&[&long]), "size limit"),
-            (Constraint::JsonSchema(json!({"const": long})), "size limit"),
-            (Constraint::JsonSchema(nested(CONSTRAINT_NESTING, json!({}))), "nesting limit"),
-            (grammar(&format!("start: {}", "(".repeat(100_000))), "nesting limit"),
-            (grammar(&format!("start: {}\"a\"", "~ ".repeat(100_000))), "nesting limit"),
-            (chain(10_000, |next| json!({"$ref": next})), "chain"),
-            (rules("rule", 10_000), "chain"),
+            (regex(&long), "constraint_bytes"),
+            (grammar(&long), "constraint_bytes"),
+            (choice(&[&long]), "constraint_bytes"),
+            (Constraint::JsonSchema(json!({"const": long})), "constraint_bytes"),
+            (
+                Constraint::JsonSchema(nested(CONSTRAINT_NESTING.get() as usize, json!({}))),
+                "constraint_nesting",
+            ),
+            (grammar(&format!("start: {}", "(".repeat(100_000))), "constraint_nesting"),
+            (grammar(&format!("start: {}\"a\"", "~ ".repeat(100_000))), "constraint_nesting"),
+            (chain(10_000, |next| json!({"$ref": next})), "constraint_chain"),
+            (rules("rule", 10_000), "constraint_chain"),
             (chain(40, doubling), "merged"),
             (Constraint::JsonSchema(optional_properties(1000)), "1000 properties"),
             (
