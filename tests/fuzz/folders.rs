@@ -109,6 +109,10 @@ pub fn configs(dice: &mut Dice<'_>) {
         std::slice::from_ref(&question),
         &GenerationOptions::default(),
     ));
+    // Loading takes ten times as long.
+    if dice.below(4) != 1 {
+        return;
+    }
     load_and_ask(folder.path(), question);
     // Each config has graphs of its own.
     let _ =

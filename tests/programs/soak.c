@@ -9,7 +9,6 @@ enum { ROUNDS = 10, REQUESTS = 2000 / ROUNDS / CALLERS, KINDS = 12 };
 
 static const char *backend;
 static ocelli_model *model;
-static ocelli_session *sessions[CALLERS];
 static answer expected[KINDS];
 static unsigned seeds[CALLERS] = {1, 2, 3, 4};
 
@@ -91,6 +90,8 @@ static void interrupt(const ocelli_session *session, const ocelli_messages *mess
 
 static void *call(void *data) {
     const unsigned caller = *(unsigned *)data;
+    ocelli_session *session;
+    OK(ocelli_session_new(model, &session));
     for (int request = 0; request < REQUESTS; request++) {
         const unsigned kind = (unsigned)rand_r(&seeds[caller]) % KINDS;
         const unsigned fate = (unsigned)rand_r(&seeds[caller]) % 16;
@@ -98,16 +99,18 @@ static void *call(void *data) {
         ocelli_options *options = options_for(kind);
         ocelli_generation *generation;
         if (fate < 4) {
-            spoil(fate, sessions[caller], messages, options);
+            spoil(fate, session, messages, options);
         } else if (fate < 8) {
-            interrupt(sessions[caller], messages, options, &expected[kind], fate % 2);
+            interrupt(session, messages, options, &expected[kind], fate % 2);
         } else {
-            OK(ocelli_session_generate(sessions[caller], messages, options, &generation));
+            OK(ocelli_session_generate(session, messages, options, &generation));
             REQUIRE(is_answer(generation, &expected[kind]));
         }
         ocelli_options_free(options);
         ocelli_messages_free(messages);
     }
+    // Its cache is as long as chance left it, which would blur the samples.
+    ocelli_session_free(session);
     return NULL;
 }
 
@@ -118,6 +121,9 @@ int main(int argc, char **argv) {
     // Without it, most cancels would never meet the tower.
     set_int(loading, "feature_cache_bytes", 0);
     set_int(loading, "max_concurrent_requests", CALLERS - 1);
+    // OpenVINO keeps kernels for 5,000 shapes, which would take more than this run to fill.
+    OK(ocelli_options_set_json(loading, OCELLI_TEXT("openvino_properties"),
+                               OCELLI_TEXT("{\"CPU_RUNTIME_CACHE_CAPACITY\": \"16\"}")));
     model = load(argv[1], loading);
     for (unsigned kind = 0; kind < KINDS; kind++) {
         ocelli_messages *messages = messages_for(kind);
@@ -128,13 +134,10 @@ int main(int argc, char **argv) {
         ocelli_options_free(options);
         ocelli_messages_free(messages);
     }
-    for (int caller = 0; caller < CALLERS; caller++)
-        OK(ocelli_session_new(model, &sessions[caller]));
     for (int round = 0; round < ROUNDS; round++) {
         together(CALLERS, call);
         print_memory();
     }
-    for (int caller = 0; caller < CALLERS; caller++) ocelli_session_free(sessions[caller]);
     ocelli_model_free(model);
     ocelli_options_free(loading);
     return 0;
