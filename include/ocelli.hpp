@@ -564,9 +564,7 @@ inline void set_limit(std::string_view name, std::uint64_t value) {
 }
 
 inline std::uint64_t limit(std::string_view name) {
-    std::uint64_t value = 0;
-    detail::check(ocelli_limit(name.data(), name.size(), &value));
-    return value;
+    return detail::get<std::uint64_t>(ocelli_limit, name.data(), name.size());
 }
 
 // The JSON of `ocelli doctor --json`.

@@ -66,23 +66,30 @@ impl<'a> Batch<'a> {
         Some(additions.into_shape_with_order(shape).ok()?.permuted_axes([1, 0, 2]))
     }
 
-    /// The wanted rows of the graph's output. `selected` says that the graph took
-    /// [`ports::LOGIT_INDICES`]; any other gives logits for the last tokens of every row.
+    /// The wanted rows of the graph's output.
+    #[cfg(feature = "onnx")]
     pub(super) fn logits(&self, output: ArrayD<f32>, selected: bool) -> Result<Array2<f32>> {
-        let &[rows, kept, vocabulary] = output.shape() else {
-            bail!(Engine, "the decoder's logits have the shape {:?}", output.shape());
+        let wanted = self.logit_rows(output.shape(), selected)?;
+        let vocabulary = output.shape()[2];
+        let shape = (output.len() / vocabulary, vocabulary);
+        let output = output.into_shape_with_order(shape).expect("engines return row-major tensors");
+        Ok(if selected { output } else { output.select(Axis(0), &wanted) })
+    }
+
+    /// Which rows of an output of this shape are wanted. `selected` says that the graph took
+    /// [`ports::LOGIT_INDICES`]; any other gives logits for the last tokens of every row.
+    pub(super) fn logit_rows(&self, shape: &[usize], selected: bool) -> Result<Vec<usize>> {
+        let &[rows, kept, 1..=usize::MAX] = shape else {
+            bail!(Engine, "the decoder's logits have the shape {shape:?}");
         };
-        let output = output.into_shape_with_order((rows * kept, vocabulary));
-        let output = output.expect("engines return row-major tensors");
         if selected {
-            return Ok(output);
+            return Ok(Vec::from_iter(0..rows * kept));
         }
         let skipped = self.tokens.saturating_sub(kept);
-        if self.wanted().any(|(_, token)| token < skipped) {
+        if rows != self.rows.len() || self.wanted().any(|(_, token)| token < skipped) {
             bail!(UnsupportedModel, "the decoder's graph gives logits for the last token only");
         }
-        let wanted: Vec<_> = self.wanted().map(|(row, at)| row * kept + at - skipped).collect();
-        Ok(output.select(Axis(0), &wanted))
+        Ok(self.wanted().map(|(row, at)| row * kept + at - skipped).collect())
     }
 
     /// Each row and token that needs logits.

@@ -1,6 +1,7 @@
 //! Graphs kept on disk between runs: one folder for each, whole or absent, within a budget.
 
 use std::collections::BTreeMap;
+use std::fs::TryLockError::WouldBlock;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -16,8 +17,8 @@ use crate::limits::GRAPH_CACHE_BYTES;
 const CONTENTS: &str = "contents.json";
 /// Its time is that of the entry's last use.
 const USED: &str = "used";
-/// An entry used this lately may be in the middle of loading in another process.
-const IN_USE: Duration = Duration::from_secs(600);
+/// An entry used this lately may belong to a model whose other graphs are still being written.
+const IN_USE: Duration = Duration::from_secs(3600);
 
 pub(super) struct GraphCache {
     root: PathBuf,
@@ -47,7 +48,13 @@ impl GraphCache {
         let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
         for (used, bytes, folder) in entries {
             let is_idle = used.elapsed().is_ok_and(|idle| idle > IN_USE);
-            if total > self.budget && is_idle && fs::remove_dir_all(&folder).is_ok() {
+            let lock = File::open(folder.with_extension("lock"));
+            let is_written = || matches!(lock.as_ref().map(File::try_lock), Ok(Err(WouldBlock)));
+            if total > self.budget
+                && is_idle
+                && !is_written()
+                && fs::remove_dir_all(&folder).is_ok()
+            {
                 total -= bytes;
             }
         }
@@ -201,6 +208,19 @@ mod tests {
         }
         entry(root.path(), 3).fill(&Cancel::new(), kilobyte).unwrap();
         assert_eq!([1, 2, 3].map(|key| entry(root.path(), key).is_whole()), [true, false, true]);
+    }
+
+    #[test]
+    fn a_long_build_is_not_trimmed_away() {
+        let root = tempfile::tempdir().unwrap();
+        let slowly = |folder: &Path| {
+            fs::write(folder.join("graph"), [0; 3000]).unwrap();
+            File::create(folder.join(USED)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            entry(root.path(), 2).fill(&Cancel::new(), kilobyte).unwrap();
+            assert!(folder.join("graph").exists());
+            Ok(())
+        };
+        entry(root.path(), 1).fill(&Cancel::new(), slowly).unwrap();
     }
 
     #[test]

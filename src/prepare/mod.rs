@@ -2,6 +2,7 @@
 
 mod build;
 mod cached;
+mod destination;
 mod exported;
 mod graph_cache;
 mod options;

@@ -3,7 +3,7 @@
 //! Every later release must open what this one writes. `docs/folders.md` describes the format.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::build::{Builder, Recipe};
 use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
-use super::{DECODER, LoadOptions};
+use super::{DECODER, LoadOptions, destination};
 use crate::backend::Engine;
 use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights};
 use crate::error::{Error, Result, bail, error};
@@ -19,14 +19,10 @@ use crate::family::{Description, InputsEmbedder, Layout};
 use crate::hash::checksum;
 use crate::threads::on_large_stack;
 
-const MANIFEST: &str = "ocelli.json";
+pub(super) const MANIFEST: &str = "ocelli.json";
 const FORMAT_VERSION: u64 = 1;
 const EMBEDDINGS: &str = "embeddings.safetensors";
 const EMBEDDINGS_TENSOR: &str = "weight";
-/// Where files are written before they take their places.
-const PARTIAL: &str = ".ocelli-partial";
-/// Locked by the process that writes the folder.
-const LOCK: &str = ".ocelli-lock";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -147,40 +143,12 @@ pub fn prepare(
     options: &LoadOptions,
 ) -> Result<()> {
     let (model, out) = (model.as_ref(), out.as_ref());
-    let failed = |cause| Error::io("write to", out, &cause);
-    check_empty(out)?;
+    destination::check_empty(out)?;
     on_large_stack(|| {
         let checkpoint = Checkpoint::open(model, &options.reporter())?;
         let description = Description::read(&checkpoint)?;
-        fs::create_dir_all(out).map_err(failed)?;
-        let lock = File::create(out.join(LOCK)).map_err(failed)?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!(
-                Busy,
-                "another process is preparing {}; wait for it, or name a new folder",
-                out.display()
-            );
-        }
-        let partial = out.join(PARTIAL);
-        let _ = fs::remove_dir_all(&partial);
-        // Another may have finished meanwhile.
-        let outcome = check_empty(out)
-            .and_then(|()| fs::create_dir(&partial).map_err(failed))
-            .and_then(|()| write(&checkpoint, &*description.embedder, options, &partial))
-            .and_then(|()| move_up(&partial, out).map_err(failed));
-        let _ = (fs::remove_dir_all(&partial), fs::remove_file(out.join(LOCK)));
-        outcome
+        destination::fill(out, |folder| write(&checkpoint, &*description.embedder, options, folder))
     })
-}
-
-/// What a process that was killed has left does not count.
-fn check_empty(out: &Path) -> Result<()> {
-    let mut present =
-        fs::read_dir(out).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    if out.is_file() || present.any(|name| name != PARTIAL && name != LOCK) {
-        bail!(InvalidArgument, "{} is not empty; name a new folder", out.display());
-    }
-    Ok(())
 }
 
 fn write(
@@ -236,11 +204,4 @@ fn recipe(part: Part, options: &LoadOptions) -> Result<Recipe> {
         bail!(DeviceUnavailable, "{engine} has no device {device:?}; `ocelli doctor` lists them");
     }
     Ok(Recipe::new(engine, device, options.precision.unwrap_or_default()))
-}
-
-/// The manifest goes last, since it is what makes the folder a model.
-fn move_up(partial: &Path, out: &Path) -> std::io::Result<()> {
-    let mut names = Vec::from_iter(synced_file_sizes(partial)?.into_keys());
-    names.sort_by_key(|name| name == MANIFEST);
-    names.iter().try_for_each(|name| fs::rename(partial.join(name), out.join(name)))
 }

@@ -93,6 +93,20 @@ fn a_missing_part_is_named(backend: Backend) {
     assert_fails(outcome, ErrorKind::InvalidModel, &[part.trim_start_matches("onnx/")]);
 }
 
+#[cfg(feature = "openvino")]
+#[test]
+fn gemmas_export_refuses_a_step_whose_logits_would_fill_the_memory() {
+    let folder = Edited::of("exports/gemma3-openvino").json("config.json", |config| {
+        config["text_config"]["max_position_embeddings"] = 100_000.into();
+    });
+    let model = load_exact(&folder, Backend::OpenVino);
+    let long = [user(&"7 ".repeat(4200)).image(blank(8, 8))];
+    let briefly = options(serde_json::json!({ "max_new_tokens": 1 }));
+    let outcome = model.generate(&long, &briefly).and_then(|answer| answer.finish());
+    assert_fails(outcome, ErrorKind::LimitExceeded, &["8192", "safetensors"]);
+    check_against_oracle(&model, "gemma3");
+}
+
 #[cfg(feature = "onnx")]
 #[test]
 fn an_onnx_export_runs_its_most_exact_variant_unless_one_is_named() {

@@ -226,6 +226,13 @@ fn a_template_cannot_end_the_process() {
             broken,
             "namespace",
         ),
+        (looped("{% set n.me | default(n, true) %}{% endset %}{{ n }}"), broken, "namespace"),
+        (
+            looped("{% for _ in range(99) %}{% set n.l = [n.l][:0] %}{% endfor %}"),
+            too_much,
+            "template_steps",
+        ),
+        (looped("{% set n.l = range(99999) %}"), too_much, "template_steps"),
         (looped("{% set n.l = [n.l] %}"), broken, "deep"),
         (looped("{% set n.l = [n.l, n.l] %}"), broken, "large"),
         (looped("{% set n.a = n.a ~ n.a %}"), too_much, "template_steps"),

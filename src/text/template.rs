@@ -121,7 +121,7 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     engine.set_syntax(syntax()?);
     engine.set_fuel(Some(TEMPLATE_STEPS.get()));
     engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    engine.add_filter(namespaces::FILTER, namespaces::storable);
+    engine.add_filter(namespaces::FILTER, namespaces::storable(TEMPLATE_STEPS.get()));
     engine.add_filter("tojson", to_json);
     engine.add_function("raise_exception", |message: String| -> Result<(), minijinja::Error> {
         Err(invalid(message).with_source(Refusal))

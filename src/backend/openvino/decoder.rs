@@ -119,8 +119,9 @@ impl DecoderGraph {
 
     /// The logits of the steps that were appended last.
     pub(super) fn logits(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<Array2<f32>> {
-        let output = cache.request.output(self.logits)?;
-        Batch::new(steps, &self.rotary).logits(output, self.model.takes(ports::LOGIT_INDICES))
+        let batch = Batch::new(steps, &self.rotary);
+        let selected = self.model.takes(ports::LOGIT_INDICES);
+        cache.request.output_rows(self.logits, |shape| batch.logit_rows(shape, selected))
     }
 
     fn set_inputs(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<Sizes> {

@@ -11,12 +11,14 @@ use super::decoder::{Cache, CacheRow, DecoderGraph};
 use super::history::History;
 use crate::backend::{Decoder, DecoderState, RowStep};
 use crate::cancel::Cancel;
-use crate::error::Result;
+use crate::error::{Result, bail};
 
 /// How many tokens a row replays between two checks for a cancel.
 const REPLAY_CHUNK: usize = 512;
 /// Fewer dead slots than this are never worth a replay.
 const DEAD_SLOTS_ALLOWED: usize = 32;
+/// An export returns logits for every token of a step: 1 MB each, at Gemma 3's vocabulary.
+const MOST_TOKENS_FROM_THE_START: usize = 8192;
 
 impl Decoder for Arc<DecoderGraph> {
     fn new_state(&self) -> Result<Box<dyn DecoderState>> {
@@ -94,6 +96,15 @@ impl State {
         let mut rows = self.rows.clone();
         rows.iter_mut().zip(steps).for_each(|(row, step)| row.push(step.inputs));
         let longest = rows.iter().map(History::len).max().unwrap_or(0);
+        if rows.len() * longest > MOST_TOKENS_FROM_THE_START {
+            bail!(
+                LimitExceeded,
+                "this export must compute {} tokens in one step, and the limit is \
+                 {MOST_TOKENS_FROM_THE_START}; shorten the conversation, use a smaller batch, or \
+                 load the model's safetensors",
+                rows.len() * longest
+            );
+        }
         let wholes = Vec::from_iter(rows.iter().map(|row| row.padded_to(longest)));
         let mut cache = self.graph.empty_cache(rows.len())?;
         for ((slots, whole), row) in cache.rows.iter_mut().zip(&wholes).zip(&rows) {

@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use ndarray::ArrayD;
+use ndarray::{Array2, ArrayD};
 use openvino_sys::{self as sys, ov_status_e as Status};
 
 use super::value::{Element, Value};
@@ -164,12 +164,24 @@ impl Request {
 
     /// A copy, because the next run reuses the engine's memory.
     pub(crate) fn output(&mut self, index: usize) -> Result<ArrayD<f32>> {
+        self.output_value(index)?.to_f32(&self.model.outputs[index])
+    }
+
+    pub(crate) fn output_rows(
+        &mut self,
+        index: usize,
+        choose: impl FnOnce(&[usize]) -> Result<Vec<usize>>,
+    ) -> Result<Array2<f32>> {
+        self.output_value(index)?.rows_to_f32(&self.model.outputs[index], choose)
+    }
+
+    fn output_value(&mut self, index: usize) -> Result<Value> {
         // SAFETY: the calls are a pair, and the engine checks the index.
         let handle = unsafe {
             Owned::new(sys::ov_tensor_free, |out| {
                 sys::ov_infer_request_get_output_tensor_by_index(self.handle.get(), index, out)
             })
         }?;
-        Value::new(handle).to_f32(&self.model.outputs[index])
+        Ok(Value::new(handle))
     }
 }

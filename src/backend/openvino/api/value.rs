@@ -1,10 +1,11 @@
 //! Our tensors as the engine's, and back.
 
+use std::ops::Range;
 use std::ptr;
 
 use bytemuck::{AnyBitPattern, NoUninit};
 use half::{bf16, f16};
-use ndarray::ArrayD;
+use ndarray::{Array2, ArrayD};
 use openvino_sys::{self as sys, ov_element_type_e as Type};
 
 use super::model::Port;
@@ -56,13 +57,33 @@ impl Value {
     }
 
     pub(super) fn to_f32(&self, port: &Port) -> Result<ArrayD<f32>> {
-        let elements = match port.element.0 {
-            Some(Type::F32) => self.read(|x: f32| x),
-            Some(Type::F16) => self.read(f16::to_f32),
-            Some(Type::BF16) => self.read(bf16::to_f32),
+        let shape = self.shape()?;
+        let elements = self.floats(port, 0..shape.iter().product())?;
+        Ok(ArrayD::from_shape_vec(shape, elements).expect("a value fills its shape"))
+    }
+
+    /// Copies only the rows of the last axis that `choose` picks, given the shape.
+    pub(super) fn rows_to_f32(
+        &self,
+        port: &Port,
+        choose: impl FnOnce(&[usize]) -> Result<Vec<usize>>,
+    ) -> Result<Array2<f32>> {
+        let shape = self.shape()?;
+        let (rows, width) = (choose(&shape)?, shape.last().copied().unwrap_or(1));
+        let mut elements = Vec::with_capacity(rows.len() * width);
+        for row in &rows {
+            elements.append(&mut self.floats(port, row * width..(row + 1) * width)?);
+        }
+        Ok(Array2::from_shape_vec((rows.len(), width), elements).expect("each row is whole"))
+    }
+
+    fn floats(&self, port: &Port, span: Range<usize>) -> Result<Vec<f32>> {
+        match port.element.0 {
+            Some(Type::F32) => self.read(span, |x: f32| x),
+            Some(Type::F16) => self.read(span, f16::to_f32),
+            Some(Type::BF16) => self.read(span, bf16::to_f32),
             _ => bail!(UnsupportedModel, "the graph's output {:?} is not of floats", port.name),
-        }?;
-        Ok(ArrayD::from_shape_vec(self.shape()?, elements).expect("a value fills its shape"))
+        }
     }
 
     fn filled<T: Copy, U: NoUninit>(
@@ -85,10 +106,15 @@ impl Value {
         Ok(value)
     }
 
-    fn read<T: AnyBitPattern>(&self, convert: impl Fn(T) -> f32) -> Result<Vec<f32>> {
+    fn read<T: AnyBitPattern>(
+        &self,
+        span: Range<usize>,
+        convert: impl Fn(T) -> f32,
+    ) -> Result<Vec<f32>> {
         let (start, len) = self.memory::<T>()?;
+        assert!(span.end <= len, "a span lies inside its tensor");
         // SAFETY: the memory holds `len` elements, and the request that wrote them is idle.
-        Ok((0..len).map(|index| convert(unsafe { start.add(index).read_unaligned() })).collect())
+        Ok(span.map(|index| convert(unsafe { start.add(index).read_unaligned() })).collect())
     }
 
     /// Where the elements start, and how many `T` fit there.

@@ -39,6 +39,8 @@ pub fn batch(arguments: &arguments::Batch) -> Result<()> {
             rows = input.take(arguments.batch_size.into())?;
         }
         bar.finish_and_clear();
+    } else if output.rows == 0 {
+        terminal::note(format_args!("{} has no rows to answer", arguments.input.display()));
     }
     match output.failed {
         0 => Ok(()),

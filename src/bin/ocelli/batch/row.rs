@@ -24,11 +24,9 @@ impl Row {
         let fields: BTreeMap<String, &RawValue> = match serde_json::from_slice(bytes) {
             Ok(fields) => fields,
             Err(cause) => {
-                return Self::refused(
-                    line,
-                    bytes,
-                    format!("the line is not a JSON object: {cause}"),
-                );
+                let why =
+                    format!("the line is not a JSON object: {cause}; give one object on each line");
+                return Self::refused(line, bytes, why);
             }
         };
         let Some(messages) =
