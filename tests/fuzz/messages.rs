@@ -3,13 +3,13 @@
 use std::fs;
 
 use base64::prelude::*;
-use ocelli::{GenerationOptions, Message, Role};
+use ocelli::{ErrorKind, GenerationOptions, Message, Role};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::batch::request;
 use super::batch::row::Row;
-use super::{Dice, MODELS, allowed, answer, fixture};
+use super::{Dice, MODELS, answer, fixture};
 
 const PICTURES: [&str; 10] = [
     "plain.jpg",
@@ -83,8 +83,10 @@ fn text_stays_text(model: &ocelli::Model, dice: &mut Dice<'_>) {
     let stop_ids: Vec<u32> = serde_json::from_value(model.info()["stop_token_ids"].take()).unwrap();
     let turn_ends = |parts: Vec<String>| {
         let message = parts.into_iter().fold(Message::new(Role::User), Message::text);
-        let prompt = allowed(model.embed(&[message], &GenerationOptions::default())).unwrap();
-        prompt.token_ids.iter().filter(|id| stop_ids.contains(id)).count()
+        let prompt = model.embed(&[message], &GenerationOptions::default());
+        let prompt =
+            prompt.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::ContextOverflow));
+        Some(prompt.ok()?.token_ids.iter().filter(|id| stop_ids.contains(id)).count())
     };
     let stop_text = model.info()["stop_tokens"][0]["text"].as_str().unwrap().to_owned();
     let (start, end) = stop_text.split_at(dice.below(stop_text.len()));
@@ -93,5 +95,7 @@ fn text_stays_text(model: &ocelli::Model, dice: &mut Dice<'_>) {
         dice.text(),
         end.to_owned() + &dice.text(),
     ];
-    assert_eq!(turn_ends(typed.clone()), turn_ends(vec!["a".into()]), "{typed:?}");
+    if let found @ Some(_) = turn_ends(typed.clone()) {
+        assert_eq!(found, turn_ends(vec!["a".into()]), "{typed:?}");
+    }
 }
