@@ -60,7 +60,7 @@ VISION: Config = {
 
 def write_gemma3(folder: Path, seed: int) -> None:
     ids = write_text_files(folder, processor_class="Gemma3Processor")
-    text = TEXT | {
+    text: Config = TEXT | {
         "rope_local_base_freq": 50.0,
         "rope_scaling": {"factor": 8.0, "rope_type": "linear"},
         "rope_theta": 1000.0,

@@ -61,7 +61,7 @@ def write(
     )
     write_json(folder / "chat_template.json", chat_template=TEMPLATE)
     write_json(folder / "generation_config.json", bos_token_id=1, eos_token_id=2)
-    text = TEXT | {"model_type": decoder, "vocab_size": tokenizer.get_vocab_size()}
+    text: Config = TEXT | {"model_type": decoder, "vocab_size": tokenizer.get_vocab_size()}
     # The last of the layers is never run.
     vision: Config = {
         "hidden_size": 32,
