@@ -280,6 +280,10 @@ fn absurd_sizes_in_a_config_are_refused_by_name() {
         &["9x9"],
     );
 
+    let last_id = json!({ "<last>": u32::MAX }).to_string();
+    let numbered = Edited::of("internvl_internlm2").with("added_tokens.json", last_id);
+    assert_fails(inspect(numbered, &[], json!({})), ErrorKind::LimitExceeded, &["4294967295"]);
+
     let header = Edited::of("mistral").with("model.safetensors", (1_u64 << 60).to_le_bytes());
     assert_fails(
         Model::load(header, &LoadOptions::default()),

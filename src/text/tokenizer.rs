@@ -16,6 +16,7 @@ use crate::error::{Error, Result, bail, error};
 
 const FILE: &str = "tokenizer.json";
 const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";
+const HIGHEST_ID: u32 = 1 << 24;
 
 pub(crate) struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
@@ -79,6 +80,10 @@ impl Tokenizer {
         // A file saved after training may still ask for these.
         inner.with_padding(None).with_truncation(None).expect("no truncation is always valid");
 
+        // The next token would take the id after the highest.
+        if let Some(id) = inner.get_added_tokens_decoder().into_keys().find(|&id| id > HIGHEST_ID) {
+            bail!(LimitExceeded, "{place} has the token id {id}, and the limit is {HIGHEST_ID}");
+        }
         let missing = vocabulary_files::missing_tokens(checkpoint, &config, &inner)?;
         (inner.add_tokens(missing))
             .map_err(|cause| error!(InvalidModel, "cannot add tokens to {place}: {cause}"))?;
