@@ -20,7 +20,7 @@ SONAME = f"libocelli.so.{ABI}"
 
 # Each is a pattern in the header, and what replaces its first match.
 HEADER_BREAKS = {
-    "a changed parameter": (r"int64_t value\)", "int32_t value)"),
+    "a changed parameter": (r"\bint64_t value\)", "int32_t value)"),
     "an added parameter": (r"ocelli_version\(void\)", "ocelli_version(int)"),
     "a lost const": (r"ocelli_cancel_trigger\(const ", "ocelli_cancel_trigger("),
     "another handle": (r"ocelli_model_free\(struct \w+", "ocelli_model_free(struct ocelli_batch"),
@@ -128,6 +128,22 @@ def library_breaks(work: Path, library: Path, declared: list[str]) -> str:
     return report + difference(work, "symbols.abi", description)
 
 
+def names_in(description: str) -> set[str]:
+    """Every function, macro, type, enum value and field of a probe."""
+    tree = ElementTree.fromstring(description)
+    parts = [*tree.iterfind("*/var-decl"), *tree.iter("enumerator")]
+    return {part.attrib["name"] for part in parts} | {
+        f"{struct.get('name')}.{field.get('name')}"
+        for struct in tree.iter("class-decl")
+        for field in struct.iter("var-decl")
+    }
+
+
+def unrecorded(work: Path, header: str) -> list[str]:
+    recorded = names_in((BASELINES / "types.abi").read_text())
+    return sorted(names_in(describe_types(work, header)) - recorded)
+
+
 def self_test(work: Path) -> None:
     for changes, is_break in [(HEADER_BREAKS, True), (HEADER_ADDITIONS, False)]:
         for what, (pattern, replacement) in changes.items():
@@ -135,6 +151,8 @@ def self_test(work: Path) -> None:
             report = header_breaks(work, header)
             if count != 1 or bool(report) != is_break:
                 sys.exit(f"The check is wrong about {what}.\n{report}")
+            if not is_break and what != "a release" and not unrecorded(work, header):
+                sys.exit(f"The check does not ask to record {what}.")
 
     names = functions(HEADER)
     more = [*names, "ocelli_more"]
@@ -169,6 +187,8 @@ def main() -> None:
         if arguments.update:
             (BASELINES / "symbols.abi").write_text(describe_symbols(work, library))
             (BASELINES / "types.abi").write_text(describe_types(work, HEADER))
+        if additions := unrecorded(work, HEADER):
+            sys.exit(f"Nothing protects {', '.join(additions)} yet. Run this with --update.")
         if arguments.self_test:
             self_test(work)
 
