@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from make_pictures import Canvas
-from measure_receipts import PROMPT, Receipt, draw_receipt
+from receipts import PROMPT, Receipt, draw_receipt
 
 COUNT = 10
 TABLE = (1200, 1600)

@@ -1,19 +1,12 @@
-"""Counts the fields read rightly from drawn receipts, with and without the schema in the prompt.
+"""Draws the receipts that are read at each picture size. Needs scripts/ on the path."""
 
-Needs requirements-checks.txt and `cargo build`.
-"""
-
-import argparse
 import datetime
 import io
-import json
 import random
-from collections import Counter
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-import c_library
 from make_pictures import Canvas
 
 PROMPT = "Read this receipt."
@@ -55,31 +48,3 @@ def draw_receipt(seed: int) -> tuple[bytes, dict[str, Any]]:
     file = io.BytesIO()
     canvas.image.save(file, "PNG")
     return file.getvalue(), truth
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
-    parser.add_argument("--receipts", type=int, default=20)
-    arguments = parser.parse_args()
-    model = c_library.Model(arguments.model, {"backend": "onnx", "threads": 1})
-    options = {
-        "json_schema": Receipt.model_json_schema(),
-        "max_image_tokens": 64,
-        "max_new_tokens": 120,
-    }
-    right: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
-    for seed in range(arguments.receipts):
-        picture, truth = draw_receipt(seed)
-        for shown, counts in right.items():
-            answer = model.ask([picture, PROMPT], {**options, "schema_in_prompt": shown})
-            fields = json.loads(answer["text"]) if answer["finish_reason"] == "stop" else {}
-            counts.update({name: int(fields.get(name) == truth[name]) for name in truth})
-            print(seed, shown, answer["usage"]["prompt_tokens"], repr(answer["text"]), flush=True)
-    for shown, counts in right.items():
-        fields = arguments.receipts * len(counts)
-        print(f"schema_in_prompt={shown}: {counts.total()} of {fields} right, {dict(counts)}")
-
-
-if __name__ == "__main__":
-    main()
