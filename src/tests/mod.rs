@@ -25,6 +25,7 @@ mod devices;
 mod exports;
 mod families;
 mod faults;
+mod frozen;
 mod geometry;
 #[cfg(all(feature = "onnx", target_arch = "x86_64"))]
 mod kernels;
