@@ -44,6 +44,8 @@ pub enum ErrorKind {
     DeadlineExceeded,
     /// The engine was loaded before `fork()`, and this is the child.
     Forked,
+    /// The model wrote a value that cannot be made to fit the constraint, such as 31 February.
+    InvalidAnswer,
     /// A fault in ocelli itself.
     Internal,
 }

@@ -38,6 +38,7 @@ mod tensor;
 mod tests;
 mod text;
 mod threads;
+mod warning;
 
 pub use self::image::{Image, PixelFormat};
 pub use backend::{Backend, Precision};
@@ -50,8 +51,9 @@ pub use pipeline::{
 };
 pub use prepare::{FolderLayout, LoadOptions, prepare};
 pub use progress::{Progress, Task};
-pub use sampler::{Alternative, Constraint, TokenLogprobs};
+pub use sampler::{Alternative, Constraint, DateOrder, TokenLogprobs};
 pub use text::{Message, Role};
+pub use warning::Warning;
 
 /// This release's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -76,7 +76,9 @@ pub(crate) const FEATURE_CACHE_BYTES: usize = 64 << 20;
 pub(crate) const SCHEMA_OBJECT_PROPERTIES: usize = 500;
 /// Properties of all the objects in a schema, which `allOf` could merge into one.
 pub(crate) const SCHEMA_PROPERTIES: usize = 5000;
-/// Bytes of a schema once each `$ref` that is merged with other keywords has been copied in.
+/// Parts of a schema once its unions, dependencies and `$ref`s are multiplied out.
+pub(crate) const SCHEMA_MERGED_PARTS: usize = 2_000_000;
+/// Bytes of a grammar's `%json` schema once each `$ref` that has other keywords is copied in.
 pub(crate) const SCHEMA_EXPANDED_BYTES: usize = 16 << 20;
 /// Tokens in the vocabulary of a sampler that stands alone.
 pub(crate) const VOCABULARY_TOKENS: usize = 1 << 20;

@@ -48,6 +48,8 @@ pub enum ocelli_code {
     OCELLI_ERROR_DEADLINE_EXCEEDED = 17,
     /// The handle or the engine is from before fork(), and this is the child.
     OCELLI_ERROR_FORKED = 18,
+    /// The model wrote a value that cannot be made to fit the constraint, such as 31 February.
+    OCELLI_ERROR_INVALID_ANSWER = 19,
 }
 
 /// A code and a message. It is immutable.
@@ -83,6 +85,7 @@ fn code(kind: ErrorKind) -> ocelli_code {
         ErrorKind::Cancelled => OCELLI_ERROR_CANCELLED,
         ErrorKind::DeadlineExceeded => OCELLI_ERROR_DEADLINE_EXCEEDED,
         ErrorKind::Forked => OCELLI_ERROR_FORKED,
+        ErrorKind::InvalidAnswer => OCELLI_ERROR_INVALID_ANSWER,
         ErrorKind::Internal => OCELLI_ERROR_INTERNAL,
     }
 }

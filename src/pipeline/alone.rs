@@ -20,7 +20,7 @@ impl Alone<'_> {
     pub(super) fn next_piece(&mut self) -> Result<String> {
         if let Some(beams) = self.task.request.beams {
             let mut search =
-                Search::new(beams, self.task.request.draft.fork(), self.task.answer.clone());
+                Search::new(beams, self.task.request.draft.fork(), self.task.answer.clone())?;
             match self.search(&mut search) {
                 Err(error) if error.kind() == ErrorKind::Cancelled => search.cancel(),
                 outcome => outcome?,

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::sampler::TokenLogprobs;
+use crate::warning::Warning;
 
 /// An answer, whole or so far.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -10,7 +11,7 @@ use crate::sampler::TokenLogprobs;
 pub struct Answer {
     /// The streamed pieces, joined.
     pub text: String,
-    /// Without the stop token.
+    /// What the model wrote, before any value was converted. Without the stop token.
     pub token_ids: Vec<u32>,
     /// `None` until the answer has ended, and after an error.
     pub finish_reason: Option<FinishReason>,
@@ -19,6 +20,8 @@ pub struct Answer {
     /// One entry for each token, if the options asked for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprobs>>,
+    /// What was ambiguous, changed or left out. It is complete once the answer has ended.
+    pub warnings: Vec<Warning>,
     /// Token counts.
     pub usage: Usage,
     /// Where the time went.
@@ -43,6 +46,8 @@ pub struct Sequence {
     /// One entry for each token, if the options asked for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logprobs: Option<Vec<TokenLogprobs>>,
+    /// What was ambiguous, changed or left out.
+    pub warnings: Vec<Warning>,
     /// The sum of its tokens' log-probabilities after penalties, divided by their number to the
     /// power of `length_penalty`. A stop token counts.
     pub score: f32,

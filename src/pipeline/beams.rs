@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::draft::{Draft, contiguous};
 use super::{Answer, FinishReason, Sequence};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::Tokenizer;
 
 #[derive(Clone, Copy)]
@@ -20,6 +20,10 @@ pub(super) struct Search {
     running: Vec<Beam>,
     /// At most `width`, best first.
     finished: Vec<Sequence>,
+    /// Under a constraint, only a beam that ends by itself is valid.
+    is_constrained: bool,
+    /// Why the first beam that wrote an invalid value was dropped.
+    fault: Option<Error>,
 }
 
 struct Beam {
@@ -36,15 +40,22 @@ struct Continuation {
 }
 
 impl Search {
-    pub(super) fn new(settings: BeamSettings, draft: Draft, answer: Answer) -> Self {
-        let mut search = Self { settings, running: Vec::new(), finished: Vec::new() };
-        let beam = Beam { draft, answer, logprob: 0.0 };
+    pub(super) fn new(settings: BeamSettings, draft: Draft, answer: Answer) -> Result<Self> {
+        let is_constrained = draft.sampler.is_constrained();
+        let mut search = Self {
+            settings,
+            running: Vec::new(),
+            finished: Vec::new(),
+            is_constrained,
+            fault: None,
+        };
+        let mut beam = Beam { draft, answer, logprob: 0.0 };
         // A constraint may allow only the empty text.
-        match beam.draft.reason_to_end(0) {
+        match beam.draft.reason_to_end(0)? {
             Some(reason) => search.finish(beam, reason),
             None => search.running.push(beam),
         }
-        search
+        Ok(search)
     }
 
     /// The tokens of each running beam.
@@ -68,10 +79,31 @@ impl Search {
             }
             let Beam { draft, answer, .. } = &self.running[row];
             let mut beam = Beam { draft: draft.fork(), answer: answer.clone(), logprob };
-            beam.draft.sampler.accept(id)?;
-            beam.draft.record(id, Some(contiguous(logits.row(row))), tokenizer, &mut beam.answer);
-            match beam.draft.reason_to_end(beam.answer.token_ids.len()) {
-                Some(reason) if rank < width => self.finish(beam, reason),
+            let reason = beam.draft.sampler.accept(id).and_then(|()| {
+                beam.draft.record(
+                    id,
+                    Some(contiguous(logits.row(row))),
+                    tokenizer,
+                    &mut beam.answer,
+                );
+                beam.draft.reason_to_end(beam.answer.token_ids.len())
+            });
+            let Some(reason) = survivor(reason, &mut self.fault)? else { continue };
+            // One valid answer is worth keeping, whatever its rank.
+            let is_first_valid = self.is_constrained
+                && reason == Some(FinishReason::Stop)
+                && self
+                    .finished
+                    .first()
+                    .is_none_or(|best| best.finish_reason != FinishReason::Stop);
+            match reason {
+                Some(reason)
+                    if rank < width
+                        || self.finished.is_empty() && self.fault.is_some()
+                        || is_first_valid =>
+                {
+                    self.finish(beam, reason)
+                }
                 // It is only here as a reserve, to keep the search at its width.
                 Some(_) => {}
                 None => {
@@ -82,6 +114,11 @@ impl Search {
             }
         }
         self.running = running;
+        if let Some(fault) =
+            self.fault.take_if(|_| self.running.is_empty() && self.finished.is_empty())
+        {
+            return Err(fault);
+        }
         Ok(if self.may_improve() { sources } else { Vec::new() })
     }
 
@@ -103,6 +140,7 @@ impl Search {
         answer.finish_reason = Some(best.finish_reason);
         answer.stop_token_id = best.stop_token_id;
         answer.logprobs = best.logprobs;
+        answer.warnings = best.warnings;
         answer.sequences = self.finished;
     }
 
@@ -112,11 +150,9 @@ impl Search {
         let count = (1 + stops.max(1)) * self.settings.width;
         let mut all = Vec::new();
         for (row, beam) in self.running.iter_mut().enumerate() {
-            let tokens = beam.draft.sampler.continuations(contiguous(logits.row(row)), count)?;
-            all.extend(tokens.into_iter().map(|token| Continuation {
-                row,
-                id: token.id,
-                logprob: beam.logprob + token.value,
+            let tokens = beam.draft.sampler.continuations(contiguous(logits.row(row)), count);
+            all.extend(survivor(tokens, &mut self.fault)?.into_iter().flatten().map(|token| {
+                Continuation { row, id: token.id, logprob: beam.logprob + token.value }
             }));
         }
         all.sort_by(|a, b| b.logprob.total_cmp(&a.logprob));
@@ -128,9 +164,13 @@ impl Search {
         let score = self.score(&beam);
         beam.answer.finish_reason = Some(finish_reason);
         beam.draft.release_text(&mut beam.answer);
-        let Answer { text, token_ids, stop_token_id, logprobs, .. } = beam.answer;
-        let place = self.finished.partition_point(|other| other.score >= score);
-        let sequence = Sequence { text, token_ids, finish_reason, stop_token_id, logprobs, score };
+        let Answer { text, token_ids, stop_token_id, logprobs, warnings, .. } = beam.answer;
+        let rank = |reason, score| (self.is_constrained && reason == FinishReason::Stop, score);
+        let place = self.finished.partition_point(|other| {
+            rank(other.finish_reason, other.score) >= rank(finish_reason, score)
+        });
+        let sequence =
+            Sequence { text, token_ids, finish_reason, stop_token_id, logprobs, warnings, score };
         self.finished.insert(place, sequence);
         self.finished.truncate(self.settings.width);
     }
@@ -148,5 +188,16 @@ impl Search {
         self.running
             .first()
             .is_some_and(|best| worst.is_none_or(|worst| self.score(best) > worst.score))
+    }
+}
+
+/// A value that cannot be made valid costs only its own beam.
+fn survivor<T>(outcome: Result<T>, first_fault: &mut Option<Error>) -> Result<Option<T>> {
+    match outcome {
+        Err(fault) if fault.kind() == ErrorKind::InvalidAnswer => {
+            first_fault.get_or_insert(fault);
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
     }
 }

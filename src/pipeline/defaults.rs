@@ -3,7 +3,7 @@
 use super::GenerationOptions;
 use crate::checkpoint::Config;
 use crate::error::{Result, bail};
-use crate::sampler::{Sampler, SamplerSettings, Vocabulary};
+use crate::sampler::{Converting, Sampler, SamplerSettings, Vocabulary};
 use crate::threads::on_large_stack;
 
 /// transformers' default, when it samples.
@@ -121,7 +121,9 @@ impl GenerationOptions {
         prompt: &[u32],
     ) -> Result<Sampler> {
         on_large_stack(|| {
-            self.over(&Self::default(), vocabulary)?.sampler(vocabulary, own_stop_ids, prompt)
+            // Its caller writes the text, so nothing can be converted.
+            let options = Self { exact_mask: true, ..self.over(&Self::default(), vocabulary)? };
+            options.sampler(vocabulary, own_stop_ids, prompt)
         })
     }
 
@@ -150,6 +152,7 @@ impl GenerationOptions {
             seed: self.seed,
             logprobs: self.logprobs,
             stop_token_ids,
+            converting: (!self.exact_mask).then_some(Converting { date_order: self.date_order }),
         };
         Sampler::new(vocabulary, settings, self.constraint.as_ref(), prompt)
     }

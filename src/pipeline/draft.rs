@@ -1,9 +1,12 @@
 //! One answer as it is written: what may come next, what that adds, and when it ends.
 
+use std::ops::Range;
+
 use ndarray::ArrayView1;
 
 use super::{Answer, FinishReason};
-use crate::sampler::Sampler;
+use crate::error::Result;
+use crate::sampler::{Sampler, Transcript};
 use crate::text::{TextStream, Tokenizer};
 
 pub(super) struct Draft {
@@ -12,6 +15,8 @@ pub(super) struct Draft {
     /// The most tokens that the answer may have.
     pub(super) limit: usize,
     pub(super) spells_special_tokens: bool,
+    /// Where values are converted: how many of the bytes that the model wrote the stream has had.
+    pub(super) converted: usize,
 }
 
 impl Draft {
@@ -30,11 +35,14 @@ impl Draft {
         if self.sampler.stop_token_ids().contains(&id) {
             answer.stop_token_id = Some(id);
             return;
+        } else if self.sampler.has_left() {
+            return;
         }
         answer.token_ids.push(id);
         answer.usage.completion_tokens += 1;
         let start = self.stream.len();
-        if self.spells_special_tokens || !tokenizer.is_special(id) {
+        let is_text = self.spells_special_tokens || !tokenizer.is_special(id);
+        if is_text && self.sampler.transcript().is_none() {
             self.stream.push(&tokenizer.bytes(id));
         }
         if let (Some(entries), Some(logits)) = (&mut answer.logprobs, logits) {
@@ -43,16 +51,30 @@ impl Draft {
     }
 
     /// For an answer that has this many tokens.
-    pub(super) fn reason_to_end(&self, tokens: usize) -> Option<FinishReason> {
-        if self.stream.is_stopped() || self.sampler.is_complete() {
-            return Some(FinishReason::Stop);
+    pub(super) fn reason_to_end(&mut self, tokens: usize) -> Result<Option<FinishReason>> {
+        if tokens >= self.limit {
+            self.sampler.complete_if_whole()?;
         }
-        (tokens >= self.limit).then_some(FinishReason::Length)
+        if self.stream.is_stopped() || self.sampler.is_complete() {
+            return Ok(Some(FinishReason::Stop));
+        }
+        Ok((tokens >= self.limit).then_some(FinishReason::Length))
     }
 
     /// Adds to the answer the text that can no longer change, and returns it.
     pub(super) fn release_text(&mut self, answer: &mut Answer) -> String {
         let has_ended = answer.finish_reason.is_some();
+        if let Some(transcript) = self.sampler.transcript() {
+            // A value that a limit cuts short stays as it was printed.
+            let written = transcript.end_of(answer.token_ids.len());
+            let range =
+                self.converted..if has_ended { written } else { written.min(transcript.settled()) };
+            let start = self.stream.len();
+            self.stream.push(&transcript.text(range.clone()));
+            self.converted = range.end;
+            place_tokens(answer, transcript, range, start);
+            answer.warnings = transcript.warnings();
+        }
         let piece = if has_ended { self.stream.take_rest() } else { self.stream.take_settled() };
         answer.text.push_str(&piece);
         if has_ended {
@@ -64,6 +86,22 @@ impl Draft {
             }
         }
         piece
+    }
+}
+
+/// Moves the byte ranges of the tokens that wrote `printed` to its text, which starts at `start`.
+/// Tokens beyond it have empty ranges until their text is settled.
+fn place_tokens(answer: &mut Answer, transcript: &Transcript, printed: Range<usize>, start: usize) {
+    let place = |offset: usize| start + transcript.position(&printed, offset.min(printed.end));
+    for (index, entry) in
+        answer.logprobs.iter_mut().flat_map(|all| all.iter_mut().enumerate()).rev()
+    {
+        let (from, to) = (transcript.end_of(index), transcript.end_of(index + 1));
+        if to < printed.start {
+            break;
+        }
+        let first = if from < printed.start { entry.byte_range.start } else { place(from) };
+        entry.byte_range = first..place(to);
     }
 }
 

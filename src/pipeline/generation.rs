@@ -48,7 +48,7 @@ impl Generation {
             .finish_reason
             .map_or(!answer.token_ids.is_empty(), |reason| reason != FinishReason::Cancelled);
         if counts {
-            self.messages.push(self.task.request.as_turn(&answer.text));
+            self.task.request.add_turn(&mut self.messages, &answer.text);
             lease.state().history = std::mem::take(&mut self.messages);
         }
     }

@@ -10,6 +10,7 @@ mod draft;
 mod embeddings;
 mod generation;
 mod guess;
+mod instructions;
 mod model;
 mod options;
 mod report;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::request::with_schema;
+use super::instructions::with_instructions;
 use super::{Embeddings, Generation, GenerationOptions, Session, report};
 use crate::checkpoint::Checkpoint;
 use crate::error::Result;
@@ -49,7 +49,10 @@ impl Model {
             let description = Description::read(&checkpoint)?;
             let networks = prepare::load(&checkpoint, &*description.embedder, options)?;
             Ok(Self(Arc::new(Loaded {
-                vocabulary: Vocabulary::new(description.tokenizer.shared()),
+                vocabulary: Vocabulary::new(
+                    description.tokenizer.shared(),
+                    description.tokenizer.control_ids(),
+                ),
                 defaults: GenerationOptions::from_config(&description.generation_config),
                 description,
                 networks,
@@ -95,8 +98,9 @@ impl Model {
     pub fn count_tokens(&self, messages: &[Message], options: &GenerationOptions) -> Result<usize> {
         options.check()?;
         let Description { embedder, tokenizer, .. } = &self.0.description;
-        let plan =
-            || embedder.plan(tokenizer, &with_schema(messages, options)?, &options.for_plan());
+        let plan = || {
+            embedder.plan(tokenizer, &with_instructions(messages, options)?, &options.for_plan())
+        };
         Ok(on_large_stack(plan)?.ids.len())
     }
 

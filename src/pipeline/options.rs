@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::cancel::Cancel;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::family::{ImageOptions, PlanOptions};
 use crate::limits::{BEAMS, LOGPROBS, SLICES, STOP_STRING_BYTES};
 use crate::named::{self, named_options};
-use crate::sampler::Constraint;
+use crate::sampler::{Constraint, DateOrder};
 
 /// How one answer is to be generated. A field left at `None` takes its value from the model's
 /// `generation_config.json`, and failing that from transformers' default.
@@ -80,6 +80,12 @@ pub struct GenerationOptions {
     pub constraint: Option<Constraint>,
     /// Adds the constraint's JSON Schema to the last user message, so that the model can read it.
     pub schema_in_prompt: bool,
+    /// Masks exactly the constraint's own language: no value is converted from how it is printed,
+    /// and an object may have properties that its schema does not list.
+    pub exact_mask: bool,
+    /// How to read a date such as `03/04/2025`. Without it, the answer's earlier dates decide, and
+    /// failing those the day comes first, with a warning.
+    pub date_order: Option<DateOrder>,
     /// Leaves out the oldest turns after the system messages, rather than fail on a full context.
     pub drop_oldest_turns: bool,
     /// Fails the request with [`DeadlineExceeded`](crate::ErrorKind::DeadlineExceeded) this many
@@ -121,7 +127,9 @@ named_options!(GenerationOptions {
     raw,
     drop_oldest_turns,
     timeout_ms,
-    schema_in_prompt
+    schema_in_prompt,
+    exact_mask,
+    date_order
 });
 
 impl GenerationOptions {
@@ -216,7 +224,7 @@ impl GenerationOptions {
 
 fn name_of(constraint: &Constraint) -> &'static str {
     match constraint {
-        Constraint::JsonSchema(_) => "json_schema",
+        Constraint::JsonSchema(_) | Constraint::JsonSchemaText(_) => "json_schema",
         Constraint::Regex(_) => "regex",
         Constraint::Grammar(_) => "grammar",
         Constraint::Choice(_) => "choice",
@@ -225,13 +233,7 @@ fn name_of(constraint: &Constraint) -> &'static str {
 
 fn constraint(name: &str, value: Value) -> Result<Constraint> {
     Ok(match (name, value) {
-        ("json_schema", Value::String(text)) => {
-            Constraint::check_bytes(text.len())?;
-            let schema = serde_json::from_str(named::without_bom(&text));
-            Constraint::JsonSchema(schema.map_err(|cause| {
-                error!(InvalidConstraint, "the schema is not valid JSON: {cause}; correct it there")
-            })?)
-        }
+        ("json_schema", Value::String(text)) => Constraint::of_schema_text(&text)?,
         ("json_schema", schema) => Constraint::JsonSchema(schema),
         ("regex", pattern) => Constraint::Regex(named::parse(name, pattern)?),
         ("grammar", grammar) => Constraint::Grammar(named::parse(name, grammar)?),

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::GenerationOptions;
+use super::instructions::with_instructions;
 use super::model::Loaded;
-use super::request::with_schema;
 use crate::backend::{Engine, is_named, locate};
 use crate::cache;
 use crate::checkpoint::Checkpoint;
@@ -48,7 +48,7 @@ pub(crate) fn inspect_with(
         prepare::check_format(&checkpoint)?;
         let description = Description::read_configs(&checkpoint)?;
         let mut report = of_description(&description);
-        let messages = &*with_schema(messages, options)?;
+        let messages = &*with_instructions(messages, options)?;
         let (Description { embedder, tokenizer, .. }, options) = (description, options.for_plan());
         if !messages.is_empty() {
             check_sizes(messages)?;

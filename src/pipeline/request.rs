@@ -1,17 +1,13 @@
 //! A request with every default filled in, checked before any picture is encoded.
 
-use std::borrow::Cow;
-
 use super::GenerationOptions;
 use super::beams::BeamSettings;
 use super::draft::Draft;
+use super::instructions::with_instructions;
 use super::model::Loaded;
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Description, Plan};
-use crate::sampler::Constraint;
-use crate::text::{Message, Part, Role, TextStream, Tokenizer};
-
-const SCHEMA_INTRODUCTION: &str = "\n\nAnswer with JSON that fits this JSON Schema:\n";
+use crate::text::{Message, Role, TextStream, Tokenizer};
 
 pub(super) struct Request {
     pub(super) plan: Plan,
@@ -21,6 +17,8 @@ pub(super) struct Request {
     pub(super) wants_logprobs: bool,
     echo_bytes: usize,
     is_raw: bool,
+    /// The text of a last message from the assistant, which the answer continues.
+    opening: Option<String>,
 }
 
 impl Request {
@@ -39,8 +37,12 @@ impl Request {
         let echo =
             if options.echo == Some(true) { text_of(&plan, tokenizer) } else { String::new() };
         let echo_bytes = echo.len();
-        let drops_leading_space =
-            tokenizer.strips_leading_space() && echo.is_empty() || sampler.drops_leading_space();
+        let opening =
+            Message::opening(messages).filter(|_| !options.raw).map(|(_, opening)| opening);
+        let is_first_text = echo.is_empty() && opening.as_ref().is_none_or(String::is_empty);
+        // A transcript has left that space out already.
+        let drops_leading_space = sampler.transcript().is_none()
+            && (tokenizer.strips_leading_space() && is_first_text || sampler.drops_leading_space());
         let stream = TextStream::new(echo, drops_leading_space).stopping_at(
             options.stop_strings.unwrap_or_default(),
             options.include_stop_string.unwrap_or(false),
@@ -52,6 +54,7 @@ impl Request {
                 stream,
                 limit,
                 spells_special_tokens: options.skip_special_tokens == Some(false),
+                converted: 0,
             },
             beams: options.num_beams.filter(|&width| width > 1).map(|width| BeamSettings {
                 width,
@@ -62,17 +65,18 @@ impl Request {
             wants_logprobs: options.logprobs.is_some(),
             echo_bytes,
             is_raw: options.raw,
+            opening,
         })
     }
 
-    /// The answer's text as a turn of the history. Templates write the opening space themselves.
-    pub(super) fn as_turn(&self, text: &str) -> Message {
+    /// Adds the answer's text to the messages that it was to. Templates write the opening space
+    /// themselves.
+    pub(super) fn add_turn(&self, messages: &mut Vec<Message>, text: &str) {
         let own = text.get(self.echo_bytes..).unwrap_or_default();
-        Message::new(Role::Assistant).text(if self.is_raw {
-            own
-        } else {
-            own.strip_prefix(' ').unwrap_or(own)
-        })
+        messages.truncate(messages.len() - usize::from(self.opening.is_some()));
+        let whole = format!("{}{own}", self.opening.as_deref().unwrap_or_default());
+        let turn = whole.strip_prefix(' ').filter(|_| !self.is_raw).unwrap_or(&whole);
+        messages.push(Message::new(Role::Assistant).text(turn));
     }
 }
 
@@ -82,7 +86,8 @@ pub(super) fn plan_to_fit(
     messages: &[Message],
     options: &GenerationOptions,
 ) -> Result<Plan> {
-    let (messages, context) = (with_schema(messages, options)?, model.embedder.decoder().context());
+    let (messages, context) =
+        (with_instructions(messages, options)?, model.embedder.decoder().context());
     let systems = messages.iter().take_while(|message| message.role == Role::System).count();
     let from = |start: usize| {
         let kept = [&messages[..systems], &messages[start..]].concat();
@@ -118,35 +123,6 @@ pub(super) fn plan_to_fit(
         );
     }
     Ok(plan)
-}
-
-/// The messages as the model is to read them.
-pub(super) fn with_schema<'a>(
-    messages: &'a [Message],
-    options: &GenerationOptions,
-) -> Result<Cow<'a, [Message]>> {
-    if !options.schema_in_prompt {
-        return Ok(messages.into());
-    }
-    let Some(Constraint::JsonSchema(schema)) = &options.constraint else {
-        bail!(InvalidArgument, "schema_in_prompt needs a json_schema; give one, or leave it off");
-    };
-    let mut messages = messages.to_vec();
-    let question = messages.iter_mut().rfind(|message| message.role == Role::User);
-    let Some(question) = question.filter(|_| !options.raw) else {
-        bail!(
-            InvalidArgument,
-            "schema_in_prompt needs a user's message, and cannot go with raw; write the schema \
-             into the prompt yourself"
-        );
-    };
-    let addition = format!("{SCHEMA_INTRODUCTION}{schema}");
-    match question.parts.last_mut() {
-        // Some templates put a separator between parts.
-        Some(Part::Text(text)) => text.push_str(&addition),
-        _ => question.parts.push(Part::Text(addition.trim_start().into())),
-    }
-    Ok(messages.into())
 }
 
 /// The most tokens that the answer may have, which is at least one.

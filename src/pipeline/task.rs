@@ -71,7 +71,7 @@ impl Task {
         let (draft, tokens) = (&mut self.request.draft, &self.answer.token_ids);
         let forced =
             draft.sampler.take_forced_tokens((draft.limit - tokens.len()).min(MOST_FORCED))?;
-        let goes_on = draft.reason_to_end(tokens.len() + forced.len()).is_none();
+        let goes_on = draft.reason_to_end(tokens.len() + forced.len())?.is_none();
         let mut fed = [&tokens[tokens.len() - 1..], &forced].concat();
         fed.truncate(forced.len() + usize::from(goes_on));
         let logits = if self.request.wants_logprobs { fed.len() } else { goes_on.into() };
@@ -111,13 +111,13 @@ impl Task {
             let logits = contiguous(logits.row(row));
             let id = draft.sampler.sample(logits)?;
             draft.record(id, Some(logits), tokenizer, &mut self.answer);
-            let has_ended = draft.reason_to_end(self.answer.token_ids.len()).is_some();
+            let has_ended = draft.reason_to_end(self.answer.token_ids.len())?.is_some();
             match unchecked.strip_prefix(&[id]) {
                 Some(rest) if !has_ended => unchecked = rest,
                 _ => break,
             }
         }
-        self.answer.finish_reason = draft.reason_to_end(self.answer.token_ids.len());
+        self.answer.finish_reason = draft.reason_to_end(self.answer.token_ids.len())?;
         self.note_token();
         Ok(unchecked.len())
     }

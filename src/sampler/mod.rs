@@ -19,8 +19,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, bail, error};
-pub use constraint::Constraint;
-use constraint::Matcher;
+pub use constraint::{Constraint, DateOrder};
+pub(crate) use constraint::{Converting, Transcript};
+use constraint::{Matcher, Wish};
 use distribution::Distribution;
 pub use logprobs::{Alternative, TokenLogprobs};
 use mask::Mask;
@@ -38,6 +39,8 @@ pub(crate) struct Sampler {
     width: usize,
     history: History,
     matcher: Option<Matcher>,
+    /// The model has left a value that is the whole answer, with a token that is no part of it.
+    has_left: bool,
     random: Random,
     /// The last logits after penalties and masks, cut to `width`.
     scores: Vec<f32>,
@@ -56,7 +59,10 @@ impl Sampler {
             vocabulary_size: vocabulary.size(),
             width: vocabulary.size(),
             history: History::new(prompt),
-            matcher: constraint.map(|constraint| vocabulary.matcher(constraint)).transpose()?,
+            matcher: constraint
+                .map(|form| vocabulary.matcher(form, settings.converting))
+                .transpose()?,
+            has_left: false,
             random: Random::new(settings.seed)?,
             scores: Vec::new(),
             distribution: Distribution::default(),
@@ -122,7 +128,7 @@ impl Sampler {
     /// Accepts a token that the [mask](Self::mask) allows, and refuses any other.
     pub(crate) fn accept(&mut self, id: u32) -> Result<()> {
         self.check_not_stopped()?;
-        if !self.mask().contains(id) {
+        if !self.has_left && !self.mask().contains(id) {
             bail!(
                 InvalidArgument,
                 "the token {id} may not come next; take one that the mask allows"
@@ -193,6 +199,10 @@ impl Sampler {
         }
     }
 
+    pub(crate) fn is_constrained(&self) -> bool {
+        self.matcher.is_some()
+    }
+
     /// Whether the text so far fits the constraint, if there is one.
     pub(crate) fn is_satisfied(&self) -> bool {
         self.matcher.as_ref().is_none_or(Matcher::is_satisfied)
@@ -200,7 +210,24 @@ impl Sampler {
 
     /// Whether a stop id was accepted, or the constraint lets nothing else follow.
     pub(crate) fn is_complete(&self) -> bool {
-        self.is_stopped() || self.is_satisfied() && !self.has_text_to_offer()
+        let awaits_the_model = self.matcher.as_ref().is_some_and(Matcher::awaits_the_model);
+        self.is_stopped() || !awaits_the_model && self.is_satisfied() && !self.has_text_to_offer()
+    }
+
+    /// Whether the last token was only the model's way out of its value, and is no part of the answer.
+    pub(crate) fn has_left(&self) -> bool {
+        self.has_left
+    }
+
+    /// For an answer at its limit: completes it if it could go on only with an ornament, such as a unit.
+    pub(crate) fn complete_if_whole(&mut self) -> Result<()> {
+        let is_whole = self.is_satisfied() && !self.has_text_to_offer();
+        self.matcher.as_mut().filter(|_| is_whole).map_or(Ok(()), Matcher::finish)
+    }
+
+    /// What the model wrote and what that converts to, where values are converted.
+    pub(crate) fn transcript(&self) -> Option<&Transcript> {
+        self.matcher.as_ref()?.transcript()
     }
 
     pub(crate) fn stop_token_ids(&self) -> &[u32] {
@@ -258,10 +285,10 @@ impl Sampler {
             return Ok(());
         }
         let forced = self.forced_tokens().next();
-        if let Some(forced) = forced {
-            let score = self.scores[forced as usize].max(f32::MIN);
+        if let Some(only) = if forced.is_some() { forced } else { self.steer()? } {
+            let score = self.scores[only as usize].max(f32::MIN);
             self.scores.fill(f32::NEG_INFINITY);
-            self.scores[forced as usize] = score;
+            self.scores[only as usize] = score;
             return Ok(());
         }
         if !self.is_satisfied() && !self.has_text_to_offer() {
@@ -275,14 +302,41 @@ impl Sampler {
         Ok(())
     }
 
-    /// Bans give way where they would leave no token, so that a constraint can always be finished.
-    fn apply_bans(&mut self) {
+    /// Shows the matcher what the model wants. Returns that token if the answer ends on it.
+    fn steer(&mut self) -> Result<Option<u32>> {
+        if !self.matcher.as_ref().is_some_and(Matcher::awaits_the_model) {
+            return Ok(None);
+        }
+        let (banned, is_long_enough) = (self.banned(), self.is_long_enough());
+        let ranked = Ranking::new(&self.scores).top(banned.len() + 1);
+        let wanted = ranked.iter().find(|token| !banned.contains(&token.id)).or(ranked.first());
+        let (Some(&wanted), Some(matcher)) = (wanted, &mut self.matcher) else { return Ok(None) };
+        let is_stop = self.settings.stop_token_ids.contains(&wanted.id);
+        let may_end = is_long_enough || matcher.allowed().is_zero();
+        if let Some(id) = matcher.steer(Wish { id: wanted.id, is_stop, may_end })? {
+            penalty::adjust(&mut self.scores, id, |_| wanted.value);
+        }
+        let has_ended = !matcher.awaits_the_model();
+        self.has_left = has_ended && !is_stop;
+        Ok(has_ended.then_some(wanted.id))
+    }
+
+    fn is_long_enough(&self) -> bool {
+        self.history.answer().len() >= self.settings.min_new_tokens
+    }
+
+    fn banned(&self) -> Vec<u32> {
         let mut banned = self.history.ngram_repeats(self.settings.no_repeat_ngram_size);
-        if self.history.answer().len() < self.settings.min_new_tokens {
+        if !self.is_long_enough() {
             banned.extend(&self.settings.stop_token_ids);
         }
+        banned
+    }
+
+    /// Bans give way where they would leave no token, so that a constraint can always be finished.
+    fn apply_bans(&mut self) {
         let mut lost = Vec::new();
-        for id in banned.into_iter().map(|id| id as usize) {
+        for id in self.banned().into_iter().map(|id| id as usize) {
             if let Some(score) = self.scores.get_mut(id).filter(|score| score.is_finite()) {
                 lost.push((id, std::mem::replace(score, f32::NEG_INFINITY)));
             }
@@ -316,8 +370,11 @@ impl Sampler {
     /// Moves past one token that is allowed, or several that are forced.
     fn advance(&mut self, ids: &[u32]) -> Result<()> {
         let is_stop = matches!(ids, [id] if self.settings.stop_token_ids.contains(id));
-        if let Some(matcher) = self.matcher.as_mut().filter(|_| !is_stop) {
-            matcher.accept(ids)?;
+        match &mut self.matcher {
+            Some(_) if self.has_left => return Ok(()),
+            Some(matcher) if is_stop => matcher.finish()?,
+            Some(matcher) => matcher.accept(ids)?,
+            None => {}
         }
         self.history.extend(ids);
         Ok(())

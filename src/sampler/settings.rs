@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::Converting;
+
 /// Options with transformers' meanings, already range-checked. The default is neutral and greedy.
 #[derive(Clone, Debug)]
 pub(crate) struct SamplerSettings {
@@ -23,6 +25,8 @@ pub(crate) struct SamplerSettings {
     pub logprobs: Option<usize>,
     /// May be empty, and may hold ordinary text tokens.
     pub stop_token_ids: Vec<u32>,
+    /// Without it, the mask is exactly the constraint's own language.
+    pub converting: Option<Converting>,
 }
 
 impl Default for SamplerSettings {
@@ -41,6 +45,7 @@ impl Default for SamplerSettings {
             seed: None,
             logprobs: None,
             stop_token_ids: Vec::new(),
+            converting: None,
         }
     }
 }

@@ -114,7 +114,7 @@ impl Builder {
                                       "byte_fallback": self.ids.contains_key("<0x00>")});
         self.pieces.extend([Vec::new(), Vec::new()]);
         let tokenizer: Arc<Tokenizer> = Arc::new(description.to_string().parse().unwrap());
-        let vocabulary = Vocabulary::new(Arc::clone(&tokenizer));
+        let vocabulary = Vocabulary::new(Arc::clone(&tokenizer), vec![end + 1]);
         TestTokenizer { tokenizer, vocabulary, pieces: self.pieces, end }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use lru::LruCache;
 use tokenizers::{Model, Tokenizer};
 
-use super::constraint::{Constraint, Lexicon, Matcher, Source, guarded};
+use super::constraint::{Constraint, Converting, Lexicon, Matcher, Source, guarded};
 use crate::error::{Result, bail, error};
 use crate::limits::{CONSTRAINT_CACHE_ENTRIES, TOKEN_BYTES, VOCABULARY_TOKENS};
 use crate::threads::{lock, on_large_stack};
@@ -22,7 +22,7 @@ pub(crate) struct Vocabulary {
 
 enum Tokens {
     /// The pipeline writes the text, and so can leave out a space that an answer opens with.
-    OfModel(Arc<Tokenizer>),
+    OfModel { tokenizer: Arc<Tokenizer>, controls: Vec<u32> },
     /// The caller writes the text, with the tokenizer's decoder.
     OfTokenizer(Arc<Tokenizer>),
     /// The caller writes the text, by joining these.
@@ -30,8 +30,9 @@ enum Tokens {
 }
 
 impl Vocabulary {
-    pub(crate) fn new(tokenizer: Arc<Tokenizer>) -> Self {
-        Self::of(size_of_tokenizer(&tokenizer), Tokens::OfModel(tokenizer))
+    /// `controls` are the ids that frame a turn, whether or not they are flagged as special.
+    pub(crate) fn new(tokenizer: Arc<Tokenizer>, controls: Vec<u32>) -> Self {
+        Self::of(size_of_tokenizer(&tokenizer), Tokens::OfModel { tokenizer, controls })
     }
 
     /// For a sampler that stands alone.
@@ -76,9 +77,13 @@ impl Vocabulary {
     }
 
     /// A matcher at the start of an answer.
-    pub(super) fn matcher(&self, constraint: &Constraint) -> Result<Matcher> {
+    pub(super) fn matcher(
+        &self,
+        constraint: &Constraint,
+        converting: Option<Converting>,
+    ) -> Result<Matcher> {
         guarded(|| {
-            let source = constraint.to_source()?;
+            let source = constraint.to_source(converting)?;
             if let Some(matcher) = lock(&self.compiled).get(&source) {
                 return Ok(matcher.independent_copy());
             }
@@ -91,11 +96,12 @@ impl Vocabulary {
 
     fn lexicon(&self) -> Result<Arc<Lexicon>> {
         let build = || match &self.tokens {
-            Tokens::OfModel(tokenizer) => {
-                Lexicon::of_tokenizer(tokenizer, self.size).map(Lexicon::forgiving_a_leading_space)
+            Tokens::OfModel { tokenizer, controls } => {
+                Lexicon::of_tokenizer(tokenizer, self.size, controls)
+                    .map(Lexicon::forgiving_a_leading_space)
             }
-            Tokens::OfTokenizer(tokenizer) => Lexicon::of_tokenizer(tokenizer, self.size),
-            Tokens::Bytes(tokens) => Lexicon::of_bytes(tokens.clone()),
+            Tokens::OfTokenizer(tokenizer) => Lexicon::of_tokenizer(tokenizer, self.size, &[]),
+            Tokens::Bytes(tokens) => Ok(Lexicon::of_bytes(tokens.clone())),
         };
         self.lexicon.get_or_init(|| build().map(Arc::new)).clone()
     }

@@ -91,7 +91,7 @@ fn the_schema_joins_the_last_question() {
 #[test]
 fn mistrals_real_vocabulary_spells_what_only_byte_tokens_can() {
     let tokenizer = tokenizer_of(with_real_vocabulary("mistral", "mistral")).shared();
-    let vocabulary = Vocabulary::new(tokenizer.clone());
+    let vocabulary = Vocabulary::new(tokenizer.clone(), Vec::new());
     let constraint = Constraint::Regex("(🦀|鱻) is the total\n(yes|no)".into());
     let mut texts = std::collections::BTreeSet::new();
     for seed in 0..30 {

@@ -12,7 +12,7 @@ pub enum Role {
     System,
     /// The one who asks.
     User,
-    /// The model, in an earlier turn.
+    /// The model, in an earlier turn. As the last message, its text is the start of the answer.
     Assistant,
 }
 
@@ -62,7 +62,16 @@ impl Message {
         self
     }
 
-    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+    /// If the last message is text from the assistant, which the answer is to continue: the messages
+    /// before it, and that text.
+    pub(crate) fn opening(messages: &[Self]) -> Option<(&[Self], String)> {
+        let (last, earlier) = messages.split_last()?;
+        let is_opening =
+            last.role == Role::Assistant && last.images().next().is_none() && !earlier.is_empty();
+        is_opening.then(|| (earlier, last.texts().collect()))
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(text.as_str()),
             Part::Image(_) => None,

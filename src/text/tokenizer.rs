@@ -22,6 +22,7 @@ pub(crate) struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
     spelling: Spelling,
     escaper: Escaper,
+    control_ids: Vec<u32>,
     template: Option<ChatTemplate>,
     has_processor: bool,
     content: Content,
@@ -104,11 +105,14 @@ impl Tokenizer {
                 || named_tokens.values().any(|named| *named == token.content)
                 || (token.content.starts_with(['<', '[']) && frame.contains(&token.content))
         };
-        let added = inner.get_added_tokens_decoder().into_values();
-        let controls = added.filter(is_control).map(|token| token.content);
+        let mut controls = inner.get_added_tokens_decoder();
+        controls.retain(|_, token| is_control(token) || reserved.contains(&token.content.as_str()));
+        let control_ids = Vec::from_iter(controls.keys().copied());
+        let controls = controls.into_values().map(|token| token.content);
         Ok(Self {
             spelling: Spelling::of(inner.get_decoder()).map_err(|error| error.within(&place))?,
             escaper: Escaper::new(controls.chain(reserved.iter().map(ToString::to_string))),
+            control_ids,
             template,
             has_processor,
             content,
@@ -125,6 +129,11 @@ impl Tokenizer {
 
     pub(crate) fn shared(&self) -> Arc<tokenizers::Tokenizer> {
         Arc::clone(&self.inner)
+    }
+
+    /// The tokens that neither a user's text nor a constrained answer may hold.
+    pub(crate) fn control_ids(&self) -> Vec<u32> {
+        self.control_ids.clone()
     }
 
     pub(crate) fn id(&self, token: &str) -> Option<u32> {
@@ -156,7 +165,20 @@ impl Tokenizer {
         };
         let marker = unused_marker(messages.iter().flat_map(Message::texts))?;
         let escape = |text: &str| self.escaper.escape(text, marker);
-        let text = template.render(messages, self.content, escape, &self.named_tokens)?;
+        let render = |messages| template.render(messages, self.content, escape, &self.named_tokens);
+        let text = match Message::opening(messages) {
+            // Templates close every message that they are given, so the opening follows the prompt.
+            Some((earlier, opening)) => {
+                let text = render(earlier)?;
+                let closed = render(messages)?;
+                // Some put a space between the role and its text, which the model otherwise writes.
+                let gap =
+                    closed.strip_prefix(&text).filter(|_| !opening.is_empty()).unwrap_or_default();
+                let has_gap = gap.starts_with(' ') && !opening.starts_with(' ');
+                format!("{text}{}{}", if has_gap { " " } else { "" }, escape(&opening))
+            }
+            None => render(messages)?,
+        };
         Ok(PromptText { text, marker: Some(marker) })
     }
 

@@ -6,12 +6,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokenizers::{
-    Model, Normalizer, NormalizerWrapper, OffsetType, PreTokenizedString, PreTokenizer,
-    PreTokenizerWrapper, Tokenizer,
+    Model, NormalizerWrapper, OffsetType, PreTokenizer, PreTokenizerWrapper, Tokenizer,
 };
 
-/// The tokenizer's own steps, except that no space is put in front, and that text which spells an
-/// added token stays text. It borrows the tokenizer's model, which is too large to copy.
+/// The tokenizer's own steps, except that no space is put in front. It borrows the tokenizer's model, which is too large to copy.
 pub(super) struct Encoder {
     tokenizer: Arc<Tokenizer>,
     normalizer: Option<NormalizerWrapper>,
@@ -27,12 +25,11 @@ impl Encoder {
         })
     }
 
-    /// The tokens need not spell `text`: normalisers change characters, and unknown bytes vanish.
+    /// The tokens need not spell `text`: normalisers change characters, unknown bytes vanish, and
+    /// a control token's name becomes that token.
     pub(super) fn encode(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
-        let mut pieces = PreTokenizedString::from(text);
-        if let Some(normalizer) = &self.normalizer {
-            pieces.normalize(|piece| normalizer.normalize(piece))?;
-        }
+        let added = self.tokenizer.get_added_vocabulary();
+        let mut pieces = added.extract_and_normalize(self.normalizer.as_ref(), text);
         if let Some(pre_tokenizer) = &self.pre_tokenizer {
             pre_tokenizer.pre_tokenize(&mut pieces)?;
         }

@@ -47,10 +47,8 @@ pub(super) fn not_compiled(kind: Kind, report: &str) -> Error {
         return too_complex(&reason);
     }
     let name = match kind {
-        Kind::JsonSchema => "JSON Schema",
-        Kind::Regex => "regular expression",
         Kind::Grammar => "Lark grammar",
-        Kind::Choice => "list of choices",
+        _ => "regular expression",
     };
     error!(InvalidConstraint, "the {name} cannot be used: {reason}; correct or remove that part")
 }
@@ -76,6 +74,11 @@ fn is_exhaustion(reason: &str) -> bool {
         "too many expressions",
     ];
     SIGNS.iter().any(|sign| reason.contains(sign))
+}
+
+/// A compiler's report on a pattern.
+pub(super) fn in_one_line(report: &str) -> String {
+    reason(Kind::Regex, report)
 }
 
 /// The report on one line, without its listings of the source.
@@ -108,7 +111,7 @@ fn reason(kind: Kind, report: &str) -> String {
     parts.join(": ")
 }
 
-fn shortened(text: &str) -> String {
+pub(super) fn shortened(text: &str) -> String {
     if text.len() <= REASON_BYTES {
         return text.to_owned();
     }

@@ -1,25 +1,38 @@
-//! Constraints on an answer's text, enforced token by token with llguidance.
+//! Constraints on an answer's text, enforced token by token.
 
+mod automata;
 mod encoder;
 mod failure;
-mod lark;
+mod follower;
+mod grammar;
 mod lexicon;
 mod matcher;
+mod printed;
 mod schema;
-mod schema_size;
+mod shape;
+mod transcript;
+mod value;
 
 #[cfg(test)]
 mod tests;
 
-use llguidance::api::TopLevelGrammar;
 use serde_json::Value;
 
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::limits::CONSTRAINT_BYTES;
 use crate::named::without_bom;
+use automata::Automata;
 pub(super) use failure::guarded;
+use follower::Follower;
+use grammar::{GrammarFollower, lark};
 pub(super) use lexicon::Lexicon;
-pub(super) use matcher::Matcher;
+pub(super) use matcher::{Matcher, Wish};
+pub use printed::DateOrder;
+use printed::Words;
+use schema::json::Json;
+use shape::Shapes;
+pub(crate) use transcript::Transcript;
+use value::ValueFollower;
 
 /// A form that the whole text of an answer must have.
 ///
@@ -30,6 +43,8 @@ pub enum Constraint {
     /// JSON that is valid under this JSON Schema, with fields in the order declared. A keyword
     /// that cannot be enforced is an error.
     JsonSchema(Value),
+    /// The same, from the schema's text. Use it where a number has more digits than a [`Value`] keeps.
+    JsonSchemaText(String),
     /// Text that matches this pattern from start to end, in the syntax of the `regex` crate.
     Regex(String),
     /// Text that this Lark grammar derives from its `start` rule.
@@ -38,12 +53,20 @@ pub enum Constraint {
     Choice(Vec<String>),
 }
 
+/// Lets the model write values as they are printed, and converts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Converting {
+    pub date_order: Option<DateOrder>,
+}
+
 /// A constraint that is within the limits, as text for the compiler. Being text, it also tells
 /// apart schemas that differ only in the order of their fields, which compare equal as values.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Source {
     kind: Kind,
-    text: String,
+    /// One for each choice; otherwise one.
+    texts: Vec<String>,
+    converting: Option<Converting>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,7 +78,33 @@ enum Kind {
 }
 
 impl Constraint {
-    pub(crate) fn check_bytes(bytes: usize) -> Result<()> {
+    /// The schema that `text` holds, with its numbers exact.
+    pub(crate) fn of_schema_text(text: &str) -> Result<Self> {
+        let text = without_bom(text);
+        Self::check_bytes(text.len())?;
+        guarded(|| {
+            let value: Value = serde_json::from_str(text).map_err(schema::not_json)?;
+            let exact = Json::parse(text.as_bytes()).map_err(schema::not_json)?;
+            let is_kept = Json::parse(value.to_string().as_bytes()).is_ok_and(|kept| kept == exact);
+            Ok(if is_kept { Self::JsonSchema(value) } else { Self::JsonSchemaText(text.into()) })
+        })
+    }
+
+    /// The schema as a value, if it is one.
+    pub(crate) fn schema(&self) -> Result<Option<std::borrow::Cow<'_, Value>>> {
+        Ok(match self {
+            Self::JsonSchema(schema) => Some(std::borrow::Cow::Borrowed(schema)),
+            Self::JsonSchemaText(text) => {
+                Self::check_bytes(text.len())?;
+                Some(std::borrow::Cow::Owned(
+                    serde_json::from_str(without_bom(text)).map_err(schema::not_json)?,
+                ))
+            }
+            Self::Regex(_) | Self::Grammar(_) | Self::Choice(_) => None,
+        })
+    }
+
+    fn check_bytes(bytes: usize) -> Result<()> {
         CONSTRAINT_BYTES.check(
             bytes as u64,
             format_args!("the constraint has {bytes} bytes"),
@@ -64,24 +113,46 @@ impl Constraint {
     }
 
     /// Recurses within the limits, so it needs the large stack.
-    pub(super) fn to_source(&self) -> Result<Source> {
-        let (kind, text) = match self {
-            Self::JsonSchema(schema) => (Kind::JsonSchema, schema::prepare(schema)?),
-            Self::Regex(pattern) => (Kind::Regex, lark::from_regex(pattern)?),
-            Self::Grammar(grammar) => (Kind::Grammar, lark::prepare(without_bom(grammar))?),
-            Self::Choice(choices) => (Kind::Choice, lark::from_choices(choices)?),
+    pub(super) fn to_source(&self, converting: Option<Converting>) -> Result<Source> {
+        self.schema()?.map_or(Ok(()), |schema| schema::size::check_nesting(&schema))?;
+        let (kind, texts) = match self {
+            Self::JsonSchema(schema) => (Kind::JsonSchema, vec![schema.to_string()]),
+            Self::JsonSchemaText(text) => (Kind::JsonSchema, vec![without_bom(text).into()]),
+            Self::Regex(pattern) => (Kind::Regex, vec![pattern.clone()]),
+            Self::Grammar(grammar) => (Kind::Grammar, vec![without_bom(grammar).into()]),
+            Self::Choice(choices) => (Kind::Choice, choices.clone()),
         };
-        Ok(Source { kind, text })
+        Self::check_bytes(
+            texts.iter().map(String::len).sum::<usize>() + texts.len().saturating_sub(1),
+        )?;
+        Ok(Source { kind, texts, converting })
     }
 }
 
 impl Source {
-    fn to_grammar(&self) -> Result<TopLevelGrammar> {
-        if self.kind != Kind::JsonSchema {
-            return Ok(TopLevelGrammar::from_lark(self.text.clone()));
-        }
-        serde_json::from_str(&self.text)
-            .map(TopLevelGrammar::from_json_schema)
-            .map_err(|cause| error!(Internal, "cannot read a schema back: {cause}"))
+    fn compile(&self, lexicon: &Lexicon) -> Result<Box<dyn Follower>> {
+        let (converts, mut automata) = (self.converting.is_some(), Automata::new()?);
+        let of_grammar = |lark| GrammarFollower::compile(lexicon, self.kind, lark, converts);
+        let shapes = match (self.kind, &self.texts[..]) {
+            (Kind::JsonSchema, [schema]) => schema::compile(schema, converts, &mut automata)?,
+            (Kind::Grammar, [grammar]) => {
+                return Ok(Box::new(of_grammar(lark::prepare(grammar)?)?));
+            }
+            (Kind::Regex, [pattern]) => {
+                let general = of_grammar(lark::from_regex(pattern)?)?;
+                match converts.then(|| shape::Kind::of_regex(pattern, &mut automata)).flatten() {
+                    Some(kind) => Shapes::of_bare(kind),
+                    None => return Ok(Box::new(general)),
+                }
+            }
+            (_, []) => crate::error::bail!(
+                InvalidConstraint,
+                "the list of choices is empty; give at least one"
+            ),
+            (_, choices) => {
+                Shapes::of_bare(shape::Kind::Words(Words::of_strings(choices.to_vec())))
+            }
+        };
+        Ok(Box::new(ValueFollower::new(shapes, automata, self.converting)))
     }
 }

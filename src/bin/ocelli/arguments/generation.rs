@@ -153,11 +153,19 @@ pub struct Constraints {
     /// Answer with one of these texts; may be repeated
     #[arg(long, value_name = "TEXT", group = "form", allow_hyphen_values = true)]
     choice: Vec<String>,
+    /// How to read a date such as 03/04/2025
+    #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy"])]
+    date_order: Option<String>,
+    /// Mask exactly the constraint's own language, and convert no value
+    #[arg(long)]
+    exact_mask: bool,
 }
 
 impl Constraints {
     pub fn apply(&self, options: &mut GenerationOptions) -> Result<()> {
         options.schema_in_prompt = self.schema_in_prompt;
+        options.exact_mask = self.exact_mask;
+        options.set("date_order", self.date_order.as_deref())?;
         options.set("json_object", self.json_object)?;
         for (name, path) in [("json_schema", &self.json_schema), ("grammar", &self.grammar)] {
             if let Some(path) = path {

@@ -1,16 +1,15 @@
-//! Lark text for the compiler: written for patterns and choices, vetted for callers' grammars.
+//! Lark text for the compiler: written for patterns, vetted for callers' grammars.
 
 use serde_json::Value;
 
-use super::{Constraint, schema};
+use super::inline_schema;
 use crate::error::{Result, bail};
 use crate::limits::{CONSTRAINT_CHAIN, CONSTRAINT_NESTING};
 
 /// What Lark means by `common.ESCAPED_STRING`. llguidance's own lets newlines in.
 const ESCAPED_STRING: &str = r#"/"([^"\\\n]|\\.)*"/"#;
 
-pub(super) fn from_regex(pattern: &str) -> Result<String> {
-    Constraint::check_bytes(pattern.len())?;
+pub(in crate::sampler::constraint) fn from_regex(pattern: &str) -> Result<String> {
     // `regex_to_lark` would drop it without a word.
     if pattern.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
         bail!(InvalidConstraint, "the regular expression ends in a lone backslash; double it");
@@ -20,23 +19,9 @@ pub(super) fn from_regex(pattern: &str) -> Result<String> {
     Ok(format!("start: /{}/", llguidance::regex_to_lark(pattern, "")))
 }
 
-pub(super) fn from_choices(choices: &[String]) -> Result<String> {
-    Constraint::check_bytes(choices.iter().map(|choice| choice.len() + 1).sum())?;
-    if choices.is_empty() {
-        bail!(InvalidConstraint, "the list of choices is empty; give at least one");
-    }
-    // Lark's strings are JSON's, except that DEL must be escaped too.
-    let quote =
-        |choice: &String| Value::from(choice.as_str()).to_string().replace('\x7f', r"\u007f");
-    let literals: Vec<String> = choices.iter().map(quote).collect();
-    // One terminal, since the alternatives of a rule are limited to a few thousand.
-    Ok(format!("start: CHOICE\nCHOICE: {}", literals.join(" | ")))
-}
-
 /// Bounds the grammar, refuses the extensions that act on tokens rather than text, and readies
 /// its inline schemas. Faults of syntax are left to the compiler, which says where they are.
-pub(super) fn prepare(grammar: &str) -> Result<String> {
-    Constraint::check_bytes(grammar.len())?;
+pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<String> {
     let mut prepared = String::with_capacity(grammar.len());
     let mut depth = Depth::default();
     let mut definitions = String::new();
@@ -128,7 +113,8 @@ fn copy_json<'a>(directive: &str, text: &'a str, prepared: &mut String) -> Resul
     if directive == "%json" {
         // As many lines as before, so that errors further down give the caller's line numbers.
         prepared.extend(json.matches('\n').chain([" "]));
-        prepared.push_str(&schema::prepare(&value).map_err(|fault| fault.within("in %json"))?);
+        prepared
+            .push_str(&inline_schema::prepare(&value).map_err(|fault| fault.within("in %json"))?);
     } else if value["allow_invalid_utf8"] == true {
         bail!(InvalidConstraint, "answers are always UTF-8; remove \"allow_invalid_utf8\"");
     } else {

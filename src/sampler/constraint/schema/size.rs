@@ -15,7 +15,7 @@ use crate::limits::{
 const VALUE_BYTES: usize = 64;
 
 /// Checks nesting, `$ref` chains and property counts, without recursion.
-pub(super) fn check_nesting(root: &Value) -> Result<()> {
+pub(in crate::sampler::constraint) fn check_nesting(root: &Value) -> Result<()> {
     // The same text names different targets under different `$id`s, so each of those is a scope.
     let mut reference_depths: HashMap<(usize, &str), usize> = HashMap::new();
     let mut scopes = 0;
@@ -80,7 +80,7 @@ fn has_own_base(keywords: &Map<String, Value>) -> bool {
 /// llguidance copies a `$ref`'s target wherever it must be merged with other keywords, so a few
 /// dozen definitions can double in size each. Call [`check_nesting`] first: it bounds the
 /// recursion here.
-pub(super) fn check_growth(root: &Value) -> Result<()> {
+pub(in crate::sampler::constraint) fn check_growth(root: &Value) -> Result<()> {
     let mut expansion = Expansion { root, targets: HashMap::new(), unresolved: HashMap::new() };
     let bytes = expansion.bytes(root, false, false);
     // Where we cannot follow a reference, each use of it may repeat everything.

@@ -1,9 +1,9 @@
-//! Readies a JSON Schema for the compiler: checked, and with our options in place of its own.
+//! Readies a grammar's `%json` schema for llguidance: checked, and with our options in place of its own.
 
 use serde_json::{Map, Value, json};
 
-use super::{Constraint, schema_size};
 use crate::error::{Result, bail};
+use crate::sampler::constraint::schema::size;
 
 /// What may stand between two JSON tokens. It covers compact, spaced and indented JSON, so that a
 /// model can write in the style it learnt, but cannot fill its answer with blanks.
@@ -11,9 +11,8 @@ const WHITESPACE: &str = r" |\n( {0,16}|\t{0,8})";
 
 /// Returns the schema as text.
 pub(super) fn prepare(schema: &Value) -> Result<String> {
-    schema_size::check_nesting(schema)?;
-    Constraint::check_bytes(schema.to_string().len())?;
-    schema_size::check_growth(schema)?;
+    size::check_nesting(schema)?;
+    size::check_growth(schema)?;
     let mut keywords = match schema {
         Value::Object(keywords) => keywords.clone(),
         Value::Bool(true) => Map::new(),

@@ -1,0 +1,96 @@
+//! What a constraint adds to the question, so that the model knows what is wanted of it.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::GenerationOptions;
+use crate::error::{Result, bail};
+use crate::sampler::Constraint;
+use crate::text::{Message, Part, Role};
+
+const SCHEMA_INTRODUCTION: &str = "\n\nAnswer with JSON that fits this JSON Schema:\n";
+/// A longer list would crowd out the question.
+const MOST_LISTED_BYTES: usize = 1000;
+
+/// The messages as the model is to read them.
+pub(super) fn with_instructions<'a>(
+    messages: &'a [Message],
+    options: &GenerationOptions,
+) -> Result<Cow<'a, [Message]>> {
+    let schema = options.constraint.as_ref().map(Constraint::schema).transpose()?.flatten();
+    let at =
+        messages.iter().rposition(|message| message.role == Role::User).filter(|_| !options.raw);
+    let addition = match (options.schema_in_prompt, &schema, at) {
+        (true, Some(schema), Some(_)) => Some(format!("{SCHEMA_INTRODUCTION}{schema}")),
+        (true, None, _) => {
+            bail!(
+                InvalidArgument,
+                "schema_in_prompt needs a json_schema; give one, or leave it off"
+            )
+        }
+        (true, _, None) => bail!(
+            InvalidArgument,
+            "schema_in_prompt needs a user's message, and cannot go with raw; write the schema \
+             into the prompt yourself"
+        ),
+        (false, _, Some(at)) if !options.exact_mask => {
+            choices(options.constraint.as_ref(), schema.as_deref())
+                .and_then(|all| listing(&all, &messages[at]))
+        }
+        (false, ..) => None,
+    };
+    let (Some(addition), Some(at)) = (addition, at) else { return Ok(messages.into()) };
+    let mut messages = messages.to_vec();
+    match messages[at].parts.last_mut() {
+        // Some templates put a separator between parts.
+        Some(Part::Text(text)) => text.push_str(&addition),
+        _ => messages[at].parts.push(Part::Text(addition.trim_start().into())),
+    }
+    Ok(messages.into())
+}
+
+/// The words of which the whole answer is one.
+fn choices<'a>(
+    constraint: Option<&'a Constraint>,
+    schema: Option<&'a Value>,
+) -> Option<Vec<&'a str>> {
+    match (constraint?, schema) {
+        (Constraint::Choice(choices), _) => Some(choices.iter().map(String::as_str).collect()),
+        (Constraint::Regex(pattern), _) => {
+            let list = pattern
+                .trim_start_matches(['^', '('])
+                .trim_start_matches("?:")
+                .trim_end_matches([')', '$']);
+            list.chars()
+                .all(|c| c.is_alphanumeric() || "| _-".contains(c))
+                .then(|| list.split('|').collect())
+        }
+        (_, Some(schema)) if schema["type"] == "boolean" => Some(vec!["yes", "no"]),
+        (_, schema) => schema?["enum"].as_array()?.iter().map(Value::as_str).collect(),
+    }
+}
+
+/// `None` where the question names the choices already, or there is nothing to choose.
+fn listing(choices: &[&str], question: &Message) -> Option<String> {
+    let list = choices.join(", ");
+    if choices.len() < 2 || list.len() > MOST_LISTED_BYTES {
+        return None;
+    }
+    let in_words = |text: &str| {
+        format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "))
+    };
+    let asked = in_words(&Vec::from_iter(question.texts()).join(" "));
+    let is_named = choices.iter().all(|choice| asked.contains(&in_words(choice)));
+    let mode = std::env::var("LISTING").unwrap_or_default();
+    let is_flag = ["yes, no", "no, yes"].contains(&list.to_lowercase().as_str());
+    if is_named || mode == "off" {
+        None
+    } else if is_flag {
+        Some(" Answer yes or no.".into())
+    } else if mode == "b" {
+        Some(format!("\nOptions: {list}.\nAnswer with one of the options only."))
+    } else {
+        Some(format!(" Answer with one of: {list}."))
+    }
+}

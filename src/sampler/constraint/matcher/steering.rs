@@ -1,0 +1,130 @@
+//! Where values are converted, fits the mask to the token that the model ranks first.
+//!
+//! A mask alone makes a model that is done with a value go on with it, as any digit beats a token
+//! that is ruled out. So what the model wants decides whether a value goes on, and in what form.
+
+use std::sync::Arc;
+
+use super::{Matcher, text_of};
+use crate::error::Result;
+use crate::sampler::constraint::follower::Leaving;
+use crate::sampler::constraint::guarded;
+use crate::sampler::constraint::printed::number::MOST_DIGITS;
+
+/// The token that the model ranks first, before the mask.
+#[derive(Clone, Copy)]
+pub(in crate::sampler) struct Wish {
+    pub id: u32,
+    pub is_stop: bool,
+    /// The answer has the tokens that it must have.
+    pub may_end: bool,
+}
+
+impl Matcher {
+    /// Returns a token to take the wished one's score, which is now allowed: the same, or the
+    /// nearest to it. It may also end the value, or the answer.
+    pub(in crate::sampler) fn steer(&mut self, wish: Wish) -> Result<Option<u32>> {
+        guarded(|| {
+            let lexicon = Arc::clone(&self.lexicon);
+            let wanted = if wish.is_stop {
+                &[]
+            } else {
+                text_of(&lexicon, wish.id, self.is_dropping_space())
+            };
+            let is_endless = self.is_endless(wanted);
+            if wish.is_stop && self.satisfied {
+                return Ok(None);
+            } else if let Some(id) = self.stand_in(wish).filter(|_| !is_endless) {
+                self.allowed.allow_token(id);
+                return Ok(Some(id));
+            } else if !is_endless && self.goes_on_in_another_case(wanted) {
+                return Ok(None);
+            }
+            match self.follower.leave(wanted, wish.may_end)? {
+                Leaving::Ended => self.mark_ended(),
+                Leaving::Left => {
+                    self.find_allowed()?;
+                    // What the model wanted may be what follows the value.
+                    let id = self.stand_in(wish).filter(|_| !self.has_ended);
+                    id.inspect(|&id| self.allowed.allow_token(id));
+                    return Ok(id);
+                }
+                Leaving::Stayed => self.end_digits(wanted, is_endless),
+            }
+            Ok(None)
+        })
+    }
+
+    /// The wished token if it is admitted. If not, its start, where only punctuation is refused:
+    /// `.",` stands for `."` after an object's last property.
+    fn stand_in(&mut self, wish: Wish) -> Option<u32> {
+        let (lexicon, drops_space) = (Arc::clone(&self.lexicon), self.is_dropping_space());
+        let token = Some(lexicon.trie().token(wish.id))
+            .filter(|token| !wish.is_stop && !token.is_empty())?;
+        let text = text_of(&lexicon, wish.id, drops_space);
+        let (dropped, admitted) = (token.len() - text.len(), self.follower.admitted(text));
+        let is_minus = ["minus", "negative"]
+            .iter()
+            .any(|word| text.trim_ascii().eq_ignore_ascii_case(word.as_bytes()));
+        let start = match text.get(admitted) {
+            None => token,
+            Some(_) if is_minus && !self.follower.is_in_pattern() => {
+                if token[0] == b' ' {
+                    b" -"
+                } else {
+                    &b"-"[..]
+                }
+            }
+            Some(refused) if refused.is_ascii() && !refused.is_ascii_alphanumeric() => {
+                &token[..dropped + admitted]
+            }
+            Some(_) => return None,
+        };
+        let id = if start == token { wish.id } else { lexicon.trie().all_prefixes(start).pop()? };
+        let (token, text) = (lexicon.trie().token(id), text_of(&lexicon, id, drops_space));
+        let is_fit = id == wish.id
+            || !token.trim_ascii().is_empty() && self.follower.admitted(text) == text.len();
+        (is_fit && !self.follower.is_stray(token, &lexicon, drops_space)).then_some(id)
+    }
+
+    /// Under `[a-z ]+`, a model that wants ` United` has not left the value.
+    fn goes_on_in_another_case(&mut self, wanted: &[u8]) -> bool {
+        let Some(at) = wanted.iter().position(|byte| *byte != b' ') else { return false };
+        let start = &wanted[..=at];
+        self.follower.is_in_pattern()
+            && wanted[at].is_ascii_alphabetic()
+            && [start.to_ascii_lowercase(), start.to_ascii_uppercase()]
+                .iter()
+                .any(|other| self.follower.admitted(other) > at)
+    }
+
+    /// Whether the model wants to add to a run of digits that no number has.
+    fn is_endless(&self, wanted: &[u8]) -> bool {
+        let is_digit = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
+        let written = self.follower.transcript().printed.iter().rev();
+        wanted.first().as_ref().is_some_and(is_digit)
+            && written.take_while(is_digit).nth(MOST_DIGITS - 1).is_some()
+            && self.follower.is_in_pattern()
+    }
+
+    /// Ends a number inside a pattern, if the model has left it and the pattern lets it end.
+    fn end_digits(&mut self, wanted: &[u8], is_endless: bool) {
+        let is_after_digit =
+            self.follower.transcript().printed.last().is_some_and(u8::is_ascii_digit);
+        let has_left = is_after_digit && !wanted.first().is_some_and(u8::is_ascii_digit);
+        if !self.follower.is_in_pattern() || !(has_left || is_endless) {
+            return;
+        }
+        let mut others = self.allowed.clone();
+        self.allowed.iter_set_entries(|id| {
+            let first = self.lexicon.trie().token(id as u32)[0];
+            // A long code of letters and digits is no number.
+            let goes_on = first.is_ascii_digit()
+                || is_endless && (first.is_ascii_alphabetic() || first == b'.');
+            others.set(id, !goes_on);
+        });
+        if !others.is_zero() {
+            self.allowed = others;
+        }
+    }
+}
