@@ -148,6 +148,8 @@ enum ocelli_code
   OCELLI_ERROR_DEADLINE_EXCEEDED = 17,
   // The handle or the engine is from before fork(), and this is the child.
   OCELLI_ERROR_FORKED = 18,
+  // The model wrote a value that cannot be made to fit the constraint, such as 31 February.
+  OCELLI_ERROR_INVALID_ANSWER = 19,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -356,6 +358,20 @@ typedef struct ocelli_timings {
   double decode_ms;
 } ocelli_timings;
 
+// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+typedef struct ocelli_warning {
+  // Set by the caller to sizeof(ocelli_warning).
+  size_t size;
+  // For programs to act on, such as "ambiguous_date". docs/values.md lists the codes.
+  const char *code;
+  // For people.
+  const char *message;
+  // A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON.
+  const char *path;
+  // The length of `path`, in which a property's name may have a NUL.
+  size_t path_length;
+} ocelli_warning;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -462,8 +478,8 @@ struct ocelli_error *ocelli_generation_text(struct ocelli_generation *generation
                                             const char **text,
                                             size_t *length);
 
-// The answer so far as the JSON object of `ocelli run --json`, which also has the token ids and
-// their log-probabilities. The text lives until the next call of this function.
+// The answer so far as the JSON object of `ocelli run --json`, which also has the token ids,
+// their log-probabilities and any beams. The text lives until the next call of this function.
 OCELLI_API
 struct ocelli_error *ocelli_generation_json(struct ocelli_generation *generation,
                                             const char **json,
@@ -483,6 +499,17 @@ struct ocelli_error *ocelli_generation_usage(const struct ocelli_generation *gen
 OCELLI_API
 struct ocelli_error *ocelli_generation_timings(const struct ocelli_generation *generation,
                                                struct ocelli_timings *timings);
+
+// How many warnings the answer has so far. The list is complete once the answer has ended.
+OCELLI_API
+struct ocelli_error *ocelli_generation_warning_count(const struct ocelli_generation *generation,
+                                                     size_t *count);
+
+// The warning at `index`, which counts from 0. Its texts live until the next call of this function.
+OCELLI_API
+struct ocelli_error *ocelli_generation_warning(struct ocelli_generation *generation,
+                                               size_t index,
+                                               struct ocelli_warning *warning);
 
 // Frees the generation. If its answer is unfinished, that ends it and frees its session.
 OCELLI_API void ocelli_generation_free(struct ocelli_generation *generation);
@@ -656,7 +683,7 @@ struct ocelli_error *ocelli_options_set_string(struct ocelli_options *options,
                                                size_t value_length);
 
 // Sets any option from JSON, which is how lists and maps are given. `null` unsets an option that
-// has no fixed default.
+// has no fixed default. A schema's numbers keep all their digits.
 OCELLI_API
 struct ocelli_error *ocelli_options_set_json(struct ocelli_options *options,
                                              const char *name,

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::arguments::{Lent, Output, TextOutput};
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::{Answer, FinishReason, Generation, Timings, Usage};
 
 /// Why an answer ended. Later releases may add reasons.
@@ -50,6 +50,21 @@ pub struct ocelli_timings {
     pub decode_ms: f64,
 }
 
+/// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+#[repr(C)]
+pub struct ocelli_warning {
+    /// Set by the caller to sizeof(ocelli_warning).
+    pub size: usize,
+    /// For programs to act on, such as "ambiguous_date". docs/values.md lists the codes.
+    pub code: *const c_char,
+    /// For people.
+    pub message: *const c_char,
+    /// A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON.
+    pub path: *const c_char,
+    /// The length of `path`, in which a property's name may have a NUL.
+    pub path_length: usize,
+}
+
 /// An answer in the making.
 pub struct ocelli_generation {
     generation: Generation,
@@ -59,6 +74,7 @@ pub struct ocelli_generation {
     piece: Option<Lent>,
     text: Option<Lent>,
     json: Option<Lent>,
+    warning: Vec<Lent>,
 }
 
 impl ocelli_generation {
@@ -72,7 +88,7 @@ impl ocelli_generation {
     }
 
     fn giving(generation: Generation, whole: Option<Result<String>>) -> Self {
-        Self { generation, whole, piece: None, text: None, json: None }
+        Self { generation, whole, piece: None, text: None, json: None, warning: Vec::new() }
     }
 }
 
@@ -115,8 +131,8 @@ pub unsafe extern "C" fn ocelli_generation_text(
     })
 }
 
-/// The answer so far as the JSON object of `ocelli run --json`, which also has the token ids and
-/// their log-probabilities. The text lives until the next call of this function.
+/// The answer so far as the JSON object of `ocelli run --json`, which also has the token ids,
+/// their log-probabilities and any beams. The text lives until the next call of this function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_generation_json(
     generation: *mut ocelli_generation,
@@ -185,6 +201,49 @@ pub unsafe extern "C" fn ocelli_generation_timings(
         let times =
             ocelli_timings { size: 0, load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms };
         Output::new(timings, "timings")?.set_sized(times)
+    })
+}
+
+/// How many warnings the answer has so far. The list is complete once the answer has ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_warning_count(
+    generation: *const ocelli_generation,
+    count: *mut usize,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        Output::new(count, "count")?
+            .set(shared(generation, "generation")?.generation.answer().warnings.len())
+    })
+}
+
+/// The warning at `index`, which counts from 0. Its texts live until the next call of this function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_warning(
+    generation: *mut ocelli_generation,
+    index: usize,
+    warning: *mut ocelli_warning,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (mut state, output) =
+            unsafe { (exclusive(generation, "generation")?, Output::new(warning, "warning")?) };
+        let all = &state.generation.answer().warnings;
+        let Some(found) = all.get(index) else {
+            bail!(InvalidArgument, "`index` is {index}, and the answer has {} warnings", all.len());
+        };
+        let (code, message) = (Lent::new(found.code.into()), Lent::new(found.message.clone()));
+        let path = found.path.clone().map(Lent::new);
+        let view = ocelli_warning {
+            size: 0,
+            code: code.as_ptr(),
+            message: message.as_ptr(),
+            path: path.as_ref().map_or(std::ptr::null(), Lent::as_ptr),
+            path_length: path.as_ref().map_or(0, Lent::len),
+        };
+        state.warning = [code, message].into_iter().chain(path).collect();
+        // SAFETY: the header's rules.
+        unsafe { output.set_sized(view) }
     })
 }
 

@@ -135,7 +135,7 @@ pub unsafe extern "C" fn ocelli_options_set_string(
 }
 
 /// Sets any option from JSON, which is how lists and maps are given. `null` unsets an option that
-/// has no fixed default.
+/// has no fixed default. A schema's numbers keep all their digits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_options_set_json(
     options: *mut ocelli_options,
@@ -147,8 +147,11 @@ pub unsafe extern "C" fn ocelli_options_set_json(
     let parse = |name: &str| {
         // SAFETY: the header's rules.
         let json = bounded(name, unsafe { text(json, json_length, "json") }?)?;
-        serde_json::from_str(without_bom(json))
-            .map_err(|cause| error!(InvalidArgument, "the value for {name} is not JSON: {cause}"))
+        let value: Value = serde_json::from_str(without_bom(json)).map_err(|cause| {
+            error!(InvalidArgument, "the value for {name} is not JSON: {cause}")
+        })?;
+        // A `Value` has rounded any number beyond 64 bits.
+        Ok(if name == "json_schema" && value.is_object() { json.into() } else { value })
     };
     // SAFETY: the header's rules.
     unsafe { set(options, name, name_length, parse) }

@@ -27,6 +27,7 @@ fn a_bad_name_or_value_is_an_error_that_names_it() {
         "logit_bias": { "1": 1e300 }, "seed": -1, "stop_strings": [""], "stop_token_ids": [-1],
         "ignore_eos": "yes", "include_stop_string": 1, "echo": 1, "logprobs": 1001, "use_cache": 0,
         "num_beams": 65, "length_penalty": 11, "num_return_sequences": 0, "json_object": {},
+        "exact_mask": "yes", "date_order": "ymd",
     });
     for (name, value) in faults.as_object().unwrap() {
         assert_fails(

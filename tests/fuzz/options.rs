@@ -42,7 +42,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     };
     match options.constraint {
         Some(Constraint::Choice(choices)) => assert!(choices.contains(&answer.text), "{answer:?}"),
-        Some(Constraint::JsonSchema(_)) => {
+        Some(Constraint::JsonSchema(_) | Constraint::JsonSchemaText(_)) => {
             _ = serde_json::from_str::<serde::de::IgnoredAny>(&answer.text).unwrap()
         }
         _ => {}

@@ -144,6 +144,13 @@ static void answers(const ocelli_model *model, const ocelli_messages *messages,
     EACH(ocelli_generation_timings(P(generation), P(&timings)));
     puts(finish(generation));
     ocelli_generation_free(generation);
+
+    ocelli_warning warning = {.size = sizeof warning};
+    generation = dictate_date(model, "3/4-25");
+    finish(generation);
+    EACH(ocelli_generation_warning_count(P(generation), P(&index)));
+    EACH(ocelli_generation_warning(P(generation), 0, P(&warning)));
+    ocelli_generation_free(generation);
 }
 
 static void sampling(void) {

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "expect.h"
+#include "requests.h"
 
 static void bad_arguments(ocelli_options *options, ocelli_messages *messages) {
     FAILS(ocelli_options_new(NULL), INVALID_ARGUMENT, "`options` is null");
@@ -73,6 +73,36 @@ static void split_character(const ocelli_model *model, const ocelli_messages *me
     }
 }
 
+static void long_numbers(const ocelli_model *model, const ocelli_messages *messages) {
+    const char *schema = "{\"const\": 123456789012345678901234567890}";
+    ocelli_options *options;
+    ocelli_generation *generation;
+    OK(ocelli_options_new(&options));
+    OK(ocelli_options_set_json(options, OCELLI_TEXT("json_schema"), OCELLI_TEXT(schema)));
+    OK(ocelli_model_generate(model, messages, options, &generation));
+    REQUIRE(strstr(finish(generation), "\"text\":\"123456789012345678901234567890\"") != NULL);
+    ocelli_generation_free(generation);
+    ocelli_options_free(options);
+}
+
+static void printed_dates(const ocelli_model *model) {
+    ocelli_generation *generation = dictate_date(model, "3/4-25");
+    REQUIRE(strstr(finish(generation), "\"warnings\":[{\"code\":\"ambiguous_date\"") != NULL);
+    size_t count;
+    ocelli_warning warning = {.size = sizeof warning};
+    OK(ocelli_generation_warning_count(generation, &count));
+    OK(ocelli_generation_warning(generation, 0, &warning));
+    REQUIRE(count == 1 && strcmp(warning.code, "ambiguous_date") == 0);
+    REQUIRE(strstr(warning.message, "2025-03-04") && warning.path && warning.path_length == 0);
+    FAILS(ocelli_generation_warning(generation, 1, &warning), INVALID_ARGUMENT, "`index` is 1");
+    ocelli_generation_free(generation);
+
+    const char *piece;
+    generation = dictate_date(model, "31/2-45");
+    FAILS(ocelli_generation_next(generation, &piece, NULL), INVALID_ANSWER, "31/2-45");
+    ocelli_generation_free(generation);
+}
+
 // A program built against an older or a newer header has a shorter or a longer struct.
 static void struct_sizes(const ocelli_generation *generation) {
     ocelli_usage older = {offsetof(ocelli_usage, cached_tokens), 0, 77, 77};
@@ -126,6 +156,8 @@ int main(int argc, char **argv) {
     OK(ocelli_messages_add_text(messages, OCELLI_TEXT(argv[3])));
     cancelling(session, messages);
     split_character(model, messages);
+    long_numbers(model, messages);
+    printed_dates(model);
 
     // Everything that the generation came from goes first, as a garbage collector might have it.
     OK(ocelli_session_generate(session, messages, options, &generation));
