@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::batch::request;
-use super::batch::row::Row;
+use super::batch::row::{Fault, Row};
 use super::{Dice, MODELS, answer, fixture};
 
 const PICTURES: [&str; 10] = [
@@ -70,8 +70,10 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     }
     let mut common = GenerationOptions::default();
     common.max_image_tokens = Some(16);
-    let outcome = request::parse(&row, &fixture("images"), &common)
-        .and_then(|(messages, options)| answer(model, &messages, options).ok_or("refused".into()));
+    let outcome =
+        request::parse(&row, &fixture("images"), &common).and_then(|(messages, options)| {
+            answer(model, &messages, options).ok_or(Fault::invalid("refused"))
+        });
     let output = row.with(&outcome);
     assert!(serde_json::from_str::<IgnoredAny>(&output).is_ok(), "{output}");
     assert_eq!(row.succeeded_in(output.as_bytes()), Some(outcome.is_ok()), "{output}");

@@ -101,12 +101,82 @@ fn every_spelling_gets_transformers_answer_and_bad_rows_get_errors() {
             assert!(row["error"]["message"].as_str().unwrap().contains(cause), "{row}");
             assert_eq!(row["error"]["line"], line);
         }
+        assert_eq!(column(&rows[4..6], "/error/kind"), ["invalid_argument", "invalid_image"]);
         assert_eq!(
             (&rows[4]["input"], &rows[8]["id"], &rows[9]["result"]["text"]),
             (&json!(lines[5]), &json!(7), &json!("ok"))
         );
         assert!(fs::read_to_string(job.path(backend)).unwrap().contains(&kept[..80]));
     }
+}
+
+/// A row with these further members, which are JSON text.
+fn row_with(members: &str) -> String {
+    format!("{{\"messages\": [{{\"role\": \"user\", \"content\": \"Well?\"}}], {members}}}\n")
+}
+
+#[test]
+fn an_invalid_answer_fails_only_its_own_row() {
+    let rows = ["3/4-25", "31/2-45", "3/4-25"].map(|wanted| {
+        let biases = biases_for(wanted).into_iter().map(|(id, bias)| (id.to_string(), bias));
+        let options = json!({
+            "json_schema": DATE, "logit_bias": Value::from_iter(biases), "repetition_penalty": 10,
+            "stop_token_ids": [DICTATED_STOP],
+        });
+        row_with(&format!("\"options\": {options}"))
+    });
+    let job = Job::new(rows.concat());
+    run(&mut job.command("out", &[])).assert_fails(2, &["1 of 3 rows failed"]);
+    let rows = job.rows("out");
+    assert_eq!(rows[1]["error"]["kind"], "invalid_answer");
+    for row in [&rows[0], &rows[2]] {
+        assert_eq!(row["result"]["text"], "\"2025-04-03\"");
+        assert_eq!(row["result"]["warnings"][0]["code"], "ambiguous_date");
+    }
+}
+
+#[test]
+fn a_rows_schema_keeps_all_its_digits() {
+    let number = "123456789012345678901234567890";
+    let schema = format!(r#"{{"const": {number}}}"#);
+    let envelope =
+        format!(r#"{{"type": "json_schema", "json_schema": {{"name": "n", "schema": {schema}}}}}"#);
+    let options = format!(r#""options": {{"max_new_tokens": 40, "json_schema": {schema}}}"#);
+    let members = [
+        format!(r#""error": "of an earlier run", {options}"#),
+        format!(r#""options": {{"max_new_tokens": 40}}, "response_format": {envelope}"#),
+        options,
+    ];
+    let job = Job::new(members.map(|members| row_with(&members)).concat());
+    run(&mut job.command("out", &[])).text();
+    assert_eq!(column(&job.rows("out"), "/result/text"), [number; 3]);
+    assert_eq!(fs::read_to_string(job.path("out")).unwrap().matches(&schema).count(), 3);
+}
+
+#[test]
+fn a_response_format_goes_over_the_flags_and_under_the_options() {
+    let members = [
+        r#""response_format": null"#,
+        r#""response_format": {"type": "json_object"}"#,
+        r#""response_format": {"type": "text"}"#,
+        r#""options": {"regex": "own"}, "response_format": {"type": "json_object"}"#,
+        r#""response_format": {"type": "yaml"}"#,
+    ];
+    let job = Job::new(members.map(row_with).concat());
+    run(&mut job.command("out", &["--regex", "flag"])).assert_fails(2, &["1 of 5 rows failed"]);
+    let rows = job.rows("out");
+    let texts = column(&rows[..4], "/result/text");
+    assert!(texts[0] == "flag" && texts[2] != "flag" && texts[3] == "own", "{texts:?}");
+    assert!(texts[1].as_str().unwrap().starts_with('{'), "{texts:?}");
+    assert!(rows[4]["error"]["message"].as_str().unwrap().contains("response_format"));
+}
+
+#[test]
+fn a_rerun_row_is_known_as_the_first_release_respelt_it() {
+    let job = Job::new(row_with(r#""n": [1.10], "error": "of an earlier run""#));
+    let stored = r#"{"messages":[{"role":"user","content":"Well?"}],"n":[1.1],"error":{"line":1,"message":"no"}}"#;
+    fs::write(job.path("out"), format!("{stored}\n")).unwrap();
+    run(&mut job.command("out", &[])).assert_fails(2, &["1 rows are already done"]);
 }
 
 #[test]

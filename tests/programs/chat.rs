@@ -34,6 +34,22 @@ fn a_picture_joins_the_next_message_and_reset_starts_over() {
     assert!(stderr.contains("absent.png"), "{stderr}");
 }
 
+#[test]
+fn warnings_are_shown_and_an_invalid_answer_does_not_end_the_chat() {
+    for (wanted, shown, said) in
+        [("3/4-25", 2, "warning: \"3/4-25\""), ("31/2-45", 0, "error: the model wrote \"31/2-45\"")]
+    {
+        let dictated = dictating(wanted);
+        let mut flags = vec!["--regex", r"\d{4}-\d{2}-\d{2}"];
+        flags.extend(dictated.iter().map(String::as_str));
+        let mut child = chat("tests/fixtures/idefics3", &flags);
+        type_in(&mut child, "Well?\n/reset\nWell?\n");
+        let [stdout, stderr] = outcome(child);
+        assert_eq!(stdout.matches("2025-04-03\n").count(), shown, "{stdout}");
+        assert_eq!(stderr.matches(said).count(), 2, "{stderr}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn an_interrupt_stops_the_answer_and_not_the_program() {

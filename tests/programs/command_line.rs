@@ -65,7 +65,7 @@ fn run_and_inspect_agree_with_transformers() {
             |value: &Value| Vec::from_iter(value.as_object().unwrap().keys().cloned()).join(" ");
         assert_eq!(
             keys(&answer),
-            "text token_ids finish_reason stop_token_id logprobs usage timings"
+            "text token_ids finish_reason stop_token_id logprobs warnings usage timings"
         );
         assert_eq!(
             keys(&answer["timings"]),
@@ -100,6 +100,47 @@ fn each_kind_of_constraint_has_its_flag() {
 }
 
 #[test]
+fn warnings_go_to_standard_error_or_into_the_json() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema = file(&folder, "date.json", DATE);
+    let ask = |flags: &[&str]| {
+        run(ask_tiny(&["--json-schema", &schema]).args(dictating("3/4-25")).args(flags))
+    };
+    let plain = ask(&[]);
+    assert!(plain.stderr.contains("warning: \"3/4-25\" is read as 2025-04-03"), "{}", plain.stderr);
+    assert_eq!(plain.text(), "\"2025-04-03\"\n");
+
+    let as_json = ask(&["--json"]);
+    assert!(!as_json.stderr.contains("warning"), "{}", as_json.stderr);
+    let warning = &as_json.json()["warnings"][0];
+    assert_eq!((&warning["code"], &warning["path"]), (&json!("ambiguous_date"), &json!("")));
+
+    let settled = ask(&["--date-order", "mdy"]);
+    assert!(!settled.stderr.contains("warning"), "{}", settled.stderr);
+    assert_eq!(settled.text(), "\"2025-03-04\"\n");
+    assert!(ask(&["--exact-mask"]).text().starts_with("\"3425-"));
+}
+
+#[test]
+fn an_invalid_answer_exits_with_1_and_ends_the_line_that_it_began() {
+    let folder = tempfile::tempdir().unwrap();
+    let alone = file(&folder, "date.json", DATE);
+    run(ask_tiny(&["--json-schema", &alone]).args(dictating("31/2-45")))
+        .assert_fails(1, &["31/2-45", "not a date"]);
+
+    let list = file(&folder, "list.json", format!(r#"{{"type": "array", "items": {DATE}}}"#));
+    // The quote opens the date, and after its penalty comes between the digits and the stop.
+    let outcome =
+        run(ask_tiny(&["--json-schema", &list, "--logit-bias=4=23500"]).args(dictating("31/2-45")));
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("at /0"), "{}", outcome.stderr);
+    assert!(
+        outcome.stdout.starts_with('[') && outcome.stdout.ends_with('\n'),
+        "{}",
+        outcome.stdout
+    );
+}
+
+#[test]
 fn generation_flags_reach_their_options() {
     let answer = |flags: &str| run(ask_tiny(&["--json"]).args(flags.split(' '))).json();
     let object = answer("--json-object");
@@ -114,7 +155,7 @@ fn generation_flags_reach_their_options() {
     let beams = answer("--num-beams 3 --num-return-sequences 2 --length-penalty -0.5");
     assert_eq!(beams["sequences"].as_array().unwrap().len(), 2);
     let keys = Vec::from_iter(beams["sequences"][0].as_object().unwrap().keys());
-    assert_eq!(keys, ["text", "token_ids", "finish_reason", "stop_token_id", "score"]);
+    assert_eq!(keys, ["text", "token_ids", "finish_reason", "stop_token_id", "warnings", "score"]);
     for (flag, name) in [
         ("--presence-penalty=-3", "presence_penalty"),
         ("--frequency-penalty=3", "frequency_penalty"),
@@ -130,14 +171,14 @@ fn faults_in_the_input_exit_with_2_and_name_cause_and_remedy() {
     let picture = fs::read(Path::new(ROOT).join(SIGN)).unwrap();
     let cut = file(&folder, "cut.png", &picture[..picture.len() / 2]);
     let not_json = file(&folder, "typo.json", "{\"type\": object}");
-    let unenforceable = file(&folder, "unique.json", r#"{"type": "array", "uniqueItems": true}"#);
+    let unenforceable = file(&folder, "repeat.json", r#"{"type": "string", "pattern": "(a)\\1"}"#);
     let faults: [(&[&str], &[&str]); 9] = [
         (&["--image", "absent.png"], &["absent.png", "check the path"]),
         (&["--image", "LICENSE"], &["LICENSE", "PNG"]),
         (&["--image", &cut], &["cut.png", "again"]),
         (&["--json-schema", "absent.json"], &["absent.json", "give the path"]),
         (&["--json-schema", &not_json], &["typo.json", "line 1 column 10", "correct it"]),
-        (&["--json-schema", &unenforceable], &["uniqueItems", "remove"]),
+        (&["--json-schema", &unenforceable], &["pattern", "backreference"]),
         (&["--system", &"word ".repeat(3000)], &["context of 2048", "shorten"]),
         (&["--top-p", "2"], &["top_p", "from 0 to 1"]),
         (&["--device", "abacus"], &["abacus", "here"]),

@@ -74,3 +74,22 @@ fn expected(fixture: &str, case: usize) -> Value {
 fn receipt() -> Value {
     serde_json::json!({ "shop": "Maple Bakery", "date": "2025-03-14", "total": 13.8 })
 }
+
+const DATE: &str = r#"{"type": "string", "format": "date"}"#;
+
+/// Biases under which a tiny model wants to write `text` and stop, given a `repetition_penalty` of
+/// 10. No character may come twice, or be in the prompt.
+fn biases_for(text: &str) -> Vec<(u32, u32)> {
+    let ids = text.bytes().map(|byte| u32::from(byte) - 30).chain([DICTATED_STOP]);
+    ids.zip((0..).map(|place| 3000 - 100 * place)).collect()
+}
+
+/// `~`. The tiny models' own stop tokens are in the prompt, where the penalty would reach them.
+const DICTATED_STOP: u32 = 96;
+
+/// Flags under which a tiny model wants to write `text`.
+fn dictating(text: &str) -> Vec<String> {
+    let biases = biases_for(text).into_iter().map(|(id, bias)| format!("--logit-bias={id}={bias}"));
+    let others = ["--repetition-penalty=10".into(), format!("--stop-token-id={DICTATED_STOP}")];
+    biases.chain(others).collect()
+}

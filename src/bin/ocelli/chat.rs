@@ -1,6 +1,5 @@
 //! `ocelli chat`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -86,15 +85,7 @@ impl Conversation {
             self.options.cancel.clone();
 
         let mut generation = self.session.generate(&messages, &self.options)?;
-        let (mut output, mut has_begun) = (io::stdout().lock(), false);
-        for piece in &mut generation {
-            let piece = piece?;
-            let piece = if has_begun { &piece } else { piece.trim_start() };
-            has_begun |= !piece.is_empty();
-            output.write_all(piece.as_bytes())?;
-            output.flush()?;
-        }
-        writeln!(output)?;
+        crate::run::show(&mut generation, str::trim_start)?;
         let answer = generation.answer();
         if answer.finish_reason == Some(FinishReason::Cancelled) {
             note(format_args!("(stopped)"));

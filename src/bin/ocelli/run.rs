@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use ocelli::{ErrorKind, FinishReason, Model};
+use ocelli::{ErrorKind, FinishReason, Generation, Model};
 
 use crate::arguments::{Loading, Run};
 use crate::failure::Result;
@@ -16,20 +16,36 @@ pub fn run(arguments: &Run) -> Result<()> {
 
     let mut generation =
         load(&arguments.model, &arguments.asking.loading)?.generate(&messages, &options)?;
-    let mut output = io::stdout().lock();
     if arguments.json {
+        let mut output = io::stdout().lock();
         serde_json::to_writer(&mut output, &generation.finish()?).map_err(io::Error::from)?;
         return Ok(writeln!(output)?);
     }
-    for piece in &mut generation {
-        output.write_all(piece?.as_bytes())?;
-        output.flush()?;
-    }
-    writeln!(output)?;
+    show(&mut generation, |piece| piece)?;
     let answer = generation.answer();
     if answer.finish_reason == Some(FinishReason::Length) {
         let tokens = answer.usage.completion_tokens;
         log::warn!("the answer was cut off after {tokens} tokens, by the limit or the context");
+    }
+    Ok(())
+}
+
+/// Streams the answer and ends its line, so that its warnings or its error start on a new one.
+/// `opening` picks what to show of each piece until something has been shown.
+pub fn show(generation: &mut Generation, opening: fn(&str) -> &str) -> Result<()> {
+    let (mut output, mut has_begun) = (io::stdout().lock(), false);
+    let streamed = generation.try_for_each(|piece| -> Result<()> {
+        let piece = piece?;
+        let piece = if has_begun { &piece } else { opening(&piece) };
+        has_begun |= !piece.is_empty();
+        output.write_all(piece.as_bytes())?;
+        Ok(output.flush()?)
+    });
+    let ended = if has_begun || streamed.is_ok() { writeln!(output) } else { Ok(()) };
+    streamed?;
+    ended?;
+    for warning in &generation.answer().warnings {
+        log::warn!("{warning}");
     }
     Ok(())
 }

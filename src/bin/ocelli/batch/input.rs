@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use super::row::Row;
+use ocelli::ErrorKind;
+
+use super::row::{Fault, Row};
 use crate::arguments::Shard;
 use crate::failure::Result;
 use crate::text_file::{self, unreadable};
@@ -79,10 +81,11 @@ impl Input {
             if !is_too_long {
                 return Ok(Some(Row::new(self.lines, line)));
             }
-            let why = format!(
+            let message = format!(
                 "the line is over the limit batch_line_bytes of {most}; give pictures by their \
                  paths, or raise that with --limit"
             );
+            let why = Fault { kind: ErrorKind::LimitExceeded, message };
             return Ok(Some(Row::refused(self.lines, &line[..line.len().min(200)], why)));
         }
     }

@@ -12,7 +12,7 @@ use ocelli::{Batch, GenerationOptions};
 
 use self::input::Input;
 use self::output::Output;
-use self::row::Row;
+use self::row::{Fault, Row};
 use crate::arguments;
 use crate::failure::{Failure, Result};
 use crate::terminal;
@@ -62,7 +62,7 @@ fn answer(
 ) -> Result<()> {
     let add = |row: &Row| {
         let (messages, options) = request::parse(row, folder, options)?;
-        batch.add(&messages, &options).map_err(|error| error.to_string())
+        batch.add(&messages, &options).map_err(Fault::from)
     };
     let indices = Vec::from_iter(rows.iter().map(add));
     let mut ended = HashMap::new();
@@ -71,7 +71,7 @@ fn answer(
             while !ended.contains_key(&index) {
                 ended.extend([batch.next().expect("every request ends")]);
             }
-            ended.remove(&index).expect("it has just ended").map_err(|error| error.to_string())
+            ended.remove(&index).expect("it has just ended").map_err(Fault::from)
         });
         output.write(row, &answer)?;
     }

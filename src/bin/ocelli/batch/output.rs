@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ocelli::Answer;
 
 use super::input::Input;
-use super::row::Row;
+use super::row::{Fault, Row};
 use crate::failure::{Failure, Result};
 
 pub struct Output {
@@ -69,7 +69,7 @@ impl Output {
         }
     }
 
-    pub fn write(&mut self, row: &Row, answer: &std::result::Result<Answer, String>) -> Result<()> {
+    pub fn write(&mut self, row: &Row, answer: &std::result::Result<Answer, Fault>) -> Result<()> {
         self.file.write_all(row.with(answer).as_bytes()).map_err(|cause| self.failure(&cause))?;
         self.rows += 1;
         self.failed += u64::from(answer.is_err());

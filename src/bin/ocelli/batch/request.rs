@@ -5,16 +5,19 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use indexmap::IndexMap;
 use ocelli::{GenerationOptions, Image, Message, Role};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::row::Row;
+use super::row::{Fault, Row};
 
 #[derive(Deserialize)]
 struct Request {
     messages: Vec<Turn>,
-    options: Option<Map<String, Value>>,
+    options: Option<IndexMap<String, Box<RawValue>>>,
+    response_format: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -63,18 +66,45 @@ pub fn parse(
     row: &Row,
     folder: &Path,
     common: &GenerationOptions,
-) -> Result<(Vec<Message>, GenerationOptions), String> {
+) -> Result<(Vec<Message>, GenerationOptions), Fault> {
     row.end_of_messages.clone()?;
     let parse = || -> Result<_, Box<dyn Error>> {
         let request: Request = serde_json::from_str(&row.text)?;
         let mut options = common.clone();
-        for (name, value) in request.options.unwrap_or_default() {
-            options.set(&name, value)?;
+        if let Some(format) = request.response_format {
+            set_format(&mut options, &format)?;
+        }
+        for (name, json) in request.options.unwrap_or_default() {
+            set(&mut options, &name, &json)?;
         }
         let messages = request.messages.into_iter().map(|turn| message(turn, folder));
         Ok((messages.collect::<Result<_, _>>()?, options))
     };
-    parse().map_err(|error| error.to_string())
+    parse().map_err(|error| match error.downcast::<ocelli::Error>() {
+        Ok(error) => Fault::from(*error),
+        Err(other) => Fault::invalid(other.to_string()),
+    })
+}
+
+fn set(options: &mut GenerationOptions, name: &str, json: &RawValue) -> Result<(), Box<dyn Error>> {
+    // A `Value` would round any number beyond 64 bits.
+    let is_schema = name == "json_schema" && json.get().starts_with('{');
+    let value: Value =
+        if is_schema { json.get().into() } else { serde_json::from_str(json.get())? };
+    Ok(options.set(name, value)?)
+}
+
+/// OpenAI's way to give a constraint.
+fn set_format(options: &mut GenerationOptions, format: &RawValue) -> Result<(), Box<dyn Error>> {
+    match serde_json::from_str::<Value>(format.get())?["type"].as_str() {
+        Some("json_schema") => set(options, "json_schema", format)?,
+        Some("json_object") => options.set("json_object", true)?,
+        Some("text") => (options.constraint, options.schema_in_prompt) = (None, false),
+        _ => {
+            return Err("response_format needs a \"type\": json_schema, json_object or text".into());
+        }
+    }
+    Ok(())
 }
 
 fn message(turn: Turn, folder: &Path) -> Result<Message, Box<dyn Error>> {
