@@ -32,7 +32,8 @@ namespace ocelli {
 enum class Code : std::uint32_t {
     invalid_argument = 1, invalid_image, invalid_constraint, context_overflow, limit_exceeded,
     model_not_found, unsupported_model, invalid_model, download, engine_not_found,
-    device_unavailable, engine, io, busy, internal, cancelled, deadline_exceeded, forked
+    device_unavailable, engine, io, busy, internal, cancelled, deadline_exceeded, forked,
+    invalid_answer
 };
 enum class PixelFormat : std::uint32_t { rgb = 1, bgr, rgba, bgra, rgbx, bgrx, grey, nv12 };
 enum class Role : std::uint32_t { system = 1, user, assistant };
@@ -59,6 +60,13 @@ struct Embeddings {
     std::vector<float> values;
     std::size_t axes;
     std::vector<std::int64_t> positions;
+};
+
+// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+struct Warning {
+    std::string code; // For programs to act on, such as "ambiguous_date".
+    std::string message;
+    std::optional<std::string> path; // A JSON Pointer to the value, if the answer is JSON.
 };
 
 class Error : public std::runtime_error {
@@ -370,6 +378,15 @@ class Generation : public detail::Handle<ocelli_generation> {
     // The answer so far. These refuse a temporary, which has not run yet.
     std::string text() & { return detail::text(ocelli_generation_text, native_handle()); }
     std::string json() & { return detail::text(ocelli_generation_json, native_handle()); }
+    std::vector<Warning> warnings() & {
+        std::vector<Warning> all(ask<size_t>(ocelli_generation_warning_count));
+        for (std::size_t index = 0; index < all.size(); index++) {
+            const auto lent = ask<ocelli_warning>(ocelli_generation_warning, index);
+            all[index] = {lent.code, lent.message, std::nullopt};
+            if (lent.path) all[index].path.emplace(lent.path, lent.path_length);
+        }
+        return all;
+    }
     FinishReason finish_reason() const {
         return FinishReason{ask<ocelli_finish_reason>(ocelli_generation_finish_reason)};
     }

@@ -138,6 +138,40 @@ void option_values(const Model &model) {
     REQUIRE(has(Options::names(), "\"top_k\""));
 }
 
+// Options under which the model wants to write `text`, which has no character twice, and then "~".
+Options dictating(const std::string &text) {
+    std::string biases = R"({"96": 1000)";
+    for (std::size_t at = 0; at < text.size(); at++)
+        biases += ",\"" + std::to_string(text[at] - 30) + "\":" + std::to_string(3000 - 100 * at);
+    return {{"logit_bias", Json{biases + '}'}},
+            {"repetition_penalty", 10},
+            {"stop_token_ids", Ids{96}},
+            {"json_schema", R"({"type": "string", "format": "date"})"}};
+}
+
+void printed_values(const Model &model) {
+    Options options = dictating("3/4-25");
+    auto date = model.generate({"Well?"}, options);
+    REQUIRE(date.finish() == R"("2025-04-03")");
+    const auto warnings = date.warnings();
+    REQUIRE(warnings.size() == 1 && warnings[0].code == "ambiguous_date");
+    REQUIRE(has(warnings[0].message, "2025-03-04") && warnings[0].path == "");
+
+    options.set("regex", R"(\d{4}-\d{2}-\d{2})");
+    auto bare = model.generate({"Well?"}, options);
+    REQUIRE(bare.finish() == "2025-04-03" && !bare.warnings().at(0).path);
+    options.set("date_order", "mdy");
+    auto settled = model.generate({"Well?"}, options);
+    REQUIRE(settled.finish() == "2025-03-04" && settled.warnings().empty());
+    options.set("exact_mask", true);
+    REQUIRE(has(model.generate({"Well?"}, options).finish(), "3425-"));
+    THROWS(invalid_answer, "31/2-45", model.generate({"Well?"}, dictating("31/2-45")).finish());
+
+    const std::string number = "123456789012345678901234567890";
+    const Options exact{{"json_schema", Json{R"({"const": )" + number + '}'}}};
+    REQUIRE(model.generate({"Well?"}, exact).finish() == number);
+}
+
 void cancelling(const Model &model) {
     const Cancel cancel;
     Options options = twelve();
@@ -282,6 +316,7 @@ int main(int argc, char **argv) {
     const Model model = load_with_a_log(options);
     for (auto *test : {streaming, conversations, batches, option_values, cancelling, pictures})
         test(model);
+    printed_values(model);
     reports(model, argv[1]);
     sampling();
     preparing(options, argv[2]);

@@ -33,6 +33,7 @@ SAME(Code::internal, ERROR_INTERNAL);
 SAME(Code::cancelled, ERROR_CANCELLED);
 SAME(Code::deadline_exceeded, ERROR_DEADLINE_EXCEEDED);
 SAME(Code::forked, ERROR_FORKED);
+SAME(Code::invalid_answer, ERROR_INVALID_ANSWER);
 SAME(PixelFormat::rgb, PIXELS_RGB);
 SAME(PixelFormat::bgr, PIXELS_BGR);
 SAME(PixelFormat::rgba, PIXELS_RGBA);

@@ -34,6 +34,7 @@ const (
 	ErrInternal          Code = 15 // A fault in ocelli itself.
 	ErrDeadlineExceeded  Code = 17 // The time of [WithTimeout] was up.
 	ErrForked            Code = 18 // The handle or the engine is from before a fork.
+	ErrInvalidAnswer     Code = 19 // The model wrote a value that cannot fit the constraint, such as 31 February.
 )
 
 // Callers get their context's error in place of this one.
@@ -58,6 +59,7 @@ var codeNames = map[Code]string{
 	errCancelled:         "cancelled",
 	ErrDeadlineExceeded:  "deadline exceeded",
 	ErrForked:            "forked",
+	ErrInvalidAnswer:     "invalid answer",
 }
 
 func (c Code) Error() string {

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+
+	"ocelli/internal/schema"
 )
 
 // A Generator answers a conversation, as a [*Model] and a [*Session] do.
@@ -18,7 +21,7 @@ var ErrTruncated = errors.New("the token limit or the context cut it off")
 
 // A DecodeError says that an answer did not become a value.
 type DecodeError struct {
-	Text string // What the model wrote.
+	Text string // The answer's text.
 	Err  error  // [ErrTruncated], or the error of [json.Unmarshal].
 }
 
@@ -30,25 +33,40 @@ func (e *DecodeError) Error() string {
 func (e *DecodeError) Unwrap() error { return e.Err }
 
 // Extract constrains the answer to the schema of [SchemaFor], in place of any constraint among the
-// options, and decodes it. The model is not shown the schema, so say in the messages what you want.
+// options, and reads it with [Decode]. The model is not shown the schema, so say in the messages what
+// you want.
 //
-// With an error the value is zero, and the result is whatever Generate returned. An answer that was
-// cut off is a [*DecodeError] even if it parses, as the start of a number would.
+// With an error the value is zero, and the result is whatever Generate returned. Without one, see
+// [Result.Warnings] for what was ambiguous or changed.
 func Extract[T any](ctx context.Context, generator Generator, messages []Message, options ...Option) (T, *Result, error) {
-	var value, zero T
-	schema, err := SchemaFor[T]()
+	var zero T
+	derived, err := SchemaFor[T]()
 	if err != nil {
 		return zero, nil, err
 	}
-	result, err := generator.Generate(ctx, messages, append(slices.Clip(options), WithJSONSchema(schema))...)
+	result, err := generator.Generate(ctx, messages, append(slices.Clip(options), WithJSONSchema(derived))...)
 	if err != nil {
 		return zero, result, err
 	}
+	value, err := Decode[T](result)
+	return value, result, err
+}
+
+// Decode reads an answer that had the schema of [SchemaFor], such as one from a stream or a batch.
+//
+// It is [json.Unmarshal], except that a [time.Time] may lack what documents leave out. As with
+// [time.Parse], one without a zone is in UTC, one without a time of day is at midnight, and one without
+// a date is on 1 January of year 0.
+//
+// Its errors are [*DecodeError]. An answer that was cut off is one even if it parses, as the start of
+// a number would.
+func Decode[T any](result *Result) (T, error) {
+	var value, zero T
 	if result.FinishReason != FinishStop {
-		return zero, result, &DecodeError{Text: result.Text, Err: ErrTruncated}
+		return zero, &DecodeError{Text: result.Text, Err: ErrTruncated}
 	}
-	if err := json.Unmarshal([]byte(result.Text), &value); err != nil {
-		return zero, result, &DecodeError{Text: result.Text, Err: err}
+	if err := json.Unmarshal(schema.CompleteTimes(reflect.TypeFor[T](), result.Text), &value); err != nil {
+		return zero, &DecodeError{Text: result.Text, Err: err}
 	}
-	return value, result, nil
+	return value, nil
 }

@@ -120,6 +120,22 @@ func WithGrammar(grammar string) Option { return option("grammar", grammar) }
 // WithSchemaInPrompt adds the JSON Schema to the last user message. It makes small models worse.
 func WithSchemaInPrompt(on bool) Option { return option("schema_in_prompt", on) }
 
+// WithExactMask masks exactly the constraint's own language: no value is converted from how it is
+// printed, and an object may have properties that its schema does not list.
+func WithExactMask(on bool) Option { return option("exact_mask", on) }
+
+// A DateOrder says how to read a date such as 03/04/2025.
+type DateOrder string
+
+const (
+	DayFirst   DateOrder = "dmy" // 3 April.
+	MonthFirst DateOrder = "mdy" // 4 March.
+)
+
+// WithDateOrder settles dates that could be read both ways. Without it, the answer's earlier dates
+// decide, and failing those the day comes first, with a [Warning].
+func WithDateOrder(order DateOrder) Option { return option("date_order", string(order)) }
+
 func milliseconds(limit time.Duration) int64 {
 	whole := max(limit, 0).Milliseconds()
 	if limit%time.Millisecond > 0 {

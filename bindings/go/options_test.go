@@ -50,6 +50,8 @@ var (
 		"choice":               WithChoice("a"),
 		"grammar":              WithGrammar(`start: "a"`),
 		"schema_in_prompt":     WithSchemaInPrompt(true),
+		"exact_mask":           WithExactMask(true),
+		"date_order":           WithDateOrder(MonthFirst),
 	}
 	loadOptions = map[string]LoadOption{
 		"backend":                 WithBackend("onnx"),
@@ -100,6 +102,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"top_k":          WithTopK(-1),
 		"top_p":          WithTopP(math.NaN()),
 		"logit_bias":     WithLogitBias(map[uint32]float64{1: math.Inf(-1)}),
+		"date_order":     WithDateOrder("ymd"),
 		"not UTF-8":      WithChoice("\xff"),
 		"precision":      WithPrecision("f64"),
 		"tokens":         WithOption("tokens", 1),

@@ -16,12 +16,13 @@ const (
 
 // A Result is an answer. After a beam search, it is the best beam.
 type Result struct {
-	Text         string       `json:"text"`      // As the model wrote it: it may start with a space.
-	TokenIDs     []uint32     `json:"token_ids"` // Without the stop token.
+	Text         string       `json:"text"`      // With any values converted. It may start with a space.
+	TokenIDs     []uint32     `json:"token_ids"` // As the model wrote them, without the stop token.
 	FinishReason FinishReason `json:"finish_reason"`
 	StopTokenID  *uint32      `json:"stop_token_id"`       // The token that ended it, if one did.
 	Logprobs     []Logprob    `json:"logprobs,omitempty"`  // With [WithLogprobs], one for each token.
 	Sequences    []Sequence   `json:"sequences,omitempty"` // With [WithNumBeams], best first.
+	Warnings     []Warning    `json:"warnings"`
 	Usage        Usage        `json:"usage"`
 	Timings      Timings      `json:"timings"`
 }
@@ -33,8 +34,28 @@ type Sequence struct {
 	FinishReason FinishReason `json:"finish_reason"`
 	StopTokenID  *uint32      `json:"stop_token_id"`
 	Logprobs     []Logprob    `json:"logprobs,omitempty"`
+	Warnings     []Warning    `json:"warnings"`
 	Score        float64      `json:"score"` // The log-probability, after the length penalty.
 }
+
+// A Warning names something that was ambiguous in an answer, or that was changed or left out to make
+// it valid.
+type Warning struct {
+	Code    WarningCode `json:"code"`
+	Message string      `json:"message"` // In English.
+	Path    *string     `json:"path"`    // A JSON Pointer to the value; nil if the answer is not JSON.
+}
+
+// A WarningCode is a kind of [Warning]. Later releases may add codes.
+type WarningCode string
+
+const (
+	WarnAmbiguousDate   WarningCode = "ambiguous_date"   // A date has another reading.
+	WarnAmbiguousNumber WarningCode = "ambiguous_number" // A number has another reading.
+	WarnOutOfRange      WarningCode = "out_of_range"     // The model wanted a number that the schema bars.
+	WarnValueCut        WarningCode = "value_cut"        // The value cannot hold all that the model wanted.
+	WarnValueIncomplete WarningCode = "value_incomplete" // A part that the model left out was filled in.
+)
 
 // A Logprob is a token's log-probability, before penalties, filters and constraints.
 type Logprob struct {

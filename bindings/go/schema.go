@@ -14,12 +14,13 @@ type SchemaProvider interface {
 	JSONSchema() string
 }
 
-// SchemaFor derives the JSON Schema of what [json.Unmarshal] reads into a T.
+// SchemaFor derives the JSON Schema of what [Decode] reads into a T.
 //
 // Fields come in the order declared, under their json tags, with embedded structs flattened. They are
 // required unless tagged omitempty or omitzero, and no others are allowed. A pointer may be null.
-// Integers stay within their type, and within 2^53-1 of zero. A time.Time is a date-time, and any
-// other encoding.TextUnmarshaler a string. Types may be recursive.
+// Integers stay within their type. A time.Time is a date-time, unless its format tag says date or time,
+// and any other encoding.TextUnmarshaler is a string. A map's keys fit their type's schema, if that is
+// a [SchemaProvider]. Types may be recursive.
 //
 // These struct tags set the keyword of the same name:
 //
@@ -27,6 +28,7 @@ type SchemaProvider interface {
 //	pattern, format, minLength, maxLength   on strings
 //	minimum, maximum                        on numbers
 //	minItems, maxItems                      on slices
+//	uniqueItems                             on slices and arrays, as true or false
 //	description                             on any field
 //
 // On a slice or an array, the first three rows apply to its elements.

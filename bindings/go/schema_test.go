@@ -2,8 +2,10 @@ package ocelli_test
 
 import (
 	"encoding/json"
+	"math"
 	"math/big"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,13 +46,13 @@ func TestASchemaFollowsItsType(t *testing.T) {
 	equal(t, must(ocelli.SchemaFor[everything]()), strings.Join(strings.Fields(`{"type":"object","properties":{
 		"zone":{"type":"string","enum":["north","south"],"description":"Where"},
 		"ID":{"type":"integer","minimum":0,"maximum":255},
-		"count":{"type":"integer","minimum":-9007199254740991,"maximum":9007199254740991},
+		"count":{"type":"integer","minimum":-9223372036854775808,"maximum":9223372036854775807},
 		"stars":{"type":"integer","minimum":-128,"maximum":127,"enum":[1,2]},
 		"price":{"anyOf":[{"type":"number","minimum":0,"maximum":9.5},{"type":"null"}]},
 		"codes":{"type":"array","items":{"type":"string","pattern":"^\\d$"},"minItems":1,"maxItems":2},
 		"corner":{"type":"array","items":{"type":"boolean"},"minItems":2,"maxItems":2},
 		"paid":{"enum":["cash","card"]},
-		"when":{"type":"string","format":"date-time","pattern":"^.{10}T.{6}[0-5][^z]{2,17}$"},
+		"when":{"type":"string","format":"date-time"},
 		"host":{"type":"string","format":"ipv4"},
 		"tree":{"$ref":"#/$defs/type1"}},
 		"required":["zone","ID","count","stars","codes","corner","paid","host","tree"],
@@ -60,6 +62,28 @@ func TestASchemaFollowsItsType(t *testing.T) {
 			"required":["branches"],"additionalProperties":false}}}`), ""))
 	equal(t, must(ocelli.SchemaFor[map[string]json.Number]()), `{"type":"object","additionalProperties":{"type":"number"}}`)
 	equal(t, must(ocelli.SchemaFor[struct{}]()), `{"type":"object","properties":{},"required":[],"additionalProperties":false}`)
+}
+
+func TestWideIntegersSetsAndNamedKeys(t *testing.T) {
+	equal(t, must(ocelli.SchemaFor[uint64]()), `{"type":"integer","minimum":0,"maximum":18446744073709551615}`)
+	equal(t, must(ocelli.SchemaFor[map[Payment]bool]()),
+		`{"type":"object","additionalProperties":{"type":"boolean"},"propertyNames":{"enum":["cash","card"]}}`)
+
+	type wallet struct {
+		Ways  []Payment        `json:"ways" uniqueItems:"true" minItems:"2"`
+		Limit map[Payment]bool `json:"limit"`
+		Most  uint64           `json:"most" minimum:"18446744073709551615"`
+	}
+	for seed := range uint64(4) {
+		value, _, err := ocelli.Extract[wallet](t.Context(), vision(), question,
+			exactly, ocelli.WithTemperature(3), ocelli.WithSeed(seed))
+		equal(t, err, nil)
+		equal(t, slices.Sorted(slices.Values(value.Ways)), []Payment{"card", "cash"})
+		equal(t, value.Most, math.MaxUint64)
+		delete(value.Limit, "cash")
+		delete(value.Limit, "card")
+		equal(t, len(value.Limit), 0)
+	}
 }
 
 type (

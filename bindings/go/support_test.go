@@ -25,6 +25,8 @@ var (
 
 	// As many tokens as the references have.
 	twelve = ocelli.WithMaxNewTokens(12)
+	// What random weights print may not convert.
+	exactly = ocelli.WithExactMask(true)
 	// The llama fixture answers this at length.
 	question = say("What is the total of 12 and 30?")
 )

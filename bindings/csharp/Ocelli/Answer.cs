@@ -21,16 +21,17 @@ public sealed class Answer
         };
         StopTokenId = json.Optional("stop_token_id")?.GetInt32();
         Logprobs = json.List("logprobs", token => new TokenLogprobs(token));
+        Warnings = json.List("warnings", warning => new AnswerWarning(warning));
         Score = json.Optional("score")?.GetDouble();
         Usage = search?.Usage ?? new(json.GetProperty("usage"));
         Timings = search?.Timings ?? new(json.GetProperty("timings"));
         Sequences = json.List("sequences", beam => new Answer(beam, this));
     }
 
-    /// <summary>The text as the model wrote it, which may start with a space.</summary>
+    /// <summary>The text, with any values converted. It may start with a space.</summary>
     public string Text { get; }
 
-    /// <summary>Its tokens, without the stop token.</summary>
+    /// <summary>The tokens that the model wrote, without the stop token.</summary>
     public IReadOnlyList<int> TokenIds { get; }
 
     /// <summary>Why it ended.</summary>
@@ -41,6 +42,9 @@ public sealed class Answer
 
     /// <summary>One entry for each token, if <see cref="GenerationOptions.Logprobs"/> was set; otherwise none.</summary>
     public IReadOnlyList<TokenLogprobs> Logprobs { get; }
+
+    /// <summary>What was ambiguous, or was changed or left out to make the answer valid.</summary>
+    public IReadOnlyList<AnswerWarning> Warnings { get; }
 
     /// <summary>After a beam search, the best beams, best first; otherwise none.</summary>
     public IReadOnlyList<Answer> Sequences { get; }
@@ -62,6 +66,10 @@ public sealed class Answer
         where T : notnull => Deserialize(Reflected.Contract<T>());
 
     /// <summary>Reads an answer that had <see cref="Constraint.For{T}(JsonTypeInfo{T})"/>.</summary>
+    /// <remarks>
+    /// A time without a zone becomes a <see cref="DateTime"/> of unspecified kind, or a <see cref="DateTimeOffset"/> in
+    /// UTC. A <see cref="TimeOnly"/> is the clock's reading, without any zone.
+    /// </remarks>
     /// <exception cref="OcelliException">
     /// <see cref="ErrorCode.IncompleteAnswer"/> or <see cref="ErrorCode.UnreadableAnswer"/>, with this answer in it.
     /// </exception>
@@ -81,7 +89,7 @@ public sealed class Answer
         }
         try
         {
-            return JsonSerializer.Deserialize(Text, typeInfo) ?? throw new JsonException("It is null.");
+            return JsonSerializer.Deserialize(Text, Times.Reading(typeInfo)) ?? throw new JsonException("It is null.");
         }
         catch (JsonException cause)
         {

@@ -75,6 +75,44 @@ public sealed class TokenLogprobs
     public Range Utf8Range { get; }
 }
 
+/// <summary>Something that was ambiguous in an answer, or that was changed or left out to make it valid.</summary>
+public sealed record AnswerWarning
+{
+    /// <summary>The code for a date that has another reading.</summary>
+    public const string AmbiguousDate = "ambiguous_date";
+
+    /// <summary>The code for a number that has another reading.</summary>
+    public const string AmbiguousNumber = "ambiguous_number";
+
+    /// <summary>The code for where the model wanted a number that the schema bars.</summary>
+    public const string OutOfRange = "out_of_range";
+
+    /// <summary>The code for a value that cannot hold all that the model wanted.</summary>
+    public const string ValueCut = "value_cut";
+
+    /// <summary>The code for a value in which a part that the model left out was filled in.</summary>
+    public const string ValueIncomplete = "value_incomplete";
+
+    internal AnswerWarning(JsonElement json)
+    {
+        Code = json.GetProperty("code").GetString()!;
+        Message = json.GetProperty("message").GetString()!;
+        Path = json.Optional("path")?.GetString();
+    }
+
+    /// <summary>For programs to act on: one of this type's constants, or a code that a later release added.</summary>
+    public string Code { get; }
+
+    /// <summary>For people.</summary>
+    public string Message { get; }
+
+    /// <summary>A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON.</summary>
+    public string? Path { get; }
+
+    /// <summary>The message, after any path.</summary>
+    public override string ToString() => string.IsNullOrEmpty(Path) ? Message : $"{Path}: {Message}";
+}
+
 internal static class JsonFields
 {
     public static JsonElement? Optional(this JsonElement json, string name) =>

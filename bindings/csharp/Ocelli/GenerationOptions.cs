@@ -111,7 +111,25 @@ public sealed record GenerationOptions
     /// <summary>Adds the constraint's schema to the last user message. It makes small models worse.</summary>
     public bool? SchemaInPrompt { get; init; }
 
+    /// <summary>Masks exactly the constraint's own language, and converts no value from how it is printed.</summary>
+    public bool? ExactMask { get; init; }
+
+    /// <summary>Without it, the answer's earlier dates decide, and failing those the day comes first, with a warning.</summary>
+    public DateOrder? DateOrder { get; init; }
+
     /// <summary>Options by their names in the library, which go over the properties.</summary>
     [JsonIgnore]
     public IReadOnlyDictionary<string, JsonNode?>? ByName { get; init; }
+}
+
+/// <summary>How to read a date such as 03/04/2025.</summary>
+public enum DateOrder
+{
+    /// <summary>Day, month, year: 3 April.</summary>
+    [JsonStringEnumMemberName("dmy")]
+    DayFirst = 1,
+
+    /// <summary>Month, day, year: 4 March.</summary>
+    [JsonStringEnumMemberName("mdy")]
+    MonthFirst = 2,
 }

@@ -76,4 +76,7 @@ public enum ErrorCode
 
     /// <summary>The handle or the engine is from before fork(), and this is the child.</summary>
     Forked = 18,
+
+    /// <summary>The model wrote a value that cannot be made to fit the constraint, such as 31 February.</summary>
+    InvalidAnswer = 19,
 }

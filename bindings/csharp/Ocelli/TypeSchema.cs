@@ -1,6 +1,8 @@
+using System.Collections.Immutable;
 using System.ComponentModel;
 using System.ComponentModel.DataAnnotations;
 using System.Globalization;
+using System.Numerics;
 using System.Runtime.CompilerServices;
 using System.Text.Json;
 using System.Text.Json.Nodes;
@@ -17,25 +19,20 @@ namespace Ocelli;
 /// </summary>
 internal static class TypeSchema
 {
-    // A schema's bounds are read as doubles, which are exact up to here.
-    private const long LargestExact = (1L << 53) - 1;
+    // The exporter's own pattern allows any number of days, and hours and minutes up to 99.
+    private const string TimeSpanPattern = "^-?([0-9]{1,7}[.])?([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,7})?$";
 
-    private const string Fourth = "(0[48]|[2468][048]|[13579][26])";
-    private const string LeapDay = $"([0-9]{{2}}{Fourth}|{Fourth}00)-02-29";
-    private const string OtherDay = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31";
-    private const string Date = $"(([1-9][0-9]{{3}}|0[1-9][0-9]{{2}}|00[1-9][0-9]|000[1-9])-({OtherDay})|{LeapDay})";
-    private const string Time = "([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,7})?";
-    private const string Offset = "(Z|[+-]((0[0-9]|1[0-3]):[0-5][0-9]|14:00))";
+    private static readonly Dictionary<Type, (string Least, string Most)> Ranges = new(
+    [
+        RangeOf<sbyte>(), RangeOf<byte>(), RangeOf<short>(), RangeOf<ushort>(), RangeOf<int>(), RangeOf<uint>(),
+        RangeOf<long>(), RangeOf<ulong>(), RangeOf<Int128>(), RangeOf<UInt128>(), RangeOf<decimal>(),
+    ]);
 
-    // The standard formats allow what .NET refuses: a small "t", a leap second, 29 February of any year.
-    private static readonly Dictionary<Type, string> Patterns = new()
-    {
-        [typeof(DateOnly)] = Date,
-        [typeof(TimeOnly)] = Time,
-        [typeof(DateTime)] = $"{Date}T{Time}{Offset}?",
-        [typeof(DateTimeOffset)] = $"{Date}T{Time}{Offset}",
-        [typeof(TimeSpan)] = $"-?([0-9]{{1,7}}[.])?{Time}",
-    };
+    private static readonly Type[] Sets =
+    [
+        typeof(ISet<>), typeof(HashSet<>), typeof(SortedSet<>),
+        typeof(IImmutableSet<>), typeof(ImmutableHashSet<>), typeof(ImmutableSortedSet<>),
+    ];
 
     private static readonly ConditionalWeakTable<JsonTypeInfo, string> Known = [];
     private static readonly JsonSchemaExporterOptions Exporting = new()
@@ -92,14 +89,22 @@ internal static class TypeSchema
         {
             NarrowEnum(schema, type, context.TypeInfo);
         }
-        else if (Patterns.TryGetValue(type, out string? pattern))
+        else if (type == typeof(TimeSpan))
         {
-            schema.Remove("format");
-            schema["pattern"] = $"^{pattern}$";
+            schema["pattern"] = TimeSpanPattern;
         }
-        else if (RangeOf(type) is var (least, most))
+        else if (Ranges.TryGetValue(type, out var range))
         {
-            (schema["minimum"], schema["maximum"]) = (least, most);
+            (schema["minimum"], schema["maximum"]) = (JsonNode.Parse(range.Least), JsonNode.Parse(range.Most));
+        }
+        else if (type.IsGenericType && Sets.Contains(type.GetGenericTypeDefinition()))
+        {
+            schema["uniqueItems"] = true;
+        }
+        else if (context.TypeInfo.KeyType is { IsEnum: true } key)
+        {
+            var names = NamesOf(key, context.TypeInfo.Options.GetTypeInfo(key));
+            schema["propertyNames"] = new JsonObject { ["enum"] = new JsonArray([.. names.Select(name => (JsonNode)name)]) };
         }
 
         // A record's attributes are on its constructor's parameters.
@@ -126,28 +131,22 @@ internal static class TypeSchema
         if (Allows(schema, "string") && !schema.ContainsKey("enum"))
         {
             // Flags, which the exporter leaves as any text.
-            string[] names =
-            [
-                .. Enum.GetValuesAsUnderlyingType(type).Cast<object>().Select(value =>
-                    Regex.Escape(JsonSerializer.SerializeToElement(Enum.ToObject(type, value), contract).ToString())),
-            ];
+            string[] names = [.. NamesOf(type, contract).Select(Regex.Escape)];
             string name = $"({string.Join('|', names)})";
             schema["pattern"] = $"^{name}(, {name}){{0,{Math.Max(names.Length - 1, 0)}}}$";
         }
     }
 
-    private static (long, long)? RangeOf(Type type) => Type.GetTypeCode(type) switch
-    {
-        TypeCode.SByte => (sbyte.MinValue, sbyte.MaxValue),
-        TypeCode.Byte => (0, byte.MaxValue),
-        TypeCode.Int16 => (short.MinValue, short.MaxValue),
-        TypeCode.UInt16 => (0, ushort.MaxValue),
-        TypeCode.Int32 => (int.MinValue, int.MaxValue),
-        TypeCode.UInt32 => (0, uint.MaxValue),
-        TypeCode.Int64 or TypeCode.Decimal => (-LargestExact, LargestExact),
-        TypeCode.UInt64 => (0, LargestExact),
-        _ => null,
-    };
+    // An enum that is written as a number still has its names as a dictionary's keys.
+    private static IEnumerable<string> NamesOf(Type type, JsonTypeInfo contract) =>
+        from object number in Enum.GetValuesAsUnderlyingType(type)
+        let member = Enum.ToObject(type, number)
+        let written = JsonSerializer.SerializeToElement(member, contract)
+        select written.ValueKind == JsonValueKind.String ? written.ToString() : member.ToString();
+
+    private static KeyValuePair<Type, (string, string)> RangeOf<T>()
+        where T : IMinMaxValue<T>, IFormattable =>
+        new(typeof(T), (T.MinValue.ToString(null, CultureInfo.InvariantCulture), T.MaxValue.ToString(null, CultureInfo.InvariantCulture)));
 
     private static void Annotate(JsonObject schema, object attribute)
     {
@@ -180,11 +179,14 @@ internal static class TypeSchema
 
     private static void Bound(JsonObject schema, string keyword, object limit)
     {
-        // double.MaxValue and the like stand for no bound.
-        string? text = Convert.ToString(limit, CultureInfo.InvariantCulture);
-        if (double.TryParse(text, CultureInfo.InvariantCulture, out double value) && Math.Abs(value) <= LargestExact)
+        static decimal? Read(string? text) =>
+            decimal.TryParse(text, NumberStyles.Float, CultureInfo.InvariantCulture, out decimal number) ? number : null;
+
+        // double.MaxValue and the like stand for no bound, and long.MaxValue as a double is past the type's own.
+        decimal? value = Read(Convert.ToString(limit, CultureInfo.InvariantCulture)), own = Read(schema[keyword]?.ToJsonString());
+        if (value is not null && !(keyword == "minimum" ? value < own : value > own))
         {
-            schema[keyword] = value;
+            schema[keyword] = limit is double real ? (JsonNode)real : value;
         }
     }
 

@@ -33,7 +33,8 @@ internal static class Fixtures
 
     public static int[] Ids(this JsonElement json, string name) => json.GetProperty(name).Deserialize<int[]>()!;
 
-    public static GenerationOptions Only(string pattern) => new() { Constraint = Constraint.Regex(pattern) };
+    /// <summary>The mask is exact, since what random weights print may not convert.</summary>
+    public static GenerationOptions Only(string pattern) => new() { Constraint = Constraint.Regex(pattern), ExactMask = true };
 }
 
 internal sealed record Case(JsonElement Json)

@@ -26,7 +26,7 @@ internal static class OptionTests
         [
             1, 1L, 1.0, false, "cpu", TimeSpan.FromHours(1), Constraint.JsonObject, new List<int> { 1 }, new List<string> { "a" },
             new Dictionary<int, double> { [1] = 1 }, new Dictionary<string, string> { ["a"] = "b" },
-            .. Enum.GetValues<Backend>(), .. Enum.GetValues<Precision>(), .. Enum.GetValues<ModelLayout>(),
+            .. Enum.GetValues<Backend>(), .. Enum.GetValues<Precision>(), .. Enum.GetValues<ModelLayout>(), .. Enum.GetValues<DateOrder>(),
         ];
         void Try<T>(Action<T> use)
             where T : new()
@@ -79,7 +79,7 @@ internal static class OptionTests
 
     public static void EachKindOfConstraintHolds()
     {
-        string Ask(Constraint constraint) => Llama.Generate(Sum.Messages, Twelve with { Constraint = constraint }).Text;
+        string Ask(Constraint constraint) => Llama.Generate(Sum.Messages, Twelve with { Constraint = constraint, ExactMask = true }).Text;
         True(Ask(Constraint.Choice("\"é\"", "no")) is "\"é\"" or "no");
         True(Regex.IsMatch(Ask(Constraint.Regex("[0-9]{3}")), "^[0-9]{3}$"));
         True(Ask(Constraint.Grammar("""start: "a" ("b" | "c")""")) is "ab" or "ac");

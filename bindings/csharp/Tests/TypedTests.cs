@@ -1,10 +1,10 @@
 using System.ComponentModel;
 using System.ComponentModel.DataAnnotations;
+using System.Globalization;
 using System.Text.Json;
 using System.Text.Json.Nodes;
 using System.Text.Json.Serialization;
 using System.Text.Json.Serialization.Metadata;
-using System.Text.RegularExpressions;
 
 namespace Ocelli.Tests;
 
@@ -32,12 +32,12 @@ internal static class TypedTests
         "UseStringEnumConverter",
         Throws<ArgumentException>(() => Constraint.For((JsonTypeInfo<Sale>)JsonSerializerOptions.Default.GetTypeInfo(typeof(Sale)))).Message);
 
-    // Random weights try whatever the schema allows, and all of it must be readable.
+    // Random weights try whatever the exact mask allows, and all of it must be readable.
     public static async Task WhateverTheModelWritesIsAValue()
     {
         for (int seed = 0; seed < 4; seed++)
         {
-            var options = new GenerationOptions { Temperature = 2, Seed = seed, Constraint = Constraint.Regex("replaced") };
+            var options = new GenerationOptions { Temperature = 2, Seed = seed, ExactMask = true, Constraint = Constraint.Regex("replaced") };
             var value = await Idefics.GenerateAsync<Assorted>(Sum.Messages, options);
             True(value.Sales.Count is 1 or 2 && value.Stars is >= 1 and <= 5 && value.Code.Length == 2 && value.Code.All(char.IsAsciiDigit));
             True(value.Sales.Append(value.Best).All(sale => Enum.IsDefined(sale.Payment) && (sale.Note ?? "").EnumerateRunes().Count() <= 3));
@@ -46,20 +46,52 @@ internal static class TypedTests
         True(Enum.IsDefined(Llama.Generate<Payment>(Sum.Messages)));
     }
 
-    public static void DatesAndTimesAreThoseThatExist()
+    public static void APrintedDateIsConvertedWithAWarning()
     {
-        string pattern = JsonElement.Parse(Constraint.For<DateOnly>().ToString()).Text("pattern");
-        foreach (int year in new[] { 0, 1, 1900, 2000, 2024, 2025 })
-        {
-            foreach (string date in Enumerable.Range(0, 14 * 33).Select(day => $"{year:D4}-{day / 33:D2}-{day % 33:D2}"))
-            {
-                Equal((date, DateOnly.TryParseExact(date, "O", out _)), (date, Regex.IsMatch(date, pattern)));
-            }
-        }
+        Message[] question = [Message.User("Well?")];
+        var options = Dictating("3/4-25") with { Constraint = Constraint.For<DateOnly>() };
+        var answer = Idefics.Generate(question, options);
+        Equal(new(2025, 4, 3), answer.Deserialize<DateOnly>());
+        True(answer.Warnings is [{ Code: AnswerWarning.AmbiguousDate, Path: "" }]);
+        Has("2025-03-04", answer.Warnings[0].Message);
+        True(Idefics.Generate(question, options with { Constraint = Constraint.Regex(@"\d{4}-\d{2}-\d{2}") }).Warnings is [{ Path: null }]);
 
-        // Any that could not be read would throw.
-        var moments = Enumerable.Range(0, 4).Select(seed => Idefics.Generate<Moment>(Sum.Messages, new() { Temperature = 2, Seed = seed }));
-        Equal(4, moments.Distinct().Count());
+        True(Idefics.Generate(question, options with { DateOrder = DateOrder.MonthFirst }) is { Text: "\"2025-03-04\"", Warnings: [] });
+        Equal(3425, Idefics.Generate<DateOnly>(question, options with { ExactMask = true }).Year);
+        Fails(ErrorCode.InvalidAnswer, "31/2-45", () => Idefics.Generate<DateOnly>(question, Dictating("31/2-45")));
+    }
+
+    public static void TimesAreReadWithOrWithoutAZone()
+    {
+        SchemaIs("""{"type":"string","format":"date"}""", Constraint.For<DateOnly>());
+        SchemaIs("""{"type":"string","format":"time"}""", Constraint.For<TimeOnly>());
+        SchemaIs("""{"type":"string","format":"date-time"}""", Constraint.For<DateTime>());
+        SchemaIs("""{"type":"string","format":"date-time"}""", Constraint.For<DateTimeOffset>());
+
+        static string Read(string time)
+        {
+            var (local, zoned, clock) = Saying($$"""{"local":"2024-10-18t{{time}}","zoned":"2024-10-18T{{time}}","time":"{{time}}"}""")
+                .Deserialize<Moment>();
+            return string.Create(CultureInfo.InvariantCulture, $"{local.Kind} {zoned:O} {clock:O}");
+        }
+        Equal("Unspecified 2024-10-18T14:30:05.0000000+00:00 14:30:05.0000000", Read("14:30:05"));
+        Equal("Utc 2024-10-18T14:30:05.1234567+00:00 14:30:05.1234567", Read("14:30:05.123456789z"));
+        Equal("Local 2024-10-18T14:30:05.0000000+02:00 14:30:05.0000000", Read("14:30:05+02:00"));
+        Fails(ErrorCode.UnreadableAnswer, "Moment", () => Read("14:30:05+23:00"));
+        Fails(ErrorCode.UnreadableAnswer, "TimeOnly", () => Saying("7").Deserialize<TimeOnly>());
+        True(Idefics.Generate<TimeSpan>(Sum.Messages, new() { ExactMask = true }) != TimeSpan.Zero);
+    }
+
+    public static void WideIntegersSetsAndEnumKeysHold()
+    {
+        SchemaIs("""{"type":"integer","minimum":0,"maximum":340282366920938463463374607431768211455}""", Constraint.For<UInt128>());
+        Has("\"minimum\":0,\"maximum\":9223372036854775807", Constraint.For<Wallet>().ToString());
+        for (int seed = 0; seed < 4; seed++)
+        {
+            // A key that is no member's name would throw.
+            var wallet = Idefics.Generate<Wallet>(Sum.Messages, new() { Temperature = 2, Seed = seed, ExactMask = true });
+            Equal((2, ulong.MaxValue - 1), (wallet.Ways.Count, wallet.Serial));
+        }
     }
 
     public static void ARecursiveTypeIsEnforcedAllTheWayDown()
@@ -94,6 +126,16 @@ internal static class TypedTests
         True(error is { Answer.Text: "300", InnerException: JsonException });
         Fails(ErrorCode.UnreadableAnswer, "null", () => Llama.Generate(Sum.Messages, Only("null")).Deserialize<Sale>());
     }
+
+    // Options under which a tiny model wants to write the text, which has no character twice, and then "~".
+    private static GenerationOptions Dictating(string text) => new()
+    {
+        LogitBias = $"{text}~".Index().ToDictionary(letter => letter.Item - 30, letter => 3000.0 - (100 * letter.Index)),
+        RepetitionPenalty = 10,
+        StopTokenIds = ['~' - 30],
+    };
+
+    private static Answer Saying(string text) => Idefics.Generate(Sum.Messages, new() { Constraint = Constraint.Choice(text), ExactMask = true });
 
     private static void SchemaIs(string expected, Constraint constraint) =>
         True(JsonNode.DeepEquals(JsonNode.Parse(expected), JsonNode.Parse(constraint.ToString())), $"{constraint} is {expected}");
@@ -132,7 +174,11 @@ internal static class TypedTests
 
     private sealed record Dot : Shape;
 
-    private sealed record Moment(DateTime Local, DateTimeOffset Zoned, TimeOnly Time, TimeSpan Span);
+    private sealed record Moment(DateTime Local, DateTimeOffset? Zoned, TimeOnly Time);
+
+    private sealed record Wallet(
+        [Length(2, 9)] HashSet<Payment> Ways, Dictionary<Payment, bool> Limits, [Range(0, long.MaxValue)] long Count,
+        [Range(typeof(ulong), "18446744073709551614", "18446744073709551614")] ulong Serial);
 
     private sealed class Chain
     {

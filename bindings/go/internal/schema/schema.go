@@ -5,16 +5,13 @@ import (
 	"encoding"
 	"encoding/json"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"time"
 )
 
-// The constraint's bounds are floats, which hold no larger integer exactly.
-const maxExactBits = 53
-
-// RFC 3339 allows a leap second and a small t or z, which time.Time refuses.
-const timePattern = `^.{10}T.{6}[0-5][^z]{2,17}$`
+type provider interface{ JSONSchema() string }
 
 type deriver struct {
 	// The named types that are being derived, one inside the other.
@@ -80,11 +77,10 @@ func (d *deriver) describe(t reflect.Type, tag reflect.StructTag, path string) (
 	case zero.CanFloat():
 		schema = Object{{"type", "number"}}
 	case zero.CanInt():
-		most := int64(1)<<min(t.Bits()-1, maxExactBits) - 1
-		least := max(-most-1, 1-1<<maxExactBits)
-		schema = Object{{"type", "integer"}, {"minimum", least}, {"maximum", most}}
+		most := int64(math.MaxInt64) >> (64 - t.Bits())
+		schema = Object{{"type", "integer"}, {"minimum", -most - 1}, {"maximum", most}}
 	case zero.CanUint():
-		most := int64(1)<<min(t.Bits(), maxExactBits) - 1
+		most := uint64(math.MaxUint64) >> (64 - t.Bits())
 		schema = Object{{"type", "integer"}, {"minimum", 0}, {"maximum", most}}
 	default:
 		err = fmt.Errorf("%s: %v has no fixed form in JSON; use a concrete type, or the tag json:\"-\"", path, t)
@@ -98,14 +94,14 @@ func (d *deriver) describe(t reflect.Type, tag reflect.StructTag, path string) (
 // ownSchema is for types whose methods decide their JSON. It returns nil for the others.
 func ownSchema(t reflect.Type, path string) (Object, error) {
 	switch value := reflect.New(t).Interface().(type) {
-	case interface{ JSONSchema() string }:
+	case provider:
 		schema, err := parseObject(value.JSONSchema())
 		if err != nil || schema == nil {
 			return nil, fmt.Errorf("%s: JSONSchema of %v must return a JSON object with keywords", path, t)
 		}
 		return schema, nil
 	case *time.Time:
-		return Object{{"type", "string"}, {"format", "date-time"}, {"pattern", timePattern}}, nil
+		return Object{{"type", "string"}, {"format", "date-time"}}, nil
 	case *json.Number:
 		return Object{{"type", "number"}}, nil
 	case json.Unmarshaler:
@@ -137,7 +133,15 @@ func (d *deriver) table(t reflect.Type, path string) (Object, error) {
 		return nil, fmt.Errorf("%s: the keys of %v are not strings", path, t)
 	}
 	values, err := d.derive(t.Elem(), "", path+"[]")
-	return Object{{"type", "object"}, {"additionalProperties", values}}, err
+	if err != nil {
+		return nil, err
+	}
+	schema := Object{{"type", "object"}, {"additionalProperties", values}}
+	if _, isProvider := reflect.New(t.Key()).Interface().(provider); isProvider {
+		names, err := ownSchema(t.Key(), path)
+		return append(schema, member{"propertyNames", names}), err
+	}
+	return schema, nil
 }
 
 func (d *deriver) record(t reflect.Type, path string) (Object, error) {

@@ -23,6 +23,7 @@ var keywords = []struct {
 	{"maximum", []string{"integer", "number"}},
 	{"minItems", []string{"array"}},
 	{"maxItems", []string{"array"}},
+	{"uniqueItems", []string{"array"}},
 }
 
 // checkTags finds a keyword that Lookup passes over because it cannot unquote it, as pattern:"\d".
@@ -35,7 +36,8 @@ func checkTags(tag reflect.StructTag, path string) error {
 	return nil
 }
 
-// splitTags parts a list's own keywords from its elements'. An array's length is fixed, so it has none.
+// splitTags parts a list's own keywords from its elements'. An array's length is fixed, so bounds on a
+// length are for its elements.
 func splitTags(tag reflect.StructTag, kind reflect.Kind) (own, forItems reflect.StructTag) {
 	for _, keyword := range keywords {
 		text, has := tag.Lookup(keyword.name)
@@ -43,7 +45,7 @@ func splitTags(tag reflect.StructTag, kind reflect.Kind) (own, forItems reflect.
 			continue
 		}
 		pair := reflect.StructTag(fmt.Sprintf("%s:%q ", keyword.name, text))
-		if keyword.types[0] == "array" && kind == reflect.Slice {
+		if keyword.name == "uniqueItems" || keyword.types[0] == "array" && kind == reflect.Slice {
 			own += pair
 		} else {
 			forItems += pair
@@ -75,6 +77,8 @@ func tagValue(keyword, text string, t reflect.Type, jsonType string) (any, error
 	switch keyword {
 	case "pattern", "format":
 		return text, nil
+	case "uniqueItems":
+		return strconv.ParseBool(text)
 	case "minimum", "maximum":
 		return number(text, t)
 	case "enum":
