@@ -16,6 +16,9 @@ from typing import Any
 from repository import ROOT
 
 INVALID_ARGUMENT = 1
+INVALID_CONSTRAINT = 3
+LIMIT_EXCEEDED = 5
+INVALID_ANSWER = 19
 
 
 class State(IntEnum):
@@ -80,6 +83,12 @@ def vocabulary(tokenizer_json: str, stop_ids: Sequence[int]) -> Handle:
     return Handle("vocabulary", maker, *text(tokenizer_json), *ids(stop_ids))
 
 
+def vocabulary_of(tokens: Sequence[bytes], stop_ids: Sequence[int]) -> Handle:
+    lengths, count = (c_size_t * len(tokens))(*map(len, tokens)), c_size_t(len(tokens))
+    maker = "vocabulary_from_tokens"
+    return Handle("vocabulary", maker, b"".join(tokens), lengths, count, *ids(stop_ids))
+
+
 class Sampler(Handle):
     def __init__(
         self, tokens: Handle, values: Mapping[str, object], prompt: Sequence[int] = ()
@@ -91,6 +100,21 @@ class Sampler(Handle):
         token, logits = c_uint32(), ctypes.cast(address, POINTER(c_float))
         call("sampler_sample", self, logits, c_size_t(count), byref(token))
         return token.value
+
+    def mask(self, size: int) -> list[int]:
+        """The tokens that may come next, in a vocabulary of `size`."""
+        words, count = ids([0] * -(-size // 32))
+        call("sampler_mask", self, words, count)
+        return [
+            32 * at + bit
+            for at, word in enumerate(words)
+            if word
+            for bit in range(32)
+            if word >> bit & 1
+        ]
+
+    def reset(self) -> None:
+        call("sampler_reset", self)
 
     def accept(self, token: int) -> None:
         call("sampler_accept", self, c_uint32(token))
@@ -107,7 +131,7 @@ class Sampler(Handle):
 
     def allows(self, tokens: Sequence[int]) -> bool:
         """Whether these tokens are a whole output."""
-        call("sampler_reset", self)
+        self.reset()
         try:
             for token in tokens:
                 self.accept(token)

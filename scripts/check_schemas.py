@@ -1,6 +1,7 @@
 """Judges schemas' instances through the C sampler, and compiles them with llguidance too.
 
-Each line of FILE has a `name`, a `schema`, and `tests` with `valid` and `data`.
+Each line of FILE has a `name`, a `schema`, and any `tests` with `valid` and `data`. ocelli writes
+properties in declared order, so a refused instance gets a second try with its keys in that order.
 Needs requirements-checks.txt and `cargo build`.
 """
 
@@ -8,12 +9,48 @@ import argparse
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
+import jsonpointer
 import llguidance
 
 import c_library
 import real_vocabularies
+
+
+def applied(schema: Any, root: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
+    """The schema, and then those that it may apply to the same value."""
+    if not isinstance(schema, dict) or id(schema) in seen:
+        return
+    seen.add(id(schema))
+    yield schema
+    for keyword, value in schema.items():
+        if keyword == "$ref" and value.startswith("#/"):
+            yield from applied(jsonpointer.resolve_pointer(root, unquote(value[1:])), root, seen)
+        elif keyword == "$ref" and value == "#":
+            yield from applied(root, root, seen)
+        elif keyword in ("allOf", "anyOf", "oneOf"):
+            for part in value:
+                yield from applied(part, root, seen)
+
+
+def in_declared_order(data: Any, schemas: list[Any], root: Any) -> Any:
+    """Declared names come first, then required ones, and then the others."""
+    parts = list(applied({"allOf": schemas}, root, set()))
+    if isinstance(data, list):
+        items = [part.get("items") for part in parts]
+        return [in_declared_order(item, items, root) for item in data]
+    if not isinstance(data, dict):
+        return data
+    listed = [name for key in ("properties", "required") for p in parts for name in p.get(key, [])]
+    ordered = {}
+    for name in dict.fromkeys([*(name for name in listed if name in data), *data]):
+        inner = [p.get("properties", {}).get(name, p.get("additionalProperties")) for p in parts]
+        ordered[name] = in_declared_order(data[name], inner, root)
+    return ordered
 
 
 def main() -> None:
@@ -23,6 +60,11 @@ def main() -> None:
     arguments = parser.parse_args()
     tokenizer = real_vocabularies.load(arguments.vocabulary)
     tokens = c_library.vocabulary(tokenizer.backend_tokenizer.to_str(), [tokenizer.eos_token_id])
+
+    def allows(sampler: c_library.Sampler, data: Any) -> bool:
+        text = json.dumps(data, ensure_ascii=False)
+        ids = tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        return sampler.allows(ids)
 
     counts: Counter[str] = Counter()
     faults = []
@@ -40,12 +82,16 @@ def main() -> None:
                 faults.append(f"llguidance compiles {name}")
             continue
         counts["compiled by ocelli"] += 1
-        for instance in sample["tests"]:
+        for instance in sample.get("tests", []):
             counts["valid instances" if instance["valid"] else "invalid instances"] += 1
-            text = json.dumps(instance["data"], ensure_ascii=False)
-            ids = tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
-            if sampler.allows(ids) != instance["valid"]:
-                faults.append(f"misjudged an instance of {name}: {text}")
+            data = instance["data"]
+            is_allowed = allows(sampler, data)
+            if not is_allowed and allows(sampler, in_declared_order(data, [schema], schema)):
+                is_allowed = True
+                counts["allowed only in declared order"] += 1
+                print(f"reordered an instance of {name}")
+            if is_allowed != instance["valid"]:
+                faults.append(f"misjudged an instance of {name}: {json.dumps(data)}")
     print(dict(counts))
     sys.exit("\n".join(faults) or None)
 
