@@ -73,24 +73,31 @@ fn choices<'a>(
 
 /// `None` where the question names the choices already, or there is nothing to choose.
 fn listing(choices: &[&str], question: &Message) -> Option<String> {
-    let list = choices.join(", ");
-    if choices.len() < 2 || list.len() > MOST_LISTED_BYTES {
+    if choices.len() < 2
+        || choices.iter().map(|choice| choice.len() + 2).sum::<usize>() > MOST_LISTED_BYTES
+    {
         return None;
     }
+    let list =
+        Vec::from_iter(choices.iter().map(|choice| as_in_a_sentence(choice, choices))).join(", ");
     let in_words = |text: &str| {
         format!(" {} ", text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), " "))
     };
     let asked = in_words(&Vec::from_iter(question.texts()).join(" "));
-    let is_named = choices.iter().all(|choice| asked.contains(&in_words(choice)));
-    let mode = std::env::var("LISTING").unwrap_or_default();
-    let is_flag = ["yes, no", "no, yes"].contains(&list.to_lowercase().as_str());
-    if is_named || mode == "off" {
+    if choices.iter().all(|choice| asked.contains(&in_words(choice))) {
         None
-    } else if is_flag {
+    } else if ["yes, no", "no, yes"].contains(&list.to_lowercase().as_str()) {
         Some(" Answer yes or no.".into())
-    } else if mode == "b" {
-        Some(format!("\nOptions: {list}.\nAnswer with one of the options only."))
     } else {
-        Some(format!(" Answer with one of: {list}."))
+        // The second line is that of the question sets which most such models are trained on.
+        Some(format!("\nOptions: {list}.\nAnswer the question using a single word or phrase."))
     }
+}
+
+/// Without a leading capital, unless case tells it from another. Small models read such a list better.
+fn as_in_a_sentence(choice: &str, all: &[&str]) -> String {
+    let lower = choice.to_lowercase();
+    let is_capitalised = choice.chars().nth(1).is_some_and(char::is_lowercase)
+        && !choice.chars().skip(1).any(char::is_uppercase);
+    if is_capitalised && !all.contains(&lower.as_str()) { lower } else { choice.into() }
 }

@@ -43,4 +43,5 @@ mod stopping;
 mod streaming;
 pub(crate) mod support;
 mod text_files;
+mod values;
 pub(crate) mod vocabularies;

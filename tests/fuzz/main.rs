@@ -8,6 +8,7 @@ mod dice;
 mod folders;
 mod messages;
 mod options;
+mod values;
 
 #[path = "../../src/bin/ocelli/batch"]
 mod batch {
@@ -24,8 +25,9 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 5] = [
+const TARGETS: [(&str, Target); 6] = [
     ("options", options::fuzz),
+    ("values", values::fuzz),
     ("messages", messages::fuzz),
     ("configs", folders::configs),
     ("manifests", folders::manifests),
@@ -49,7 +51,12 @@ static MODELS: LazyLock<[Model; 4]> = LazyLock::new(|| {
 
 /// Any input may be refused, but never as a fault of our own.
 fn allowed<T>(outcome: ocelli::Result<T>) -> Option<T> {
-    outcome.inspect_err(|error| assert_ne!(error.kind(), ErrorKind::Internal, "{error}")).ok()
+    // A panic in a constraint is caught, and reported as the constraint's.
+    let is_ours = |error: &ocelli::Error| {
+        error.kind() == ErrorKind::Internal
+            || error.to_string().contains("constraint engine failed")
+    };
+    outcome.inspect_err(|error| assert!(!is_ours(error), "{error}")).ok()
 }
 
 fn question(dice: &mut Dice<'_>) -> Message {

@@ -101,6 +101,18 @@ impl Automata {
         self.after(automaton, text.as_bytes()).is_some_and(|run| self.accepts(run))
     }
 
+    /// The length of some text of the language that is all digits, if one is easy to find.
+    pub fn length_in_digits(&mut self, automaton: Automaton) -> Option<usize> {
+        let mut run = self.start(automaton)?;
+        for length in 0..1000 {
+            if self.accepts(run) {
+                return Some(length);
+            }
+            run = (b'0'..=b'9').find_map(|digit| self.step(run, digit))?;
+        }
+        None
+    }
+
     /// All the texts of a language, if they are few and short.
     pub fn texts(
         &mut self,

@@ -114,6 +114,11 @@ impl Constraint {
 
     /// Recurses within the limits, so it needs the large stack.
     pub(super) fn to_source(&self, converting: Option<Converting>) -> Result<Source> {
+        if let Self::Grammar(grammar) = self
+            && let Some(schema) = lark::lone_schema(without_bom(grammar))
+        {
+            return Self::JsonSchemaText(schema.into()).to_source(converting);
+        }
         self.schema()?.map_or(Ok(()), |schema| schema::size::check_nesting(&schema))?;
         let (kind, texts) = match self {
             Self::JsonSchema(schema) => (Kind::JsonSchema, vec![schema.to_string()]),

@@ -138,11 +138,18 @@ impl Kind {
         let text = |printed| {
             Self::Text(Text { automaton, length: Count::default(), printed: Some(printed) })
         };
+        let width = automata.length_in_digits(automaton);
         let mut meets = |regex: RegexAst| -> Result<bool> {
             let both = automata.add(&RegexAst::And(vec![language.clone(), regex]))?;
             Ok(automata.start(both).is_some())
         };
         let has_other = |class: &str| pattern::whole(&format!("(?s:.*[^{class}].*)"));
+        if let Some(width) = width
+            && !meets(pattern::all_but(pattern::whole(&format!("[0-9]{{{width}}}"))))?
+        {
+            // So many digits and no other text are a code, and not an amount.
+            return Ok(None);
+        }
         if !meets(has_other("0-9.,+-"))? && meets(pattern::whole(r"-?[0-9]+(?:[.,][0-9]+)?"))? {
             return Ok(Some(text(Printed::Number(number::Forms::new(
                 &Range::default(),

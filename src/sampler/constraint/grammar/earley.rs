@@ -62,6 +62,13 @@ impl Earley {
         Ok(allowed)
     }
 
+    /// What the rules with a `capture` have matched, if the text ended here.
+    pub fn captures(&self) -> Vec<(String, Vec<u8>)> {
+        let mut ended = self.0.clone();
+        ended.scan_eos();
+        ended.captures().to_vec()
+    }
+
     pub fn is_accepting(&mut self) -> bool {
         self.0.is_accepting()
     }

@@ -6,22 +6,42 @@ use super::inline_schema;
 use crate::error::{Result, bail};
 use crate::limits::{CONSTRAINT_CHAIN, CONSTRAINT_NESTING};
 
+pub(super) const JSON_CAPTURE: &str = "%json ";
+
 /// What Lark means by `common.ESCAPED_STRING`. llguidance's own lets newlines in.
 const ESCAPED_STRING: &str = r#"/"([^"\\\n]|\\.)*"/"#;
 
-pub(in crate::sampler::constraint) fn from_regex(pattern: &str) -> Result<String> {
+pub(in crate::sampler::constraint) fn from_regex(pattern: &str) -> Result<Lark> {
     // `regex_to_lark` would drop it without a word.
     if pattern.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
         bail!(InvalidConstraint, "the regular expression ends in a lone backslash; double it");
     }
     // Two slashes with nothing between them start a comment.
     let pattern = if pattern.is_empty() { "()" } else { pattern };
-    Ok(format!("start: /{}/", llguidance::regex_to_lark(pattern, "")))
+    Ok(Lark {
+        text: format!("start: /{}/", llguidance::regex_to_lark(pattern, "")),
+        schemas: Vec::new(),
+    })
+}
+
+/// A grammar for the compiler.
+pub(in crate::sampler::constraint) struct Lark {
+    pub text: String,
+    /// Its `%json` schemas as the caller wrote them. Each is captured under its index.
+    pub schemas: Vec<String>,
+}
+
+/// The schema, if the grammar is nothing but `start: %json` and that.
+pub(in crate::sampler::constraint) fn lone_schema(grammar: &str) -> Option<&str> {
+    let body = grammar.trim_start().trim_start_matches('?').strip_prefix("start")?;
+    let schema = body.trim_start().strip_prefix(':')?.trim_start().strip_prefix("%json")?;
+    serde_json::from_str::<serde::de::IgnoredAny>(schema).ok().map(|_| schema)
 }
 
 /// Bounds the grammar, refuses the extensions that act on tokens rather than text, and readies
 /// its inline schemas. Faults of syntax are left to the compiler, which says where they are.
-pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<String> {
+pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<Lark> {
+    let (mut schemas, mut owed_lines) = (Vec::new(), 0);
     let mut prepared = String::with_capacity(grammar.len());
     let mut depth = Depth::default();
     let mut definitions = String::new();
@@ -41,9 +61,34 @@ pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<String> {
                 continue;
             }
         }
+        if piece == "%json" {
+            let (schema, text, after) = take_json(piece, rest)?;
+            let schema =
+                inline_schema::prepare(&schema).map_err(|fault| fault.within("in %json"))?;
+            let index = schemas.len();
+            prepared += &format!(" inline_json_{index} ");
+            definitions += &format!(
+                "\ninline_json_{index}[capture=\"{JSON_CAPTURE}{index}\"]: %json {schema}"
+            );
+            schemas.push(text.into());
+            (rest, owed_lines) = (after, owed_lines + text.matches('\n').count());
+            continue;
+        }
         prepared.push_str(piece);
         match piece {
-            "%json" | "%llguidance" | "%regex" => rest = copy_json(piece, rest, &mut prepared)?,
+            // As many lines as before, so that errors further down give the caller's line numbers.
+            "\n" => prepared += &"\n".repeat(std::mem::take(&mut owed_lines)),
+            "%llguidance" | "%regex" => {
+                let (settings, text, after) = take_json(piece, rest)?;
+                if settings["allow_invalid_utf8"] == true {
+                    bail!(
+                        InvalidConstraint,
+                        "answers are always UTF-8; remove \"allow_invalid_utf8\""
+                    );
+                }
+                prepared += text;
+                rest = after;
+            }
             "<" => bail!(
                 InvalidConstraint,
                 "a grammar cannot name tokens with <...>; put the text in double quotes"
@@ -58,7 +103,7 @@ pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<String> {
             previous = piece;
         }
     }
-    Ok(prepared + &definitions)
+    Ok(Lark { text: prepared + &definitions, schemas })
 }
 
 /// If what follows `%import` takes `ESCAPED_STRING`: its local name, and the import without it.
@@ -100,8 +145,8 @@ fn quoted_length(text: &[u8]) -> usize {
     text.len().min(end + 1)
 }
 
-/// Copies the JSON value that follows a directive, and returns the text after it.
-fn copy_json<'a>(directive: &str, text: &'a str, prepared: &mut String) -> Result<&'a str> {
+/// The JSON value that follows a directive, its text, and the text after it.
+fn take_json<'a>(directive: &str, text: &'a str) -> Result<(Value, &'a str, &'a str)> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let Some(Ok(value)) = values.next() else {
         bail!(
@@ -110,17 +155,7 @@ fn copy_json<'a>(directive: &str, text: &'a str, prepared: &mut String) -> Resul
         );
     };
     let (json, rest) = text.split_at(values.byte_offset());
-    if directive == "%json" {
-        // As many lines as before, so that errors further down give the caller's line numbers.
-        prepared.extend(json.matches('\n').chain([" "]));
-        prepared
-            .push_str(&inline_schema::prepare(&value).map_err(|fault| fault.within("in %json"))?);
-    } else if value["allow_invalid_utf8"] == true {
-        bail!(InvalidConstraint, "answers are always UTF-8; remove \"allow_invalid_utf8\"");
-    } else {
-        prepared.push_str(json);
-    }
-    Ok(rest)
+    Ok((value, json, rest))
 }
 
 /// How deep the compiler could recurse on the text so far.

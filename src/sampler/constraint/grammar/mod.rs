@@ -4,18 +4,22 @@ mod earley;
 mod inline_schema;
 pub(super) mod lark;
 
+use std::sync::Arc;
+
 use llguidance::toktrie::{SimpleVob, TokTrie};
 
 use super::follower::{Follower, Leaving};
 use super::printed::{self, number};
 use super::transcript::Transcript;
-use super::{Kind, Lexicon};
+use super::{Kind, Lexicon, schema};
 use crate::error::{Error, Result, error};
 use earley::Earley;
+use lark::{JSON_CAPTURE, Lark};
 
 #[derive(Clone)]
 pub(super) struct GrammarFollower {
     earley: Earley,
+    schemas: Arc<[String]>,
     converts: bool,
     transcript: Transcript,
     /// Where the model put a comma that the grammar refuses into a number. The bytes from there on
@@ -27,11 +31,17 @@ impl GrammarFollower {
     pub(super) fn compile(
         lexicon: &Lexicon,
         kind: Kind,
-        lark: String,
+        lark: Lark,
         converts: bool,
     ) -> Result<Self> {
-        let earley = Earley::compile(lexicon, kind, lark)?;
-        Ok(Self { earley, converts, transcript: Transcript::default(), held: None })
+        let earley = Earley::compile(lexicon, kind, lark.text)?;
+        Ok(Self {
+            earley,
+            schemas: lark.schemas.into(),
+            converts,
+            transcript: Transcript::default(),
+            held: None,
+        })
     }
 
     /// Whether `bytes` go on with a number whose separators the grammar does not have.
@@ -170,6 +180,16 @@ impl Follower for GrammarFollower {
 
     fn finish(&mut self) -> Result<()> {
         self.transcript.settled = self.transcript.printed.len();
+        // llguidance rounds a schema's numbers, and lets a key come twice.
+        for (name, text) in
+            if self.schemas.is_empty() { Vec::new() } else { self.earley.captures() }
+        {
+            let index =
+                name.strip_prefix(JSON_CAPTURE).and_then(|index| index.parse::<usize>().ok());
+            if let Some(schema) = index.and_then(|index| self.schemas.get(index)) {
+                schema::judge(schema, &text)?;
+            }
+        }
         Ok(())
     }
 

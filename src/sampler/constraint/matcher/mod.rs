@@ -8,7 +8,7 @@ use llguidance::toktrie::{SimpleVob, TokTrie};
 
 use super::follower::Follower;
 use super::{Lexicon, Source, Transcript, guarded};
-use crate::error::{Result, bail};
+use crate::error::{ErrorKind, Result, bail};
 pub(in crate::sampler) use steering::Wish;
 
 pub(in crate::sampler) struct Matcher {
@@ -95,15 +95,25 @@ impl Matcher {
     /// Moves past text tokens: one that is allowed, or several that are forced.
     pub(in crate::sampler) fn accept(&mut self, ids: &[u32]) -> Result<()> {
         guarded(|| {
-            let lexicon = Arc::clone(&self.lexicon);
+            let (lexicon, last_token, mut bytes) = (Arc::clone(&self.lexicon), self.last_token, 0);
             for &id in ids {
-                self.follower.push(text_of(&lexicon, id, self.is_dropping_space()))?;
+                let text = text_of(&lexicon, id, self.is_dropping_space());
+                self.follower.push(text)?;
+                bytes += text.len();
                 self.last_token = Some(id);
                 if self.converts {
                     self.follower.transcript_mut().end_token();
                 }
             }
-            self.find_allowed()?;
+            if let Err(fault) = self.find_allowed() {
+                // Whoever samples for themselves may try another token in place of a dead end.
+                if fault.kind() == ErrorKind::InvalidAnswer && !self.converts {
+                    self.follower.rollback(bytes)?;
+                    self.last_token = last_token;
+                    self.find_allowed()?;
+                }
+                return Err(fault);
+            }
             if self.forced.len() > ids.len() && self.forced.starts_with(ids) {
                 self.forced.drain(..ids.len());
             } else {

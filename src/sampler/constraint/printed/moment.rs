@@ -232,7 +232,8 @@ fn date(text: &str, order: Option<DateOrder>, remarks: &mut Vec<Remark>) -> Resu
                 (Some(dmy), Some(mdy), None) if dmy != mdy => Some(warn(dmy, mdy)),
                 (Some(_), Some(_), Some(DateOrder::Mdy)) => mdy,
                 (Some(_), Some(_), _) => dmy,
-                (None, None, _) => ymd,
+                // `31/02/18` is no date, and is not to be taken for one in 2031.
+                (None, None, _) => ymd.filter(|_| first > "31"),
                 (only, other, _) => {
                     let taken = only.or(other);
                     // With dashes, the year often comes first.

@@ -68,6 +68,8 @@ pub(in crate::sampler::constraint) struct Reading {
     pub is_plain: bool,
     /// With the zeros that were printed in front.
     pub padded: String,
+    /// Its digits, if spaces set them in groups that no amount has, as on a card.
+    pub joined: Option<String>,
 }
 
 impl Forms {
@@ -206,6 +208,9 @@ pub(in crate::sampler::constraint) fn read(
             && (digits.is_cut
                 || Numeral::parse(figure).is_some()
                 || !figure.contains(|c: char| !c.is_ascii_digit())),
+        joined: (digits.is_cut
+            && text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || c == '+'))
+        .then(|| text.split_whitespace().collect()),
         padded: if scale.is_some() { spelling.clone() } else { padded },
         conversion: Conversion { text: spelling, remarks },
     })

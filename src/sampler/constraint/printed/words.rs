@@ -127,14 +127,17 @@ impl Words {
         let openings = self.openings.get_or_init(|| {
             let (trie, mut openings) = (lexicon.trie(), HashSet::new());
             for entry in self.exact.iter().chain(&self.folded) {
+                let is_own = entry.text == self.members[entry.member];
                 for (index, text) in cases(&entry.text).into_iter().enumerate() {
                     for text in [format!(" {text}"), text].map(String::into_bytes) {
                         let longest = trie.all_prefixes(&text).pop();
                         let own = (self.members.len() <= MOST_TOKENISED)
                             .then(|| lexicon.canonical_tokens(&text));
                         let tokens = longest.into_iter().chain(own.into_iter().flatten().take(1));
-                        // One capital says nothing of a word in capitals.
-                        let is_telling = |token: &&[u8]| index < 3 || token.trim_ascii().len() > 1;
+                        // A lone space counts only for the caller's own spelling, and one capital
+                        // not for a word in capitals.
+                        let least = [0, 1, 1, 2][index].max(usize::from(!is_own));
+                        let is_telling = |token: &&[u8]| token.trim_ascii().len() >= least;
                         openings.extend(
                             tokens.map(|id| trie.token(id)).filter(is_telling).map(Vec::from),
                         );

@@ -149,13 +149,14 @@ impl<'a> Reader<'a> {
             return Ok(());
         };
         node.moment = format::moment(name);
-        // Zod spells out each of its formats as a pattern, and its `time` has no zone.
+        // Zod spells out each of its formats as a pattern, which also says whether a time has a zone.
         let is_spelt_out = !node.patterns.is_empty();
-        match format::named(name, self.converts) {
-            Some(Format::Only(_)) if is_spelt_out && name == "time" => {}
+        let is_local = self.converts || is_spelt_out && node.moment.is_some();
+        match format::named(name, is_local) {
             Some(Format::Only(language)) => {
-                let automaton =
-                    self.automata.named(&format!("format {name}"), || language.clone())?;
+                let automaton = self
+                    .automata
+                    .named(&format!("format {name} {is_local}"), || language.clone())?;
                 node.patterns.push(Pattern { keyword: "format", language, automaton });
             }
             None if !is_spelt_out && node.members.is_none() => {

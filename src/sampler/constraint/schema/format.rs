@@ -34,14 +34,14 @@ pub(super) enum Format {
     Only(RegexAst),
 }
 
-/// `None` for a format that is not known. Where values are converted, a time needs no zone.
-pub(super) fn named(name: &str, converts: bool) -> Option<Format> {
+/// `None` for a format that is not known. With `is_local`, a time needs no zone.
+pub(super) fn named(name: &str, is_local: bool) -> Option<Format> {
     let regex = match name {
         _ if ANNOTATIONS.contains(&name) => return Some(Format::AnyText),
         "date" => date(),
-        "time" => time(converts),
+        "time" => time(is_local),
         "date-time" => {
-            format!("{}{}{}", date(), if converts { "T" } else { "[Tt]" }, time(converts))
+            format!("{}{}{}", date(), if is_local { "T" } else { "[Tt]" }, time(is_local))
         }
         "duration" => duration(),
         "email" | "idn-email" => email(),
@@ -86,9 +86,9 @@ fn date() -> String {
     format!("(?:{year}-(?:{day})|(?:[0-9]{{2}}{by_four}|{by_four}00)-02-29)")
 }
 
-fn time(converts: bool) -> String {
+fn time(is_local: bool) -> String {
     let minute = "(?:[01][0-9]|2[0-3]):[0-5][0-9]";
-    if converts {
+    if is_local {
         format!(r"{minute}:[0-5][0-9](?:\.[0-9]{{1,9}})?(?:Z|[+-]{minute})?")
     } else {
         format!(r"{minute}:[0-5][0-9](?:\.[0-9]+)?(?:[Zz]|[+-]{minute})")

@@ -16,6 +16,7 @@ mod validate;
 
 use super::automata::Automata;
 use super::failure::shortened;
+use super::printed::fault;
 use super::shape::Shapes;
 use crate::error::{Error, Result, error};
 use json::Json;
@@ -46,6 +47,22 @@ pub(super) fn compile(text: &str, converts: bool, automata: &mut Automata) -> Re
             }
         }
     }
+}
+
+/// Fails unless `answer` is valid under the schema in `text`.
+pub(super) fn judge(text: &str, answer: &[u8]) -> Result<()> {
+    let mut automata = Automata::new()?;
+    let nodes =
+        document::read(&Json::parse(text.as_bytes()).map_err(not_json)?, false, &mut automata)?;
+    judge_by(&nodes, &mut automata, answer)
+}
+
+pub(super) fn judge_by(nodes: &[Node], automata: &mut Automata, answer: &[u8]) -> Result<()> {
+    let value = Json::parse(answer).map_err(|cause| {
+        fault(answer, None, &format!("cannot be read: {cause}; give its numbers bounds"))
+    })?;
+    validate(nodes, automata, document::ROOT, &value)
+        .map_err(|violation| fault(answer, Some(&violation.path), &violation.why()))
 }
 
 pub(super) fn not_json(cause: serde_json::Error) -> Error {

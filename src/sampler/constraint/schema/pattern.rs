@@ -1,15 +1,27 @@
 //! A schema's `pattern` as an expression over the text between a JSON string's quotes.
 
+use std::sync::LazyLock;
+
 use fancy_regex::{Assertion, Expr, LookAround};
 use llguidance::derivre::{JsonQuoteOptions, RegexAst};
 
 /// Each alternative that holds an anchor or a look-ahead repeats what follows it.
 const MOST_PARTS: usize = 20_000;
 
+const SPACES: &str = r"\t-\r\p{Zs}\x{2028}\x{2029}\x{FEFF}";
+
+static ESCAPE: LazyLock<regex::Regex> =
+    LazyLock::new(|| regex::Regex::new(r"\\.").expect("the pattern is valid"));
+
 /// The strings in which `pattern` finds a match. The error says why there is no such expression.
 pub(in crate::sampler::constraint) fn searching(pattern: &str) -> Result<RegexAst, String> {
-    // As in ECMAScript, `\d` and `\w` are ASCII.
-    let pattern = llguidance::regex_to_lark(pattern, "dw");
+    // As in ECMAScript, `\d` and `\w` are ASCII, and `\s` has the byte order mark.
+    let pattern = ESCAPE.replace_all(pattern, |escape: &regex::Captures<'_>| match &escape[0] {
+        r"\s" => format!("[{SPACES}]"),
+        r"\S" => format!("[^{SPACES}]"),
+        other => other.into(),
+    });
+    let pattern = llguidance::regex_to_lark(&pattern, "dw");
     let tree = Expr::parse_tree(&pattern).map_err(|cause| cause.to_string())?;
     let mut translation = Translation { parts: 0 };
     let from_start = translation.then(&tree.expr, true, whole("(?s:.*)"))?;
@@ -26,7 +38,7 @@ pub(super) fn one_of<'a>(texts: impl Iterator<Item = &'a str>) -> RegexAst {
     in_json(RegexAst::Or(texts.map(|text| RegexAst::Literal(text.into())).collect()))
 }
 
-pub(super) fn all_but(strings: RegexAst) -> RegexAst {
+pub(in crate::sampler::constraint) fn all_but(strings: RegexAst) -> RegexAst {
     RegexAst::And(vec![whole("(?s:.*)"), RegexAst::Not(Box::new(strings))])
 }
 
@@ -62,21 +74,7 @@ impl Translation {
                 let ahead = if *kind == LookAround::LookAhead { ahead } else { all_but(ahead) };
                 RegexAst::And(vec![ahead, rest])
             }
-            Expr::Concat(parts) => {
-                let is_empty =
-                    |part: &&Expr| matches!(part, Expr::Assertion(_) | Expr::LookAround(..));
-                let leading = parts.iter().take_while(is_empty).count();
-                let mut runs =
-                    Vec::from_iter(parts.chunk_by(|a, b| is_regular(a) && is_regular(b)));
-                let mut rest = rest;
-                while let Some(run) = runs.pop() {
-                    let joined = Expr::Concat(run.to_vec());
-                    let part = if let [part] = run { part } else { &joined };
-                    self.spend(1)?;
-                    rest = self.then(part, at_start && runs.len() <= leading, rest)?;
-                }
-                rest
-            }
+            Expr::Concat(parts) => self.in_turn(parts, at_start, rest)?,
             Expr::Alt(parts) => {
                 self.spend(parts.len() * size(&rest))?;
                 let parts = parts.iter().map(|part| self.then(part, at_start, rest.clone()));
@@ -93,6 +91,38 @@ impl Translation {
         })
     }
 
+    fn in_turn(
+        &mut self,
+        parts: &[Expr],
+        at_start: bool,
+        rest: RegexAst,
+    ) -> Result<RegexAst, String> {
+        let Some(run) = parts.chunk_by(|a, b| is_regular(a) && is_regular(b)).next() else {
+            return Ok(rest);
+        };
+        let (joined, later) = (Expr::Concat(run.to_vec()), &parts[run.len()..]);
+        let first = if let [first] = run { first } else { &joined };
+        self.spend(1)?;
+        let is_empty = matches!(first, Expr::Assertion(_) | Expr::LookAround(..));
+        if is_empty || !at_start || !later.iter().any(has_caret) {
+            let rest = self.in_turn(later, at_start && is_empty, rest)?;
+            return self.then(first, at_start, rest);
+        }
+        // A later `^` holds if the first part matches nothing.
+        self.spend(size(&rest))?;
+        if !is_regular(first) {
+            return Err("it has a \"^\" after another anchor's group".into());
+        }
+        let nothing = RegexAst::And(vec![
+            self.then(first, true, RegexAst::EmptyString)?,
+            RegexAst::EmptyString,
+        ]);
+        let after_nothing =
+            RegexAst::Concat(vec![nothing, self.in_turn(later, true, rest.clone())?]);
+        let rest = self.in_turn(later, false, rest)?;
+        Ok(RegexAst::Or(vec![after_nothing, self.then(first, true, rest)?]))
+    }
+
     fn spend(&mut self, parts: usize) -> Result<(), String> {
         self.parts += parts;
         if self.parts > MOST_PARTS {
@@ -104,6 +134,16 @@ impl Translation {
 
 fn size(expression: &RegexAst) -> usize {
     1 + expression.get_args().iter().map(size).sum::<usize>()
+}
+
+fn has_caret(expression: &Expr) -> bool {
+    match expression {
+        Expr::Concat(parts) | Expr::Alt(parts) => parts.iter().any(has_caret),
+        Expr::Group(child) | Expr::Repeat { child, .. } | Expr::LookAround(child, _) => {
+            has_caret(child)
+        }
+        _ => *expression == Expr::Assertion(Assertion::StartText),
+    }
 }
 
 fn is_regular(expression: &Expr) -> bool {

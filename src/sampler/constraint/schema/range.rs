@@ -210,7 +210,7 @@ impl Range {
         match &self.step {
             Some(step) => on_grid(step),
             None => {
-                let decimals = value.fractional_digit_count().max(2);
+                let decimals = value.normalized().fractional_digit_count().max(2);
                 let finest = decimals.max(self.decimals_needed() as i64 + 1);
                 (decimals..=finest).find_map(|scale| on_grid(&BigDecimal::new(1.into(), scale)))
             }

@@ -59,7 +59,54 @@ fn fields_come_in_the_order_declared_even_from_the_cache() {
 }
 
 #[test]
-fn what_cannot_be_enforced_is_named() {
+fn what_cannot_be_enforced_is_named_with_its_path() {
+    let tokens = byte_level(&[]);
+    for (keywords, cause) in [
+        (
+            json!({"type": "string", "format": "colour"}),
+            "\"format\" at /properties/a~1b is \"colour\"",
+        ),
+        (json!({"unevaluatedProperties": false}), "\"unevaluatedProperties\" at /properties/a~1b"),
+        (json!({"$dynamicRef": "#a"}), "\"$dynamicRef\" at /properties/a~1b"),
+        (
+            json!({"prefixItems": [{}], "additionalItems": false}),
+            "\"prefixItems\" at /properties/a~1b",
+        ),
+        (
+            json!({"type": "integer", "minimum": 5, "maximum": 1}),
+            "no value fits the JSON Schema at /properties/a~1b",
+        ),
+        (
+            json!({"items": {"minimum": "é".repeat(999)}}),
+            "\"minimum\" at /properties/a~1b/items must be a number",
+        ),
+        (json!({"pattern": "[a-"}), "\"pattern\" at /properties/a~1b"),
+        (json!({"pattern": "(?<=a)b"}), "look-behind"),
+        (json!({"pattern": "(a)\\1"}), "backreference"),
+        (json!({"type": "text"}), "\"type\" at /properties/a~1b is \"text\""),
+        (
+            json!({"$ref": "#/$defs/absent"}),
+            "\"$ref\" at /properties/a~1b names \"#/$defs/absent\"",
+        ),
+        (json!({"$ref": "other.json"}), "other.json"),
+        (json!({"$ref": "#"}), "leads back to itself"),
+        (json!("string"), "at /properties/a~1b where a schema belongs"),
+    ] {
+        let whole = json!({"type": "object", "properties": {"a/b": keywords}, "required": ["a/b"]});
+        assert_refused(&tokens, &schema(whole), ErrorKind::InvalidConstraint, cause);
+    }
+    for (keywords, cause) in
+        [(json!("{}"), "must be an object"), (json!({"shop": "string"}), "\"shop\" and no keyword")]
+    {
+        assert_refused(&tokens, &schema(keywords), ErrorKind::InvalidConstraint, cause);
+    }
+    for anything in [json!(true), json!({}), json!({"title": "Anything"})] {
+        assert!(tokens.can_write(&schema(anything), "[null]"));
+    }
+}
+
+#[test]
+fn what_a_grammars_schema_cannot_enforce_is_named() {
     let tokens = byte_level(&[]);
     for (mut schema, cause) in [
         (json!({"type": "array", "uniqueItems": true}), "\"uniqueItems\""),
@@ -77,15 +124,25 @@ fn what_cannot_be_enforced_is_named() {
         (json!({"$ref": "#"}), "leads back to itself"),
     ] {
         schema["x-guidance"] = json!({"lenient": true, "coerce_one_of": true});
-        for constraint in
-            [grammar(&format!("start: %json {schema}")), Constraint::JsonSchema(schema)]
-        {
-            assert_refused(&tokens, &constraint, ErrorKind::InvalidConstraint, cause);
-        }
+        let constraint = grammar(&format!("start: \"=\" %json {schema}"));
+        assert_refused(&tokens, &constraint, ErrorKind::InvalidConstraint, cause);
     }
-    let not_a_schema = Constraint::JsonSchema(json!("{}"));
-    assert_refused(&tokens, &not_a_schema, ErrorKind::InvalidConstraint, "must be an object");
-    assert!(tokens.can_write(&Constraint::JsonSchema(json!(true)), "[null]"));
+}
+
+/// A few instances have their keys in another order than their schema, which alone we write.
+fn in_declared_order(schema: &Value, data: &Value) -> Value {
+    let (Some(declared), Some(members)) = (schema["properties"].as_object(), data.as_object())
+    else {
+        return data.clone();
+    };
+    let mut members = Vec::from_iter(members);
+    members.sort_by_key(|(name, _)| {
+        declared.keys().position(|own| own == *name).unwrap_or(usize::MAX)
+    });
+    members
+        .into_iter()
+        .map(|(name, value)| (name.clone(), in_declared_order(&schema["properties"][name], value)))
+        .collect()
 }
 
 #[test]
@@ -111,7 +168,7 @@ fn shared_data_schemas_are_enforced_exactly() {
     let mut misjudged = Vec::new();
     for line in lines.lines() {
         let Sample { name, schema, tests } = serde_json::from_str(line).unwrap();
-        let constraint = Constraint::JsonSchema(schema);
+        let constraint = Constraint::JsonSchema(schema.clone());
         if let Err(fault) = tokens.sampler(&constraint) {
             println!("{name}: {fault}");
             assert_eq!(fault.kind(), ErrorKind::InvalidConstraint);
@@ -120,7 +177,10 @@ fn shared_data_schemas_are_enforced_exactly() {
         compiled += 1;
         for instance in tests {
             *(if instance.valid { &mut valid } else { &mut invalid }) += 1;
-            if tokens.can_write(&constraint, &instance.data.to_string()) != instance.valid {
+            let mut orders =
+                [instance.data.clone(), in_declared_order(&schema, &instance.data)].into_iter();
+            if orders.any(|data| tokens.can_write(&constraint, &data.to_string())) != instance.valid
+            {
                 misjudged.push(format!("{name}: {}", instance.data));
             }
         }
@@ -128,5 +188,5 @@ fn shared_data_schemas_are_enforced_exactly() {
     let total = lines.lines().count();
     println!("{compiled} of {total} compiled; {valid} valid and {invalid} invalid instances");
     assert!(misjudged.is_empty(), "{misjudged:#?}");
-    assert!(valid > 0 && invalid > 0 && compiled * 1000 >= total * 935);
+    assert!(valid > 0 && invalid > 0 && compiled * 1000 >= total * 985);
 }

@@ -90,7 +90,19 @@ fn constraints_beyond_the_limits_are_refused() {
             (grammar(&format!("start: {}\"a\"", "~ ".repeat(100_000))), "constraint_nesting"),
             (chain(10_000, |next| json!({"$ref": next})), "constraint_chain"),
             (rules("rule", 10_000), "constraint_chain"),
-            (chain(40, doubling), "merged"),
+            (
+                grammar(&format!(
+                    "start: \"=\" %json {}",
+                    chain(40, doubling).schema().unwrap().unwrap()
+                )),
+                "merged",
+            ),
+            (
+                schema(
+                    json!({"allOf": vec![json!({"anyOf": [{"minimum": 1}, {"maximum": 5}]}); 40]}),
+                ),
+                "merged",
+            ),
             (Constraint::JsonSchema(optional_properties(1000)), "1000 properties"),
             (
                 Constraint::JsonSchema(json!({"allOf": vec![optional_properties(400); 20]})),

@@ -1,11 +1,20 @@
 mod json;
+mod keywords;
 mod limits;
+mod moments;
+mod numbers;
 mod rollback;
 mod text;
+mod words;
+mod writer;
 
 use super::Constraint;
 use crate::error::ErrorKind;
 use crate::sampler::test_tokenizers::TestTokenizer;
+
+fn schema(keywords: serde_json::Value) -> Constraint {
+    Constraint::JsonSchema(keywords)
+}
 
 fn regex(pattern: &str) -> Constraint {
     Constraint::Regex(pattern.into())

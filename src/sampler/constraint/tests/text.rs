@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::sampler::test_tokenizers::{byte_level, every_kind, generate};
-use crate::sampler::{Sampler, SamplerSettings};
+use crate::sampler::{Sampler, SamplerSettings, Vocabulary};
 
 fn stopping_on(tokens: &TestTokenizer, stop_ids: &[u32], constraint: &Constraint) -> Sampler {
     let settings = SamplerSettings { stop_token_ids: stop_ids.into(), ..tokens.settings() };
@@ -92,6 +92,22 @@ fn control_tokens_stay_out_even_when_the_text_spells_them() {
             let ids = generate(&mut sampler, &logits, 40).unwrap();
             assert!(ids.iter().all(|&id| id < tokens.end));
             assert_eq!(tokens.text(&sampler, &ids), text);
+        }
+    }
+}
+
+#[test]
+fn an_added_token_that_is_no_control_token_is_text() {
+    for tokens in every_kind() {
+        let (added, vocabulary) =
+            (tokens.end + 1, Vocabulary::new(tokens.tokenizer.clone(), Vec::new()));
+        for (pattern, expected) in
+            [("<.*>", vec![added]), ("x<tool_call>", vec![tokens.id("x"), added])]
+        {
+            let mut sampler =
+                Sampler::new(&vocabulary, tokens.settings(), Some(&regex(pattern)), &[]).unwrap();
+            let logits = tokens.preferring(&[tokens.end, added, tokens.id("x")]);
+            assert_eq!(generate(&mut sampler, &logits, 20).unwrap(), expected);
         }
     }
 }

@@ -10,8 +10,6 @@ use crate::sampler::constraint::schema::{self, Numeral, json};
 use crate::sampler::constraint::shape::{Kind, Printed, ShapeId, Text};
 use crate::sampler::constraint::transcript::Remark;
 
-const NOT_WHOLE: Refusal =
-    "is not a whole number; use the type \"number\" if it may have a fraction";
 const OUT_OF_RANGE: Refusal =
     "is outside the schema's bounds, enum or multipleOf; widen them if it is right";
 const NO_ZONE: Refusal =
@@ -63,6 +61,8 @@ impl Parser<'_> {
         let (ended, last) = (self.cursor(state), at + usize::from(goes_on));
         // The comma of `3,` was taken for the number's. Either it is the object's, or it goes.
         let replayed = (end..last).try_fold(ended.state.clone(), |state, at| self.read(&state, at));
+        let replayed =
+            replayed.filter(|state| end == at || self.has_way_on(&self.cursor(state.clone())));
         if replayed.is_some() || end == at {
             return replayed;
         }
@@ -202,7 +202,12 @@ impl Parser<'_> {
                 Ok((Fit::Converted, conversion))
             }
             Kind::Text(Text { automaton, .. }) => {
-                let reading = number::read(text, false)?;
+                let mut reading = number::read(text, false)?;
+                if let Some(text) =
+                    reading.joined.take().filter(|text| self.automata.matches(*automaton, text))
+                {
+                    return Ok((Fit::Converted, Conversion { text, remarks: Vec::new() }));
+                }
                 let text = number::spellings(&reading)
                     .into_iter()
                     .find(|text| self.automata.matches(*automaton, text));
@@ -291,8 +296,8 @@ impl Parser<'_> {
     }
 }
 
-/// A plain number outside the range gives way to the nearest inside it, as under a mask. One that
-/// had to be converted is an error.
+/// A plain number outside the range gives way to the nearest inside it, as under a mask, and so
+/// does a fraction where integers are wanted. Any other that had to be converted is an error.
 fn convert_number(text: &str, range: &schema::Range) -> Result<(Fit, Conversion), Refusal> {
     let number::Reading { mut conversion, is_plain, .. } = number::read(text, range.is_integer)?;
     let value = json::number(&conversion.text).ok_or(OUT_OF_RANGE)?;
@@ -303,23 +308,15 @@ fn convert_number(text: &str, range: &schema::Range) -> Result<(Fit, Conversion)
             conversion.text = value.with_scale(0).to_plain_string();
         }
         return Ok((Fit::Converted, conversion));
-    } else if range.is_integer && !value.is_integer() {
-        return Err(NOT_WHOLE);
     }
-    let nearest = range
-        .nearest(&value)
-        .filter(|_| is_plain)
-        .ok_or(OUT_OF_RANGE)?
-        .normalized()
-        .to_plain_string();
+    let rounded =
+        Some(value.round(0)).filter(|rounded| range.is_integer && range.contains(rounded));
+    let nearest =
+        rounded.or_else(|| range.nearest(&value).filter(|_| is_plain)).ok_or(OUT_OF_RANGE)?;
+    let nearest = nearest.normalized().to_plain_string();
     let message = format!(
         "the model wrote {text:?}, which the schema does not allow; {nearest} is the nearest that it does"
     );
-    Ok((
-        Fit::Adjusted,
-        Conversion {
-            text: nearest,
-            remarks: vec![Remark::Warning(printed::warning("out_of_range", message))],
-        },
-    ))
+    let remarks = vec![Remark::Warning(printed::warning("out_of_range", message))];
+    Ok((Fit::Adjusted, Conversion { text: nearest, remarks }))
 }

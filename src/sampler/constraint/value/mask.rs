@@ -81,7 +81,10 @@ impl Parser<'_> {
     /// Inside a string nearly all tokens are allowed, and only those with a quote or an escape
     /// need the parser. An automaton judges the others, once for each of its states.
     fn mask_in_string(&mut self, from: &Cursor, lexicon: &Lexicon) -> Option<SimpleVob> {
-        let scalar = from.state.scalar().filter(|scalar| !scalar.is_left)?;
+        let scalar = from
+            .state
+            .scalar()
+            .filter(|scalar| !scalar.is_left && !self.is_in_escape(&from.state))?;
         let (trie, quoting) = (lexicon.trie(), lexicon.quoting());
         let mut allowed: Option<SimpleVob> = None;
         for reader in &scalar.readers {

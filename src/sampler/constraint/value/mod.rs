@@ -14,8 +14,7 @@ use llguidance::toktrie::{SimpleVob, TokTrie};
 use super::automata::{Automata, Run};
 use super::follower::{Follower, LOOKAHEAD_BYTES, Leaving};
 use super::printed;
-use super::schema::json::Json;
-use super::schema::validate;
+use super::schema;
 use super::shape::{Kind, Shapes};
 use super::transcript::{Remark, Transcript};
 use super::{Converting, Lexicon};
@@ -112,15 +111,7 @@ impl ValueFollower {
     /// Judges the converted text by the schema itself, whatever its shapes made of it.
     fn validate(&self) -> Result<()> {
         let text = self.transcript.text(0..self.cursor.mark.printed);
-        let value = Json::parse(&text).map_err(|cause| {
-            printed::fault(
-                &text,
-                Some(""),
-                &format!("cannot be read: {cause}; give the numbers bounds"),
-            )
-        })?;
-        let verdict = validate(&self.shapes.nodes, &mut lock(&self.automata), 0, &value);
-        verdict.map_err(|violation| printed::fault(&text, Some(&violation.path), &violation.why()))
+        schema::judge_by(&self.shapes.nodes, &mut lock(&self.automata), &text)
     }
 
     /// Some where the mask depends on nothing else.
@@ -262,7 +253,7 @@ impl Follower for ValueFollower {
         let has_left = if written.is_empty() && !wanted.starts_with(b"\"") {
             false
         } else if scalar.is_quoted {
-            let is_whole = self.admitted(b"\"") == 1;
+            let is_whole = !scalar.is_escaping && self.admitted(b"\"") == 1;
             self.cursor.state.scalar_mut().into_iter().for_each(|scalar| scalar.is_left = is_whole);
             is_whole
         } else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::state::{Branch, Cursor, Expected, Level, Place, State, Taken};
+use super::state::{Branch, Cursor, Expected, Level, Place, Progress, Reader, State, Taken};
 use crate::sampler::constraint::Converting;
 use crate::sampler::constraint::automata::Automata;
 use crate::sampler::constraint::schema::json::Json;
@@ -247,10 +247,30 @@ impl Parser<'_> {
             .collect()
     }
 
+    fn may_repeat(&self, state: &State) -> bool {
+        // A word has other spellings than the one that was taken.
+        let is_word = |reader: &Reader| matches!(reader.progress, Progress::Word(_));
+        let is_item = |level: &Arc<Level>| level.is_array && !self.drops_repeats(level);
+        state.level.as_ref().is_some_and(is_item)
+            && state.scalar().is_some_and(|scalar| scalar.readers.iter().all(is_word))
+            || self.is_in_escape(state)
+            || !self.rests_of_repeats(state).is_empty()
+    }
+
+    /// Whether an escape may be under way in a string that must not repeat another, in any spelling.
+    pub fn is_in_escape(&self, state: &State) -> bool {
+        const LONGEST_ESCAPE: usize = r"\u0000".len();
+        let written =
+            state.scalar().map_or(&[][..], |scalar| &self.transcript.printed[scalar.start..]);
+        state.level.as_ref().is_some_and(|level| level.has_taken)
+            && state.scalar().is_some_and(|scalar| !Self::is_plain_string(scalar))
+            && written.iter().rev().take(LONGEST_ESCAPE).any(|byte| *byte == b'\\')
+    }
+
     /// False where all that could follow would repeat a key or an item.
-    fn has_way_on(&mut self, cursor: &Cursor) -> bool {
+    pub fn has_way_on(&mut self, cursor: &Cursor) -> bool {
         let has_taken = cursor.state.level.as_ref().is_some_and(|level| level.has_taken);
-        if !has_taken || self.rests_of_repeats(&cursor.state).is_empty() {
+        if !has_taken || !self.may_repeat(&cursor.state) {
             return true;
         }
         let trial = (self.writer, std::mem::replace(&mut self.token_start, usize::MAX));

@@ -200,7 +200,7 @@ impl Parser<'_> {
                 Progress::Printed { .. },
                 Kind::Text(Text { printed: Some(Printed::Number(_)), .. }),
             ) => {
-                !(before.is_empty() || has_exact && byte.is_ascii())
+                !(before.is_empty() || has_exact)
                     && number::leads_to(before, byte, &Default::default())
             }
             (Progress::Printed { .. }, _) => false,
