@@ -145,9 +145,9 @@ fn a_last_message_from_the_assistant_is_continued() {
 fn a_beam_that_ends_beats_one_that_is_cut_off() {
     let model = load_exact(fixture("llama"), Backend::Auto);
     for length_penalty in [1, 5] {
-        let values = json!({"regex": "x|a{30}", "num_beams": 8, "max_new_tokens": 6, "length_penalty": length_penalty, "num_return_sequences": 2});
+        let values = json!({"regex": "x|a{30}", "num_beams": 8, "max_new_tokens": 6, "length_penalty": length_penalty, "num_return_sequences": 8});
         let answer = ask(&model, &[user("hi")], values);
         assert_eq!((&*answer.text, answer.finish_reason), ("x", Some(FinishReason::Stop)));
-        assert_eq!(answer.sequences[1].finish_reason, FinishReason::Length);
+        assert_eq!(answer.sequences[7].finish_reason, FinishReason::Length);
     }
 }

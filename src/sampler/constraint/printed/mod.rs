@@ -37,6 +37,12 @@ pub(super) type Refusal = &'static str;
 pub(super) const NO_MATCH: Refusal =
     "does not match the pattern once it is converted; widen the pattern if it is right";
 
+/// Compiles one of our own patterns. The texts are short, so it goes without the lazy DFA, whose
+/// caches would grow on each thread.
+fn compiled(pattern: &str) -> regex::Regex {
+    regex::RegexBuilder::new(pattern).dfa_size_limit(0).build().expect("the pattern is valid")
+}
+
 pub(super) fn warning(code: &'static str, message: String) -> Warning {
     Warning { code, message, path: None }
 }

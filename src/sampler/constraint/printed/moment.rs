@@ -6,7 +6,7 @@ use jiff::civil::{Date, Time};
 use llguidance::derivre::RegexAst;
 use regex::Regex;
 
-use super::{Conversion, DateOrder, Refusal, calendar, warning};
+use super::{Conversion, DateOrder, Refusal, calendar, compiled, warning};
 use crate::error::Result;
 use crate::sampler::constraint::automata::{Automata, Automaton};
 use crate::sampler::constraint::transcript::Remark;
@@ -25,8 +25,7 @@ const BETWEEN: &str = "(?:T|,?  ?|,? (?:at|um|à|-|@) )";
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| clock_parts(":"));
 /// Where no date stands beside it, `14.30` and `14h30` are times too.
 static LONE_CLOCK: LazyLock<Regex> = LazyLock::new(|| clock_parts("[:.h]"));
-static WORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[0-9]+|[^0-9 -@]+").expect("the pattern is valid"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| compiled(r"[0-9]+|[^0-9 -@]+"));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::sampler::constraint) enum Moment {
@@ -162,8 +161,7 @@ fn clock_parts(mark: &str) -> Regex {
     let half = r" ?(?<half>[ap])\.?m\b\.?";
     let zone = r"(?: ?(?<zone>z\b|utc|gmt|(?-i:[A-Z]{1,3}[TZ])\b))?(?: ?(?<offset>[+-][0-9:]+$))?";
     let lone_half = half.replace("<half>", "<lone_half>");
-    Regex::new(&format!("(?i)(?<hour>[0-9]{{1,2}})(?:{digits}(?:{half})?|{lone_half}){zone}"))
-        .expect("the pattern is valid")
+    compiled(&format!("(?i)(?<hour>[0-9]{{1,2}})(?:{digits}(?:{half})?|{lone_half}){zone}"))
 }
 
 fn time(clock: &regex::Captures<'_>, remarks: &mut Vec<Remark>) -> Result<String, Refusal> {

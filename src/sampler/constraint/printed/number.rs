@@ -6,7 +6,7 @@ use bigdecimal::BigDecimal;
 use llguidance::derivre::RegexAst;
 use regex::Regex;
 
-use super::{Conversion, Refusal, warning};
+use super::{Conversion, Refusal, compiled, warning};
 use crate::error::Result;
 use crate::sampler::constraint::automata::{Automata, Automaton};
 use crate::sampler::constraint::schema::{Numeral, Range, json};
@@ -49,10 +49,8 @@ const UNCLEAR: [&str; 7] = ["cr", "dr", "credit", "debit", "mil", "bil", "quadri
 
 const TWO_WAYS: Refusal = "has a sign or a scale that can be read in two ways; ask for a string to get it as it is printed";
 
-static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("^([^0-9]*?)({DIGITS})({EXPONENT})?({SEQUEL})?(.*)$"))
-        .expect("the pattern is valid")
-});
+static PARTS: LazyLock<Regex> =
+    LazyLock::new(|| compiled(&format!("^([^0-9]*?)({DIGITS})({EXPONENT})?({SEQUEL})?(.*)$")));
 
 /// The printed forms of the numbers of one shape.
 pub(in crate::sampler::constraint) struct Forms {

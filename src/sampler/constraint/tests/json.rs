@@ -124,7 +124,7 @@ fn what_a_grammars_schema_cannot_enforce_is_named() {
         (json!({"$ref": "#"}), "leads back to itself"),
     ] {
         schema["x-guidance"] = json!({"lenient": true, "coerce_one_of": true});
-        let constraint = grammar(&format!("start: \"=\" %json {schema}"));
+        let constraint = grammar(&format!("start: %json {schema} \"=\""));
         assert_refused(&tokens, &constraint, ErrorKind::InvalidConstraint, cause);
     }
 }

@@ -184,9 +184,6 @@ impl Parser<'_> {
     fn is_led_by(&mut self, scalar: &Scalar, reader: &Reader, at: usize) -> bool {
         let (before, byte) =
             (&self.transcript.printed[scalar.content()..at], self.transcript.printed[at]);
-        let has_exact = scalar.readers.iter().any(|other| {
-            other.shape == reader.shape && matches!(other.progress, Progress::Text { .. })
-        });
         match (reader.progress, self.shapes.kind(reader.shape)) {
             (Progress::Word(span), Kind::Words(words)) if span.is_folded => match self.writer {
                 Writer::Constraint => words.spells(span, before.len(), byte),
@@ -198,10 +195,13 @@ impl Parser<'_> {
             (Progress::Printed { sound: Some(_), .. }, _) => true,
             (
                 Progress::Printed { .. },
-                Kind::Text(Text { printed: Some(Printed::Number(_)), .. }),
+                Kind::Text(Text { automaton, printed: Some(Printed::Number(_)), .. }),
             ) => {
-                !(before.is_empty() || has_exact)
-                    && number::leads_to(before, byte, &Default::default())
+                // While the text is the start of a match, the pattern leads.
+                let is_string = scalar.is_quoted || !self.shapes.is_json();
+                let pattern_leads = before.is_empty()
+                    || is_string && self.automata.after(*automaton, before).is_some();
+                !pattern_leads && number::leads_to(before, byte, &Default::default())
             }
             (Progress::Printed { .. }, _) => false,
             _ => true,
