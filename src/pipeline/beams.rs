@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::draft::{Draft, contiguous};
 use super::{Answer, FinishReason, Sequence};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::text::Tokenizer;
 
 #[derive(Clone, Copy)]
@@ -22,8 +22,6 @@ pub(super) struct Search {
     finished: Vec<Sequence>,
     /// Under a constraint, only a beam that ends by itself is valid.
     is_constrained: bool,
-    /// Why the first beam that wrote an invalid value was dropped.
-    fault: Option<Error>,
 }
 
 struct Beam {
@@ -42,13 +40,8 @@ struct Continuation {
 impl Search {
     pub(super) fn new(settings: BeamSettings, draft: Draft, answer: Answer) -> Result<Self> {
         let is_constrained = draft.sampler.is_constrained();
-        let mut search = Self {
-            settings,
-            running: Vec::new(),
-            finished: Vec::new(),
-            is_constrained,
-            fault: None,
-        };
+        let mut search =
+            Self { settings, running: Vec::new(), finished: Vec::new(), is_constrained };
         let mut beam = Beam { draft, answer, logprob: 0.0 };
         // A constraint may allow only the empty text.
         match beam.draft.reason_to_end(0)? {
@@ -88,7 +81,7 @@ impl Search {
                 );
                 beam.draft.reason_to_end(beam.answer.token_ids.len())
             });
-            let Some(reason) = survivor(reason, &mut self.fault)? else { continue };
+            let Some(reason) = survivor(reason, rank)? else { continue };
             // One valid answer is worth keeping, whatever its rank.
             let is_first_valid = self.is_constrained
                 && reason == Some(FinishReason::Stop)
@@ -97,13 +90,7 @@ impl Search {
                     .first()
                     .is_none_or(|best| best.finish_reason != FinishReason::Stop);
             match reason {
-                Some(reason)
-                    if rank < width
-                        || self.finished.is_empty() && self.fault.is_some()
-                        || is_first_valid =>
-                {
-                    self.finish(beam, reason)
-                }
+                Some(reason) if rank < width || is_first_valid => self.finish(beam, reason),
                 // It is only here as a reserve, to keep the search at its width.
                 Some(_) => {}
                 None => {
@@ -114,11 +101,6 @@ impl Search {
             }
         }
         self.running = running;
-        if let Some(fault) =
-            self.fault.take_if(|_| self.running.is_empty() && self.finished.is_empty())
-        {
-            return Err(fault);
-        }
         Ok(if self.may_improve() { sources } else { Vec::new() })
     }
 
@@ -151,8 +133,10 @@ impl Search {
         let mut all = Vec::new();
         for (row, beam) in self.running.iter_mut().enumerate() {
             let tokens = beam.draft.sampler.continuations(contiguous(logits.row(row)), count);
-            all.extend(survivor(tokens, &mut self.fault)?.into_iter().flatten().map(|token| {
-                Continuation { row, id: token.id, logprob: beam.logprob + token.value }
+            all.extend(survivor(tokens, row)?.into_iter().flatten().map(|token| Continuation {
+                row,
+                id: token.id,
+                logprob: beam.logprob + token.value,
             }));
         }
         all.sort_by(|a, b| b.logprob.total_cmp(&a.logprob));
@@ -191,13 +175,11 @@ impl Search {
     }
 }
 
-/// A value that cannot be made valid costs only its own beam.
-fn survivor<T>(outcome: Result<T>, first_fault: &mut Option<Error>) -> Result<Option<T>> {
+/// A value that cannot be made valid costs only its own beam, unless that is the best. Then it is
+/// what the model reads, and any other beam would pass off a misreading as valid.
+fn survivor<T>(outcome: Result<T>, rank: usize) -> Result<Option<T>> {
     match outcome {
-        Err(fault) if fault.kind() == ErrorKind::InvalidAnswer => {
-            first_fault.get_or_insert(fault);
-            Ok(None)
-        }
+        Err(fault) if fault.kind() == ErrorKind::InvalidAnswer && rank > 0 => Ok(None),
         outcome => outcome.map(Some),
     }
 }

@@ -17,6 +17,7 @@ pub(super) struct Draft {
     pub(super) spells_special_tokens: bool,
     /// Where values are converted: how many of the bytes that the model wrote the stream has had.
     pub(super) converted: usize,
+    pub(super) opens_with_space: bool,
 }
 
 impl Draft {
@@ -38,6 +39,8 @@ impl Draft {
         } else if self.sampler.has_left() {
             return;
         }
+        self.opens_with_space |=
+            answer.token_ids.is_empty() && tokenizer.bytes(id).starts_with(b" ");
         answer.token_ids.push(id);
         answer.usage.completion_tokens += 1;
         let start = self.stream.len();

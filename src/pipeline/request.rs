@@ -7,6 +7,7 @@ use super::instructions::with_instructions;
 use super::model::Loaded;
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Description, Plan};
+use crate::sampler::Constraint;
 use crate::text::{Message, Role, TextStream, Tokenizer};
 
 pub(super) struct Request {
@@ -39,6 +40,17 @@ impl Request {
         let echo_bytes = echo.len();
         let opening =
             Message::opening(messages).filter(|_| !options.raw).map(|(_, opening)| opening);
+        if let (Some(opening), Some(_)) =
+            (&opening, options.constraint.as_ref().map(Constraint::schema).transpose()?.flatten())
+            && opening.trim_start().starts_with(['{', '['])
+            && serde_json::from_str::<serde::de::IgnoredAny>(opening).is_err()
+        {
+            bail!(
+                InvalidArgument,
+                "the last message starts the assistant's JSON, but a schema holds for the new text alone; \
+                 leave that message out, and use \"const\" for the values that you know"
+            );
+        }
         let is_first_text = echo.is_empty() && opening.as_ref().is_none_or(String::is_empty);
         // A transcript has left that space out already.
         let drops_leading_space = sampler.transcript().is_none()
@@ -55,6 +67,7 @@ impl Request {
                 limit,
                 spells_special_tokens: options.skip_special_tokens == Some(false),
                 converted: 0,
+                opens_with_space: false,
             },
             beams: options.num_beams.filter(|&width| width > 1).map(|width| BeamSettings {
                 width,
@@ -74,7 +87,11 @@ impl Request {
     pub(super) fn add_turn(&self, messages: &mut Vec<Message>, text: &str) {
         let own = text.get(self.echo_bytes..).unwrap_or_default();
         messages.truncate(messages.len() - usize::from(self.opening.is_some()));
-        let whole = format!("{}{own}", self.opening.as_deref().unwrap_or_default());
+        let opening = self.opening.as_deref().unwrap_or_default();
+        // A constraint leaves out the space that the model put between the two.
+        let has_lost_space =
+            self.draft.opens_with_space && !opening.is_empty() && !own.starts_with(' ');
+        let whole = format!("{opening}{}{own}", if has_lost_space { " " } else { "" });
         let turn = whole.strip_prefix(' ').filter(|_| !self.is_raw).unwrap_or(&whole);
         messages.push(Message::new(Role::Assistant).text(turn));
     }

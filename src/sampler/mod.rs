@@ -31,6 +31,9 @@ use ranking::{Candidate, Ranking};
 pub(crate) use settings::SamplerSettings;
 pub(crate) use vocabulary::Vocabulary;
 
+/// A token whose logit is within this of the best is over a third as likely.
+const RIVAL_GAP: f32 = 1.0;
+
 /// Chooses the tokens of one answer.
 pub(crate) struct Sampler {
     settings: Arc<SamplerSettings>,
@@ -308,12 +311,17 @@ impl Sampler {
             return Ok(None);
         }
         let (banned, is_long_enough) = (self.banned(), self.is_long_enough());
-        let ranked = Ranking::new(&self.scores).top(banned.len() + 1);
-        let wanted = ranked.iter().find(|token| !banned.contains(&token.id)).or(ranked.first());
+        let ranked = Ranking::new(&self.scores).top(banned.len() + 2);
+        let mut free = ranked.iter().filter(|token| !banned.contains(&token.id));
+        let wanted = free.next().or(ranked.first());
         let (Some(&wanted), Some(matcher)) = (wanted, &mut self.matcher) else { return Ok(None) };
         let is_stop = self.settings.stop_token_ids.contains(&wanted.id);
+        let rival = free
+            .next()
+            .filter(|rival| rival.value > wanted.value - RIVAL_GAP)
+            .map(|rival| rival.id);
         let may_end = is_long_enough || matcher.allowed().is_zero();
-        if let Some(id) = matcher.steer(Wish { id: wanted.id, is_stop, may_end })? {
+        if let Some(id) = matcher.steer(Wish { id: wanted.id, is_stop, rival, may_end })? {
             penalty::adjust(&mut self.scores, id, |_| wanted.value);
         }
         let has_ended = !matcher.awaits_the_model();

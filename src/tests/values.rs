@@ -151,3 +151,33 @@ fn a_beam_that_ends_beats_one_that_is_cut_off() {
         assert_eq!(answer.sequences[7].finish_reason, FinishReason::Length);
     }
 }
+
+#[test]
+fn a_constraint_holds_for_what_follows_an_opening() {
+    let opened = |text| [user("hi"), Message::new(Role::Assistant).text(text)];
+    let outcome =
+        wanting("{}").generate(&opened("{\"a\":"), &options(json!({"json_schema": pair()})));
+    assert_fails(outcome, ErrorKind::InvalidArgument, &["last message"]);
+    assert_eq!(ask(&wanting(" 12"), &opened("It is"), json!({"regex": "[0-9]+"})).text, "12");
+}
+
+#[test]
+#[ignore = "needs OCELLI_SHARED_DATA"]
+fn shared_data_pictures_give_their_printed_values() {
+    let folder = std::env::var_os("OCELLI_SHARED_DATA").expect("OCELLI_SHARED_DATA is not set");
+    let model = Model::load("HuggingFaceTB/SmolVLM-256M-Instruct", &Default::default()).unwrap();
+    let number = |name: &str| json!({"properties": {name: {"type": "number", "minimum": -100, "maximum": 10_000}}, "required": [name]});
+    for (file, name, value) in [
+        ("thousands.png", "total", 3126.29),
+        ("refund.png", "rounding", -0.5),
+        ("score.png", "purity", 99.9),
+    ] {
+        let picture = crate::Image::from_bytes(
+            std::fs::read(std::path::Path::new(&folder).join("faults").join(file)).unwrap(),
+        );
+        let question = about(picture.unwrap(), &format!("What is the {name}?"));
+        let answer =
+            ask(&model, &[question], json!({"json_schema": number(name), "max_image_tokens": 64}));
+        assert_eq!(serde_json::from_str::<Value>(&answer.text).unwrap(), json!({name: value}));
+    }
+}

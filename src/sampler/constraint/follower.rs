@@ -13,6 +13,8 @@ pub(super) const LOOKAHEAD_BYTES: usize = 512;
 #[derive(PartialEq)]
 pub(super) enum Leaving {
     Stayed,
+    /// Text that was held back has gone to the parser, so the wish must be judged again.
+    Released,
     /// The value that it was writing is over.
     Left,
     /// So is the answer.
@@ -43,6 +45,11 @@ pub(super) trait Follower: Send + Sync {
 
     /// How many of `bytes` the model may write next of its own accord.
     fn admitted(&mut self, bytes: &[u8]) -> usize;
+
+    /// Whether text is held back, and there is no mask until the model's next wish is known.
+    fn is_holding(&self) -> bool {
+        false
+    }
 
     /// Whether a token that is admitted would decide a value by accident.
     fn is_stray(&mut self, token: &[u8], lexicon: &Lexicon, drops_space: bool) -> bool;

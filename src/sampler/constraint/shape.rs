@@ -150,7 +150,11 @@ impl Kind {
             // So many digits and no other text are a code, and not an amount.
             return Ok(None);
         }
-        if !meets(has_other("0-9.,+-"))? && meets(pattern::whole(r"-?[0-9]+(?:[.,][0-9]+)?"))? {
+        let is_list = meets(pattern::whole("[0-9],[0-9],[0-9]"))?;
+        if !is_list
+            && !meets(has_other("0-9.,+-"))?
+            && meets(pattern::whole(r"-?[0-9]+(?:[.,][0-9]+)?"))?
+        {
             return Ok(Some(text(Printed::Number(number::Forms::new(
                 &Range::default(),
                 automata,

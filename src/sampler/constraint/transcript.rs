@@ -77,6 +77,15 @@ impl Transcript {
         self.remarks.push(remark);
     }
 
+    /// Whether the answer's text ends in a digit.
+    pub(super) fn ends_in_digit(&self) -> bool {
+        let last = match self.edits.last().filter(|edit| edit.range.end == self.printed.len()) {
+            Some(edit) => edit.text.as_bytes().last().or(self.printed[..edit.range.start].last()),
+            None => self.printed.last(),
+        };
+        last.is_some_and(u8::is_ascii_digit)
+    }
+
     pub(super) fn date_order(&self) -> Option<DateOrder> {
         self.remarks.iter().rev().find_map(|remark| match remark {
             Remark::DateOrder(order) => Some(*order),

@@ -3,14 +3,15 @@
 mod earley;
 mod inline_schema;
 pub(super) mod lark;
+mod numbers;
 
 use std::sync::Arc;
 
 use llguidance::toktrie::{SimpleVob, TokTrie};
 
 use super::follower::{Follower, Leaving};
-use super::printed::{self, number};
-use super::transcript::Transcript;
+use super::printed;
+use super::transcript::{Remark, Transcript};
 use super::{Kind, Lexicon, schema};
 use crate::error::{Error, Result, error};
 use earley::Earley;
@@ -22,8 +23,7 @@ pub(super) struct GrammarFollower {
     schemas: Arc<[String]>,
     converts: bool,
     transcript: Transcript,
-    /// Where the model put a comma that the grammar refuses into a number. The bytes from there on
-    /// are held back from the parser until the number ends, and it can be converted.
+    /// The offset from which a printed number is held back from the parser.
     held: Option<usize>,
 }
 
@@ -43,45 +43,6 @@ impl GrammarFollower {
             held: None,
         })
     }
-
-    /// Whether `bytes` go on with a number whose separators the grammar does not have.
-    fn holds(&mut self, bytes: &[u8]) -> bool {
-        let number = &self.transcript.printed[self.transcript.settled..];
-        let is_numeric = |byte: &u8| byte.is_ascii_digit() || b".,".contains(byte);
-        let is_mark = |byte: &u8| !byte.is_ascii_digit();
-        let doubles_a_mark =
-            [number, bytes].concat().windows(2).any(|pair| pair.iter().all(is_mark));
-        if bytes.is_empty() || !bytes.iter().all(is_numeric) || doubles_a_mark {
-            return false;
-        }
-        match self.held {
-            Some(_) => number.len() < number::MOST_DIGITS,
-            None => {
-                let is_refused = bytes[0] == b',' && self.earley.admitted(b",") == 0;
-                is_refused
-                    && !number.is_empty()
-                    && (self.earley.admitted(b"0") + self.earley.admitted(b".")) > 0
-            }
-        }
-    }
-
-    /// Gives the parser the held number in a spelling that it takes.
-    fn release(&mut self) -> Result<()> {
-        let Some(held) = self.held.take() else { return Ok(()) };
-        let (start, end) = (self.transcript.settled, self.transcript.printed.len());
-        let written = String::from_utf8_lossy(&self.transcript.printed[start..]).into_owned();
-        let fault = |why| printed::fault(written.as_bytes(), None, why);
-        self.earley.rollback(held - start)?;
-        let reading = number::read(written.trim_end_matches(['.', ',']), false).map_err(fault)?;
-        let mut spellings = number::spellings(&reading).into_iter();
-        let spelling = spellings.find(|text| self.earley.admitted(text.as_bytes()) == text.len());
-        let spelling = spelling.ok_or_else(|| fault(printed::NO_MATCH))?;
-        self.earley.push(spelling.as_bytes())?;
-        self.transcript.replace(start..end, &spelling);
-        reading.conversion.remarks.into_iter().for_each(|remark| self.transcript.remark(remark));
-        self.transcript.settled = end;
-        Ok(())
-    }
 }
 
 impl Follower for GrammarFollower {
@@ -97,22 +58,14 @@ impl Follower for GrammarFollower {
         if !self.converts {
             return self.earley.push(bytes);
         }
-        if self.holds(bytes) {
+        if self.held.is_some() || self.holds(bytes) {
             self.held.get_or_insert(self.transcript.printed.len());
             self.transcript.printed.extend(bytes);
             return Ok(());
         }
-        self.earley.push(bytes)?;
-        let Transcript { printed, settled, .. } = &mut self.transcript;
-        printed.extend(bytes);
-        // The digits at the end may yet turn out to start a printed number.
-        let open = printed[*settled..]
-            .iter()
-            .rev()
-            .take_while(|byte| byte.is_ascii_digit() || **byte == b'.');
-        *settled = printed.len() - open.count();
-        *settled += printed[*settled..].iter().take_while(|byte| **byte == b'.').count();
-        Ok(())
+        self.transcript.printed.extend(bytes);
+        self.settle();
+        self.earley.push(bytes)
     }
 
     fn rollback(&mut self, bytes: usize) -> Result<()> {
@@ -123,11 +76,8 @@ impl Follower for GrammarFollower {
         if self.held.is_none() {
             return self.earley.allowed(lexicon, drops_space);
         }
-        let mut digits = lexicon.trie().alloc_token_set();
-        (b'0'..=b'9')
-            .filter_map(|digit| lexicon.trie().token_id(&[digit]))
-            .for_each(|id| digits.allow_token(id));
-        Ok(digits)
+        // Only the model's own first choice may add to a held number.
+        Ok(lexicon.trie().alloc_token_set())
     }
 
     fn is_satisfied(&mut self) -> bool {
@@ -135,7 +85,11 @@ impl Follower for GrammarFollower {
     }
 
     fn forced_tokens(&mut self, trie: &TokTrie, tokenise: &dyn Fn(&[u8]) -> Vec<u32>) -> Vec<u32> {
-        if self.held.is_some() { Vec::new() } else { self.earley.forced_tokens(trie, tokenise) }
+        if self.is_between_digits() {
+            Vec::new()
+        } else {
+            self.earley.forced_tokens(trie, tokenise)
+        }
     }
 
     fn admitted(&mut self, bytes: &[u8]) -> usize {
@@ -148,6 +102,10 @@ impl Follower for GrammarFollower {
         }
     }
 
+    fn is_holding(&self) -> bool {
+        self.held.is_some()
+    }
+
     fn is_stray(&mut self, _token: &[u8], _lexicon: &Lexicon, _drops_space: bool) -> bool {
         false
     }
@@ -158,22 +116,14 @@ impl Follower for GrammarFollower {
 
     fn leave(&mut self, wanted: &[u8], may_end: bool) -> Result<Leaving> {
         if self.held.is_some() {
-            self.release()?;
-            if !wanted.is_empty() && self.earley.admitted(wanted) == wanted.len()
-                || !(may_end && self.is_satisfied())
-            {
-                return Ok(Leaving::Left);
-            }
+            return self.release().map(|()| Leaving::Released);
         }
         if !may_end || self.transcript.printed.is_empty() || !self.is_satisfied() {
             return Ok(Leaving::Stayed);
         }
-        if wanted.first().is_some_and(u8::is_ascii_digit)
-            && self.transcript.settled < self.transcript.printed.len()
-        {
-            let written =
-                String::from_utf8_lossy(&self.transcript.printed[self.transcript.settled..]);
-            self.transcript.remark(super::transcript::Remark::Warning(printed::cut(&written)));
+        if wanted.first().is_some_and(u8::is_ascii_digit) && !self.open_number().is_empty() {
+            let warning = printed::cut(&String::from_utf8_lossy(self.open_number()));
+            self.transcript.remark(Remark::Warning(warning));
         }
         self.finish().map(|()| Leaving::Ended)
     }

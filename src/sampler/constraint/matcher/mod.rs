@@ -160,7 +160,7 @@ impl Matcher {
     fn find_allowed(&mut self) -> Result<()> {
         self.allowed = self.follower.allowed(&self.lexicon, self.is_dropping_space())?;
         self.satisfied = self.follower.is_satisfied();
-        if !self.allowed.is_zero() {
+        if !self.allowed.is_zero() || self.follower.is_holding() {
             return Ok(());
         }
         let mut text_bytes = 0..TokTrie::SPECIAL_TOKEN_MARKER;

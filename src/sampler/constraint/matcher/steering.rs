@@ -16,6 +16,8 @@ use crate::sampler::constraint::printed::number::MOST_DIGITS;
 pub(in crate::sampler) struct Wish {
     pub id: u32,
     pub is_stop: bool,
+    /// The token that it ranks second, if that is nearly as likely.
+    pub rival: Option<u32>,
     /// The answer has the tokens that it must have.
     pub may_end: bool,
 }
@@ -32,16 +34,20 @@ impl Matcher {
                 text_of(&lexicon, wish.id, self.is_dropping_space())
             };
             let is_endless = self.is_endless(wanted);
-            if wish.is_stop && self.satisfied {
+            if wish.is_stop && self.satisfied || self.is_torn_over_a_sign(wish) {
                 return Ok(None);
             } else if let Some(id) = self.stand_in(wish).filter(|_| !is_endless) {
                 self.allowed.allow_token(id);
                 return Ok(Some(id));
-            } else if !is_endless && self.goes_on_in_another_case(wanted) {
+            } else if !is_endless && self.goes_on_in_other_letters(wanted) {
                 return Ok(None);
             }
             match self.follower.leave(wanted, wish.may_end)? {
                 Leaving::Ended => self.mark_ended(),
+                Leaving::Released => {
+                    self.find_allowed()?;
+                    return if self.has_ended { Ok(None) } else { self.steer(wish) };
+                }
                 Leaving::Left => {
                     self.find_allowed()?;
                     // What the model wanted may be what follows the value.
@@ -56,7 +62,7 @@ impl Matcher {
     }
 
     /// The wished token if it is admitted. If not, its start, where only punctuation is refused:
-    /// `.",` stands for `."` after an object's last property.
+    /// `.",` stands for `."` after an object's last property. In a pattern, ` +` stands for `+`.
     fn stand_in(&mut self, wish: Wish) -> Option<u32> {
         let (lexicon, drops_space) = (Arc::clone(&self.lexicon), self.is_dropping_space());
         let token = Some(lexicon.trie().token(wish.id))
@@ -66,6 +72,7 @@ impl Matcher {
         let is_minus = ["minus", "negative"]
             .iter()
             .any(|word| text.trim_ascii().eq_ignore_ascii_case(word.as_bytes()));
+        let is_punctuation = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_punctuation);
         let start = match text.get(admitted) {
             None => token,
             Some(_) if is_minus && !self.follower.is_in_pattern() => {
@@ -75,6 +82,15 @@ impl Matcher {
                     &b"-"[..]
                 }
             }
+            Some(b' ')
+                if admitted == 0
+                    && is_punctuation(text.get(1))
+                    && self.follower.is_in_pattern() =>
+            {
+                &text[1..]
+            }
+            // A run such as `###` is no sign with something after it.
+            Some(refused) if admitted > 0 && text[admitted - 1] == *refused => return None,
             Some(refused) if refused.is_ascii() && !refused.is_ascii_alphanumeric() => {
                 &token[..dropped + admitted]
             }
@@ -87,15 +103,29 @@ impl Matcher {
         (is_fit && !self.follower.is_stray(token, &lexicon, drops_space)).then_some(id)
     }
 
-    /// Under `[a-z ]+`, a model that wants ` United` has not left the value.
-    fn goes_on_in_another_case(&mut self, wanted: &[u8]) -> bool {
+    /// Vocabularies have one token for a quote and a minus, so a bare quote would rule the minus
+    /// out. Without a quote, the model weighs the sign by itself.
+    fn is_torn_over_a_sign(&self, wish: Wish) -> bool {
+        let text = |id| self.lexicon.trie().token(id).trim_ascii();
+        !self.allowed.is_zero()
+            && text(wish.id) == b"\""
+            && wish.rival.is_some_and(|rival| text(rival) == b"\"-")
+    }
+
+    /// Under `[a-z ]+`, a model has not left the value if it wants ` United`, or the `é` of `café`.
+    fn goes_on_in_other_letters(&mut self, wanted: &[u8]) -> bool {
         let Some(at) = wanted.iter().position(|byte| *byte != b' ') else { return false };
-        let start = &wanted[..=at];
+        let is_in_word =
+            self.follower.transcript().printed.last().is_some_and(u8::is_ascii_alphabetic)
+                && String::from_utf8_lossy(wanted)
+                    .starts_with(|c: char| c.is_alphabetic() || c == '\'');
+        let mut cases =
+            [wanted[..=at].to_ascii_lowercase(), wanted[..=at].to_ascii_uppercase()].into_iter();
         self.follower.is_in_pattern()
-            && wanted[at].is_ascii_alphabetic()
-            && [start.to_ascii_lowercase(), start.to_ascii_uppercase()]
-                .iter()
-                .any(|other| self.follower.admitted(other) > at)
+            && !self.allowed.is_zero()
+            && (is_in_word
+                || wanted[at].is_ascii_alphabetic()
+                    && cases.any(|other| self.follower.admitted(&other) > at))
     }
 
     /// Whether the model wants to add to a run of digits that no number has.
@@ -109,8 +139,7 @@ impl Matcher {
 
     /// Ends a number inside a pattern, if the model has left it and the pattern lets it end.
     fn end_digits(&mut self, wanted: &[u8], is_endless: bool) {
-        let is_after_digit =
-            self.follower.transcript().printed.last().is_some_and(u8::is_ascii_digit);
+        let is_after_digit = self.follower.transcript().ends_in_digit();
         let has_left = is_after_digit && !wanted.first().is_some_and(u8::is_ascii_digit);
         if !self.follower.is_in_pattern() || !(has_left || is_endless) {
             return;

@@ -3,6 +3,7 @@
 mod calendar;
 mod moment;
 pub(super) mod number;
+mod scale;
 mod words;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use super::transcript::Remark;
 use crate::error::{Error, error};
 use crate::warning::Warning;
 pub(super) use moment::Moment;
+pub(super) use scale::is_scale_word;
 pub(super) use words::{Span, Words};
 
 /// How to read a date such as `03/04/2025`.
@@ -61,7 +63,7 @@ pub(super) fn fault(printed: &[u8], path: Option<&str>, why: &str) -> Error {
 pub(super) fn is_dangling(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|text| {
         text.chars().all(|c| {
-            c.is_whitespace() || matches!(c, '.' | ',' | '\'' | '’' | '/' | ':' | '-' | '–')
+            c.is_whitespace() || matches!(c, '.' | ',' | '\'' | '’' | '/' | ':' | '-' | '–' | '(')
         })
     })
 }

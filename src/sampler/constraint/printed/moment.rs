@@ -19,7 +19,8 @@ const NO_SUCH_DATE: Refusal =
 const NO_SUCH_TIME: Refusal =
     "is not a time of day; ask for a plain string to get it as it is printed";
 
-const HALF: &str = r" ?[ap]\.?m\.?";
+const GAP: &str = "[ \u{a0}\u{202f}]{0,2}";
+const HALF: &str = "[ \u{a0}\u{202f}]{0,2}[ap]\\.?m\\.?";
 const BETWEEN: &str = "(?:T|,?  ?|,? (?:at|um|à|-|@) )";
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| clock_parts(":"));
@@ -42,7 +43,10 @@ impl Moment {
             RegexAst::Regex(match self {
                 Self::Date => format!("(?i:(?:{time}{BETWEEN})?{date})"),
                 Self::Time => format!("(?i:{date}{BETWEEN}{time}|{})", common_time("[:.h]")),
-                Self::DateTime => format!("(?i:{date}(?:{BETWEEN}{time})?|{time}{BETWEEN}{date})"),
+                Self::DateTime => {
+                    let iso_minutes = "T[0-9]{2}:[0-9]{2}-[0-9]{2}(?::?[0-9]{2})?";
+                    format!("(?i:{date}(?:{BETWEEN}{time}|{iso_minutes})?|{time}{BETWEEN}{date})")
+                }
             })
         })
     }
@@ -76,9 +80,17 @@ impl Moment {
     /// `text` is in one of the common forms. `order` is the caller's, or that of earlier dates.
     pub fn read(self, text: &str, order: Option<DateOrder>) -> Result<Conversion, Refusal> {
         let mut remarks = Vec::new();
-        let clock = CLOCK
-            .captures(text)
-            .or_else(|| LONE_CLOCK.captures(text).filter(|_| self == Self::Time));
+        // In capitals, `OCT` and `SAT` look like zones.
+        let text = &*WORD.replace_all(text, |word: &regex::Captures<'_>| {
+            let is_name = calendar::month(&word[0]).is_some() || &word[0] == "SAT";
+            if is_name { word[0].to_lowercase() } else { word[0].into() }
+        });
+        let has_all_digits = |clock: &regex::Captures<'_>| {
+            !text.replacen(&clock[0], "", 1).contains(char::is_numeric)
+        };
+        let lone =
+            LONE_CLOCK.captures(text).filter(|clock| self == Self::Time && has_all_digits(clock));
+        let clock = lone.or_else(|| CLOCK.captures(text));
         let rest =
             clock.as_ref().map_or_else(|| text.into(), |clock| text.replacen(&clock[0], " ", 1));
         let time = clock
@@ -117,7 +129,9 @@ fn common_date() -> String {
         format!("{month}{gap}?{day}{gap}{year}"),
         format!("[0-9]{{4}}{gap}?{month}{gap}?{day}"),
         format!("[0-9]{{4}} ?[年년] ?{small} ?[月월] ?{small} ?[日일]"),
-        "(?:19|20)[0-9]{6}".into(),
+        "[0-9]{6}(?:[0-9]{2})?".into(),
+        // As in a log, where the hour must not be taken for a year.
+        format!("(?:{day}{gap}?{month}|{month}{gap}?{day}),? {}(?: [0-9]{{4}})?", common_time(":")),
         // These have no day. They are here to be refused, so that their year is not taken for one.
         format!("(?:{month}{gap}?|{small}/)(?:19|20)[0-9]{{2}}"),
     ];
@@ -158,7 +172,7 @@ fn sound_date() -> String {
 fn clock_parts(mark: &str) -> Regex {
     let digits =
         format!("(?<minute>{mark}[0-9]{{2}})(?<second>{mark}[0-9]{{2}})?(?<fraction>[.,][0-9]+)?");
-    let half = r" ?(?<half>[ap])\.?m\b\.?";
+    let half = format!(r"{GAP}(?<half>[ap])\.?m\b\.?");
     let zone = r"(?: ?(?<zone>z\b|utc|gmt|(?-i:[A-Z]{1,3}[TZ])\b))?(?: ?(?<offset>[+-][0-9:]+$))?";
     let lone_half = half.replace("<half>", "<lone_half>");
     compiled(&format!("(?i)(?<hour>[0-9]{{1,2}})(?:{digits}(?:{half})?|{lone_half}){zone}"))
@@ -205,15 +219,23 @@ fn time(clock: &regex::Captures<'_>, remarks: &mut Vec<Remark>) -> Result<String
 
 fn date(text: &str, order: Option<DateOrder>, remarks: &mut Vec<Remark>) -> Result<Date, Refusal> {
     let words = Vec::from_iter(WORD.find_iter(text).map(|word| word.as_str()));
-    let numbers =
+    let mut numbers =
         Vec::from_iter(words.iter().copied().filter(|word| word.as_bytes()[0].is_ascii_digit()));
     // An ordinal's ending may run into the month, as in `1stMay`.
     let month_in = |word: &&str| calendar::month(word).or_else(|| calendar::month(word.get(2..)?));
     let named = words.iter().rev().find_map(month_in).map(|month| month.to_string());
+    let is_compact = matches!((&numbers[..], &named), ([all], None) if [6, 8].contains(&all.len()));
+    if is_compact {
+        let all = numbers[0];
+        let is_iso = all.len() == 8
+            && ["19", "20"].contains(&&all[..2])
+            && civil(&all[..4], &all[4..6], &all[6..]).is_some();
+        let cuts = if is_iso { [4, 6] } else { [2, 4] };
+        numbers = vec![&all[..cuts[0]], &all[cuts[0]..cuts[1]], &all[cuts[1]..]];
+    }
     let found = match (&numbers[..], named.as_deref()) {
         (&[year, day], Some(month)) if year.len() == 4 => civil(year, month, day),
         (&[day, year], Some(month)) => civil(year, month, day),
-        (&[all], None) if all.len() == 8 => civil(&all[..4], &all[4..6], &all[6..]),
         (&[year, month, day], None) if year.len() == 4 => civil(year, month, day),
         (&[first, second, year], None) => {
             let (dmy, mdy) = (civil(year, second, first), civil(year, first, second));
@@ -234,9 +256,9 @@ fn date(text: &str, order: Option<DateOrder>, remarks: &mut Vec<Remark>) -> Resu
                 (None, None, _) => ymd.filter(|_| first > "31"),
                 (only, other, _) => {
                     let taken = only.or(other);
-                    // With dashes, the year often comes first.
+                    // With dashes or with no marks, the year often comes first.
                     if let (Some(taken), Some(ymd), None) = (taken, ymd, order)
-                        && text.contains('-')
+                        && (is_compact || text.contains('-'))
                         && taken != ymd
                     {
                         warn(taken, ymd);

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use bigdecimal::BigDecimal;
 use llguidance::derivre::RegexAst;
 use regex::Regex;
 
+use super::scale::{TWO_WAYS, is_currency, scale_of};
 use super::{Conversion, Refusal, compiled, warning};
 use crate::error::Result;
 use crate::sampler::constraint::automata::{Automata, Automaton};
@@ -18,36 +18,12 @@ const MOST_DECIMALS: usize = 20;
 
 const SPACE: &str = "[ \u{a0}\u{2009}\u{202f}]";
 const SYMBOL: &str = "[$¢-¥฿₠-⃀￥]";
-const MINUS: &str = "[-−–]";
+const MINUS: &str = "[-−–—‑－]";
+const DASHES: [char; 6] = ['-', '−', '–', '—', '‑', '－'];
 const DIGITS: &str = "[.,]?[0-9]+(?:[.,'’ \u{a0}\u{2009}\u{202f}][0-9]+)*";
 const EXPONENT: &str = "[eE][-+]?[0-9]{1,3}";
-/// The rest of a range, a fraction or a time.
-const SEQUEL: &str = "(?:[-–/:]| [-–] | to )[0-9]+(?:[.,:/-][0-9]+)*";
-
-/// Words that multiply a number, in lower case.
-const SCALES: [(&str, u64); 10] = [
-    ("dozen dozens", 12),
-    ("hundred hundreds 百", 100),
-    ("thousand thousands tausend tsd mille mila duizend ribu тыс 千 천", 1_000),
-    ("万 萬 만", 10_000),
-    ("lakh lakhs lac lacs", 100_000),
-    (
-        "million millions millionen mio mn mln mill millón millones milione milioni milhão milhões \
-         miljoen juta млн 百万",
-        1_000_000,
-    ),
-    ("crore crores 千万", 10_000_000),
-    ("亿 億 억", 100_000_000),
-    (
-        "billion billions bn bln milliard milliards milliarde milliarden mrd mld miliardi miljard млрд",
-        1_000_000_000,
-    ),
-    ("trillion trillions tn trn billionen 兆", 1_000_000_000_000),
-];
-/// These mean one thing in one ledger or language, and another in the next.
-const UNCLEAR: [&str; 7] = ["cr", "dr", "credit", "debit", "mil", "bil", "quadrillion"];
-
-const TWO_WAYS: Refusal = "has a sign or a scale that can be read in two ways; ask for a string to get it as it is printed";
+/// The rest of a range, a fraction, a power or a time.
+const SEQUEL: &str = "(?:[-–/:^]| [-–] | to )[0-9]+(?:[.,:/-][0-9]+)*";
 
 static PARTS: LazyLock<Regex> =
     LazyLock::new(|| compiled(&format!("^([^0-9]*?)({DIGITS})({EXPONENT})?({SEQUEL})?(.*)$")));
@@ -64,6 +40,8 @@ pub(in crate::sampler::constraint) struct Reading {
     pub conversion: Conversion,
     /// Its digits and its sign were those of a JSON number already.
     pub is_plain: bool,
+    /// Its last groups of digits fit no number, and are left out.
+    pub is_cut: bool,
     /// With the zeros that were printed in front.
     pub padded: String,
     /// Its digits, if spaces set them in groups that no amount has, as on a card.
@@ -92,8 +70,8 @@ fn grammar() -> String {
     let currency =
         format!(r"(?:(?:[A-Z]{{1,3}}{SYMBOL}?|{SYMBOL}|(?:Rs|Rp|kr|Fr)\.?|zł|[#~≈]){SPACE}?)");
     let sign = format!(r"(?:(?:\+|{MINUS}){SPACE}?)");
-    let word = r"[A-Za-z%$[^\x00-\x7F\s−–’]][A-Za-z%$/[^\x00-\x7F\s−–’]]{0,15}";
-    let unit = format!(r"(?:(?:{SPACE}|-)?{word}(?:\.?{SPACE}{word})?)");
+    let word = r"[A-Za-z%$[^\x00-\x7F\s−–—‑－’]][A-Za-z%$/[^\x00-\x7F\s−–—‑－’]]{0,15}";
+    let unit = format!(r"(?:(?:{SPACE}{{1,2}}|-)?{word}(?:\.?{SPACE}{word}){{0,2}}| \({word}\)?)");
     let figure = format!("{DIGITS}(?:{EXPONENT})?");
     let signed =
         format!("(?:{sign}?{currency}?|{currency}{sign}){figure}(?:{SEQUEL}|[.,]?{MINUS})?{unit}?");
@@ -159,21 +137,28 @@ pub(in crate::sampler::constraint) fn read(
         // The stop of `Rs.500`.
         figure = figure.trim_start_matches('.');
     }
-    let digits = Digits::of(figure, is_integer);
-    let dashes = ['-', '−', '–'];
+    let mut remarks = Vec::new();
+    let scale = scale_of(head, figure, tail, &mut remarks)?;
+    let is_integer = is_integer && scale.is_none();
+    // `1.234,-` has no cents, and nor has a price that is asked for as an integer.
+    let is_whole = tail.starts_with(['.', ',']) && tail[1..].starts_with(DASHES)
+        || is_integer && head.contains(|c: char| c.is_alphabetic() || is_currency(c));
+    let keeps_point = !is_whole && (!is_integer || figure.ends_with(".000"));
+    let digits = Digits::of(figure, keeps_point);
     if tail
         .strip_prefix(char::is_whitespace)
-        .is_some_and(|rest| rest.trim_matches(dashes).is_empty())
+        .is_some_and(|rest| rest.trim_matches(DASHES).is_empty())
     {
         return Err(TWO_WAYS);
     }
-    let after_dash =
-        tail.strip_prefix(dashes).filter(|rest| !rest.starts_with(char::is_alphabetic));
+    let after_dash = tail.strip_prefix(DASHES).filter(|rest| {
+        // `12.50-A` is a refund with its tax code, and `5-year` has a hyphen.
+        !rest.starts_with(char::is_alphabetic)
+            || !digits.fraction.is_empty() && !rest.contains(char::is_lowercase)
+    });
     let is_accounted = head.contains('(') || after_dash.is_some();
-    let sign = if head.contains(dashes) || is_accounted { "-" } else { "" };
+    let sign = if head.contains(DASHES) || is_accounted { "-" } else { "" };
 
-    let mut remarks = Vec::new();
-    let scale = scale_of(head, tail, text, &mut remarks)?;
     let point = if digits.fraction.is_empty() { "" } else { "." };
     let padded = format!("{sign}{}{point}{}{exponent}", digits.whole, digits.fraction);
     let whole = Some(digits.whole.trim_start_matches('0')).filter(|whole| !whole.is_empty());
@@ -189,13 +174,13 @@ pub(in crate::sampler::constraint) fn read(
             "the model wrote {text:?}, which is more than one number; the first is {spelling}"
         );
         remarks.push(Remark::Warning(warning("value_cut", message)));
-    } else if let Some(other) = &digits.other_reading {
+    } else if let Some(other) = digits.other_reading.as_ref().filter(|_| !is_whole) {
         let message =
             format!("{text:?} is read as {spelling}, but its digits could mean {sign}{other}");
-        // Currencies follow the number mostly where the decimal mark is a comma.
-        let is_suggested = is_integer && figure.contains('.')
-            || ["€", "kr", "zł", "Kč", "EUR"].iter().any(|currency| tail.trim() == *currency)
-                && figure.contains('.');
+        // These currencies mostly go with a decimal comma.
+        let has_comma = |currency: &&str| head.contains(currency) || tail.trim() == *currency;
+        let is_suggested = figure.contains('.')
+            && (is_integer || ["€", "EUR", "kr", "zł", "Kč", "Rp", "R$"].iter().any(has_comma));
         let remark = if is_suggested { Remark::Warning } else { Remark::WarningBesideDecimalComma };
         remarks.push(remark(warning("ambiguous_number", message)));
     }
@@ -206,64 +191,13 @@ pub(in crate::sampler::constraint) fn read(
             && (digits.is_cut
                 || Numeral::parse(figure).is_some()
                 || !figure.contains(|c: char| !c.is_ascii_digit())),
+        is_cut: digits.is_cut,
         joined: (digits.is_cut
             && text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || c == '+'))
         .then(|| text.split_whitespace().collect()),
         padded: if scale.is_some() { spelling.clone() } else { padded },
         conversion: Conversion { text: spelling, remarks },
     })
-}
-
-/// What the words around the digits multiply them by.
-fn scale_of(
-    head: &str,
-    tail: &str,
-    text: &str,
-    remarks: &mut Vec<Remark>,
-) -> Result<Option<BigDecimal>, Refusal> {
-    let words = |text: &'_ str| -> Vec<String> {
-        text.split(|c: char| !c.is_alphabetic())
-            .filter(|word| !word.is_empty())
-            .map(Into::into)
-            .collect()
-    };
-    let (before, after) = (words(head), words(tail));
-    if before.iter().chain(&after).any(|word| UNCLEAR.contains(&word.to_lowercase().as_str())) {
-        return Err(TWO_WAYS);
-    }
-    let is_symbol = |c: char| matches!(c, '$' | '¢'..='¥' | '₠'..='⃀');
-    let is_code =
-        |word: &String| word.len() >= 2 && word.bytes().all(|byte| byte.is_ascii_uppercase());
-    let is_money =
-        text.contains(is_symbol) || before.iter().chain(after.iter().skip(1)).any(is_code);
-    let is_attached = tail.starts_with(char::is_alphabetic);
-    let mut scale: Option<BigDecimal> = None;
-    for (index, word) in after.iter().enumerate() {
-        let lower = word.to_lowercase();
-        // Chinese and Japanese put no space between a scale and a unit.
-        let is_named = |name: &str| lower == name || name >= "一" && lower.starts_with(name);
-        let named = SCALES.iter().rev().find(|(names, _)| names.split(' ').any(is_named));
-        let letter = match lower.as_str() {
-            _ if index > 0 => None,
-            "k" => Some(1_000),
-            "m" => Some(1_000_000),
-            "mm" if is_money => Some(1_000_000),
-            "b" => Some(1_000_000_000),
-            "t" if is_money => Some(1_000_000_000_000),
-            _ => None,
-        };
-        let is_metres = word == "m" && !is_money;
-        if letter.is_some() && !is_money && is_attached == is_metres {
-            let (taken, other) = if is_metres { ("unit", "scale") } else { ("scale", "unit") };
-            let message =
-                format!("the {word:?} of {text:?} is read as a {taken}, but could be a {other}");
-            remarks.push(Remark::Warning(warning("ambiguous_number", message)));
-        }
-        if let Some(factor) = named.map(|&(_, factor)| factor).or(letter.filter(|_| !is_metres)) {
-            scale = Some(scale.unwrap_or_else(|| 1.into()) * BigDecimal::from(factor));
-        }
-    }
-    Ok(scale)
 }
 
 /// Groups of digits, without their separators.
@@ -278,17 +212,18 @@ struct Digits {
 }
 
 impl Digits {
-    fn of(figure: &str, is_integer: bool) -> Self {
+    /// With `keeps_point`, `1.234` is a fraction.
+    fn of(figure: &str, keeps_point: bool) -> Self {
         let groups = Vec::from_iter(figure.split(|c: char| !c.is_ascii_digit()));
         let marks = Vec::from_iter(figure.chars().filter(|c| !c.is_ascii_digit()));
         let longest = (1..=groups.len()).rev().find_map(|count| {
-            let digits = Self::of_groups(&groups[..count], &marks[..count - 1], is_integer)?;
+            let digits = Self::of_groups(&groups[..count], &marks[..count - 1], keeps_point)?;
             Some(Self { is_cut: count < groups.len(), ..digits })
         });
         longest.expect("one group is a number")
     }
 
-    fn of_groups(groups: &[&str], marks: &[char], is_integer: bool) -> Option<Self> {
+    fn of_groups(groups: &[&str], marks: &[char], keeps_point: bool) -> Option<Self> {
         let (last, earlier) = groups.split_last()?;
         let is_thousands = are_thousands(groups, marks);
         let mark = marks.last().copied();
@@ -297,7 +232,7 @@ impl Digits {
             // Scanned text often has one mark for both, as in `3,730,95`.
             && (marks.len() == 1 || marks[0] != mark? || last.len() == 2);
         let is_either = is_thousands && is_fraction;
-        let keeps_json_meaning = mark == Some('.') && (!is_integer || *last == "000");
+        let keeps_json_meaning = mark == Some('.') && keeps_point;
         let (whole, fraction) = match (is_thousands, is_fraction) {
             (false, false) => return None,
             (true, _) if !(is_either && keeps_json_meaning) => (groups.concat(), ""),

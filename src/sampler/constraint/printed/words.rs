@@ -121,6 +121,10 @@ impl Words {
         Some(&self.members[first.member])
     }
 
+    pub fn members_in(&self, span: Span) -> impl Iterator<Item = &str> {
+        self.entries(span).iter().map(|entry| self.members[entry.member].as_str())
+    }
+
     /// Whether a model that means one of the words would start it with this token. A shorter
     /// token starts many other words too, and its probability says little about these.
     pub fn opens_with(&self, token: &[u8], lexicon: &Lexicon) -> bool {

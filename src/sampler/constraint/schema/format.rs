@@ -95,12 +95,12 @@ fn time(is_local: bool) -> String {
     }
 }
 
-/// RFC 3339, appendix A.
+/// ISO 8601, in which any part may be left out, and seconds may have a fraction.
 fn duration() -> String {
-    let run = |[a, b, c]: [char; 3]| {
-        format!("(?:[0-9]+{a}(?:[0-9]+{b}(?:[0-9]+{c})?)?|[0-9]+{b}(?:[0-9]+{c})?|[0-9]+{c})")
+    let run = |[a, b, c]: [&str; 3]| {
+        format!("(?:[0-9]+{a}(?:[0-9]+{b})?(?:[0-9]+{c})?|[0-9]+{b}(?:[0-9]+{c})?|[0-9]+{c})")
     };
-    let (date, time) = (run(['Y', 'M', 'D']), run(['H', 'M', 'S']));
+    let (date, time) = (run(["Y", "M", "D"]), run(["H", "M", r"(?:\.[0-9]+)?S"]));
     format!("P(?:{date}(?:T{time})?|T{time}|[0-9]+W)")
 }
 

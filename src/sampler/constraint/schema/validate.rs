@@ -68,7 +68,11 @@ impl Validator<'_> {
 
     fn judge_own(&mut self, node: &Node, value: &Json) -> Verdict {
         require(node.types.is_none_or(|types| types.has(Types::of(value))), "type")?;
-        require(node.members.as_ref().is_none_or(|members| members.contains(value)), "enum")?;
+        // The members of a long list are each judged, and need not be searched for in their own.
+        let is_in = |members: &Vec<Json>| {
+            members.as_ptr_range().contains(&std::ptr::from_ref(value)) || members.contains(value)
+        };
+        require(node.members.as_ref().is_none_or(is_in), "enum")?;
         match value {
             Json::Null | Json::Boolean(_) => {}
             Json::Number(number) => require(node.range.contains(number), "bounds")?,

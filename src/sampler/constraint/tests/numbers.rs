@@ -43,6 +43,19 @@ fn printed_numbers_become_json() {
             ("$5m", "5000000", &[]),
             ("40k", "40000", &[]),
             ("3万円", "30000", &[]),
+            ("1.2  million", "1200000", &[]),
+            ("1.2 (million)", "1200000", &[]),
+            ("5 US dollars million", "5000000", &[]),
+            ("5 TEUR", "5000", &[]),
+            ("$3.99 T", "3.99", AMBIGUOUS),
+            ("1,99 € B", "1.99", &[]),
+            ("1,99B", "1.99", AMBIGUOUS),
+            ("$2.5B", "2500000000", &[]),
+            ("€12 m²", "12", &[]),
+            ("25 mm OD", "25", &[]),
+            ("5 千克", "5", &[]),
+            ("12.50-A", "-12.50", &[]),
+            ("1.234,- €", "1234", &[]),
             ("5 m", "5", &[]),
             ("5m", "5", AMBIGUOUS),
             ("1.234", "1.234", &[]),
@@ -52,7 +65,8 @@ fn printed_numbers_become_json() {
             ("1.2.3", "1.2", CUT),
         ],
     );
-    for unclear in ["120.00 CR", "12.50 -", "5 mil"] {
+    for unclear in ["120.00 CR", "12.50 (CR)", "12.50 -", "5 mil", "3 миллиона", "T€ 5", "1½"]
+    {
         assert_invalid(&schema(json!({"type": "number"})), unclear, &[unclear]);
     }
 }
@@ -110,6 +124,7 @@ fn an_integer_ends_when_the_model_leaves_it() {
         ("1.234", "1234", AMBIGUOUS),
     ];
     assert_converts(&integer, cases);
+    assert_converts(&integer, &[("1.250 million", "1250000", &[]), ("Rp 15.000", "15000", &[])]);
     assert_converts(&integer, &[("12.7", "13", OUTSIDE), ("$3,126.29", "3126", OUTSIDE)]);
     let weight = schema(json!({"properties": {"kg": {"type": "integer"}}}));
     assert_converts(
@@ -149,6 +164,18 @@ fn a_number_inside_a_pattern_or_a_grammar_is_read_whole() {
         &regex(r"\$[0-9.]+"),
         &[("$3,126.29 in all", "$3126.29", &[]), ("$3,50", "$3.50", &[]), ("$3, or so", "$3", &[])],
     );
+    let price = regex(r"\$[0-9]+\.[0-9]{2}");
+    assert_converts(
+        &price,
+        &[("$1.207,85", "$1207.85", &[]), ("$0.125", "$0.12", CUT), ("$1.20.", "$1.20", &[])],
+    );
+    assert_converts(
+        &regex("[0-9]+ kg"),
+        &[("1 234 kg", "1234 kg", &[]), ("1,234kg", "1234 kg", &[])],
+    );
+    assert_converts(&regex(r"[0-9]+(\.[0-9]+)?%"), &[("12,5 %", "12.5%", &[])]);
+    assert_converts(&regex("[0-9]+(,[0-9]+)*"), &[("10, 10, 11", "10,10,11", &[])]);
+    assert_converts(&grammar("start: /[0-9]+/ (\"+\" /[0-9]+/)*"), &[("1 + 10", "1+10", &[])]);
     assert_converts(&regex("[0-9]+kg"), &[("342 kg", "342kg", &[])]);
     let total = grammar("start: \"Total: \" NUMBER \";\"\n%import common.NUMBER");
     assert_converts(&total, &[("Total: 3,126.29;", "Total: 3126.29;", &[])]);
@@ -173,6 +200,7 @@ fn in_an_array_a_bare_comma_separates_items() {
         &schema(json!({"type": "array", "items": {"type": "number"}})),
         &[
             ("[100,200,300,400]", "[100,200,300,400]", &[]),
+            ("[+5,100]", "[5,100]", &[]),
             ("[3,126.29]", "[3,126.29]", AMBIGUOUS),
             ("[$3,126.29, $100,$7]", "[3126.29, 100,7]", &[]),
             (r#"["1,5", 1.234]"#, "[1.5, 1.234]", AMBIGUOUS),

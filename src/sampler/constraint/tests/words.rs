@@ -103,9 +103,9 @@ fn a_repeated_item_of_a_set_is_left_out() {
     assert_converts(
         &schema(json!({"type": "array", "uniqueItems": true})),
         &[
-            (r#"["a", "b", "a", "c"]"#, r#"["a", "b", "c"]"#, &[]),
-            (r#"[{"n": $1}, {"n": 1.0}, 2]"#, r#"[{"n": 1}, 2]"#, &[]),
-            (r#"["a", "a", "a", "a", "a", "a"]"#, r#"["a"]"#, &[]),
+            (r#"["a", "b", "a", "c"]"#, r#"["a", "b", "c"]"#, &["repeated_item"]),
+            (r#"[{"n": $1}, {"n": 1.0}, 2]"#, r#"[{"n": 1}, 2]"#, &["repeated_item"]),
+            (r#"["a", "a", "a", "a", "a", "a"]"#, r#"["a"]"#, &["repeated_item"]),
         ],
     );
 }
@@ -116,6 +116,11 @@ fn a_set_that_needs_more_items_gets_another_in_place_of_a_repeat() {
         schema(json!({"items": {"enum": ["card", "cash"]}, "uniqueItems": true, "minItems": 2}));
     let written = write(&every_kind()[0], &both, r#"["cash","CASH"]"#).unwrap();
     assert_eq!(written.text, r#"["cash","card"]"#);
+    // Trying each spelling of a taken word would take time by two to the power of its length.
+    let (long, set) =
+        ("a".repeat(60), |items| json!({"items": items, "uniqueItems": true, "minItems": 2}));
+    let text = format!(r#"["{long}","b"]"#);
+    assert_converts(&schema(set(json!({"enum": [long, "b"]}))), &[(&text, &text, &[])]);
 }
 
 #[test]
@@ -144,4 +149,15 @@ fn a_tag_with_a_default_is_written_all_the_same() {
     );
     let written = write(&every_kind()[0], &union, r#"{"cash": 5}"#).unwrap();
     assert!(written.text.starts_with(r#"{"kind":"#), "{written:?}");
+}
+
+#[test]
+fn a_value_that_the_model_does_not_have_is_named() {
+    let (tokens, total) =
+        (&every_kind()[0], schema(json!({"properties": {"total": {"type": "number"}}})));
+    let written = write(tokens, &total, r#"{"total": "N/A"}"#).unwrap();
+    assert_eq!(
+        (written.codes(), written.warnings[0].path.as_deref()),
+        (vec!["value_incomplete"], Some("/total"))
+    );
 }

@@ -2,6 +2,7 @@
 
 mod ending;
 mod key;
+mod leaving;
 mod mask;
 mod parser;
 mod scalar;
@@ -16,7 +17,7 @@ use super::follower::{Follower, LOOKAHEAD_BYTES, Leaving};
 use super::printed;
 use super::schema;
 use super::shape::{Kind, Shapes};
-use super::transcript::{Remark, Transcript};
+use super::transcript::Transcript;
 use super::{Converting, Lexicon};
 use crate::error::{Error, Result};
 use crate::threads::lock;
@@ -239,44 +240,7 @@ impl Follower for ValueFollower {
     }
 
     fn leave(&mut self, wanted: &[u8], may_end: bool) -> Result<Leaving> {
-        let State { level, place: Place::Value(scalar) } = self.cursor.state.clone() else {
-            return Ok(Leaving::Stayed);
-        };
-        let written =
-            String::from_utf8_lossy(&self.transcript.printed[scalar.content()..]).into_owned();
-        let wants_end = wanted.trim_ascii().first().is_none_or(|first| b"\",}]".contains(first));
-        let is_word =
-            scalar.readers.iter().all(|reader| matches!(reader.progress, Progress::Word(_)));
-        let is_full = scalar.readers.iter().any(
-            |reader| matches!(reader.progress, Progress::Text { room, .. } if room < wanted.len()),
-        );
-        let has_left = if written.is_empty() && !wanted.starts_with(b"\"") {
-            false
-        } else if scalar.is_quoted {
-            let is_whole = !scalar.is_escaping && self.admitted(b"\"") == 1;
-            self.cursor.state.scalar_mut().into_iter().for_each(|scalar| scalar.is_left = is_whole);
-            is_whole
-        } else {
-            (level.is_some() || may_end) && self.end_unquoted(false)
-        };
-        let goes_on =
-            wanted.first().is_some_and(u8::is_ascii_digit) && !is_word || is_full && !wants_end;
-        let warning = match has_left {
-            true if goes_on => Some(printed::cut(&written)),
-            false if wants_end && !is_word && !written.is_empty() && !self.is_satisfied() => {
-                let message = format!(
-                    "the model wanted to end the value at {written:?}; the constraint made it write the rest"
-                );
-                Some(printed::warning("value_incomplete", message))
-            }
-            _ => None,
-        };
-        if let Some(warning) = warning {
-            self.parse(Writer::Model, |parser, cursor| {
-                parser.remark(level.as_deref(), Remark::Warning(warning));
-                cursor.mark = parser.transcript.mark();
-            });
-        }
+        let has_left = self.leave_value(wanted, may_end);
         self.settle()?;
         Ok(match self.cursor.state.place {
             Place::End => Leaving::Ended,

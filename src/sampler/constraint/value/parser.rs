@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::state::{Branch, Cursor, Expected, Level, Place, Progress, Reader, State, Taken};
+use super::state::{Branch, Cursor, Expected, Level, Place, Progress, State, Taken};
 use crate::sampler::constraint::Converting;
 use crate::sampler::constraint::automata::Automata;
+use crate::sampler::constraint::failure::shortened;
+use crate::sampler::constraint::printed::warning;
 use crate::sampler::constraint::schema::json::Json;
 use crate::sampler::constraint::schema::{Violation, validate};
 use crate::sampler::constraint::shape::{Kind, ROOT, ShapeId, Shapes};
-use crate::sampler::constraint::transcript::Transcript;
+use crate::sampler::constraint::transcript::{Remark, Transcript};
 
 /// Levels of arrays and objects in an answer. Common parsers read 128.
 const DEEPEST: usize = 120;
@@ -39,7 +41,7 @@ pub(super) struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// The state after `byte`, which is the same whoever writes it.
+    /// The state after `byte`. The writer decides whether there is one, but not which it is.
     pub fn step(&mut self, from: &Cursor, byte: u8) -> Option<Cursor> {
         self.rewind(from);
         self.transcript.printed.push(byte);
@@ -201,6 +203,14 @@ impl Parser<'_> {
             } else if self.drops_repeats(level) {
                 // Forbidding it would make the model invent another item.
                 self.transcript.replace(level.last_end..range.end, "");
+                let message = format!(
+                    "the model repeated {}, which is left out",
+                    shortened(&String::from_utf8_lossy(&spelling))
+                );
+                self.remark(
+                    level.parent.as_deref(),
+                    Remark::Warning(warning("repeated_item", message)),
+                );
                 next = Level { last_end: range.end, repeats: level.repeats + 1, ..level.clone() };
             } else {
                 return None;
@@ -247,14 +257,24 @@ impl Parser<'_> {
             .collect()
     }
 
-    fn may_repeat(&self, state: &State) -> bool {
-        // A word has other spellings than the one that was taken.
-        let is_word = |reader: &Reader| matches!(reader.progress, Progress::Word(_));
-        let is_item = |level: &Arc<Level>| level.is_array && !self.drops_repeats(level);
-        state.level.as_ref().is_some_and(is_item)
-            && state.scalar().is_some_and(|scalar| scalar.readers.iter().all(is_word))
-            || self.is_in_escape(state)
-            || !self.rests_of_repeats(state).is_empty()
+    /// For an item that can only be a word, and must be new: whether such a word starts so.
+    fn has_new_word(&self, state: &State) -> Option<bool> {
+        let is_set =
+            |level: &&Level| level.branches.iter().all(|branch| self.shapes.is_set(branch.shape));
+        let level =
+            state.level.as_deref().filter(|level| is_set(level) && !self.drops_repeats(level))?;
+        let is_new = |member: &str, is_string: bool| {
+            let spelling = if is_string { format!("\"{member}\"") } else { member.into() };
+            !self.taken_in(level).any(|taken| taken.spelling == spelling.as_bytes())
+        };
+        state.scalar()?.readers.iter().try_fold(false, |has_new, reader| {
+            match (reader.progress, self.shapes.kind(reader.shape)) {
+                (Progress::Word(span), Kind::Words(words)) => Some(
+                    has_new || words.members_in(span).any(|member| is_new(member, words.is_string)),
+                ),
+                _ => None,
+            }
+        })
     }
 
     /// Whether an escape may be under way in a string that must not repeat another, in any spelling.
@@ -270,7 +290,13 @@ impl Parser<'_> {
     /// False where all that could follow would repeat a key or an item.
     pub fn has_way_on(&mut self, cursor: &Cursor) -> bool {
         let has_taken = cursor.state.level.as_ref().is_some_and(|level| level.has_taken);
-        if !has_taken || !self.may_repeat(&cursor.state) {
+        if !has_taken {
+            return true;
+        } else if let Some(has_new) = self.has_new_word(&cursor.state) {
+            return has_new;
+        } else if !self.is_in_escape(&cursor.state)
+            && self.rests_of_repeats(&cursor.state).is_empty()
+        {
             return true;
         }
         let trial = (self.writer, std::mem::replace(&mut self.token_start, usize::MAX));

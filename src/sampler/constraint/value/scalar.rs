@@ -153,7 +153,7 @@ impl Parser<'_> {
                 let run = self.automata.step(run, byte)?;
                 if let Some(forms) = kind.number_forms() {
                     // In an array a bare comma separates items.
-                    let is_bare = !scalar.is_quoted && b"-0123456789".contains(&content[0]);
+                    let is_bare = !scalar.is_quoted && b"+-.0123456789".contains(&content[0]);
                     let separates =
                         byte == b',' && is_bare && level.is_some_and(|level| level.is_array);
                     if separates || byte.is_ascii_digit() && forms.is_too_long(content) {
