@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use bigdecimal::{Signed, ToPrimitive};
+use llguidance::derivre::RegexAst;
 
 use super::format::{self, Format};
 use super::json::{Json, below};
@@ -149,9 +150,15 @@ impl<'a> Reader<'a> {
             return Ok(());
         };
         node.moment = format::moment(name);
-        // Zod spells out each of its formats as a pattern, which also says whether a time has a zone.
+        // Zod spells out each of its formats as a pattern, and its `time` has no zone.
         let is_spelt_out = !node.patterns.is_empty();
-        let is_local = self.converts || is_spelt_out && node.moment.is_some();
+        let mut is_local = self.converts;
+        if let (Some(_), [own], Some(Format::Only(zoned))) =
+            (node.moment, &node.patterns[..], format::named(name, false))
+        {
+            let both = self.automata.add(&RegexAst::And(vec![own.language.clone(), zoned]))?;
+            is_local |= self.automata.start(both).is_none();
+        }
         match format::named(name, is_local) {
             Some(Format::Only(language)) => {
                 let automaton = self

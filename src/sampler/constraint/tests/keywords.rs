@@ -44,8 +44,13 @@ fn cases() -> Vec<(Value, &'static [&'static str], &'static [&'static str])> {
         (text("pattern", r"^[\s]\S$"), &["\"\u{feff}\u{85}\"", r#""\n1""#], &["\"\u{85}1\""]),
         (
             json!({"type": "string", "format": "time", "pattern": "^2"}),
+            &[r#""21:30:00Z""#],
+            &[r#""2x""#, r#""21:30:00""#],
+        ),
+        (
+            json!({"type": "string", "format": "time", "pattern": "^[0-9:]+$"}),
             &[r#""21:30:00""#],
-            &[r#""2x""#],
+            &[r#""2""#],
         ),
         (text("format", "path"), &[r#""C:\\a b""#], &["1"]),
         (text("format", "ipv6"), &[r#""::""#, r#""fe80::1:2""#], &[r#""1:2:3""#, r#""1::2::3""#]),

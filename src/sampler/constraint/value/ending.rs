@@ -148,11 +148,12 @@ impl Parser<'_> {
                 let (fit, conversion) = match self.convert(kind, &text) {
                     Ok(converted) => converted,
                     // The pattern can still be met, with more digits.
-                    Err(NO_MATCH)
-                        if scalar.readers.iter().any(|other| {
-                            other.shape == reader.shape
-                                && matches!(other.progress, Progress::Text { .. })
-                        }) =>
+                    Err(why)
+                        if why != NO_ZONE
+                            && scalar.readers.iter().any(|other| {
+                                other.shape == reader.shape
+                                    && matches!(other.progress, Progress::Text { .. })
+                            }) =>
                     {
                         return None;
                     }
