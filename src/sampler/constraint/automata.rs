@@ -146,6 +146,11 @@ impl Automata {
         }))
     }
 
+    /// Whether it has no pattern of a caller's, and so cannot grow far.
+    pub fn are_all_ours(&self) -> bool {
+        self.all.len() == self.by_name.len()
+    }
+
     pub fn check_budget(&self) -> Result<()> {
         if self.all.iter().map(Regex::num_bytes).sum::<usize>() > MOST_BYTES {
             return Err(failure::too_complex("its patterns have too many states"));

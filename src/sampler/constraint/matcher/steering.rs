@@ -34,7 +34,12 @@ impl Matcher {
                 text_of(&lexicon, wish.id, self.is_dropping_space())
             };
             let is_endless = self.is_endless(wanted);
-            if wish.is_stop && self.satisfied || self.is_torn_over_a_sign(wish) {
+            if wish.is_stop && self.satisfied {
+                return Ok(None);
+            } else if self.is_torn_over_a_sign(wish) {
+                for id in self.allowed.to_list() {
+                    self.allowed.set(id as usize, !lexicon.trie().token(id).contains(&b'"'));
+                }
                 return Ok(None);
             } else if let Some(id) = self.stand_in(wish).filter(|_| !is_endless) {
                 self.allowed.allow_token(id);
@@ -105,11 +110,16 @@ impl Matcher {
 
     /// Vocabularies have one token for a quote and a minus, so a bare quote would rule the minus
     /// out. Without a quote, the model weighs the sign by itself.
-    fn is_torn_over_a_sign(&self, wish: Wish) -> bool {
+    fn is_torn_over_a_sign(&mut self, wish: Wish) -> bool {
         let text = |id| self.lexicon.trie().token(id).trim_ascii();
-        !self.allowed.is_zero()
-            && text(wish.id) == b"\""
-            && wish.rival.is_some_and(|rival| text(rival) == b"\"-")
+        let is_torn =
+            text(wish.id) == b"\"" && wish.rival.is_some_and(|rival| text(rival) == b"\"-");
+        let is_minus = |id| self.lexicon.trie().token(id).trim_ascii() == b"-";
+        // Only before a number are a minus and a quoted minus allowed, and a letter is not.
+        is_torn
+            && self.allowed.iter().any(is_minus)
+            && self.follower.admitted(b"\"-1") == 3
+            && self.follower.admitted(b"x") == 0
     }
 
     /// Under `[a-z ]+`, a model has not left the value if it wants ` United`, or the `é` of `café`.

@@ -195,6 +195,23 @@ fn json_in_a_grammar_is_converted_if_it_stands_alone_and_else_judged() {
 }
 
 #[test]
+fn a_model_that_wants_no_number_there_may_still_quote_one() {
+    let (tokens, total) =
+        (byte_level(&[]), schema(json!({"properties": {"total": {"type": "number"}}})));
+    let settings = crate::sampler::SamplerSettings {
+        converting: Some(Default::default()),
+        ..tokens.settings()
+    };
+    let mut sampler =
+        crate::sampler::Sampler::new(&tokens.vocabulary, settings, Some(&total), &[]).unwrap();
+    for piece in ["{\"", "total", "\":"] {
+        sampler.sample(&tokens.preferring(&[tokens.id(piece)])).unwrap();
+    }
+    let ranking = ["{", "\"", "1"].map(|piece| tokens.id(piece));
+    assert_eq!(sampler.sample(&tokens.preferring(&ranking)).unwrap(), tokens.id("\""));
+}
+
+#[test]
 fn in_an_array_a_bare_comma_separates_items() {
     assert_converts(
         &schema(json!({"type": "array", "items": {"type": "number"}})),

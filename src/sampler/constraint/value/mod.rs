@@ -148,10 +148,12 @@ impl Follower for ValueFollower {
     }
 
     fn independent_copy(&self) -> Box<dyn Follower> {
-        Box::new(Self {
-            automata: Arc::new(Mutex::new(lock(&self.automata).clone())),
-            ..self.clone()
-        })
+        let (mut copy, automata) = (self.clone(), lock(&self.automata));
+        // The automata of printed forms are slow to grow, so a model's requests keep them.
+        if self.converting.is_none() || !automata.are_all_ours() {
+            copy.automata = Arc::new(Mutex::new(automata.clone()));
+        }
+        Box::new(copy)
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<()> {

@@ -23,7 +23,8 @@ impl Parser<'_> {
         let mut kinds = scalar.readers.iter().map(|reader| self.shapes.kind(reader.shape));
         let is_allowed = kinds.any(|kind| match kind {
             Kind::Words(words) => words.is_string || !self.leads() && !words.is_null(),
-            Kind::Number(_) => !self.leads(),
+            // A model copies a printed number more faithfully into a property's string than bare.
+            Kind::Number(_) => !self.leads() || level.as_ref().is_some_and(|level| !level.is_array),
             _ => true,
         });
         is_allowed.then(|| State { level: level.clone(), place: Place::Value(scalar) })
@@ -79,8 +80,14 @@ impl Parser<'_> {
             return self.end_quoted(level, scalar, at);
         }
         // Such a token closes a string far more often than it opens one, as `");` does.
-        let opens_with_content =
-            scalar.is_quoted && scalar.start >= self.token_start && self.leads();
+        let is_string = |reader: &Reader| match self.shapes.kind(reader.shape) {
+            Kind::Words(words) => words.is_string,
+            kind => matches!(kind, Kind::Text(_)),
+        };
+        let opens_with_content = scalar.is_quoted
+            && scalar.start >= self.token_start
+            && self.leads()
+            && scalar.readers.iter().any(is_string);
         if scalar.is_left || opens_with_content && self.writer == Writer::Mask {
             return None;
         }
