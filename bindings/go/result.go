@@ -53,6 +53,7 @@ const (
 	WarnAmbiguousDate   WarningCode = "ambiguous_date"   // A date has another reading.
 	WarnAmbiguousNumber WarningCode = "ambiguous_number" // A number has another reading.
 	WarnOutOfRange      WarningCode = "out_of_range"     // The model wanted a number that the schema bars.
+	WarnRepeatedItem    WarningCode = "repeated_item"    // An item that a set had already was left out.
 	WarnValueCut        WarningCode = "value_cut"        // The value cannot hold all that the model wanted.
 	WarnValueIncomplete WarningCode = "value_incomplete" // A part that the model left out was filled in.
 )

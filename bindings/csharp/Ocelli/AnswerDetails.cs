@@ -93,6 +93,9 @@ public sealed record AnswerWarning
     /// <summary>The code for a value in which a part that the model left out was filled in.</summary>
     public const string ValueIncomplete = "value_incomplete";
 
+    /// <summary>The code for an item that a set had already, and that was left out.</summary>
+    public const string RepeatedItem = "repeated_item";
+
     internal AnswerWarning(JsonElement json)
     {
         Code = json.GetProperty("code").GetString()!;
