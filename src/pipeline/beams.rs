@@ -81,7 +81,7 @@ impl Search {
                 );
                 beam.draft.reason_to_end(beam.answer.token_ids.len())
             });
-            let Some(reason) = survivor(reason, rank)? else { continue };
+            let Some(reason) = survivor(reason, rank == 0 && self.leads(&beam))? else { continue };
             // One valid answer is worth keeping, whatever its rank.
             let is_first_valid = self.is_constrained
                 && reason == Some(FinishReason::Stop)
@@ -130,14 +130,12 @@ impl Search {
     fn rank(&mut self, logits: &Array2<f32>) -> Result<Vec<Continuation>> {
         let stops = self.running[0].draft.sampler.stop_token_ids().len();
         let count = (1 + stops.max(1)) * self.settings.width;
-        let mut all = Vec::new();
+        let (mut all, is_leading) = (Vec::new(), self.leads(&self.running[0]));
         for (row, beam) in self.running.iter_mut().enumerate() {
             let tokens = beam.draft.sampler.continuations(contiguous(logits.row(row)), count);
-            all.extend(survivor(tokens, row)?.into_iter().flatten().map(|token| Continuation {
-                row,
-                id: token.id,
-                logprob: beam.logprob + token.value,
-            }));
+            all.extend(survivor(tokens, row == 0 && is_leading)?.into_iter().flatten().map(
+                |token| Continuation { row, id: token.id, logprob: beam.logprob + token.value },
+            ));
         }
         all.sort_by(|a, b| b.logprob.total_cmp(&a.logprob));
         all.truncate(count);
@@ -159,6 +157,14 @@ impl Search {
         self.finished.truncate(self.settings.width);
     }
 
+    /// Whether no beam that has ended by itself is as good.
+    fn leads(&self, beam: &Beam) -> bool {
+        let is_better = |found: &Sequence| {
+            found.finish_reason == FinishReason::Stop && found.score >= self.score(beam)
+        };
+        !self.finished.iter().any(is_better)
+    }
+
     fn score(&self, beam: &Beam) -> f32 {
         let length = beam.answer.token_ids.len() + usize::from(beam.answer.stop_token_id.is_some());
         let divisor = (length.max(1) as f64).powf(self.settings.length_penalty.into());
@@ -177,9 +183,9 @@ impl Search {
 
 /// A value that cannot be made valid costs only its own beam, unless that is the best. Then it is
 /// what the model reads, and any other beam would pass off a misreading as valid.
-fn survivor<T>(outcome: Result<T>, rank: usize) -> Result<Option<T>> {
+fn survivor<T>(outcome: Result<T>, is_best: bool) -> Result<Option<T>> {
     match outcome {
-        Err(fault) if fault.kind() == ErrorKind::InvalidAnswer && rank > 0 => Ok(None),
+        Err(fault) if fault.kind() == ErrorKind::InvalidAnswer && !is_best => Ok(None),
         outcome => outcome.map(Some),
     }
 }

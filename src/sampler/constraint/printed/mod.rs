@@ -12,7 +12,7 @@ use super::transcript::Remark;
 use crate::error::{Error, error};
 use crate::warning::Warning;
 pub(super) use moment::Moment;
-pub(super) use scale::is_scale_word;
+pub(super) use scale::{is_currency, is_scale_word};
 pub(super) use words::{Span, Words};
 
 /// How to read a date such as `03/04/2025`.

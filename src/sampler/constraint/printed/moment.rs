@@ -230,6 +230,14 @@ fn date(text: &str, order: Option<DateOrder>, remarks: &mut Vec<Remark>) -> Resu
         let is_iso = all.len() == 8
             && ["19", "20"].contains(&&all[..2])
             && civil(&all[..4], &all[4..6], &all[6..]).is_some();
+        if all.len() == 6
+            && ["19", "20"].contains(&&all[2..4])
+            && civil(&all[2..], &all[..2], "1").is_some()
+        {
+            let message =
+                format!("{all:?} is read as a whole date, but could be a month and a year");
+            remarks.push(Remark::Warning(warning("ambiguous_date", message)));
+        }
         let cuts = if is_iso { [4, 6] } else { [2, 4] };
         numbers = vec![&all[..cuts[0]], &all[cuts[0]..cuts[1]], &all[cuts[1]..]];
     }

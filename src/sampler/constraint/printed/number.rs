@@ -77,7 +77,8 @@ fn grammar() -> String {
         format!("(?:{sign}?{currency}?|{currency}{sign}){figure}(?:{SEQUEL}|[.,]?{MINUS})?{unit}?");
     let bracketed = format!(r"(?:\({currency}?|{currency}\(){MINUS}?{figure}{unit}?\){unit}?");
     let dashed = format!("{sign}?{currency}?{figure} {MINUS}(?: {word})?");
-    format!("{signed}|{bracketed}|{dashed}")
+    let refunded = format!("{figure}{SPACE}?(?:{SYMBOL}|%|[A-Z]{{3}}){MINUS}(?:{word})?");
+    format!("{signed}|{bracketed}|{dashed}|{refunded}")
 }
 
 /// Whether a model that is being led may go on with `byte`, which the printed forms allow. It is
@@ -141,8 +142,9 @@ pub(in crate::sampler::constraint) fn read(
     let scale = scale_of(head, figure, tail, &mut remarks)?;
     let is_integer = is_integer && scale.is_none();
     // `1.234,-` has no cents, and nor has a price that is asked for as an integer.
-    let is_whole = tail.starts_with(['.', ',']) && tail[1..].starts_with(DASHES)
-        || is_integer && head.contains(|c: char| c.is_alphabetic() || is_currency(c));
+    let has_no_cents = tail.starts_with(['.', ',']) && tail[1..].starts_with(DASHES);
+    let is_price = head.contains(char::is_alphabetic) || text.contains(is_currency);
+    let is_whole = has_no_cents || is_integer && is_price;
     let keeps_point = !is_whole && (!is_integer || figure.ends_with(".000"));
     let digits = Digits::of(figure, keeps_point);
     if tail
@@ -156,7 +158,8 @@ pub(in crate::sampler::constraint) fn read(
         !rest.starts_with(char::is_alphabetic)
             || !digits.fraction.is_empty() && !rest.contains(char::is_lowercase)
     });
-    let is_accounted = head.contains('(') || after_dash.is_some();
+    let is_accounted =
+        head.contains('(') || after_dash.is_some() || !has_no_cents && tail.ends_with(DASHES);
     let sign = if head.contains(DASHES) || is_accounted { "-" } else { "" };
 
     let point = if digits.fraction.is_empty() { "" } else { "." };
@@ -174,7 +177,7 @@ pub(in crate::sampler::constraint) fn read(
             "the model wrote {text:?}, which is more than one number; the first is {spelling}"
         );
         remarks.push(Remark::Warning(warning("value_cut", message)));
-    } else if let Some(other) = digits.other_reading.as_ref().filter(|_| !is_whole) {
+    } else if let Some(other) = digits.other_reading.as_ref().filter(|_| !has_no_cents) {
         let message =
             format!("{text:?} is read as {spelling}, but its digits could mean {sign}{other}");
         // These currencies mostly go with a decimal comma.

@@ -26,7 +26,7 @@ const SCALES: [(&str, u64); 10] = [
     ("crore crores 千万", 10_000_000),
     ("亿 億 억", 100_000_000),
     (
-        "billion billions bn bln milliard milliards milliarde milliarden mrd mld miliar miliardi \
+        "billion billions bn bln milliard milliards milliarde milliarden mrd md mld miliar miliardi \
          miljard miljarder млрд",
         1_000_000_000,
     ),
@@ -35,7 +35,7 @@ const SCALES: [(&str, u64); 10] = [
 /// These mean one thing in one ledger or language, and another in the next.
 const UNCLEAR: [&str; 6] = ["cr", "dr", "credit", "debit", "mil", "bil"];
 /// A word that starts so is a scale, even if it is not among those that we can convert.
-const STEMS: [&str; 14] = [
+const STEMS: [&str; 17] = [
     "million",
     "millón",
     "milion",
@@ -44,7 +44,10 @@ const STEMS: [&str; 14] = [
     "milia",
     "milyo",
     "milya",
-    "billi",
+    "billion",
+    "bilh",
+    "trili",
+    "quintilli",
     "billo",
     "trilli",
     "quadrilli",
@@ -79,7 +82,9 @@ pub(super) fn scale_of(
         factors.extend(factor);
     }
     // As in `T€ 5` and `1½`.
-    let is_scaled_currency = ["T€", "K€", "M€", "K$", "M$"].iter().any(|sign| head.contains(sign));
+    let is_scaled_currency = ["T€", "K€", "M€", "K$", "M$"]
+        .iter()
+        .any(|sign| head.contains(sign) || *sign == "T€" && tail.contains(sign));
     if is_scaled_currency || tail.trim_start().starts_with(char::is_numeric) {
         return Err(TWO_WAYS);
     }
@@ -100,6 +105,7 @@ fn factor_of(word: &str) -> Option<u64> {
 
 /// One letter may be a scale (`$5m`), a unit (`5 m`), or a receipt's tax code (`1,99 B`).
 fn of_letter(head: &str, figure: &str, tail: &str, remarks: &mut Vec<Remark>) -> Option<u64> {
+    let tail = tail.strip_prefix(')').unwrap_or(tail);
     let letter = words(tail).next().filter(|word| tail.trim_start().starts_with(word))?;
     let is_attached = tail.starts_with(letter);
     let follows_currency = head.contains(|c: char| c.is_alphabetic() || is_currency(c));
@@ -129,6 +135,6 @@ fn of_letter(head: &str, figure: &str, tail: &str, remarks: &mut Vec<Remark>) ->
     is_scale.then_some(factor)
 }
 
-pub(super) fn is_currency(c: char) -> bool {
+pub(in crate::sampler::constraint) fn is_currency(c: char) -> bool {
     matches!(c, '$' | '¢'..='¥' | '₠'..='⃀')
 }

@@ -46,6 +46,10 @@ fn printed_numbers_become_json() {
             ("1.2  million", "1200000", &[]),
             ("1.2 (million)", "1200000", &[]),
             ("5 US dollars million", "5000000", &[]),
+            ("$(1.2)M", "-1200000", &[]),
+            ("12.50 €-", "-12.50", &[]),
+            ("5 USD-based", "5", &[]),
+            ("5 billing cycles", "5", &[]),
             ("5 TEUR", "5000", &[]),
             ("$3.99 T", "3.99", AMBIGUOUS),
             ("1,99 € B", "1.99", &[]),
@@ -124,7 +128,10 @@ fn an_integer_ends_when_the_model_leaves_it() {
         ("1.234", "1234", AMBIGUOUS),
     ];
     assert_converts(&integer, cases);
-    assert_converts(&integer, &[("1.250 million", "1250000", &[]), ("Rp 15.000", "15000", &[])]);
+    assert_converts(
+        &integer,
+        &[("1.250 million", "1250000", &[]), ("Rp 15.000", "15000", AMBIGUOUS)],
+    );
     assert_converts(&integer, &[("12.7", "13", OUTSIDE), ("$3,126.29", "3126", OUTSIDE)]);
     let weight = schema(json!({"properties": {"kg": {"type": "integer"}}}));
     assert_converts(
@@ -176,6 +183,8 @@ fn a_number_inside_a_pattern_or_a_grammar_is_read_whole() {
     assert_converts(&regex(r"[0-9]+(\.[0-9]+)?%"), &[("12,5 %", "12.5%", &[])]);
     assert_converts(&regex("[0-9]+(,[0-9]+)*"), &[("10, 10, 11", "10,10,11", &[])]);
     assert_converts(&grammar("start: /[0-9]+/ (\"+\" /[0-9]+/)*"), &[("1 + 10", "1+10", &[])]);
+    assert_converts(&price, &[("$1,207", "$1207.00", &[]), ("$1.20M", "$1200000.00", &[])]);
+    assert_converts(&regex(r"\([0-9]+, [0-9]+\)"), &[("(100,100)", "(100, 100)", &[])]);
     assert_converts(&regex("[0-9]+kg"), &[("342 kg", "342kg", &[])]);
     let total = grammar("start: \"Total: \" NUMBER \";\"\n%import common.NUMBER");
     assert_converts(&total, &[("Total: 3,126.29;", "Total: 3126.29;", &[])]);
