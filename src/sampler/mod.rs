@@ -18,7 +18,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 pub use constraint::{Constraint, DateOrder};
 pub(crate) use constraint::{Converting, Transcript};
 use constraint::{Matcher, Wish};
@@ -225,7 +225,16 @@ impl Sampler {
     /// For an answer at its limit: completes it if it could go on only with an ornament, such as a unit.
     pub(crate) fn complete_if_whole(&mut self) -> Result<()> {
         let is_whole = self.is_satisfied() && !self.has_text_to_offer();
-        self.matcher.as_mut().filter(|_| is_whole).map_or(Ok(()), Matcher::finish)
+        let Some(mut ended) = self.matcher.as_ref().filter(|_| is_whole).cloned() else {
+            return Ok(());
+        };
+        match ended.finish() {
+            Ok(()) => self.matcher = Some(ended),
+            // It may be invalid only for being cut off.
+            Err(fault) if fault.kind() == ErrorKind::InvalidAnswer => {}
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
     }
 
     /// What the model wrote and what that converts to, where values are converted.

@@ -81,6 +81,7 @@ fn a_limit_leaves_a_value_as_it_was_printed_unless_it_is_whole() {
         (answer.text, answer.finish_reason.unwrap())
     };
     assert_eq!(within("$3,126", "[0-9]+"), ("$3,1".into(), FinishReason::Length));
+    assert_eq!(within("1-kg", "[0-9]{2,3}"), ("1-kg".into(), FinishReason::Length));
     assert_eq!(within("2024", "[0-9]{4}"), ("2024".into(), FinishReason::Stop));
 }
 

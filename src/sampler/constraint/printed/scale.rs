@@ -85,7 +85,8 @@ pub(super) fn scale_of(
     let is_scaled_currency = ["T€", "K€", "M€", "K$", "M$"]
         .iter()
         .any(|sign| head.contains(sign) || *sign == "T€" && tail.contains(sign));
-    if is_scaled_currency || tail.trim_start().starts_with(char::is_numeric) {
+    if is_scaled_currency || tail.trim_start().starts_with(|c| matches!(c, '¼'..='¾' | '⅐'..='⅞'))
+    {
         return Err(TWO_WAYS);
     }
     Ok(factors.into_iter().map(BigDecimal::from).reduce(|a, b| a * b))
