@@ -5,8 +5,16 @@ use std::path::Path;
 use std::{env, fs, io};
 
 /// Any change to these may change a graph, so it must not meet one that was cached before.
-const GRAPH_BUILDERS: [&str; 5] =
-    ["src/backend/onnx/kernels", "src/backend/ports.rs", "src/family", "src/graph", "src/network"];
+const GRAPH_BUILDERS: [&str; 8] = [
+    "src/backend/onnx/kernels",
+    "src/backend/ports.rs",
+    "src/backend/rotary.rs",
+    "src/checkpoint",
+    "src/family",
+    "src/graph",
+    "src/network",
+    "src/prepare",
+];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();

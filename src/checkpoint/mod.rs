@@ -1,15 +1,24 @@
 //! A model's files, in a folder or on the hub.
 
+mod adapter;
 mod config;
+mod digest;
+mod file;
+mod fingerprint;
 mod hub;
+mod tensor;
 mod weights;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
+pub(crate) use adapter::refuse_adapter;
 pub(crate) use config::Config;
-pub(crate) use weights::{Scope, StoredTensor, WeightFiles, Weights};
+pub(crate) use file::ModelFile;
+pub(crate) use fingerprint::FilesUsed;
+pub(crate) use tensor::StoredTensor;
+pub(crate) use weights::{Scope, WeightFiles, Weights};
 
 use crate::error::{Error, Result, bail, error};
 use crate::limits::MODEL_TEXT_BYTES;
@@ -25,6 +34,7 @@ pub(crate) struct Checkpoint {
     name: String,
     source: Source,
     files_read: Mutex<BTreeMap<String, PathBuf>>,
+    files_used: Mutex<FilesUsed>,
 }
 
 enum Source {
@@ -54,7 +64,7 @@ impl Checkpoint {
                  HuggingFaceTB/SmolVLM-256M-Instruct"
             );
         };
-        Ok(Self { name, source, files_read: Mutex::default() })
+        Ok(Self { name, source, files_read: Mutex::default(), files_used: Mutex::default() })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -64,17 +74,31 @@ impl Checkpoint {
     /// Never downloads the file.
     pub(crate) fn has(&self, file: &str) -> Result<bool> {
         match &self.source {
-            Source::Folder(_) => Ok(self.find(file)?.is_some()),
+            Source::Folder(folder) => Ok(folder.join(self.checked(file)?).is_file()),
             Source::Hub(repo) => repo.has(self.checked(file)?),
         }
     }
 
+    /// Never asks the hub.
+    fn has_on_disk(&self, file: &str) -> bool {
+        let folder = match &self.source {
+            Source::Folder(folder) => Some(folder.clone()),
+            // Opening a hub model has put this file in its snapshot.
+            Source::Hub(repo) => {
+                repo.fetch("config.json").ok().flatten().and_then(|it| it.parent().map(Path::to_owned))
+            }
+        };
+        folder.is_some_and(|folder| folder.join(file).is_file())
+    }
+
+    /// A file that is found counts as one of the model's, for [`files_used`](Self::files_used).
     pub(crate) fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         let file = self.checked(file)?;
-        match &self.source {
-            Source::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
-            Source::Hub(repo) => repo.fetch(file),
-        }
+        let found = match &self.source {
+            Source::Folder(folder) => Some(folder.join(file)).filter(|path| path.is_file()),
+            Source::Hub(repo) => repo.fetch(file)?,
+        };
+        Ok(found.inspect(|path| lock(&self.files_used).add(file, path)))
     }
 
     pub(crate) fn require(&self, file: &str) -> Result<PathBuf> {
@@ -140,6 +164,10 @@ impl Checkpoint {
     /// The files that have been read whole so far, by name.
     pub(crate) fn files_read(&self) -> BTreeMap<String, PathBuf> {
         lock(&self.files_read).clone()
+    }
+
+    pub(crate) fn files_used(&self) -> FilesUsed {
+        lock(&self.files_used).clone()
     }
 
     /// Index files and graphs name other files, and those must lie inside the model.

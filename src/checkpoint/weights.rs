@@ -1,18 +1,20 @@
-//! Safetensors files, single or sharded, read tensor by tensor from a memory map.
+//! Safetensors files, single or sharded, read tensor by tensor.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use half::{bf16, f16};
-use memmap2::Mmap;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::Dtype;
+use safetensors::tensor::Metadata;
 
+use super::adapter::{is_adapter_tensor, refuse_adapter_on_the_hub, unmerged};
+use super::file::ModelFile;
+use super::tensor::{FirstFault, StoredTensor};
 use super::{Checkpoint, USE_THE_ORIGINAL};
-use crate::error::{Error, Result, bail, error};
-use crate::tensor::all_finite;
+use crate::cancel::Cancel;
+use crate::error::{Result, bail, error};
+use crate::hash::{Hash, hash};
+use crate::limits::MODEL_TEXT_BYTES;
 
 const SINGLE_FILE: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";
@@ -35,6 +37,9 @@ impl WeightFiles {
                 checkpoint.name()
             );
         }
+        if !checkpoint.has_on_disk(SINGLE_FILE) && !checkpoint.has_on_disk(SHARD_INDEX) {
+            refuse_adapter_on_the_hub(checkpoint)?;
+        }
         if let Some(path) = checkpoint.find(SINGLE_FILE)? {
             return Ok(Self(vec![path]));
         }
@@ -49,48 +54,46 @@ impl WeightFiles {
 /// Every tensor of a checkpoint, by name.
 pub(crate) struct Weights {
     tensors: HashMap<String, StoredTensor>,
-    first_unsound: Unsound,
+    files: Vec<Arc<ModelFile>>,
+    first_fault: FirstFault,
 }
 
-/// The name of the first tensor in which a read met a NaN or an infinity.
-type Unsound = Arc<OnceLock<String>>;
-
 impl Weights {
-    pub(crate) fn open(files: &WeightFiles) -> Result<Self> {
-        let (mut tensors, first_unsound) = (HashMap::new(), Unsound::default());
-        for path in &files.0 {
-            let map = Arc::new(map(path)?);
-            let (header_len, header) = SafeTensors::read_metadata(&map).map_err(|cause| {
-                error!(
-                    InvalidModel,
-                    "{} is not a whole safetensors file ({cause}); download or copy it again",
-                    path.display()
-                )
-            })?;
+    pub(crate) fn open(paths: &WeightFiles, cancel: &Cancel) -> Result<Self> {
+        let (mut tensors, mut files) = (HashMap::new(), Vec::new());
+        let first_fault = FirstFault::default();
+        for path in &paths.0 {
+            let file = Arc::new(ModelFile::open(path, cancel)?);
+            let (data_start, header) = read_header(&file, path)?;
             for (name, info) in header.tensors() {
+                if is_adapter_tensor(&name) {
+                    return Err(unmerged(&path.display().to_string(), &name));
+                }
                 let tensor = StoredTensor {
                     name: name.clone(),
                     shape: info.shape.clone(),
                     dtype: info.dtype,
-                    map: Arc::clone(&map),
-                    first_unsound: Arc::clone(&first_unsound),
-                    offset: size_of::<u64>() + header_len + info.data_offsets.0,
+                    file: Arc::clone(&file),
+                    first_fault: Arc::clone(&first_fault),
+                    offset: data_start + info.data_offsets.0 as u64,
                 };
                 tensors.insert(name, tensor);
             }
+            files.push(file);
         }
-        Ok(Self { tensors, first_unsound })
+        Ok(Self { tensors, files, first_fault })
     }
 
-    /// Quantising would turn a NaN into an ordinary number, and hide the damage.
+    /// Of every byte of its files.
+    pub(crate) fn digest(&self) -> Hash {
+        hash(self.files.iter().map(|file| file.digest()))
+    }
+
+    /// Quantising would turn a NaN into an ordinary number and hide the damage, and a graph from a
+    /// file that changed meanwhile would be cached under the old [`digest`](Self::digest).
     pub(crate) fn check_what_was_read(&self) -> Result<()> {
-        match self.first_unsound.get() {
-            Some(name) => bail!(
-                InvalidModel,
-                "tensor {name} holds NaN or infinite values; download or copy the weights again"
-            ),
-            None => Ok(()),
-        }
+        self.files.iter().try_for_each(|file| file.check_unchanged())?;
+        self.first_fault.get().cloned().map_or(Ok(()), Err)
     }
 
     pub(crate) fn root(&self) -> Scope<'_> {
@@ -109,11 +112,31 @@ impl Weights {
     }
 }
 
-fn map(path: &Path) -> Result<Mmap> {
-    let file = File::open(path).map_err(|cause| Error::io("open", path, &cause))?;
-    // SAFETY: model files are trusted not to change while they are in use, as a program's own
-    // libraries are. The caches replace files by renaming and never write into them.
-    unsafe { Mmap::map(&file) }.map_err(|cause| Error::io("map", path, &cause))
+/// Where the tensors' bytes start, and what they are.
+fn read_header(file: &ModelFile, path: &Path) -> Result<(u64, Metadata)> {
+    let broken = |cause: &str| {
+        error!(
+            InvalidModel,
+            "{} is not a whole safetensors file ({cause}); download or copy it again",
+            path.display()
+        )
+    };
+    let (mut prefix, len) = ([0; 8], file.stamp().len);
+    let rest = len.checked_sub(8).ok_or_else(|| broken("it has no header"))?;
+    file.read_at(0, &mut prefix)?;
+    let header_len = u64::from_le_bytes(prefix);
+    if header_len > rest.min(MODEL_TEXT_BYTES) {
+        return Err(broken("its header is too long"));
+    }
+    let mut text = vec![0; header_len as usize];
+    file.read_at(8, &mut text)?;
+    // This also checks that the tensors follow each other, and that their sizes suit their shapes.
+    let header: Metadata =
+        serde_json::from_slice(&text).map_err(|cause| broken(&cause.to_string()))?;
+    if header.data_len() as u64 != rest - header_len {
+        return Err(broken("its length does not match its header"));
+    }
+    Ok((8 + header_len, header))
 }
 
 /// The tensors under one dotted prefix, such as `model.layers.3`.
@@ -177,86 +200,4 @@ impl Scope<'_> {
         }
         Ok(tensor.clone())
     }
-}
-
-/// An f32, f16 or bf16 tensor that stays on disk until it is read.
-#[derive(Clone)]
-pub(crate) struct StoredTensor {
-    name: String,
-    shape: Vec<usize>,
-    dtype: Dtype,
-    map: Arc<Mmap>,
-    first_unsound: Unsound,
-    offset: usize,
-}
-
-impl StoredTensor {
-    pub(crate) fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    /// A part along the first axis.
-    pub(crate) fn rows(&self, rows: Range<usize>) -> Self {
-        let stride = self.len() / self.shape[0];
-        let mut part = self.clone();
-        part.offset = self.byte_range(rows.start * stride..rows.end * stride).start;
-        part.shape[0] = rows.len();
-        part
-    }
-
-    pub(crate) fn to_vec(&self) -> Vec<f32> {
-        self.read(0..self.len())
-    }
-
-    /// Elements by their row-major index.
-    pub(crate) fn read(&self, elements: Range<usize>) -> Vec<f32> {
-        let bytes = &self.map[self.byte_range(elements)];
-        let values = match self.dtype {
-            Dtype::F16 => widen(bytes, |bytes| f16::from_le_bytes(bytes).to_f32()),
-            Dtype::BF16 => widen(bytes, |bytes| bf16::from_le_bytes(bytes).to_f32()),
-            _ => widen(bytes, f32::from_le_bytes),
-        };
-        if !all_finite(&values) {
-            self.first_unsound.get_or_init(|| self.name.clone());
-        }
-        values
-    }
-
-    /// Lets the system take back pages that were read, so that converting a large model does not
-    /// keep all of it resident.
-    pub(crate) fn release(&self, elements: Range<usize>) {
-        let bytes = self.byte_range(elements);
-        #[cfg(unix)]
-        // SAFETY: the map is read-only and backed by its file, so the pages come back unchanged.
-        let _ = unsafe {
-            let advice = memmap2::UncheckedAdvice::DontNeed;
-            self.map.unchecked_advise_range(advice, bytes.start, bytes.len())
-        };
-        #[cfg(not(unix))]
-        let _ = bytes;
-    }
-
-    /// Writes a safetensors file that holds only this tensor, in its stored type.
-    pub(crate) fn save_as(&self, name: &str, path: &Path) -> Result<()> {
-        let bytes = &self.map[self.byte_range(0..self.len())];
-        let saved = safetensors::tensor::TensorView::new(self.dtype, self.shape.clone(), bytes)
-            .and_then(|view| safetensors::serialize_to_file([(name, view)], None, path));
-        self.release(0..self.len());
-        saved.map_err(|cause| {
-            error!(Io, "cannot write {} to {}: {cause}", self.name, path.display())
-        })
-    }
-
-    fn byte_range(&self, elements: Range<usize>) -> Range<usize> {
-        let size = self.dtype.bitsize() / 8;
-        self.offset + elements.start * size..self.offset + elements.end * size
-    }
-}
-
-fn widen<const N: usize>(bytes: &[u8], convert: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-    bytes.as_chunks().0.iter().map(|element| convert(*element)).collect()
 }

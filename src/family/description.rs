@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::InputsEmbedder;
 use super::decoders::WORD_PATTERNS;
-use crate::checkpoint::{Checkpoint, Config};
+use crate::checkpoint::{Checkpoint, Config, refuse_adapter};
 use crate::error::Result;
 use crate::text::{FamilyText, Tokenizer};
 
@@ -28,6 +28,7 @@ impl Description {
 
     /// Does without the tokenizer's vocabulary, if the checkpoint has none.
     pub(crate) fn read_configs(checkpoint: &Checkpoint) -> Result<Self> {
+        refuse_adapter(checkpoint)?;
         checkpoint.require("config.json")?;
         let config = checkpoint.config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;

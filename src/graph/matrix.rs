@@ -44,9 +44,7 @@ impl Matrix {
             let stride = part.len() / part.shape()[0];
             let step = BLOCK_ELEMENTS.next_multiple_of(stride);
             (0..part.len()).step_by(step).map(move |start| {
-                let elements = start..part.len().min(start + step);
-                let block = part.read(elements.clone());
-                part.release(elements);
+                let block = part.read(start..part.len().min(start + step));
                 match stride == self.columns {
                     true => block,
                     false => {

@@ -61,7 +61,7 @@ pub(crate) struct DecoderConfig {
     pub(crate) slides: Vec<bool>,
     /// An image's tokens attend to each other in both directions.
     pub(crate) two_way_images: bool,
-    /// The head may be left out of the checkpoint, and is then the embedding table.
+    /// The head is the embedding table, so the checkpoint may leave out either.
     pub(crate) tied: bool,
     pub(crate) qkv_bias: bool,
     pub(crate) head_norms: Option<HeadNorms>,
@@ -179,6 +179,9 @@ impl DecoderConfig {
 
     pub(crate) fn embedding_table(&self, weights: &Weights) -> Result<StoredTensor> {
         let table = weights.first_of(self.place.body).at(self.names.table);
+        let head = weights.first_of(self.place.head);
+        let is_in_head = self.tied && !table.has("weight") && head.has("weight");
+        let table = if is_in_head { head } else { table };
         table.tensor("weight", &[self.vocabulary, self.width])
     }
 

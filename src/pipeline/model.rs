@@ -68,6 +68,20 @@ impl Model {
         report::of_model(&self.0)
     }
 
+    /// 32 hexadecimal digits that stand for the content of the files that the model was loaded from:
+    /// its weights or graphs, configs, tokenizer and template.
+    ///
+    /// A copy of the folder has the same, and so has the hub name that it came from. It does not
+    /// depend on the engine, the precision or the machine. A file that has not been hashed before is
+    /// read whole.
+    ///
+    /// # Errors
+    ///
+    /// When one of those files has been changed or removed since the model was loaded.
+    pub fn fingerprint(&self) -> Result<String> {
+        self.0.networks.files.fingerprint()
+    }
+
     /// A new conversation.
     ///
     /// # Errors

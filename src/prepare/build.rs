@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::graph_cache::fingerprint;
 use super::{DECODER, LoadOptions};
 use crate::backend::{Engine, Precision};
+use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
 use crate::error::{Error, Result, bail};
 use crate::family::InputsEmbedder;
@@ -42,8 +42,9 @@ pub(super) struct Builder<'a> {
     checkpoint: &'a Checkpoint,
     embedder: &'a dyn InputsEmbedder,
     reporter: Reporter,
+    cancel: &'a Cancel,
     /// Downloaded when first needed.
-    weights: OnceCell<Result<(WeightFiles, Weights)>>,
+    weights: OnceCell<Result<Weights>>,
 }
 
 impl<'a> Builder<'a> {
@@ -52,25 +53,18 @@ impl<'a> Builder<'a> {
         embedder: &'a dyn InputsEmbedder,
         options: &'a LoadOptions,
     ) -> Self {
-        Self { checkpoint, embedder, reporter: options.reporter(), weights: OnceCell::new() }
+        let (reporter, cancel) = (options.reporter(), &options.cancel);
+        Self { checkpoint, embedder, reporter, cancel, weights: OnceCell::new() }
     }
 
     pub(super) fn weights(&self) -> Result<&Weights> {
-        Ok(&self.opened()?.1)
-    }
-
-    fn opened(&self) -> Result<&(WeightFiles, Weights)> {
-        let opened = self.weights.get_or_init(|| {
-            let files = WeightFiles::find(self.checkpoint)?;
-            Weights::open(&files).map(|weights| (files, weights))
-        });
-        opened.as_ref().map_err(Error::clone)
+        let open = || Weights::open(&WeightFiles::find(self.checkpoint)?, self.cancel);
+        self.weights.get_or_init(open).as_ref().map_err(Error::clone)
     }
 
     /// Differs whenever the graph could.
     pub(super) fn key(&self, stage: &str, recipe: Recipe) -> Result<Hash> {
-        let files = self.opened()?.0.0.iter().map(|file| fingerprint(file));
-        let weights = hash(files.collect::<Result<Vec<_>>>()?);
+        let weights = self.weights()?.digest();
         let config = self.checkpoint.text("config.json")?.unwrap_or_default();
         let how = format!("{} {stage} {recipe:?}", env!("OCELLI_BUILDER_VERSION"));
         Ok(hash([&weights, config.as_bytes(), how.as_bytes()]))

@@ -1,14 +1,16 @@
-//! Opening a stage's graph by way of the cache: built from weights, or specialised for this
-//! processor from a shipped one.
+//! Opening a stage's graph by way of the cache: built from weights, or taken from a shipped folder.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::LoadOptions;
 use super::build::Builder;
-use super::graph_cache::{GraphCache, fingerprint};
+use super::graph_cache::GraphCache;
 use super::target::Target;
+use crate::backend::Engine;
 use crate::backend::ports::weights_beside;
+use crate::checkpoint::ModelFile;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hash::{Hash, hash};
 
@@ -36,32 +38,48 @@ pub(super) fn open_built<T>(
     open_entry(key, Path::new(&file), options, write, open)
 }
 
-/// A shipped folder must run without a cache too, and then does as it is.
+/// ONNX Runtime maps a graph's weights, so it gets a copy that no one will write over: with our own
+/// operators, where they apply. A shipped folder must run without a cache too, and then does as it is.
 pub(super) fn open_shipped<T>(
     graph: PathBuf,
     target: &Target,
     options: &LoadOptions,
     open: impl Fn(PathBuf) -> Result<T>,
 ) -> Result<T> {
-    if !target.has_kernels()? {
+    if target.engine != Engine::Onnx {
         return open(graph);
     }
-    let file = Path::new(graph.file_name().unwrap_or_default());
-    let files = [fingerprint(&graph)?, fingerprint(&weights_beside(&graph))?];
-    let key = hash([files.as_flattened(), env!("OCELLI_BUILDER_VERSION").as_bytes()]);
-    match open_entry(
-        key,
-        file,
-        options,
-        |folder| specialise(&graph, &folder.join(file), options),
-        &open,
-    ) {
+    let (file, has_kernels) = (Path::new(graph.file_name().unwrap_or_default()), target.has_kernels()?);
+    let paths = [graph.clone(), weights_beside(&graph)];
+    let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path, &options.cancel));
+    let sources = [model?, weights?];
+    let write = |folder: &Path| {
+        if has_kernels {
+            specialise(&graph, &folder.join(file), options)?;
+        } else {
+            paths.iter().try_for_each(|path| copy_into(folder, path))?;
+        }
+        sources.iter().try_for_each(ModelFile::check_still_in_place)
+    };
+    let how = format!("{} {file:?} {has_kernels}", env!("OCELLI_BUILDER_VERSION"));
+    let key = hash([&sources[0].digest(), &sources[1].digest(), how.as_bytes()]);
+    match open_entry(key, file, options, write, &open) {
         Err(error) if error.kind() == ErrorKind::Io => {
-            log::warn!("{} runs as it is, which is slower: {error}", graph.display());
+            match has_kernels {
+                true => log::warn!("{} runs as it is, which is slower: {error}", graph.display()),
+                false => log::info!("{} runs from its own folder: {error}", graph.display()),
+            }
             open(graph)
         }
         outcome => outcome,
     }
+}
+
+/// Not `fs::copy`, which would carry over a read-only folder's permissions.
+fn copy_into(folder: &Path, source: &Path) -> Result<()> {
+    let copy = folder.join(source.file_name().unwrap_or_default());
+    let copied = File::open(source).and_then(|mut from| io::copy(&mut from, &mut File::create(&copy)?));
+    copied.map(drop).map_err(|cause| Error::io("write", &copy, &cause))
 }
 
 #[cfg(feature = "onnx")]

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::TryLockError::WouldBlock;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::cache;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::hash::{Hash, checksum, hash};
+use crate::hash::{Hash, checksum};
 use crate::limits::GRAPH_CACHE_BYTES;
 
 /// Lists an entry's files with their checksums.
@@ -163,24 +163,6 @@ pub(super) fn checksums<'a>(
     names.map(|name| Ok((name.clone(), checksum(&folder.join(name))?))).collect()
 }
 
-/// Tells files apart without reading all of them. The samples are for images and package stores
-/// that give every file the same time.
-pub(super) fn fingerprint(path: &Path) -> Result<Hash> {
-    const SAMPLES: u64 = 64;
-    const SAMPLE_BYTES: u64 = 1024;
-    let read = || {
-        let mut file = File::open(path)?;
-        let (len, modified) = file.metadata().and_then(|m| Ok((m.len(), m.modified()?)))?;
-        let mut bytes = format!("{len} {modified:?}").into_bytes();
-        for sample in 0..SAMPLES {
-            file.seek(SeekFrom::Start(len / SAMPLES * sample))?;
-            (&file).take(SAMPLE_BYTES).read_to_end(&mut bytes)?;
-        }
-        Ok(hash([bytes]))
-    };
-    read().map_err(|cause: io::Error| Error::io("read", path, &cause))
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
@@ -264,17 +246,5 @@ mod tests {
             kilobyte(folder)
         };
         entry(root.path(), 1).fill(&Cancel::new(), write).unwrap();
-    }
-
-    #[test]
-    fn files_of_one_size_and_time_are_told_apart() {
-        let root = tempfile::tempdir().unwrap();
-        let [first, second] = [1, 2].map(|byte| {
-            let path = root.path().join(byte.to_string());
-            fs::write(&path, vec![byte; 1 << 20]).unwrap();
-            File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-            fingerprint(&path).unwrap()
-        });
-        assert_ne!(first, second);
     }
 }

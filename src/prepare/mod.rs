@@ -20,11 +20,11 @@ pub(crate) use shipped::check_format;
 pub use shipped::prepare;
 
 use self::build::Builder;
-use self::shipped::Manifest;
+use self::shipped::{MANIFEST, Manifest};
 use self::table::EmbeddingTable;
 use self::target::{Part, Target};
 use crate::backend::{Decoder, Encoder, Engine, Precision};
-use crate::checkpoint::{Checkpoint, WeightFiles};
+use crate::checkpoint::{Checkpoint, FilesUsed, WeightFiles};
 use crate::error::{Result, bail};
 use crate::family::{Encoders, InputsEmbedder, Layout};
 use crate::limits::FEATURE_CACHE_BYTES;
@@ -38,6 +38,7 @@ pub(crate) struct Networks {
     pub(crate) decoder: Box<dyn Decoder>,
     pub(crate) layout: FolderLayout,
     pub(crate) stages: Vec<StageReport>,
+    pub(crate) files: FilesUsed,
 }
 
 /// Where a stage runs, and why there.
@@ -104,7 +105,8 @@ pub(crate) fn load(
         config.extra_inputs(),
         options.feature_cache_bytes.unwrap_or(FEATURE_CACHE_BYTES),
     );
-    Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports })
+    let files = checkpoint.files_used();
+    Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports, files })
 }
 
 /// Original weights go before exports, since the graphs that we write are faster. Of two exports,
@@ -141,6 +143,7 @@ fn choose_layout(
         }
         (_, true) => FolderLayout::OpenVino,
         (true, false) => FolderLayout::Onnx,
+        (false, false) if Manifest::is_lost(checkpoint)? => return Err(checkpoint.lacks(MANIFEST)),
         (false, false) => return Err(checkpoint.lacks(FolderLayout::Auto.description())),
     })
 }
@@ -169,7 +172,7 @@ impl Loader<'_> {
     ) -> Result<Option<Box<dyn Encoder>>> {
         let rows = match &self.source {
             Source::Weights(builder) => embedder.decoder().embedding_table(builder.weights()?)?,
-            Source::Shipped(manifest) => manifest.embedding_table(self.checkpoint, embedder)?,
+            Source::Shipped(manifest) => manifest.embedding_table(self.checkpoint, embedder, &self.options.cancel)?,
             Source::Exported(folder) => {
                 let Some(stage) = folder.text_embeddings_stage() else { return Ok(None) };
                 return self.open(stage, target, |graph| target.encoder(graph)).map(Some);

@@ -13,6 +13,7 @@ use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
 use super::{DECODER, LoadOptions, destination};
 use crate::backend::Engine;
+use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights};
 use crate::error::{Error, Result, bail, error};
 use crate::family::{Description, InputsEmbedder, Layout};
@@ -21,6 +22,7 @@ use crate::threads::on_large_stack;
 
 pub(super) const MANIFEST: &str = "ocelli.json";
 const FORMAT_VERSION: u64 = 1;
+const SMALL_FILES: &str = "small_files";
 const EMBEDDINGS: &str = "embeddings.safetensors";
 const EMBEDDINGS_TENSOR: &str = "weight";
 
@@ -32,6 +34,8 @@ pub(super) struct Manifest {
     files: BTreeMap<String, u64>,
     /// The CRC-32 of each of those. A folder need not have them.
     checksums: BTreeMap<String, u32>,
+    /// The CRC-32 of each config, tokenizer and template file. A folder need not have them.
+    small_files: BTreeMap<String, u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,12 +58,41 @@ pub(crate) fn check_format(checkpoint: &Checkpoint) -> Result<()> {
             crate::VERSION
         );
     }
+    if format_version == 0 {
+        bail!(
+            InvalidModel,
+            "{} has format version 0, and versions start at 1; copy the folder or prepare it again",
+            file.place()
+        );
+    }
+    check_small_files(checkpoint, file.get_or(SMALL_FILES, BTreeMap::new())?)
+}
+
+/// Most of them are optional in a model, so the loss of one would change answers without a word.
+fn check_small_files(checkpoint: &Checkpoint, checksums: BTreeMap<String, u32>) -> Result<()> {
+    for (name, sum) in checksums {
+        let fault = match checkpoint.bytes(&name)? {
+            None => "has been lost",
+            Some(bytes) if crc32fast::hash(&bytes) != sum => "has changed",
+            Some(_) => continue,
+        };
+        bail!(
+            InvalidModel,
+            "{}/{name} {fault} since the folder was prepared; copy it again, or make the change in \
+             the original model and prepare that",
+            checkpoint.name()
+        );
+    }
     Ok(())
 }
 
 impl Manifest {
     pub(super) fn exists(checkpoint: &Checkpoint) -> Result<bool> {
         checkpoint.has(MANIFEST)
+    }
+
+    pub(super) fn is_lost(checkpoint: &Checkpoint) -> Result<bool> {
+        Ok(!Self::exists(checkpoint)? && checkpoint.has(EMBEDDINGS)?)
     }
 
     pub(super) fn read(checkpoint: &Checkpoint) -> Result<Self> {
@@ -70,6 +103,7 @@ impl Manifest {
             stages: file.require("stages")?,
             files: file.require("files")?,
             checksums: file.get_or("checksums", BTreeMap::new())?,
+            small_files: file.get_or(SMALL_FILES, BTreeMap::new())?,
         };
         for (name, &bytes) in &manifest.files {
             let path = checkpoint.require(name)?;
@@ -121,8 +155,9 @@ impl Manifest {
         &self,
         checkpoint: &Checkpoint,
         embedder: &dyn InputsEmbedder,
+        cancel: &Cancel,
     ) -> Result<StoredTensor> {
-        let weights = Weights::open(&WeightFiles(vec![checkpoint.require(EMBEDDINGS)?]))?;
+        let weights = Weights::open(&WeightFiles(vec![checkpoint.require(EMBEDDINGS)?]), cancel)?;
         let decoder = embedder.decoder();
         weights.root().tensor(EMBEDDINGS_TENSOR, &[decoder.vocabulary, decoder.width])
     }
@@ -159,7 +194,7 @@ fn write(
 ) -> Result<()> {
     let failed = |cause| Error::io("write to", folder, &cause);
     // Taken before the weights are opened, so that their index stays behind.
-    let small_files = checkpoint.files_read();
+    let to_copy = checkpoint.files_read();
     if !WeightFiles::exist(checkpoint)? {
         bail!(
             UnsupportedModel,
@@ -178,17 +213,18 @@ fn write(
     }
     let table = embedder.decoder().embedding_table(builder.weights()?)?;
     table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS))?;
-    // That call leaves a file that only its owner can read.
-    let usual = fs::metadata(folder.join(&stages[DECODER].graph)).map_err(failed)?.permissions();
-    fs::set_permissions(folder.join(EMBEDDINGS), usual).map_err(failed)?;
     let files = synced_file_sizes(folder).map_err(failed)?;
-    let checksums = checksums(folder, files.keys()).map_err(failed)?;
-
-    for (name, path) in small_files {
+    for (name, path) in &to_copy {
         // Not `copy`, which would carry over a cache's permissions.
         fs::read(path).and_then(|bytes| fs::write(folder.join(name), bytes)).map_err(failed)?;
     }
-    let manifest = Manifest { format_version: FORMAT_VERSION, stages, files, checksums };
+    let manifest = Manifest {
+        format_version: FORMAT_VERSION,
+        stages,
+        checksums: checksums(folder, files.keys()).map_err(failed)?,
+        small_files: checksums(folder, to_copy.keys()).map_err(failed)?,
+        files,
+    };
     let text = serde_json::to_string_pretty(&manifest).expect("a manifest's keys are strings");
     fs::write(folder.join(MANIFEST), text + "\n").map_err(failed)
 }

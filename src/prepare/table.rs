@@ -23,8 +23,8 @@ impl Encoder for EmbeddingTable {
         let ([(_, Tensor::I64(ids))], &[_, width]) = (inputs, self.rows.shape()) else {
             bail!(Internal, "the embedding table takes one tensor of ids");
         };
-        let row = |&id: &i64| self.rows.read(id as usize * width..(id as usize + 1) * width);
-        let values = ids.iter().flat_map(row).map(|value| value * self.scale);
+        let values = self.rows.look_up(ids.iter().map(|&id| id as usize))?;
+        let values = values.into_iter().map(|value| value * self.scale);
         let rows = Array3::from_shape_vec((1, ids.len(), width), values.collect());
         Ok(vec![("inputs_embeds".into(), rows.expect("each id gave one row").into_dyn())])
     }

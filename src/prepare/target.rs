@@ -3,12 +3,16 @@
 use std::path::Path;
 
 use super::build::Recipe;
-use super::graph_cache::{GraphCache, fingerprint};
+use super::graph_cache::GraphCache;
 use super::{DECODER, LoadOptions};
 use crate::backend::{Decoder, Encoder, Engine, Placement, Runtime, is_named, locate};
+use crate::cancel::Cancel;
+use crate::checkpoint::ModelFile;
 use crate::error::{ErrorKind, Result, bail, error};
 use crate::hash::hash;
 use crate::network::DecoderConfig;
+
+const MAPS_WEIGHTS: &str = "ENABLE_MMAP";
 
 /// The halves of a model that can be placed apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +48,7 @@ pub(super) struct Target {
     pub(super) reason: &'static str,
     pub(super) placement: Placement,
     runtime: &'static dyn Runtime,
+    cancel: Cancel,
 }
 
 impl Target {
@@ -62,14 +67,18 @@ impl Target {
         let runtime = &*locate(engine, options.library(engine))?.runtime;
         let device = part.device(options).to_owned();
         runtime.check_device(&device)?;
-        let placement = Placement {
+        let mut placement = Placement {
             device,
             precision: options.precision.unwrap_or_default(),
             threads: options.threads,
             properties: options.properties(engine).clone().into_iter().collect(),
             compiled_cache: None,
         };
-        Ok(Self { engine, reason, placement, runtime })
+        // The engine would map the user's file, and writing over that would end the process.
+        if held == Some(Engine::OpenVino) && placement.property(MAPS_WEIGHTS).is_none() {
+            placement.properties.push((MAPS_WEIGHTS.into(), "NO".into()));
+        }
+        Ok(Self { engine, reason, placement, runtime, cancel: options.cancel.clone() })
     }
 
     pub(super) fn recipe(&self) -> Recipe {
@@ -96,8 +105,13 @@ impl Target {
     /// Without a writable cache the graph is compiled on every load, which only takes longer.
     fn placement_for(&self, graph: &Path) -> Placement {
         let compiled_cache = || {
-            let files = [fingerprint(graph).ok()?, fingerprint(&graph.with_extension("bin")).ok()?];
-            GraphCache::open().ok()?.entry(hash(files)).scratch_folder()
+            let digest = |path: &Path| ModelFile::open(path, &self.cancel).ok().map(|it| it.digest());
+            let digests = [digest(graph)?, digest(&graph.with_extension("bin"))?];
+            // The engine compiles again for another path or time, and the old result would stay
+            // in an entry that is always in use.
+            let place = format!("{:?} {:?}", graph.canonicalize().ok()?, graph.metadata().ok()?.modified().ok());
+            let key = hash([digests.as_flattened(), place.as_bytes()]);
+            GraphCache::open().ok()?.entry(key).scratch_folder()
         };
         let compiled_cache = (self.engine == Engine::OpenVino).then(compiled_cache).flatten();
         Placement { compiled_cache, ..self.placement.clone() }

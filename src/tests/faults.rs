@@ -46,8 +46,7 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 
 fn a_damaged_cache_entry_is_built_again(backend: Backend) {
     for precision in [Precision::F32, Precision::Int8] {
-        // A copy has a cache entry of its own.
-        let folder = Edited::of("llama");
+        let folder = Edited::of("llama").with_its_own_graphs();
         let load = || Model::load(&folder, &load_options(backend, precision)).unwrap();
         let entry = PathBuf::from(load().info()["stages"][0]["graph"].as_str().unwrap());
         let files =

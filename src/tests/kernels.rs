@@ -52,7 +52,7 @@ fn a_shipped_folder_holds_none_of_them_and_still_gains_them() {
             })
             .count()
     };
-    assert_eq!(models.each_ref().map(runs_in_place), [0, 0, 2]);
+    assert_eq!(models.each_ref().map(runs_in_place), [0, 0, 0]);
     let [shipped, built, plain] = models.map(|model| divergence_from_oracle(&model, "idefics3"));
     assert!(
         shipped == built && plain != built && plain < QUANTISED[0].1,

@@ -1,11 +1,14 @@
 //! Fixtures, edited copies of them, and comparisons.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use ndarray::{Array2, ArrayRef2};
-use serde_json::Value;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
@@ -99,9 +102,12 @@ pub(crate) fn tokenizer_of(folder: impl AsRef<Path>) -> Tokenizer {
 /// A fixture's family and weights, to build graphs from.
 pub(crate) fn checkpoint(name: &str) -> (Box<dyn InputsEmbedder>, Weights) {
     let checkpoint = Checkpoint::open(&fixture(name), &Default::default()).unwrap();
-    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap()).unwrap();
+    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap(), &Cancel::new()).unwrap();
     (Description::read(&checkpoint).unwrap().embedder, weights)
 }
+
+/// Each one's type, shape and bytes.
+pub(crate) type RawTensors = BTreeMap<String, (Dtype, Vec<usize>, Vec<u8>)>;
 
 /// A copy of a fixture that a test may change.
 pub(crate) struct Edited(TempDir);
@@ -122,6 +128,27 @@ impl Edited {
     pub(crate) fn with(self, file: &str, contents: impl AsRef<[u8]>) -> Self {
         fs::write(self.0.path().join(file), contents).unwrap();
         self
+    }
+
+    /// Copies that are alike share their cached graphs.
+    pub(crate) fn with_its_own_graphs(self) -> Self {
+        let name = json!(self.0.path());
+        self.json("config.json", |config| config["_name_or_path"] = name)
+    }
+
+    /// `edit` gets the tensors of one safetensors file, by name.
+    pub(crate) fn tensors(self, file: &str, edit: impl FnOnce(&mut RawTensors)) -> Self {
+        let bytes = fs::read(self.0.path().join(file)).unwrap();
+        let owned = |(name, view): (String, TensorView<'_>)| {
+            (name, (view.dtype(), view.shape().to_vec(), view.data().to_vec()))
+        };
+        let stored = SafeTensors::deserialize(&bytes).unwrap().tensors();
+        let mut tensors = RawTensors::from_iter(stored.into_iter().map(owned));
+        edit(&mut tensors);
+        let views = tensors.iter().map(|(name, (dtype, shape, data))| {
+            (name, TensorView::new(*dtype, shape.clone(), data).unwrap())
+        });
+        self.with(file, safetensors::serialize(views, None).unwrap())
     }
 
     pub(crate) fn without(self, file: &str) -> Self {

@@ -1,0 +1,36 @@
+//! One digest over the files that a model was loaded from.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::file::{ModelFile, Stamp, changed};
+use crate::cancel::Cancel;
+use crate::error::Result;
+use crate::hash::hash;
+
+/// By their names within the model, each as it was when it was first asked for.
+#[derive(Clone, Default)]
+pub(crate) struct FilesUsed(BTreeMap<String, (PathBuf, Option<Stamp>)>);
+
+impl FilesUsed {
+    pub(super) fn add(&mut self, name: &str, path: &Path) {
+        self.0.entry(name.into()).or_insert_with(|| {
+            let stamp = path.metadata().ok().map(|metadata| Stamp::of(&metadata));
+            // The process may move to another folder.
+            (std::path::absolute(path).unwrap_or_else(|_| path.into()), stamp)
+        });
+    }
+
+    /// Users store it, so the recipe is fixed: each name and each file's SHA-256, in order of name.
+    pub(crate) fn fingerprint(&self) -> Result<String> {
+        let mut parts = Vec::new();
+        for (name, (path, stamp)) in &self.0 {
+            let file = ModelFile::open(path, &Cancel::new())?;
+            if Some(file.stamp()) != *stamp {
+                return Err(changed(path));
+            }
+            parts.extend([name.as_bytes().to_vec(), file.digest().to_vec()]);
+        }
+        Ok(hex::encode(&hash(parts)[..16]))
+    }
+}
