@@ -12,12 +12,14 @@ pub(crate) struct Matrix {
     /// Rows that no checkpoint holds in this form.
     computed: Vec<f32>,
     columns: usize,
+    /// Multiply the columns as they are read, and repeat along a row. It may be empty.
+    factors: Vec<f32>,
 }
 
 impl Matrix {
     /// A part's first axis counts its rows. Of each row, the first `columns` elements are used.
     pub(crate) fn stack(parts: Vec<StoredTensor>, columns: usize) -> Self {
-        Self { parts, computed: Vec::new(), columns }
+        Self { parts, computed: Vec::new(), columns, factors: Vec::new() }
     }
 
     /// It stays in memory with its graph, so this is for a network's odd matrix out.
@@ -26,6 +28,7 @@ impl Matrix {
             parts: Vec::new(),
             computed: values.iter().copied().collect(),
             columns: values.ncols(),
+            factors: Vec::new(),
         }
     }
 
@@ -36,6 +39,12 @@ impl Matrix {
 
     pub(super) fn columns(&self) -> usize {
         self.columns
+    }
+
+    /// There are as many factors as columns, or a number that divides them.
+    pub(super) fn scale_columns(&mut self, factors: &[f32]) {
+        assert!(self.factors.is_empty() && self.columns.is_multiple_of(factors.len()));
+        self.factors = factors.to_vec();
     }
 
     /// All the elements in row-major order, in blocks of whole rows.
@@ -53,8 +62,11 @@ impl Matrix {
                 }
             })
         });
-        stored.chain(
-            self.computed.chunks(BLOCK_ELEMENTS.next_multiple_of(self.columns)).map(Vec::from),
-        )
+        let computed = self.computed.chunks(BLOCK_ELEMENTS.next_multiple_of(self.columns));
+        stored.chain(computed.map(Vec::from)).map(|mut block| {
+            let factors = self.factors.iter().cycle();
+            block.iter_mut().zip(factors).for_each(|(weight, factor)| *weight *= factor);
+            block
+        })
     }
 }

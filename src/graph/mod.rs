@@ -8,6 +8,7 @@ mod matrix;
 pub(crate) mod onnx;
 #[cfg(feature = "openvino")]
 pub(crate) mod openvino;
+mod outliers;
 mod quantize;
 mod weight_file;
 
@@ -182,6 +183,25 @@ impl Role {
 }
 
 impl Op {
+    fn inputs(&self) -> Vec<Value> {
+        let of = |attention: &Attention| vec![attention.query, attention.key, attention.value];
+        match self {
+            Self::Input { .. } | Self::Constant { .. } => Vec::new(),
+            Self::Linear { input, .. }
+            | Self::LayerNorm { input, .. }
+            | Self::RmsNorm { input, .. }
+            | Self::Activation(input, _)
+            | Self::Split { input, .. }
+            | Self::Reorder { input, .. }
+            | Self::Join { input, .. }
+            | Self::Select { input, .. } => vec![*input],
+            Self::Add(left, right) | Self::Multiply(left, right) => vec![*left, *right],
+            Self::Rotary { input, cos, sin } => vec![*input, *cos, *sin],
+            Self::Attention(attention) | Self::CachedAttention(attention, _) => of(attention),
+            Self::WindowAttention { attention, bias } => [of(attention), vec![*bias]].concat(),
+        }
+    }
+
     fn output_widths(&self) -> Vec<usize> {
         let width = match self {
             Self::Split { widths, .. } => return widths.clone(),

@@ -76,7 +76,10 @@ impl<'a> Builder<'a> {
             Some(vision) => vision.build(stage, self.weights()?),
             None => self.embedder.decoder().build(self.weights()?),
         };
-        let graph = graph.map_err(|error| error.within(self.checkpoint.name()))?;
+        let mut graph = graph.map_err(|error| error.within(self.checkpoint.name()))?;
+        if recipe.precision != Precision::F32 {
+            graph.fold_outlier_gains();
+        }
         let total = graph.nodes.len() as u64;
         let progress = &|done| self.reporter.report(Task::Prepare, stage, done as u64, total);
         let options = WriteOptions { precision: recipe.precision, progress };

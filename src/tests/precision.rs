@@ -1,12 +1,15 @@
 //! How far quantised graphs are from `f32` on real weights. `--nocapture` shows the figures.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
+use half::bf16;
 use ndarray::Array2;
 use serde_json::json;
 
 use super::real_models::{SMOLLM2, SMOLVLM};
 use super::support::*;
+use crate::checkpoint::Checkpoint;
 use crate::family::PlanOptions;
 use crate::{Backend, Image, LoadOptions, Message, Model, Precision};
 
@@ -40,17 +43,21 @@ pub(super) struct Exact {
 }
 
 pub(super) static ABOUT_PICTURES: LazyLock<Vec<Exact>> = LazyLock::new(|| {
+    let count = if std::env::var_os("OCELLI_ALL_PICTURES").is_some() { 6 } else { 3 };
+    exact_answers(SMOLVLM, descriptions(&PICTURES[..count]))
+});
+
+fn descriptions(pictures: &[&'static str]) -> Vec<(&'static str, Message)> {
     let ask =
         |path| about(Image::open(in_repository(path)).unwrap(), "Describe this image in detail.");
-    let count = if std::env::var_os("OCELLI_ALL_PICTURES").is_some() { 6 } else { 3 };
-    exact_answers(SMOLVLM, PICTURES[..count].iter().map(|&path| (path, ask(path))))
-});
+    pictures.iter().map(|&path| (path, ask(path))).collect()
+}
 
 pub(super) static ABOUT_TEXT: LazyLock<Vec<Exact>> =
     LazyLock::new(|| exact_answers(SMOLLM2, QUESTIONS.map(|text| (text, user(text)))));
 
-fn exact_answers(
-    model: &str,
+pub(super) fn exact_answers(
+    model: impl AsRef<Path>,
     questions: impl IntoIterator<Item = (&'static str, Message)>,
 ) -> Vec<Exact> {
     let model = load_exact(model, Backend::Auto);
@@ -122,6 +129,7 @@ fn onnx_keeps_the_kl_bound_with_the_other_operators() {
 
 on_each_engine!(
     int8_keeps_the_kl_bound,
+    outliers_in_the_towers_norms_keep_the_kl_bound,
     #[ignore = "takes a minute, to measure a figure for the manual"]
     int4_loses_what_the_manual_says,
 );
@@ -130,6 +138,49 @@ fn int8_keeps_the_kl_bound(backend: Backend) {
     for divergence in divergences(&load_options(backend, Precision::Int8)) {
         assert!(divergence <= INT8_BOUND, "{divergence}");
     }
+}
+
+/// SmolVLM with one view for each picture, which keeps the test short.
+fn smolvlm_with_one_view() -> Edited {
+    let checkpoint = Checkpoint::open(SMOLVLM.as_ref(), &Default::default()).unwrap();
+    crate::family::Description::read(&checkpoint).unwrap();
+    let weights = checkpoint.require("model.safetensors").unwrap();
+    Edited::of(weights.parent().unwrap().to_str().unwrap())
+        .json("preprocessor_config.json", |config| config["size"]["longest_edge"] = json!(512))
+}
+
+/// Makes eight channels of each of the tower's norms 64 times as large, and the columns that read
+/// them as much smaller. In `f32` that changes nothing.
+fn with_outliers(model: Edited) -> Edited {
+    const WIDTH: usize = 768;
+    let factor = |name: &str| {
+        let reads_a_norm = ["q_proj", "k_proj", "v_proj", "fc1", "modality_projection.proj"];
+        if name.contains("text_model") {
+            None
+        } else if name.contains("norm") {
+            Some(64.0)
+        } else {
+            reads_a_norm.iter().any(|it| name.ends_with(&format!("{it}.weight"))).then_some(1.0 / 64.0)
+        }
+    };
+    model.tensors("model.safetensors", |tensors| {
+        for (name, (dtype, _, bytes)) in tensors {
+            let Some(factor) = factor(name) else { continue };
+            assert_eq!(*dtype, safetensors::Dtype::BF16);
+            for value in bytes.as_chunks_mut().0.iter_mut().skip(5).step_by(WIDTH / 8) {
+                *value = bf16::from_f32(bf16::from_le_bytes(*value).to_f32() * factor).to_le_bytes();
+            }
+        }
+    })
+}
+
+fn outliers_in_the_towers_norms_keep_the_kl_bound(backend: Backend) {
+    static WITHOUT: LazyLock<Vec<Exact>> =
+        LazyLock::new(|| exact_answers(smolvlm_with_one_view(), descriptions(&PICTURES[..3])));
+    let (_cores, folder) = (all_cores(), with_outliers(smolvlm_with_one_view()));
+    let model = Model::load(&folder, &load_options(backend, Precision::Int8)).unwrap();
+    let divergence = divergence(&format!("outliers, {backend:?}"), &model, &WITHOUT);
+    assert!(divergence <= INT8_BOUND, "{divergence}");
 }
 
 fn int4_loses_what_the_manual_says(backend: Backend) {

@@ -24,7 +24,8 @@ impl Writer {
             }
             (Some(8), Role::Tower) => in_integers(ir, input, weight)?,
             (Some(bits), _) => {
-                let weight = compressed(ir, weight, bits)?;
+                let (weight, padding) = compressed(ir, weight, bits)?;
+                let input = ir.with_zero_channels(input, padding)?;
                 multiply(ir, input, weight)
             }
         };
@@ -82,12 +83,12 @@ fn for_integer_kernels(ir: &mut Builder, weight: &Matrix) -> Result<Output> {
 }
 
 /// `(level - zero_point) * scale`, which the plugins keep packed and expand inside the kernel.
-fn compressed(ir: &mut Builder, weight: &Matrix, bits: u8) -> Result<Output> {
-    let (rows, columns) = (weight.rows(), weight.columns());
-    // A tensor has no room for padding, so groups must divide a row, and 4-bit rows fill bytes.
-    let bits = if columns.is_multiple_of(2) { bits } else { 8 };
-    let sizes: &[usize] = if bits == 4 { &[32] } else { &[64, 32] };
-    let group = sizes.iter().copied().find(|&size| columns.is_multiple_of(size)).unwrap_or(columns);
+///
+/// A tensor's groups must all be whole, so its rows are padded. Also gives by how many columns.
+fn compressed(ir: &mut Builder, weight: &Matrix, bits: u8) -> Result<(Output, usize)> {
+    let columns = weight.columns().next_multiple_of(32);
+    let (rows, padding) = (weight.rows(), columns - weight.columns());
+    let group = if bits == 8 && columns.is_multiple_of(64) { 64 } else { 32 };
     let shape = |last: usize| match columns / group {
         1 => vec![rows, last],
         groups => vec![rows, groups, last],
@@ -107,7 +108,7 @@ fn compressed(ir: &mut Builder, weight: &Matrix, bits: u8) -> Result<Output> {
     let centred = ir.binary("Subtract", levels, zero_points);
     let scaled = ir.binary("Multiply", centred, scales);
     if group == columns {
-        return Ok(scaled);
+        return Ok((scaled, padding));
     }
-    ir.reshape(scaled, &[rows as i64, columns as i64])
+    Ok((ir.reshape(scaled, &[rows as i64, columns as i64])?, padding))
 }

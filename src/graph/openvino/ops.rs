@@ -76,6 +76,15 @@ impl Builder {
         self.op(("Concat", 1), inputs, &[("axis", &axis)])
     }
 
+    /// Appends `count` zeros to each token of a `[rows, tokens, width]` tensor.
+    pub(super) fn with_zero_channels(&mut self, input: Output, count: usize) -> Result<Output> {
+        if count == 0 {
+            return Ok(input);
+        }
+        let inputs = [input, self.sizes(&[0; 3])?, self.sizes(&[0, 0, count])?, self.scalar(0.0)?];
+        Ok(self.op(("Pad", 1), &inputs, &[("pad_mode", &"constant")]))
+    }
+
     pub(super) fn split(
         &mut self,
         input: Output,

@@ -6,7 +6,7 @@ use super::{assert_close, checkpoint, exact, fixture, on_cpu, pattern, runtime, 
 use crate::backend::{Encoder, Precision};
 use crate::cancel::Cancel;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{Activation, Attention, Graph, Op};
+use crate::graph::{Activation, Attention, Graph, Matrix, Op, Role};
 use crate::network::PATCHES;
 use crate::tensor::Tensor;
 
@@ -36,6 +36,30 @@ fn encode_with_positions(
         ("patch_position_ids", positions.into()),
     ];
     Ok(tower.run(&inputs, cancel)?.remove(0).1)
+}
+
+/// Under one scale for a whole row, its large weight would round all the others to zero.
+#[test]
+fn widths_that_no_group_divides_still_get_a_scale_for_each_group() {
+    for width in [3420, 4304] {
+        let (mut weights, mut tokens) = (pattern(32, width), pattern(5, width));
+        weights.column_mut(0).fill(1000.0);
+        tokens.column_mut(0).fill(0.0);
+        let expected = tokens.dot(&weights.t()).insert_axis(Axis(0)).into_dyn();
+
+        let mut graph = Graph::default();
+        let (input, weight) = (graph.input("tokens", width), Matrix::computed(weights));
+        let role = Role::TowerWithOutliers;
+        let product = graph.add("down", Op::Linear { input, weight, bias: None, role });
+        graph.output("product", product);
+        let (folder, int8) = (tempfile::tempdir().unwrap(), Precision::Int8);
+        let encoder = runtime().encoder(&write(&graph, folder.path(), int8), &on_cpu(int8));
+        let inputs = [("tokens", tokens.insert_axis(Axis(0)).into())];
+        let found = encoder.unwrap().run(&inputs, &Cancel::new()).unwrap().remove(0).1;
+        // The one group that it spoils is a fiftieth of the row.
+        let error = ((found - &expected).pow2().sum() / expected.pow2().sum()).sqrt();
+        assert!(error < 0.05, "{width}: {error}");
+    }
 }
 
 #[test]
