@@ -58,6 +58,23 @@ def build_tower(folder: Path, config: Config) -> Any:
     return tower.eval()
 
 
+def position_buckets(patches: int, side: int) -> torch.Tensor:
+    """Where each patch along a view's side falls in the table, with the model's own rounding."""
+    step = 1 / torch.tensor(patches, dtype=torch.int32)
+    borders = torch.arange(1 / side, 1.0, 1 / side)
+    return torch.bucketize(torch.arange(0, 1 - 1e-6, step), borders, right=True)
+
+
+def run_tower(tower: Any, pixels: torch.Tensor) -> torch.Tensor:
+    """Idefics2's own embedding rounds some positions the other way, so only its weights are used."""
+    patches = tower.embeddings.patch_embedding(pixels)
+    side = tower.embeddings.num_patches_per_side
+    down, across = (position_buckets(count, side) for count in patches.shape[2:])
+    positions = tower.embeddings.position_embedding((down[:, None] * side + across).flatten())
+    hidden = tower.encoder(inputs_embeds=patches.flatten(2).transpose(1, 2) + positions)
+    return tower.post_layernorm(hidden.last_hidden_state)
+
+
 def build_language_model(folder: Path, config: Config) -> Any:
     text = {key: value for key, value in config.items() if not isinstance(value, dict)}
     return build_decoder(text | {"model_type": "qwen2"}, read_weights(folder, "llm."))

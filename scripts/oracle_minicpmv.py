@@ -7,7 +7,7 @@ import transformers
 from PIL import Image
 
 from cases import Message, Options
-from networks_minicpmv import Resampler, build_language_model, build_tower, patch_waves
+from networks_minicpmv import Resampler, build_language_model, build_tower, patch_waves, run_tower
 from oracle import open_pictures
 from oracle_uncached import (
     Prompt,
@@ -75,11 +75,8 @@ class MiniCpmVOracle(UncachedOracle):
     def _encode(self, view: torch.Tensor) -> torch.Tensor:
         patch = self.settings["patch_size"]
         rows, columns = view.shape[1] // patch, view.shape[2] // patch
-        side = self.config["vision_config"]["image_size"] // patch
-        if any(index * side % count == 0 for count in (rows, columns) for index in range(1, count)):
-            raise ValueError(f"rounding decides a position in a view of {rows} x {columns} patches")
         mean, std = (
             torch.tensor(self.settings[k])[:, None, None] for k in ("norm_mean", "norm_std")
         )
-        patches = self.tower(((view / 255 - mean) / std)[None]).last_hidden_state
+        patches = run_tower(self.tower, ((view / 255 - mean) / std)[None])
         return self.resampler(patches, patch_waves(rows, columns, self.config["hidden_size"]))

@@ -11,8 +11,7 @@ from tiny_decoders import qwen2_config, write_qwen2_tokenizer
 from tiny_weights import EMBEDDING_SPREAD, QUERY_KEY_GAIN, Config, Weights
 
 RESOLUTION, PATCH, QUERIES, MOST_SLICES = 32, 4, 4, 9
-# A prime, so that no patch lies on a border between two positions unless a view has 13 or 26 to a
-# side. The overviews of the long pictures have more patches to a side than this.
+# The overviews of the long pictures have more patches to a side than this.
 TABLE_SIDE = 13
 
 MARKERS = {

@@ -66,6 +66,17 @@ impl Config {
         self.get(key)?.ok_or_else(|| error!(InvalidModel, "{} does not set {key}", self.place))
     }
 
+    /// For a key that is supported only where it is unset, or has the value `usual`.
+    pub(crate) fn refuse_unless(&self, key: &str, usual: impl Into<Value>) -> Result<()> {
+        let usual = usual.into();
+        match self.get::<Value>(key)? {
+            Some(value) if value != usual => {
+                bail!(UnsupportedModel, "{key} in {} is {value}, which is not supported", self.place)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// A width or a count, which is safe to divide by and to allocate for.
     pub(crate) fn size(&self, key: &str) -> Result<Option<usize>> {
         self.get(key)?.map(|size| self.checked_size(key, size)).transpose()
@@ -105,6 +116,12 @@ impl Config {
     /// Other values under the same place, for a file that has its own names for the usual keys.
     pub(crate) fn with_only(&self, values: Value) -> Self {
         Self { place: self.place.clone(), values: values.as_object().cloned().unwrap_or_default() }
+    }
+
+    /// Refuses the keys that transformers heeds in any model's config, and that no network here has.
+    pub(crate) fn refuse_general_keys(&self) -> Result<()> {
+        self.refuse_unless("is_causal", true)?;
+        self.refuse_unless("per_layer_config", Map::new())
     }
 
     /// A nested object; an absent one is empty.

@@ -1,6 +1,6 @@
 //! The kinds of language model that families are built on.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::checkpoint::Config;
 use crate::error::{Result, bail};
@@ -45,6 +45,10 @@ const INTERNLM2: DecoderNames = DecoderNames {
     gate_and_up: GateAndUp::Separate(["feed_forward.w1", "feed_forward.w3"]),
     down: "feed_forward.w2",
 };
+
+/// The kinds of layer.
+const FULL: &str = "full_attention";
+const SLIDING: &str = "sliding_attention";
 
 const QWEN2_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
@@ -119,9 +123,13 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
     decoder.qkv_bias |= kind == "qwen2";
     decoder.head_norms = (kind == "qwen3_vl_text").then_some(HeadNorms { score_divisor: None });
 
-    if kind != "llama" && config.get_or("use_sliding_window", true)? {
-        let first_sliding = config.get_or("max_window_layers", 0)?;
-        slide(&mut decoder, &config, |layer| layer >= first_sliding)?;
+    match kind {
+        "mistral" | "phi3" => slide(&mut decoder, &config, |_| true)?,
+        "qwen2" if config.get_or("use_sliding_window", false)? => {
+            let first_sliding = config.get_or("max_window_layers", 0)?;
+            slide(&mut decoder, &config, |layer| layer >= first_sliding)?;
+        }
+        _ => {}
     }
     Ok(decoder)
 }
@@ -134,8 +142,11 @@ fn slide(
 ) -> Result<()> {
     decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.positions);
     let types: Vec<String> = config.get_or("layer_types", Vec::new())?;
+    if let Some(other) = types.iter().find(|kind| !matches!(kind.as_str(), FULL | SLIDING)) {
+        bail!(UnsupportedModel, "{other:?} in layer_types of {} is not supported", config.place());
+    }
     for (layer, slides) in decoder.slides.iter_mut().enumerate() {
-        *slides = types.get(layer).map_or(usually(layer), |kind| kind == "sliding_attention");
+        *slides = types.get(layer).map_or(usually(layer), |kind| kind == SLIDING);
     }
     Ok(())
 }
@@ -143,9 +154,7 @@ fn slide(
 fn gemma3(config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
     for key in ["attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"]
     {
-        if config.get::<Value>(key)?.is_some_and(|value| value != false) {
-            bail!(UnsupportedModel, "{key} in {} is not supported", config.place());
-        }
+        config.refuse_unless(key, false)?;
     }
     let config = config.with_defaults(json!({
         "head_dim": 256, "hidden_size": 2304, "intermediate_size": 9216,
@@ -155,13 +164,19 @@ fn gemma3(config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
     }));
     // Newer files have the rotary settings by the kind of layer.
     let rope = config.section("rope_parameters")?;
+    if let Some((key, _)) = rope.entries().find(|(_, value)| !value.is_object()) {
+        bail!(UnsupportedModel, "{key} in {} must be under {FULL} or {SLIDING}", rope.place());
+    }
+    let mut scaled: Map<_, _> = rope.get_or(FULL, Map::new())?;
+    scaled.extend(config.get_or("rope_scaling", Map::new())?);
     let full = config.with(json!({
         "hidden_act": config.get_or("hidden_activation", "gelu_pytorch_tanh".to_owned())?,
-        "rope_parameters": rope.get::<Value>("full_attention")?,
+        "rope_parameters": scaled,
+        "rope_scaling": null,
     }));
     let mut decoder = DecoderConfig::new(&full, place, &GEMMA3)?;
     decoder.set_sliding_rotary(&config.with(json!({
-        "rope_parameters": rope.get::<Value>("sliding_attention")?,
+        "rope_parameters": rope.get::<Value>(SLIDING)?,
         "rope_scaling": null,
         "rope_theta": config.get_or("rope_local_base_freq", 1e4)?,
     })))?;

@@ -11,7 +11,7 @@ use crate::checkpoint::{Checkpoint, Config, Weights};
 use crate::error::{Result, bail};
 use crate::graph::Graph;
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
-use crate::network::{ClipTower, DecoderConfig, DecoderPlace, PATCHES, Resampler};
+use crate::network::{ClipTower, DecoderConfig, DecoderPlace, PATCHES, Resampler, buckets};
 use crate::text::Content;
 
 const PLACEHOLDER: &str = "(<image>./</image>)";
@@ -34,8 +34,9 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
     if version != 2.6 && version != "2.6" {
         bail!(
             UnsupportedModel,
-            "{} is of version {version}; of this family, only 2.6 is supported",
-            config.place()
+            "{} has the model type {:?} in version {version}; only 2.6 is supported",
+            config.place(),
+            config.require::<String>("model_type")?
         );
     }
     let place = DecoderPlace { body: &["llm.model"], head: &["llm.lm_head"] };
@@ -191,8 +192,8 @@ impl Vision for MiniCpmV {
         let [columns, rows] = [view.width(), view.height()].map(|length| length as usize / patch);
         let count = rows * columns;
         // The view is stretched over the position table, whatever its shape.
-        let position =
-            |at: usize| at / columns * side / rows * side + at % columns * side / columns;
+        let [across, down] = [columns, rows].map(|patches| buckets(patches, side));
+        let position = |at: usize| down[at / columns] * side + across[at % columns];
         let positions = Array1::from_shape_fn(count, |at| position(at) as i64);
         let patches = self.normalization.patches(view, patch);
         let waves = self.resampler.waves(columns, rows);

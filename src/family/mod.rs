@@ -72,6 +72,7 @@ fn open(
             Vec::from_iter(REGISTRY.iter().map(|(name, _)| *name)).join(", ")
         );
     };
+    config.refuse_general_keys()?;
     let embedder = open(checkpoint, config)?;
     let (needed, given) = (embedder.decoder().position_axes(), embedder.positions(1, &[]).ncols());
     if needed > given {

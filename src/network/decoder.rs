@@ -86,6 +86,7 @@ impl DecoderConfig {
         place: DecoderPlace,
         names: &'static DecoderNames,
     ) -> Result<Self> {
+        config.refuse_general_keys()?;
         let width = config.size_or("hidden_size", 4096)?;
         let heads = config.size_or("num_attention_heads", 32)?;
         let kv_heads = config.size_or("num_key_value_heads", heads)?;

@@ -1,5 +1,6 @@
 //! The networks that families are made of, each written once on the neutral graph.
 
+mod buckets;
 mod clip;
 mod decoder;
 mod layers;
@@ -9,6 +10,7 @@ mod rotary;
 mod vision;
 mod windows;
 
+pub(crate) use buckets::buckets;
 pub(crate) use clip::ClipTower;
 pub(crate) use decoder::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms};
 pub(crate) use layers::{

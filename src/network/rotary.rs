@@ -4,6 +4,8 @@
 
 use std::f32::consts::TAU;
 
+use serde_json::Value;
+
 use crate::backend::{Rotary, RotaryPair};
 use crate::checkpoint::Config;
 use crate::error::{Result, bail};
@@ -22,11 +24,7 @@ pub(crate) fn frequencies(theta: f32, count: usize) -> impl Iterator<Item = f32>
 }
 
 pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryConfig> {
-    // Newer files keep everything under `rope_parameters`.
-    let mut scaling = config.section("rope_parameters")?;
-    if scaling.is_empty() {
-        scaling = config.section("rope_scaling")?;
-    }
+    let scaling = settings(config)?;
     let either = |key: &str, default: f64| scaling.get_or(key, config.get_or(key, default)?);
     let theta = either("rope_theta", 10_000.0)? as f32;
     let turned = (head_width as f64 * either("partial_rotary_factor", 1.0)?) as usize;
@@ -50,13 +48,17 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
         Some("llama3") => plain.map(llama3(&scaling, trained)?).collect(),
         Some("longrope" | "su" | "yarn") if scaling.get::<Vec<f32>>("long_factor")?.is_some() => {
             let factor = scaling.get_or("factor", context as f32 / trained as f32)?.max(1.0);
-            magnitude = (1.0 + factor.ln() / (trained as f32).ln()).sqrt();
+            let usual = (1.0 + factor.ln() / (trained as f32).ln()).sqrt();
+            magnitude = scaling.get_or("attention_factor", usual)?;
             long = Some(divided(plain.clone(), &scaling, "long_factor")?);
             divided(plain, &scaling, "short_factor")?
         }
         Some("yarn") => {
-            let factor = scaling.get_or("factor", context as f32 / trained as f32)?.max(1.0);
-            magnitude = 0.1 * factor.ln() + 1.0;
+            let factor = scaling.get_or("factor", context as f32 / trained as f32)?;
+            if factor <= 0.0 {
+                bail!(InvalidModel, "factor in {} must be above 0", scaling.place());
+            }
+            magnitude = scaling.get_or("attention_factor", yarn_magnitude(&scaling, factor)?)?;
             context = context.max((trained as f32 * factor) as usize);
             plain.enumerate().map(yarn(&scaling, theta, turned, trained, factor)?).collect()
         }
@@ -67,7 +69,6 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
             scaling.place()
         ),
     };
-    let magnitude = scaling.get_or("attention_factor", magnitude)?;
 
     let pair = |index: usize| match short.get(index) {
         Some(&frequency) => {
@@ -83,6 +84,29 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
     }
     let rotary = Rotary { name: "rotary", pairs, long_after: long.map(|_| trained) };
     Ok(RotaryConfig { rotary, turned, context })
+}
+
+/// Newer files keep everything under `rope_parameters`. A `rope_scaling` beside it takes its place.
+fn settings(config: &Config) -> Result<Config> {
+    let (newer, older) = (config.section("rope_parameters")?, config.section("rope_scaling")?);
+    for kind in ["full_attention", "sliding_attention"] {
+        newer.refuse_unless(kind, Value::Null)?;
+    }
+    if older.is_empty() {
+        return Ok(newer);
+    }
+    for key in ["rope_theta", "partial_rotary_factor"] {
+        let kept: Option<f64> = older.get(key)?.or(config.get(key)?);
+        if let Some(lost) = newer.get(key)?.filter(|&value| kept != Some(value)) {
+            bail!(
+                UnsupportedModel,
+                "rope_scaling in {} overrides rope_parameters, and drops its {key} of {lost}; put \
+                 all the settings in rope_parameters",
+                config.place()
+            );
+        }
+    }
+    Ok(older)
 }
 
 /// Has the first `sections[0]` pairs read axis 0, the next ones axis 1, and so on.
@@ -133,8 +157,8 @@ fn yarn(
 ) -> Result<impl Fn((usize, f32)) -> f32> {
     let index_of =
         |turns: f32| turned as f32 * (trained as f32 / (turns * TAU)).ln() / (2.0 * theta.ln());
-    let mut first = index_of(scaling.get_or("beta_fast", 32.0)?);
-    let mut last = index_of(scaling.get_or("beta_slow", 1.0)?);
+    let mut first = index_of(unless_zero(scaling, "beta_fast")?.unwrap_or(32.0));
+    let mut last = index_of(unless_zero(scaling, "beta_slow")?.unwrap_or(1.0));
     if scaling.get_or("truncate", true)? {
         (first, last) = (first.floor(), last.ceil());
     }
@@ -143,4 +167,18 @@ fn yarn(
         let slowed = ((index as f32 - first) / (last - first).max(0.001)).clamp(0.0, 1.0);
         slowed * frequency / factor + (1.0 - slowed) * frequency
     })
+}
+
+/// The two weights count only together.
+fn yarn_magnitude(scaling: &Config, factor: f32) -> Result<f32> {
+    let growth = |weight: f32| 0.1 * weight * factor.max(1.0).ln() + 1.0;
+    Ok(match (unless_zero(scaling, "mscale")?, unless_zero(scaling, "mscale_all_dim")?) {
+        (Some(own), Some(all)) => growth(own) / growth(all),
+        _ => growth(1.0),
+    })
+}
+
+/// transformers takes a zero for unset.
+fn unless_zero(scaling: &Config, key: &str) -> Result<Option<f32>> {
+    Ok(scaling.get(key)?.filter(|&value| value != 0.0))
 }

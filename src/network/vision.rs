@@ -1,5 +1,7 @@
 //! The vision transformer: a patch embedding, and pre-norm blocks.
 
+use serde_json::json;
+
 use super::layers::{Norm, activation, gated, linear, mlp};
 use super::{Projection, Qkv, Windows};
 use crate::checkpoint::{Config, Scope};
@@ -91,6 +93,7 @@ pub(crate) struct Blocks {
 impl Blocks {
     /// From the keys of transformers' vision configs, which must all be set.
     pub(crate) fn new(config: &Config, names: &'static BlockNames) -> Result<Self> {
+        config.refuse_unless("per_layer_config", json!({}))?;
         let width = config.require_size("hidden_size")?;
         let heads = config.require_size("num_attention_heads")?;
         if !width.is_multiple_of(heads) {

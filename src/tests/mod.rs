@@ -45,4 +45,5 @@ mod streaming;
 pub(crate) mod support;
 mod text_files;
 mod values;
+mod variants;
 pub(crate) mod vocabularies;

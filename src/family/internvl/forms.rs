@@ -108,6 +108,8 @@ pub(in crate::family) fn native(
         "hidden_size": 1024, "intermediate_size": 4096, "norm_type": "layer_norm",
         "num_attention_heads": 16, "num_hidden_layers": 24,
     }));
+    config.refuse_unless("vision_feature_select_strategy", "default")?;
+    vision.refuse_unless("use_absolute_position_embeddings", true)?;
     let sizes = [side(&vision, "image_size", 448)?, side(&vision, "patch_size", 14)?];
     let feature_layer = config.get_or("vision_feature_layer", -1)?;
     let mut tower = Tower::new(config, &vision, &NATIVE, sizes, feature_layer)?;

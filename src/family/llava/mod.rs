@@ -39,9 +39,8 @@ pub(super) fn one_view(
     config: &Config,
 ) -> Result<Box<dyn InputsEmbedder>> {
     let processor = checkpoint.image_processor_config()?;
-    if processor.get_or("do_pad", false)? {
-        bail!(UnsupportedModel, "do_pad in {} is not supported", processor.place());
-    }
+    processor.refuse_unless("do_pad", false)?;
+    processor.refuse_unless("do_center_crop", true)?;
     Ok(Box::new(Llava::new(config, &processor)?))
 }
 

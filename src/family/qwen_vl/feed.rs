@@ -184,7 +184,7 @@ impl<'a> Grid<'a> {
     /// For each patch, the angles of its row and then those of its column.
     fn angles(&self) -> Array2<f32> {
         let quarter = self.tower.blocks.head_width / 4;
-        let frequencies = Vec::from_iter(frequencies(10_000.0, quarter));
+        let frequencies = Vec::from_iter(frequencies(self.tower.theta, quarter));
         Array2::from_shape_fn((self.places.len(), 2 * quarter), |(patch, pair)| {
             self.places[patch][pair / quarter] as f32 * frequencies[pair % quarter]
         })

@@ -24,6 +24,8 @@ pub(super) struct Tower {
     pub(super) merge: usize,
     /// The tower was made for video, and sees a picture as this many equal frames.
     pub(super) frames: usize,
+    /// The base of its rotary frequencies.
+    pub(super) theta: f32,
     /// A merger's norm and its two layers.
     pub(super) merger_parts: [&'static str; 3],
     pub(super) windows: Option<WindowGrid>,
@@ -49,8 +51,15 @@ impl Tower {
         if !blocks.head_width.is_multiple_of(4) {
             bail!(InvalidModel, "the heads in {} must be a multiple of 4 wide", vision.place());
         }
+        let rope = vision.section("rope_parameters")?;
+        if let Some(kind) = rope.get::<String>("rope_type")?
+            && !["axial", "default"].contains(&kind.as_str())
+        {
+            bail!(UnsupportedModel, "the rope_type {kind:?} in {} is not supported", rope.place());
+        }
         Ok(Self {
             blocks,
+            theta: rope.get_or("rope_theta", vision.get_or("rope_theta", 10_000.0)?)?,
             patch: vision.size_or("patch_size", 14)?,
             merge: vision.size_or("spatial_merge_size", 2)?,
             frames: vision.size_or("temporal_patch_size", 2)?,
