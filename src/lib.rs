@@ -40,7 +40,7 @@ mod text;
 mod threads;
 mod warning;
 
-pub use self::image::{Image, PixelFormat};
+pub use self::image::{Image, PixelFormat, YuvMatrix, YuvRange};
 pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
 pub use error::{Error, ErrorKind, Result};

@@ -4,58 +4,91 @@ use ::image::ImageFormat;
 
 use crate::error::{Result, bail};
 
-const READABLE: &str = "JPEG, PNG, WebP, GIF, BMP and TIFF";
+const READABLE: &str = "JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF and JPEG XL";
 /// How far into a file its signature is looked for. An SVG's may follow a prologue and comments.
 const SIGNATURE_BYTES: usize = 1024;
 
-/// A format that can be decoded.
-#[derive(Clone, Copy)]
-pub(super) struct Format {
-    pub(super) codec: ImageFormat,
-    pub(super) name: &'static str,
+/// A format that this build can decode.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    /// One that the `image` crate decodes, with its name.
+    Web(ImageFormat, &'static str),
+    Tiff,
+    #[cfg(any(feature = "avif", feature = "heic"))]
+    Heif(&'static str),
+    #[cfg(feature = "jxl")]
+    JpegXl,
 }
 
 impl Format {
     pub(super) fn of(bytes: &[u8]) -> Result<Self> {
-        if bytes.is_empty() {
-            bail!(InvalidImage, "the picture is empty (0 bytes); copy or download it again");
-        }
-        let (codec, name) = match ::image::guess_format(bytes) {
-            Ok(codec @ ImageFormat::Jpeg) => (codec, "JPEG"),
-            Ok(codec @ ImageFormat::Png) => (codec, "PNG"),
-            Ok(codec @ ImageFormat::WebP) => (codec, "WebP"),
-            Ok(codec @ ImageFormat::Gif) => (codec, "GIF"),
-            Ok(codec @ ImageFormat::Bmp) => (codec, "BMP"),
-            Ok(codec @ ImageFormat::Tiff) => (codec, "TIFF"),
-            // BigTIFF, which the decoder reads but the guess does not know.
-            _ if bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+") => {
-                (ImageFormat::Tiff, "TIFF")
+        let start = &bytes[..bytes.len().min(SIGNATURE_BYTES)];
+        let has_brand =
+            |wanted: &[&[u8; 4]]| brands(start).iter().any(|brand| wanted.contains(&brand));
+        Ok(match start {
+            [] => bail!(InvalidImage, "the picture is empty (0 bytes); copy or download it again"),
+            // AVIF comes first, because it lists HEIF's general brands as well.
+            _ if has_brand(&[b"avif", b"avis"]) => cfg_select! {
+                feature = "avif" => Self::Heif("AVIF"),
+                _ => return not_built("AVIF", "avif"),
+            },
+            _ if has_brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) => cfg_select! {
+                feature = "heic" => Self::Heif("HEIC"),
+                _ => return not_built("HEIC", "heic"),
+            },
+            [0xFF, 0x0A, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => cfg_select! {
+                feature = "jxl" => Self::JpegXl,
+                _ => return not_built("JPEG XL", "jxl"),
+            },
+            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Self::Tiff,
+            [b'P', b'1'..=b'7', space, ..] if space.is_ascii_whitespace() => {
+                Self::Web(ImageFormat::Pnm, "PNM")
             }
-            _ => match unreadable_format(&bytes[..bytes.len().min(SIGNATURE_BYTES)]) {
-                Some((name, remedy)) => {
+            _ => match (::image::guess_format(start), unreadable_format(start)) {
+                (Ok(codec @ ImageFormat::Jpeg), _) => Self::Web(codec, "JPEG"),
+                (Ok(codec @ ImageFormat::Png), _) => Self::Web(codec, "PNG"),
+                (Ok(codec @ ImageFormat::WebP), _) => Self::Web(codec, "WebP"),
+                (Ok(codec @ ImageFormat::Gif), _) => Self::Web(codec, "GIF"),
+                (Ok(codec @ ImageFormat::Bmp), _) => Self::Web(codec, "BMP"),
+                (_, Some((name, remedy))) => {
                     bail!(InvalidImage, "{name} files cannot be read; {remedy}")
                 }
-                None => bail!(
+                (_, None) => bail!(
                     InvalidImage,
                     "this is not a picture in a format that can be read; those are {READABLE}"
                 ),
             },
-        };
-        Ok(Self { codec, name })
+        })
     }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Web(_, name) => name,
+            Self::Tiff => "TIFF",
+            #[cfg(any(feature = "avif", feature = "heic"))]
+            Self::Heif(name) => name,
+            #[cfg(feature = "jxl")]
+            Self::JpegXl => "JPEG XL",
+        }
+    }
+}
+
+#[cfg(not(all(feature = "avif", feature = "heic", feature = "jxl")))]
+fn not_built(name: &str, feature: &str) -> Result<Format> {
+    bail!(
+        InvalidImage,
+        "{name} files cannot be read by this build, which lacks the feature `{feature}`; \
+         convert it to JPEG or PNG"
+    )
 }
 
 /// The name of a format that people often bring, and what to do about it.
 fn unreadable_format(start: &[u8]) -> Option<(&'static str, &'static str)> {
     let contains = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
-    let has_brand = |wanted: &[&[u8; 4]]| brands(start).iter().any(|brand| wanted.contains(&brand));
-    // AVIF comes first, because it lists HEIF's general brands as well.
-    if has_brand(&[b"avif", b"avis"]) {
-        Some(("AVIF", "convert it to JPEG or PNG, for example with `avifdec`"))
-    } else if has_brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) {
-        Some(("HEIC", "convert it to JPEG or PNG, for example with `heif-convert`"))
-    } else if start.starts_with(b"%PDF-") {
+    if start.starts_with(b"%PDF-") {
         Some(("PDF", "render each page to PNG, for example with `pdftoppm -png`"))
+    } else if start.starts_with(b"\0\0\0\x0CjP  ") || start.starts_with(b"\xFF\x4F\xFF\x51") {
+        Some(("JPEG 2000", "convert it to PNG, for example with `opj_decompress`"))
     } else if contains(b"<svg") && !contains(b"<html") {
         Some(("SVG", "render it to PNG, for example with `rsvg-convert`"))
     } else {

@@ -1,15 +1,28 @@
 //! Pictures: decoding, orienting, resizing, tiling and normalising.
 
+mod animation;
+mod bounds;
 mod decode;
+mod fault;
+mod file;
 mod format;
+#[cfg(any(feature = "avif", feature = "heic"))]
+mod heif;
 mod jpeg;
+#[cfg(feature = "jxl")]
+mod jxl;
 mod normalize;
+mod orientation;
 mod pixels;
+mod png;
 mod resize;
 mod source;
 #[cfg(test)]
 mod tests;
+mod tiff;
 mod tile;
+mod web;
+mod yuv;
 
 pub(crate) use ::image::RgbImage;
 pub(crate) use normalize::Normalization;
@@ -17,5 +30,6 @@ pub use pixels::PixelFormat;
 pub(crate) use resize::{Filter, resize, resize_and_crop};
 pub use source::Image;
 pub(crate) use tile::{centre_on_black, tiles};
+pub use yuv::{YuvMatrix, YuvRange};
 
 const CHANNELS: usize = 3;

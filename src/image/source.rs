@@ -2,29 +2,36 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::RgbImage;
-use super::decode::{Header, check_memory};
+use super::bounds::{check_length, check_memory};
+use super::decode::Contents;
+use super::format::Format;
 use super::pixels::{PixelFormat, Plane, to_rgb};
-use crate::error::{Error, Result, bail, error};
+use super::{RgbImage, YuvMatrix, YuvRange, file};
+use crate::error::{Result, bail};
 use crate::hash::{Hash, hash};
-use crate::limits::IMAGE_BYTES;
 
-/// A JPEG, PNG, WebP, GIF, BMP or TIFF picture, or a frame of pixels. Clones share its bytes.
+/// What a YUV frame is taken for when its caller does not say.
+const USUAL_COLOURS: (YuvMatrix, YuvRange) = (YuvMatrix::Bt601, YuvRange::Limited);
+
+/// A JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL picture, or a frame of pixels.
+/// Clones and pages share its bytes.
 ///
 /// A file's format is told by content, and only the header is read until a model needs the pixels, so
 /// damage further on is reported by the request that uses the picture. The model sees it upright,
-/// as its EXIF orientation says, with transparency composited on white. Of an animation or a
-/// multi-page file it sees the first frame.
+/// as its metadata says, with transparency composited on white. A TIFF file may have several
+/// [pages](Self::pages). Of an animation the model sees the first frame.
 #[derive(Clone)]
-pub struct Image(Arc<(Source, OnceLock<Hash>)>);
+pub struct Image {
+    shared: Arc<(Source, OnceLock<Hash>)>,
+    /// Set when this is one page of a file that has several.
+    page: Option<usize>,
+}
 
 enum Source {
-    File { bytes: Vec<u8>, header: Header, path: Option<PathBuf> },
+    File { bytes: Vec<u8>, format: Format, contents: Contents, path: Option<PathBuf> },
     Frame(RgbImage),
 }
 
@@ -40,21 +47,23 @@ impl Image {
         Self::new(bytes.into(), None)
     }
 
-    /// A picture from a file, which is read now and not needed afterwards.
+    /// A picture from a file, which is read now and not needed afterwards. It may be a pipe.
     ///
     /// # Errors
     ///
-    /// As [`from_bytes`](Self::from_bytes). A file that cannot be read is an
+    /// As [`from_bytes`](Self::from_bytes). A file that cannot be read, a device, and a pipe that
+    /// has no writer or falls silent for two minutes are each an
     /// [`InvalidImage`](crate::ErrorKind::InvalidImage) too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        read_file(path)
+        file::read(path)
             .and_then(|bytes| Self::new(bytes, Some(path.to_owned())))
             .map_err(|error| error.within(path.display()))
     }
 
     /// A copy of a frame whose top row comes first, with `stride` bytes from one row to the next.
-    /// A second plane starts `stride * height` bytes in, and has the same stride.
+    /// A second plane starts `stride * height` bytes in, and has the same stride. I420's second and
+    /// third have half of it, rounded up. YUV is read as BT.601 with limited range.
     ///
     /// # Errors
     ///
@@ -67,14 +76,14 @@ impl Image {
         pixels: &[u8],
         stride: usize,
     ) -> Result<Self> {
-        to_rgb(format, (width, height), Plane { bytes: pixels, stride }, None).map(Self::frame)
+        Self::frame(format, USUAL_COLOURS, (width, height), &[(pixels, stride)])
     }
 
     /// A copy of a frame whose two planes lie apart. Each comes with its stride.
     ///
     /// # Errors
     ///
-    /// As [`from_pixels`](Self::from_pixels), and when the format has only one plane.
+    /// As [`from_pixels`](Self::from_pixels), and when the format does not have two planes.
     pub fn from_planes(
         format: PixelFormat,
         width: u32,
@@ -82,12 +91,44 @@ impl Image {
         luma: (&[u8], usize),
         chroma: (&[u8], usize),
     ) -> Result<Self> {
-        let [luma, chroma] = [luma, chroma].map(|(bytes, stride)| Plane { bytes, stride });
-        to_rgb(format, (width, height), luma, Some(chroma)).map(Self::frame)
+        Self::frame(format, USUAL_COLOURS, (width, height), &[luma, chroma])
     }
 
-    fn frame(pixels: RgbImage) -> Self {
-        Self(Arc::new((Source::Frame(pixels), OnceLock::new())))
+    /// A copy of a YUV frame, with the matrix and range that its source states. `planes` are all of
+    /// the format's, each with its stride, or one that holds them as for
+    /// [`from_pixels`](Self::from_pixels).
+    ///
+    /// # Errors
+    ///
+    /// As [`from_pixels`](Self::from_pixels), and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) when the format is not YUV or has
+    /// another number of planes.
+    pub fn from_yuv(
+        format: PixelFormat,
+        matrix: YuvMatrix,
+        range: YuvRange,
+        width: u32,
+        height: u32,
+        planes: &[(&[u8], usize)],
+    ) -> Result<Self> {
+        if !format.is_yuv() {
+            bail!(InvalidArgument, "a frame in {format:?} is not YUV, and has no matrix or range");
+        }
+        Self::frame(format, (matrix, range), (width, height), planes)
+    }
+
+    fn frame(
+        format: PixelFormat,
+        colours: (YuvMatrix, YuvRange),
+        size: (u32, u32),
+        planes: &[(&[u8], usize)],
+    ) -> Result<Self> {
+        let planes = Vec::from_iter(planes.iter().map(|&(bytes, stride)| Plane { bytes, stride }));
+        Ok(Self::whole(Source::Frame(to_rgb(format, colours, size, &planes)?)))
+    }
+
+    fn whole(source: Source) -> Self {
+        Self { shared: Arc::new((source, OnceLock::new())), page: None }
     }
 
     /// Checks the length before it makes the copy.
@@ -98,42 +139,108 @@ impl Image {
 
     fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {
         check_length(bytes.len() as u64)?;
-        let header = Header::read(&bytes)?;
-        Ok(Self(Arc::new((Source::File { bytes, header, path }, OnceLock::new()))))
+        let format = Format::of(&bytes)?;
+        let contents = Contents::read(format, &bytes)?;
+        Ok(Self::whole(Source::File { bytes, format, contents, path }))
     }
 
-    /// The width in pixels, when upright.
+    /// The width in pixels, when upright. Of several pages, it is the first one's.
     pub fn width(&self) -> u32 {
         self.size().0
     }
 
-    /// The height in pixels, when upright.
+    /// The height in pixels, when upright. Of several pages, it is the first one's.
     pub fn height(&self) -> u32 {
         self.size().1
     }
 
     fn size(&self) -> (u32, u32) {
-        match &self.0.0 {
-            Source::File { header, .. } => header.upright_size(),
+        match &self.shared.0 {
+            Source::File { contents, .. } => contents.pages[self.page.unwrap_or(0)].upright_size(),
             Source::Frame(pixels) => pixels.dimensions(),
         }
     }
 
+    /// The number of pages, which is 1 for all but a multi-page TIFF. Thumbnails are not pages.
+    pub fn page_count(&self) -> usize {
+        match (&self.shared.0, self.page) {
+            (Source::File { contents, .. }, None) => contents.pages.len(),
+            _ => 1,
+        }
+    }
+
+    /// One page as a picture of its own, counted from 0. Nothing is copied or decoded.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) when there is no such page.
+    pub fn page(&self, index: usize) -> Result<Self> {
+        match self.page_count() {
+            count if index >= count => bail!(
+                InvalidArgument,
+                "there is no page at index {index}: the picture has {count}, counted from 0"
+            ),
+            1 => Ok(self.clone()),
+            _ => Ok(Self { shared: self.shared.clone(), page: Some(index) }),
+        }
+    }
+
+    /// Every [page](Self::page), in order.
+    ///
+    /// # Errors
+    ///
+    /// As [`page`](Self::page).
+    pub fn pages(&self) -> Result<Vec<Self>> {
+        (0..self.page_count()).map(|index| self.page(index)).collect()
+    }
+
+    /// The pixels that a model is given, before it resizes them: upright and on white, row by row,
+    /// with a byte each for red, green and blue. Of several pages, they are the first one's.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidImage`](crate::ErrorKind::InvalidImage) when the file is damaged or of a kind that
+    /// cannot be read, and [`LimitExceeded`](crate::ErrorKind::LimitExceeded) when memory is short.
+    pub fn to_rgb(&self) -> Result<Vec<u8>> {
+        Ok(self.decode()?.into_owned().into_raw())
+    }
+
+    /// A sentence, if the file holds something to see that is in none of its pages.
+    pub(crate) fn omitted(&self) -> Option<String> {
+        let Source::File { format, contents, path, .. } = &self.shared.0 else { return None };
+        contents.has_more_frames.then(|| {
+            let place = path.as_ref().map(|path| format!(" {}", path.display()));
+            format!(
+                "the {} file{} has several frames, and the model sees only the first; \
+                 pass each as a picture of its own",
+                format.name(),
+                place.unwrap_or_default()
+            )
+        })
+    }
+
     pub(crate) fn hash(&self) -> Hash {
-        *self.0.1.get_or_init(|| match &self.0.0 {
+        let whole = *self.shared.1.get_or_init(|| match &self.shared.0 {
             Source::File { bytes, .. } => hash([bytes]),
             Source::Frame(pixels) => hash([&pixels.width().to_le_bytes()[..], pixels]),
-        })
+        });
+        self.page.map_or(whole, |page| hash([&whole[..], &page.to_le_bytes()]))
     }
 
     /// The upright pixels, on white.
     pub(crate) fn decode(&self) -> Result<Cow<'_, RgbImage>> {
-        match &self.0.0 {
+        match &self.shared.0 {
             Source::Frame(pixels) => Ok(Cow::Borrowed(pixels)),
-            Source::File { bytes, header, path } => {
-                header.decode(bytes).map(Cow::Owned).map_err(|error| match path {
-                    Some(path) => error.within(path.display()),
-                    None => error,
+            Source::File { bytes, format, contents, path } => {
+                let page = &contents.pages[self.page.unwrap_or(0)];
+                page.decode(*format, bytes).map(Cow::Owned).map_err(|mut error| {
+                    if let Some(index) = self.page {
+                        error = error.within(format_args!("page {}", index + 1));
+                    }
+                    match path {
+                        Some(path) => error.within(path.display()),
+                        None => error,
+                    }
                 })
             }
         }
@@ -142,8 +249,8 @@ impl Image {
 
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (format, path) = match &self.0.0 {
-            Source::File { header, path, .. } => (header.format.name, path.as_ref()),
+        let (format, path) = match &self.shared.0 {
+            Source::File { format, path, .. } => (format.name(), path.as_ref()),
             Source::Frame(_) => ("pixels", None),
         };
         f.debug_struct("Image")
@@ -151,35 +258,7 @@ impl fmt::Debug for Image {
             .field("width", &self.width())
             .field("height", &self.height())
             .field("path", &path)
+            .field("page", &self.page)
             .finish_non_exhaustive()
     }
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let metadata = path.metadata().map_err(unreadable)?;
-    if metadata.is_dir() {
-        bail!(InvalidImage, "this is a folder, not a picture; name a file inside it");
-    }
-    check_length(metadata.len()).and_then(|()| check_memory(metadata.len()))?;
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    // A pipe has no length to check beforehand.
-    File::open(path)
-        .and_then(|file| file.take(IMAGE_BYTES.get() + 1).read_to_end(&mut bytes))
-        .map_err(unreadable)?;
-    Ok(bytes)
-}
-
-fn unreadable(cause: io::Error) -> Error {
-    match cause.kind() {
-        io::ErrorKind::NotFound => error!(InvalidImage, "no such picture file; check the path"),
-        _ => error!(
-            InvalidImage,
-            "cannot read the picture: {cause}; check the path and its permissions"
-        ),
-    }
-}
-
-fn check_length(bytes: u64) -> Result<()> {
-    let found = format_args!("the picture has {bytes} bytes");
-    IMAGE_BYTES.check(bytes, found, "scale it down or save it as JPEG")
 }

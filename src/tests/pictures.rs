@@ -76,13 +76,15 @@ fn every_lossless_form_gets_the_clean_copys_answer() {
     let clean = RgbImage::from_fn(40, 24, |x, y| Rgb([if x < 20 { y as u8 * 9 } else { 255 }; 3]));
     let expected = answer(Image::from_pixels(PixelFormat::Rgb, 40, 24, &clean, 120).unwrap());
 
-    use ImageFormat::{Bmp, Gif, Png, Tiff, WebP};
+    use ImageFormat::{Bmp, Gif, Png, WebP};
     let mut files = vec![saved(hiding([0; 3]).into_luma_alpha8(), Png)];
     for hidden in [[255, 0, 0], [0, 0, 255]] {
-        files.extend([Png, WebP, Gif, Bmp, Tiff].map(|format| saved(hiding(hidden), format)));
-        files.extend([Png, Tiff].map(|format| saved(hiding(hidden).into_rgba16(), format)));
+        files.extend([Png, WebP, Gif, Bmp].map(|format| saved(hiding(hidden), format)));
+        files.push(saved(hiding(hidden).into_rgba16(), Png));
     }
-    files.extend([Png, WebP, Bmp, Tiff].map(|format| saved(clean.clone(), format)));
+    files.extend([Png, WebP, Bmp].map(|format| saved(clean.clone(), format)));
+    let tiff = |bits| std::fs::read(fixture("formats").join(format!("stripes-{bits}.tiff")));
+    files.extend([8, 16].map(|bits| tiff(bits).unwrap()));
     let folder = tempfile::tempdir().unwrap();
     for file in files {
         let path = folder.path().join("صورة 1.jpg");

@@ -1,5 +1,10 @@
 //! Expected values come from `scripts/make_image_fixtures.py`.
 
+mod formats;
+mod jpegs;
+#[cfg(unix)]
+mod pipes;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -167,12 +172,12 @@ fn faults_of_a_file_name_its_path() {
 #[test]
 fn other_formats_are_named() {
     let cases: [(&[u8], &[&str]); 6] = [
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", &["HEIC", "convert"]),
-        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif", &["AVIF", "convert"]),
+        (b"\0\0\0\x0CjP  \r\n\x87\n", &["JPEG 2000", "convert"]),
+        (b"P2P notes", &["not a picture"]),
         (b"%PDF-1.7\n", &["PDF", "render"]),
         (b"\xEF\xBB\xBF<?xml version=\"1.0\"?>\n<svg/>", &["SVG", "render"]),
         (b"<html><svg/></html>", &["not a picture"]),
-        (b"hello", &["not a picture", "JPEG, PNG, WebP, GIF, BMP and TIFF"]),
+        (b"hello", &["not a picture", "JPEG, PNG, WebP, GIF, BMP, TIFF, PNM"]),
     ];
     for (bytes, phrases) in cases {
         assert_fails(Image::from_bytes(bytes), ErrorKind::InvalidImage, phrases);

@@ -1,0 +1,123 @@
+//! One frame of HEVC, the codec of HEIC.
+
+use hpvcd::{DecodeError, SampleBuf, VideoDecoder};
+
+use super::boxes::Fields;
+use super::frame::{Frame, Plane};
+use crate::image::bounds::area;
+use crate::image::fault::{Decoded, Fault};
+
+const SEQUENCE_PARAMETERS: u8 = 33;
+
+/// `setup` is the `hvcC` box, which holds the parameter sets.
+pub(super) fn decode(mut setup: Fields<'_>, data: &[u8], most_pixels: u64) -> Decoded<Frame> {
+    let mut stream = Stream { bytes: Vec::new(), most_pixels, pictures: 0 };
+    setup.bytes(21)?;
+    let length_bytes = (setup.number(1)? & 3) + 1;
+    for _ in 0..setup.number(1)? {
+        let _kind = setup.number(1)?;
+        for _ in 0..setup.number(2)? {
+            stream.take_unit(&mut setup, 2)?;
+        }
+    }
+    let mut data = Fields(data);
+    while !data.0.is_empty() {
+        stream.take_unit(&mut data, length_bytes)?;
+    }
+    let frames = VideoDecoder::with_threads(1).decode_all(&stream.bytes).map_err(explain)?;
+    let frame = frames.into_iter().next().ok_or_else(|| Fault::damaged("it holds no frame"))?;
+    let (colours, yuv) = (frame.color(), frame.to_yuv());
+    drop(frame);
+    let planes = [(yuv.y, yuv.width), (yuv.cb, yuv.chroma_width), (yuv.cr, yuv.chroma_width)];
+    let planes = planes.into_iter().take(if yuv.chroma.is_monochrome() { 1 } else { 3 });
+    let planes = planes.map(|(samples, width)| match samples {
+        SampleBuf::U8(bytes) => {
+            Plane { width, samples: bytes.into_iter().map(u16::from).collect() }
+        }
+        SampleBuf::U16(samples) => Plane { width, samples },
+    });
+    Ok(Frame {
+        planes: planes.collect(),
+        halvings: (yuv.chroma.sub_w().ilog2(), yuv.chroma.sub_h().ilog2()),
+        bits: yuv.bit_depth.into(),
+        matrix: colours.matrix as u64,
+        is_full_range: colours.full_range,
+    })
+}
+
+/// The units of one picture of a bounded size, in the form that the decoder takes.
+struct Stream {
+    bytes: Vec<u8>,
+    most_pixels: u64,
+    pictures: usize,
+}
+
+impl Stream {
+    fn take_unit(&mut self, source: &mut Fields<'_>, length_bytes: u64) -> Decoded<()> {
+        const START_CODE: [u8; 3] = [0, 0, 1];
+        let length = source.number(length_bytes)?;
+        let unit = source.bytes(length)?;
+        let [first, second, body @ ..] = unit else { return Ok(()) };
+        let (kind, is_base_layer) = (first >> 1 & 63, first & 1 == 0 && second >> 3 == 0);
+        // Only slices and parameter sets bear on the pixels.
+        if !is_base_layer || kind > SEQUENCE_PARAMETERS + 1 {
+            return Ok(());
+        }
+        if unit.windows(3).any(|window| window == START_CODE) {
+            return Err(Fault::damaged("part of its data is overwritten"));
+        }
+        if kind == SEQUENCE_PARAMETERS
+            && coded_size(body).is_none_or(|it| area(it) > self.most_pixels)
+        {
+            return Err(Fault::damaged("its data is larger than its size"));
+        }
+        let starts_picture = kind < 32 && body.first().is_some_and(|flags| flags & 0x80 != 0);
+        self.pictures += usize::from(starts_picture);
+        if self.pictures <= 1 {
+            self.bytes.extend(START_CODE.iter().chain(unit));
+        }
+        Ok(())
+    }
+}
+
+/// The size in a sequence parameter set, by ITU-T H.265 section 7.3.2.2.
+fn coded_size(body: &[u8]) -> Option<(u32, u32)> {
+    const PROFILE_BITS: u32 = 88;
+    const LEVEL_BITS: u32 = 8;
+    let is_escape = |at: usize| body[..=at].ends_with(&[0, 0, 3]);
+    let bytes = (0..body.len()).filter(|&at| !is_escape(at)).map(|at| body[at]);
+    let bits =
+        &mut bytes.flat_map(|byte| (0..8).rev().map(move |shift| u32::from(byte >> shift & 1)));
+    let more_layers = number(bits, 8)? >> 1 & 7;
+    number(bits, PROFILE_BITS + LEVEL_BITS)?;
+    if more_layers > 0 {
+        let present = number(bits, 16)?;
+        for flags in (0..more_layers).map(|layer| present >> (14 - 2 * layer)) {
+            number(bits, (flags >> 1 & 1) * PROFILE_BITS + (flags & 1) * LEVEL_BITS)?;
+        }
+    }
+    let (_id, chroma_format) = (golomb(bits)?, golomb(bits)?);
+    number(bits, u32::from(chroma_format == 3))?;
+    Some((golomb(bits)?, golomb(bits)?))
+}
+
+/// The last 32 of the next `count` bits.
+fn number(bits: &mut impl Iterator<Item = u32>, count: u32) -> Option<u32> {
+    (0..count).try_fold(0, |number, _| Some(number << 1 | bits.next()?))
+}
+
+fn golomb(bits: &mut impl Iterator<Item = u32>) -> Option<u32> {
+    let zeros = bits.by_ref().take(32).position(|bit| bit == 1)? as u32;
+    Some((1 << zeros) - 1 + number(bits, zeros)?)
+}
+
+fn explain(cause: DecodeError) -> Fault {
+    match cause {
+        DecodeError::Unsupported(_)
+        | DecodeError::UnsupportedBitDepth(_)
+        | DecodeError::UnsupportedChroma(_)
+        | DecodeError::LimitExceeded { .. }
+        | DecodeError::AllocationFailed { .. } => Fault::unsupported(cause),
+        _ => Fault::damaged(cause),
+    }
+}

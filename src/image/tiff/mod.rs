@@ -1,0 +1,176 @@
+//! TIFF and BigTIFF, as scanners, fax machines and cameras write them.
+
+mod colours;
+mod compression;
+mod directory;
+mod fax;
+mod layout;
+mod pages;
+mod samples;
+
+use std::borrow::Cow;
+
+use ::image::{ImageFormat, RgbImage};
+
+use self::colours::Colours;
+use self::compression::{Compression, OLD_JPEG};
+use self::directory::{Directory, File, Tag};
+use self::layout::Layout;
+use self::samples::Scale;
+use super::bounds::{area, check_memory};
+use super::decode::Contents;
+use super::fault::{Decoded, Fault};
+use super::{CHANNELS, jpeg, web};
+
+pub(super) fn contents(bytes: &[u8]) -> Decoded<Contents> {
+    Ok(Contents { pages: pages::find(File::new(bytes))?, has_more_frames: false })
+}
+
+pub(super) fn decode(bytes: &[u8], offset: u64) -> Decoded<RgbImage> {
+    let directory = File::new(bytes).directory(offset)?;
+    if directory.get(Tag::Compression)? == Some(OLD_JPEG) {
+        return old_jpeg(directory);
+    }
+    let layout = Layout::of(directory)?;
+    let colours = Colours::of(directory, &layout)?;
+    let is_reversed = directory.get(Tag::FillOrder)? == Some(2)
+        && !matches!(layout.compression, Compression::Jpeg { .. });
+    let page = Page { file: directory.file, layout, colours, is_reversed };
+    page.check_cost()?;
+    if let Some(white) = page.colours.sensor_white(directory, &page.layout)?
+        && let (picture, highest) = page.draw(Scale::Whole(white))?
+        && highest <= white
+    {
+        return Ok(picture);
+    }
+    Ok(page.draw(Scale::full(&page.layout))?.0)
+}
+
+/// TIFF's first way of holding JPEG was withdrawn. Most scanners that use it store a whole file.
+fn old_jpeg(directory: Directory<'_>) -> Decoded<RgbImage> {
+    let size = directory.size()?;
+    for tag in [Tag::JpegInterchangeFormat, Tag::StripOffsets] {
+        let Some(offset) = directory.values(tag)?.get(0) else { continue };
+        let file = directory.file.tail(offset)?;
+        if file.starts_with(&jpeg::START)
+            && let Ok(contents) = web::contents(ImageFormat::Jpeg, file)
+            && contents.pages[0].stored_size == size
+        {
+            match web::decode(ImageFormat::Jpeg, file) {
+                // The strips may lie apart from the header, which is no damage.
+                Err(Fault::Damaged(_) | Fault::Truncated) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+    Err(Fault::unsupported("old-style JPEG that is not in one piece"))
+}
+
+struct Page<'a> {
+    file: File<'a>,
+    layout: Layout<'a>,
+    colours: Colours,
+    /// Whether each stored byte has its lowest bit first.
+    is_reversed: bool,
+}
+
+impl Page<'_> {
+    fn check_cost(&self) -> Decoded<()> {
+        /// A JPEG's headers, which every chunk may repeat.
+        const CHUNK_OVERHEAD: u64 = 1024;
+        let Self { file, layout, .. } = self;
+        let count = layout.chunk_counts().1 * layout.planes;
+        if layout.offsets.len() < count {
+            return Err(Fault::damaged("some of its strips or tiles are not listed"));
+        }
+        let chunk_bytes = layout.row_bytes() as u64 * u64::from(layout.chunk_size.1);
+        // Blank chunks may share their bytes, but large ones that did could take any time.
+        let tables =
+            if let Compression::Jpeg { tables, .. } = layout.compression { tables } else { &[] };
+        let stored = (0..count).try_fold(0, |sum: u64, index| {
+            Ok::<_, Fault>(sum + (self.stored(index)?.len() + tables.len()) as u64)
+        })?;
+        if stored > file.bytes.len() as u64 + count as u64 * (2 * chunk_bytes + CHUNK_OVERHEAD) {
+            return Err(Fault::damaged("its strips or tiles overlap"));
+        }
+        // A JPEG's decoder holds up to three times a chunk again. The picture may yet be turned.
+        let copies = if matches!(layout.compression, Compression::Jpeg { .. }) { 4 } else { 1 };
+        let chunks = copies * layout.planes as u64 * chunk_bytes;
+        let picture = CHANNELS as u64 * area(layout.size);
+        Ok(check_memory(picture + chunks.max(picture))?)
+    }
+
+    fn stored(&self, index: usize) -> Decoded<&[u8]> {
+        let Layout { offsets, byte_counts, compression, .. } = self.layout;
+        let tail = self.file.tail(offsets.get(index).unwrap_or(0))?;
+        let length = match (byte_counts.get(index), compression) {
+            (Some(length @ 1..), _) => length,
+            // Some writers leave the count out.
+            (_, Compression::None) => {
+                self.layout.row_bytes() as u64 * u64::from(self.layout.chunk_size.1)
+            }
+            _ => u64::MAX,
+        };
+        match offsets.get(index) {
+            Some(0) => Err(Fault::damaged("a strip or tile was never written")),
+            _ => Ok(&tail[..length.min(tail.len() as u64) as usize]),
+        }
+    }
+
+    /// The picture, and its highest sample.
+    fn draw(&self, scale: Scale) -> Decoded<(RgbImage, u64)> {
+        let layout = &self.layout;
+        let [(width, height), (chunk_width, chunk_height)] =
+            [layout.size, layout.chunk_size].map(|(x, y)| (x as usize, y as usize));
+        let ((across, count), step) = (layout.chunk_counts(), layout.samples_in_chunk());
+        let mut picture = RgbImage::new(layout.size.0, layout.size.1);
+        let pixels = picture.as_chunks_mut::<CHANNELS>().0;
+        // One row of samples for each plane, and how far apart a pixel's samples are in that.
+        let mut samples = vec![0; chunk_width * layout.samples];
+        let gap = if layout.planes == 1 { 1 } else { chunk_width };
+        let (row_bytes, mut highest) = (layout.row_bytes(), 0);
+        for index in 0..count {
+            let (left, top) = (index % across * chunk_width, index / across * chunk_height);
+            let (columns, rows) = (chunk_width.min(width - left), chunk_height.min(height - top));
+            let planes = (0..layout.planes).map(|plane| self.chunk(plane * count + index, rows));
+            let mut planes = planes.collect::<Decoded<Vec<_>>>()?;
+            for row in 0..rows {
+                for (plane, samples) in
+                    planes.iter_mut().zip(samples.chunks_mut(chunk_width * step))
+                {
+                    let bytes = &mut plane[row * row_bytes..][..row_bytes];
+                    samples::unpack(self.file, layout, bytes, samples);
+                    highest = samples[..columns * step].iter().copied().fold(highest, u64::max);
+                }
+                let targets = &mut pixels[(top + row) * width + left..][..columns];
+                for (column, target) in targets.iter_mut().enumerate() {
+                    *target = self.colours.rgb(scale, |n| samples[column * step + n * gap]);
+                }
+            }
+        }
+        Ok((picture, highest))
+    }
+
+    /// The bytes of a chunk's first `rows`.
+    fn chunk(&self, index: usize, rows: usize) -> Decoded<Vec<u8>> {
+        let mut stored = Cow::Borrowed(self.stored(index)?);
+        if self.is_reversed {
+            stored.to_mut().iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        }
+        let mut bytes = vec![0; rows * self.layout.row_bytes()];
+        let Some((across, down)) = self.colours.subsampling else {
+            return compression::expand(&self.layout, &stored, &mut bytes).map(|()| bytes);
+        };
+        // Each block of pixels is stored as its lumas, then the two chromas that they share.
+        let (width, lumas) = (self.layout.chunk_size.0 as usize, across * down);
+        let blocks_across = width.div_ceil(across);
+        let mut blocks = vec![0; blocks_across * rows.div_ceil(down) * (lumas + 2)];
+        compression::expand(&self.layout, &stored, &mut blocks)?;
+        for (index, pixel) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
+            let (x, y) = (index % width, index / width);
+            let block = &blocks[(y / down * blocks_across + x / across) * (lumas + 2)..];
+            *pixel = [block[y % down * across + x % across], block[lumas], block[lumas + 1]];
+        }
+        Ok(bytes)
+    }
+}
