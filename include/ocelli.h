@@ -218,8 +218,14 @@ enum ocelli_pixel_format
   OCELLI_PIXELS_RGBX = 5,
   OCELLI_PIXELS_BGRX = 6,
   OCELLI_PIXELS_GREY = 7,
-  // A plane of luma, then one of U and V in turn for each 2x2 pixels. BT.601, limited range.
+  // A plane of luma, then one of U and V in turn for each 2x2 pixels.
   OCELLI_PIXELS_NV12 = 8,
+  // Four bytes for each two pixels of a row: luma, U, luma, V. Also called YUY2.
+  OCELLI_PIXELS_YUYV = 9,
+  // A plane of luma, then one of U and one of V, each with a byte for 2x2 pixels.
+  OCELLI_PIXELS_I420 = 10,
+  // As NV12, with V before U.
+  OCELLI_PIXELS_NV21 = 11,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -244,6 +250,44 @@ enum ocelli_role
 typedef enum ocelli_role ocelli_role;
 #else
 typedef uint32_t ocelli_role;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The weights by which a frame's luma and chroma were made from red, green and blue.
+enum ocelli_yuv_matrix
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Webcams, Android's cameras, JPEG and standard-definition video.
+  OCELLI_MATRIX_BT601 = 1,
+  // High-definition video.
+  OCELLI_MATRIX_BT709 = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum ocelli_yuv_matrix ocelli_yuv_matrix;
+#else
+typedef uint32_t ocelli_yuv_matrix;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The levels that a frame's luma and chroma span.
+enum ocelli_yuv_range
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Luma from 16 to 235, and chroma from 16 to 240, as in most video.
+  OCELLI_RANGE_LIMITED = 1,
+  // From 0 to 255, as in JPEG and from Android's cameras.
+  OCELLI_RANGE_FULL = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum ocelli_yuv_range ocelli_yuv_range;
+#else
+typedef uint32_t ocelli_yuv_range;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -514,8 +558,9 @@ struct ocelli_error *ocelli_generation_warning(struct ocelli_generation *generat
 // Frees the generation. If its answer is unfinished, that ends it and frees its session.
 OCELLI_API void ocelli_generation_free(struct ocelli_generation *generation);
 
-// Makes a picture for the caller to free, from the contents of a JPEG, PNG, WebP, GIF, BMP or TIFF
-// file. Only its header is checked now; damage further on is reported by the request that uses it.
+// Makes a picture for the caller to free, from the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF,
+// PNM, HEIC, AVIF or JPEG XL file. Only its header is checked now; damage further on is reported
+// by the request that uses it.
 OCELLI_API
 struct ocelli_error *ocelli_image_from_bytes(const uint8_t *bytes,
                                              size_t length,
@@ -529,7 +574,8 @@ struct ocelli_error *ocelli_image_open(const char *path,
 
 // Makes a picture for the caller to free, from a frame whose top row comes first. `format` is an
 // ocelli_pixel_format, `length` the bytes at `pixels`, and `stride` the bytes from one row to the
-// next. A second plane starts `stride * height` bytes in, and has the same stride.
+// next. A second plane starts `stride * height` bytes in, and has the same stride. I420's second
+// and third have half of it, rounded up. YUV is read as BT.601 with limited range.
 OCELLI_API
 struct ocelli_error *ocelli_image_from_pixels(uint32_t format,
                                               uint32_t width,
@@ -552,7 +598,39 @@ struct ocelli_error *ocelli_image_from_planes(uint32_t format,
                                               size_t chroma_stride,
                                               struct ocelli_image **image);
 
-// The size in pixels, when upright.
+// As ocelli_image_from_pixels, for a YUV frame with the ocelli_yuv_matrix and ocelli_yuv_range
+// that its source states. Give each of the format's planes, and a length of 0 for the rest. Or
+// give only `first`, which then holds them all as for ocelli_image_from_pixels.
+OCELLI_API
+struct ocelli_error *ocelli_image_from_yuv(uint32_t format,
+                                           uint32_t matrix,
+                                           uint32_t range,
+                                           uint32_t width,
+                                           uint32_t height,
+                                           const uint8_t *first,
+                                           size_t first_length,
+                                           size_t first_stride,
+                                           const uint8_t *second,
+                                           size_t second_length,
+                                           size_t second_stride,
+                                           const uint8_t *third,
+                                           size_t third_length,
+                                           size_t third_stride,
+                                           struct ocelli_image **image);
+
+// The number of pages, which is 1 for all but a multi-page TIFF. Thumbnails are not pages.
+OCELLI_API
+struct ocelli_error *ocelli_image_page_count(const struct ocelli_image *image,
+                                             size_t *count);
+
+// Makes a picture for the caller to free, of the page at `index`, counted from 0. It shares the
+// bytes of `image`, and either may be freed first.
+OCELLI_API
+struct ocelli_error *ocelli_image_page(const struct ocelli_image *image,
+                                       size_t index,
+                                       struct ocelli_image **page);
+
+// The size in pixels, when upright. Of several pages, it is the first one's.
 OCELLI_API
 struct ocelli_error *ocelli_image_size(const struct ocelli_image *image,
                                        uint32_t *width,

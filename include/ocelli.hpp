@@ -35,7 +35,11 @@ enum class Code : std::uint32_t {
     device_unavailable, engine, io, busy, internal, cancelled, deadline_exceeded, forked,
     invalid_answer
 };
-enum class PixelFormat : std::uint32_t { rgb = 1, bgr, rgba, bgra, rgbx, bgrx, grey, nv12 };
+enum class PixelFormat : std::uint32_t {
+    rgb = 1, bgr, rgba, bgra, rgbx, bgrx, grey, nv12, yuyv, i420, nv21
+};
+enum class YuvMatrix : std::uint32_t { bt601 = 1, bt709 };
+enum class YuvRange : std::uint32_t { limited = 1, full };
 enum class Role : std::uint32_t { system = 1, user, assistant };
 enum class FinishReason : std::uint32_t { none = 0, stop, length, cancelled };
 enum class OutputState : std::uint32_t { partial = 1, valid, complete };
@@ -292,7 +296,7 @@ class Image : public detail::Handle<ocelli_image> {
         const auto name = detail::utf8(path);
         return Image(ocelli_image_free, ocelli_image_open, name.data(), name.size());
     }
-    // The contents of a JPEG, PNG, WebP, GIF, BMP or TIFF file.
+    // The contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL file.
     static Image from_bytes(const void *encoded, std::size_t length) {
         return Image(ocelli_image_free, ocelli_image_from_bytes, detail::bytes(encoded), length);
     }
@@ -308,6 +312,15 @@ class Image : public detail::Handle<ocelli_image> {
                      static_cast<std::uint32_t>(format), width, height, detail::bytes(luma.pixels),
                      luma.length, luma.stride, detail::bytes(chroma.pixels), chroma.length,
                      chroma.stride);
+    }
+    // Takes each of the format's planes, or one that holds them all.
+    static Image from_yuv(PixelFormat format, YuvMatrix matrix, YuvRange range, std::uint32_t width,
+                          std::uint32_t height, Plane first, Plane second = {}, Plane third = {}) {
+        return Image(ocelli_image_free, ocelli_image_from_yuv, static_cast<std::uint32_t>(format),
+                     static_cast<std::uint32_t>(matrix), static_cast<std::uint32_t>(range), width,
+                     height, detail::bytes(first.pixels), first.length, first.stride,
+                     detail::bytes(second.pixels), second.length, second.stride,
+                     detail::bytes(third.pixels), third.length, third.stride);
     }
     // A cv::Mat, or a region of one, of type CV_8UC1 (grey), CV_8UC3 (BGR) or CV_8UC4 (BGRA).
     template <class Mat> static Image from_mat(const Mat &mat) {
@@ -326,6 +339,12 @@ class Image : public detail::Handle<ocelli_image> {
         Size size{};
         run(ocelli_image_size, &size.width, &size.height);
         return size;
+    }
+    // 1 for all but a multi-page TIFF.
+    std::size_t page_count() const { return ask<std::size_t>(ocelli_image_page_count); }
+    // Counted from 0. It shares the bytes, and may outlive this picture.
+    Image page(std::size_t index) const {
+        return Image(ocelli_image_free, ocelli_image_page, native_handle(), index);
     }
 };
 

@@ -27,7 +27,7 @@ from repository import FIXTURES
 FOLDER = FIXTURES / "formats"
 # Decoders of these agree on the coded samples, and round their way to RGB differently.
 YUV_ROUNDING = 3
-# Pillow divides by alpha and multiplies again, and cuts 16 bits to 8 where we round.
+# What one rounding more or less comes to.
 ROUNDING = 1
 XMP = '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description {}</x:xmpmeta>'
 
@@ -107,7 +107,7 @@ def packed(samples: Any, bits: int) -> bytes:
 
 
 def letter(text: str) -> Image.Image:
-    """Wide enough for runs that need several codes, with lines that start and end in each colour."""
+    """Wide enough for runs of several codes, with lines that start and end in each colour."""
     page = Image.new("1", (2700, 24), 1)
     draw = ImageDraw.Draw(page)
     draw.text((3, 2), text)
@@ -120,7 +120,10 @@ def letter(text: str) -> Image.Image:
 def orientations() -> Iterator[Row]:
     small = noise(6, 4)
     exif = orientation(6).tobytes()
-    attribute, element = XMP.format('tiff:Orientation="8"/>'), "><tiff:Orientation>3</tiff:Orientation>"
+    attribute, element = (
+        XMP.format('tiff:Orientation="8"/>'),
+        "><tiff:Orientation>3</tiff:Orientation>",
+    )
     # Pillow strips one prefix as it writes.
     small.save(FOLDER / "exif-prefix.webp", exif=b"Exif\0\0" + exif, lossless=True)
     assert b"Exif\0\0" in (FOLDER / "exif-prefix.webp").read_bytes()
@@ -316,6 +319,10 @@ def public(folder: Path) -> Iterator[Row]:
                     pages = [scaled(np.asarray(file), 4095 if "12bit" in path.name else 65535)]
                 else:
                     pages = [on_white(file)] if end else pages_of(path)
+            if path.name == "pil--tiff_16bit_RGBa.tiff":
+                # Pillow cuts to 8 bits before it divides by alpha, which costs it two levels.
+                deep = tifffile.imread(path).astype(int)
+                pages = [scaled(deep[..., :3] + 65535 - deep[..., 3:], 65535)]
             within = YUV_ROUNDING if path.suffix in (".avif", ".heic") else 0
             if path.name in ("premultiplied.tif", "pil--tiff_16bit_RGBa.tiff"):
                 within = ROUNDING

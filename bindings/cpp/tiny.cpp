@@ -224,6 +224,21 @@ void pictures(const Model &model) {
     THROWS(invalid_image, "CV_8UC1", Image::from_mat(Mat{1, 1, 5, bgr.data(), {4, 4}}));
     THROWS(invalid_image, "empty", Image::from_mat(Mat{}));
     THROWS(invalid_image, "stride", Image::from_pixels(PixelFormat::rgb, 2, 1, {rgb.data(), 6, 5}));
+
+    // By BT.709's factors for the full range, this luma, U and V are that red, green and blue.
+    const std::array<unsigned char, 4> yuyv{100, 92, 100, 200}, rust{213, 73, 33};
+    const auto expected = seen(Image::from_pixels(PixelFormat::rgb, 1, 1, {rust.data(), 3, 3}));
+    const auto yuv = [&](PixelFormat format, auto... parts) {
+        return seen(Image::from_yuv(format, YuvMatrix::bt709, YuvRange::full, 1, 1, parts...));
+    };
+    REQUIRE(yuv(PixelFormat::yuyv, Plane{yuyv.data(), 4, 4}) == expected);
+    REQUIRE(yuv(PixelFormat::i420, Plane{&yuyv[0], 1, 1}, Plane{&yuyv[1], 1, 1},
+                Plane{&yuyv[3], 1, 1}) == expected);
+
+    const auto scan = Image::open("tests/fixtures/formats/thumbnails.tiff");
+    REQUIRE(scan.page_count() == 2 && scan.page(1).page_count() == 1);
+    REQUIRE(scan.page(1).size().width == 5 && scan.page(1).size().height == 7);
+    THROWS(invalid_argument, "index 2", scan.page(2));
 }
 
 void sampling() {

@@ -113,6 +113,38 @@ func TestPlanesHaveTheirOwnStridesAndTheLimitedRange(t *testing.T) {
 	equal(t, slices.Equal(seen(t, planes), seen(t, onWhite(grey))), true)
 }
 
+func TestYUVFramesTakeTheirMatrixAndRange(t *testing.T) {
+	// By BT.709's factors for the full range, this luma, U and V are that red, green and blue.
+	const y, u, v = 100, 92, 200
+	expected := seen(t, must(ocelli.ImageFromPixels(ocelli.PixelsRGB, 1, 1, []byte{213, 73, 33}, 3)))
+	row := func(bytes ...byte) ocelli.Plane { return ocelli.Plane{Bytes: bytes, Stride: len(bytes)} }
+	frame := func(format ocelli.PixelFormat, planes ...ocelli.Plane) (*ocelli.Image, error) {
+		return ocelli.ImageFromYUV(format, ocelli.MatrixBT709, ocelli.RangeFull, 1, 1, planes...)
+	}
+	for format, planes := range map[ocelli.PixelFormat][]ocelli.Plane{
+		ocelli.PixelsYUYV: {row(y, u, y, v)},
+		ocelli.PixelsNV12: {row(y), row(u, v)},
+		ocelli.PixelsNV21: {row(y), row(v, u)},
+		ocelli.PixelsI420: {row(y), row(u), row(v)},
+	} {
+		equal(t, slices.Equal(seen(t, must(frame(format, planes...))), expected), true)
+	}
+	fails(t, errorOf(frame(ocelli.PixelsI420, row(y), row(u))), ocelli.ErrInvalidArgument, "three")
+	fails(t, errorOf(frame(ocelli.PixelsI420, make([]ocelli.Plane, 4)...)), ocelli.ErrInvalidArgument, "4")
+}
+
+func TestPagesAreCountedAndOutliveTheirFile(t *testing.T) {
+	scan := must(ocelli.OpenImage(checkout + "tests/fixtures/formats/thumbnails.tiff"))
+	equal(t, scan.PageCount(), 2)
+	fails(t, errorOf(scan.Page(2)), ocelli.ErrInvalidArgument, "index 2")
+	fails(t, errorOf(scan.Page(-1)), ocelli.ErrInvalidArgument, "negative")
+	first, last := must(scan.Page(0)), must(scan.Page(1))
+	scan.Close()
+	width, height := last.Size()
+	equal(t, [3]int{width, height, last.PageCount()}, [3]int{5, 7, 1})
+	equal(t, slices.Equal(seen(t, first), seen(t, last)), false)
+}
+
 func TestBadPictures(t *testing.T) {
 	pixels := make([]byte, 12)
 	frame := func(format ocelli.PixelFormat, width, height, stride int) error {

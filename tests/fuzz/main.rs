@@ -8,6 +8,7 @@ mod dice;
 mod folders;
 mod messages;
 mod options;
+mod pictures;
 mod values;
 
 #[path = "../../src/bin/ocelli/batch"]
@@ -25,10 +26,11 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 6] = [
+const TARGETS: [(&str, Target); 7] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
+    ("pictures", pictures::fuzz),
     ("configs", folders::configs),
     ("manifests", folders::manifests),
     ("calls", calls::fuzz),

@@ -69,20 +69,26 @@ static ocelli_options *make_options(const char *backend) {
 static void pictures(void) {
     const uint8_t pixels[6] = {0},
                   header[] = "GIF89a\1\0\1\0\x80\0\0\0\0\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;";
-    const uint32_t nv12 = OCELLI_PIXELS_NV12;
-    ocelli_image *images[4];
+    const uint32_t nv12 = OCELLI_PIXELS_NV12, last = OCELLI_PIXELS_NV21;
+    const uint32_t bt709 = OCELLI_MATRIX_BT709, full = OCELLI_RANGE_FULL;
+    ocelli_image *images[6];
+    size_t pages;
     ocelli_messages *messages;
     uint32_t width, height;
     EACH(ocelli_image_from_bytes(P(header), sizeof header, P(&images[0])));
     EACH(ocelli_image_open(T("tests/pictures/sign.png"), P(&images[1])));
-    EACH(ocelli_image_from_pixels(E(nv12, nv12), 2, 2, P(pixels), 6, 2, P(&images[2])));
-    EACH(ocelli_image_from_planes(E(nv12, nv12), 2, 2, P(pixels), 4, 2, P(pixels), 2, 2,
+    EACH(ocelli_image_from_pixels(E(nv12, last), 2, 2, P(pixels), 6, 2, P(&images[2])));
+    EACH(ocelli_image_from_planes(E(nv12, last), 2, 2, P(pixels), 4, 2, P(pixels), 2, 2,
                                   P(&images[3])));
+    EACH(ocelli_image_from_yuv(E(OCELLI_PIXELS_I420, last), E(bt709, bt709), E(full, full), 2, 2,
+                               P(pixels), 4, 2, P(pixels), 1, 1, P(pixels), 1, 1, P(&images[4])));
+    EACH(ocelli_image_page_count(P(images[1]), P(&pages)));
+    EACH(ocelli_image_page(P(images[1]), pages - 1, P(&images[5])));
     EACH(ocelli_image_size(P(images[1]), P(&width), P(&height)));
     REQUIRE(width == 720 && height == 176);
     EACH(ocelli_messages_new(P(&messages)));
     EACH(ocelli_messages_add_image(P(messages), P(images[0])));
-    for (size_t i = 0; i < 4; i++) ocelli_image_free(images[i]);
+    for (size_t i = 0; i < 6; i++) ocelli_image_free(images[i]);
     ocelli_messages_free(messages);
 }
 

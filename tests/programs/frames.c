@@ -125,6 +125,40 @@ static void nv12(void) {
     REQUIRE(shows_the_scene(joined) && shows_the_scene(apart));
 }
 
+// By BT.709's factors for the full range, this luma, U and V are that red, green and blue.
+static void stated_colours(void) {
+    enum { Y = 100, U = 92, V = 200, PAIRS = (WIDTH + 1) / 2, CHROMA = PAIRS * (HEIGHT + 1) / 2 };
+    const uint8_t colour[] = {213, 73, 33, 255}, pair[] = {Y, U, Y, V};
+    static uint8_t y[WIDTH * HEIGHT], u[CHROMA], v[CHROMA], vu[2 * CHROMA];
+    static uint8_t yuyv[4 * PAIRS * HEIGHT];
+    for (size_t i = 0; i < sizeof y; i++) memcpy(scene[i / WIDTH][i % WIDTH], colour, 4), y[i] = Y;
+    for (size_t i = 0; i < CHROMA; i++) u[i] = vu[2 * i + 1] = U, v[i] = vu[2 * i] = V;
+    for (size_t i = 0; i < sizeof yuyv; i++) yuyv[i] = pair[i % 4];
+    const uint32_t matrix = OCELLI_MATRIX_BT709, range = OCELLI_RANGE_FULL;
+    ocelli_image *images[3];
+    OK(ocelli_image_from_yuv(OCELLI_PIXELS_I420, matrix, range, WIDTH, HEIGHT, y, sizeof y, WIDTH,
+                             u, sizeof u, PAIRS, v, sizeof v, PAIRS, &images[0]));
+    OK(ocelli_image_from_yuv(OCELLI_PIXELS_NV21, matrix, range, WIDTH, HEIGHT, y, sizeof y, WIDTH,
+                             vu, sizeof vu, 2 * PAIRS, NULL, 0, 0, &images[1]));
+    OK(ocelli_image_from_yuv(OCELLI_PIXELS_YUYV, matrix, range, WIDTH, HEIGHT, yuyv, sizeof yuyv,
+                             4 * PAIRS, NULL, 0, 0, NULL, 0, 0, &images[2]));
+    for (size_t i = 0; i < 3; i++) REQUIRE(shows_the_scene(images[i]));
+}
+
+static void pages(void) {
+    ocelli_image *scan, *page;
+    size_t count;
+    uint32_t width, height;
+    OK(ocelli_image_open(OCELLI_TEXT("tests/fixtures/formats/thumbnails.tiff"), &scan));
+    OK(ocelli_image_page_count(scan, &count));
+    FAILS(ocelli_image_page(scan, count, &page), INVALID_ARGUMENT, "index 2");
+    OK(ocelli_image_page(scan, count - 1, &page));
+    ocelli_image_free(scan);
+    OK(ocelli_image_size(page, &width, &height));
+    REQUIRE(count == 2 && width == 5 && height == 7);
+    ocelli_image_free(page);
+}
+
 static void from_a_file(const char *folder) {
     char path[4096];
     snprintf(path, sizeof path, "%s/café 東京 🦀.bmp", folder);
@@ -154,6 +188,8 @@ int main(int argc, char **argv) {
     packed(OCELLI_PIXELS_GREY, "Y");
     nv12();
     from_a_file(argv[4]);
+    stated_colours();
+    pages();
     print_answer(model, argv[3], options);
     ocelli_model_free(model);
     ocelli_options_free(options);

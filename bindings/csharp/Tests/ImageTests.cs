@@ -30,6 +30,29 @@ internal static class ImageTests
         Same(white, Seen(Image.FromPlanes(PixelFormat.Nv12, 2, 2, luma, 3, chroma, 2)));
     }
 
+    public static void YuvFramesTakeTheirMatrixAndRange()
+    {
+        // By BT.709's factors for the full range, this luma, U and V are that red, green and blue.
+        const byte y = 100, u = 92, v = 200;
+        float[] expected = Seen(Image.FromPixels(PixelFormat.Rgb, 1, 1, [213, 73, 33], 3));
+        var (matrix, range) = (YuvMatrix.Bt709, YuvRange.Full);
+        Same(expected, Seen(Image.FromYuv(PixelFormat.Yuyv, matrix, range, 1, 1, [y, u, y, v], 4)));
+        Same(expected, Seen(Image.FromYuv(PixelFormat.Nv21, matrix, range, 1, 1, [y], 1, [v, u], 2)));
+        Same(expected, Seen(Image.FromYuv(PixelFormat.I420, matrix, range, 1, 1, [y], 1, [u], 1, [v], 1)));
+        Fails(ErrorCode.InvalidArgument, "not YUV", () => Image.FromYuv(PixelFormat.Grey, matrix, range, 1, 1, [y], 1));
+    }
+
+    public static void PagesAreCountedAndOutliveTheirFile()
+    {
+        var scan = Image.FromFile("tests/fixtures/formats/thumbnails.tiff");
+        Equal(2, scan.PageCount);
+        Fails(ErrorCode.InvalidArgument, "index 2", () => scan.Page(2));
+        Image first = scan.Page(0), last = scan.Page(1);
+        scan.Dispose();
+        Equal((5, 7, 1), (last.Width, last.Height, last.PageCount));
+        True(!Seen(first).SequenceEqual(Seen(last)));
+    }
+
     public static void BadPicturesAreRefused()
     {
         Fails(ErrorCode.InvalidImage, "", () => Image.FromBytes("not a picture"u8));

@@ -42,5 +42,7 @@ internal static class PackageTests
         Compare<OutputState>("OCELLI_OUTPUT_");
         Compare<PixelFormat>("OCELLI_PIXELS_");
         Compare<Role>("OCELLI_ROLE_");
+        Compare<YuvMatrix>("OCELLI_MATRIX_");
+        Compare<YuvRange>("OCELLI_RANGE_");
     }
 }

@@ -97,6 +97,7 @@ impl Decoder {
             bits: shape.bpc as u32,
             matrix: header.mtrx.into(),
             is_full_range: header.color_range != 0,
+            blends_chroma: true,
         })
     }
 }

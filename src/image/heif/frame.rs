@@ -15,6 +15,8 @@ pub(super) struct Frame {
     /// As ITU-T H.273 numbers them.
     pub(super) matrix: u64,
     pub(super) is_full_range: bool,
+    /// Whether halved chroma is interpolated, as libavif does, or repeated, as libheif does.
+    pub(super) blends_chroma: bool,
 }
 
 pub(super) struct Plane {
@@ -83,8 +85,8 @@ impl Frame {
 
     pub(super) fn to_rgb(&self) -> Decoded<RgbImage> {
         const GREEN_BLUE_RED: u64 = 0;
-        let luma = &self.planes[0];
-        let mut picture = RgbImage::new(luma.width as u32, luma.height() as u32);
+        let (luma, width) = (&self.planes[0], self.planes[0].width);
+        let mut picture = RgbImage::new(width as u32, luma.height() as u32);
         let pixels = picture.as_chunks_mut::<CHANNELS>().0;
         let [_, u, v] = &self.planes[..] else {
             pixels.iter_mut().zip(self.levels()).for_each(|(pixel, y)| *pixel = [y; CHANNELS]);
@@ -98,10 +100,12 @@ impl Frame {
             9 => (0.2627, 0.0593),
             code => return Err(Fault::unsupported(format_args!("colour matrix {code}"))),
         });
-        for (y, row) in pixels.chunks_mut(luma.width).enumerate() {
+        for (y, row) in pixels.chunks_mut(width).enumerate() {
             let [u, v] = [u, v].map(|plane| self.chroma_row(plane, y));
             for (x, (pixel, &luma)) in row.iter_mut().zip(luma.row(y)).enumerate() {
-                let (near, far) = neighbours(x, self.halvings.0, u.len());
+                let (near, far) = self.neighbours(x, self.halvings.0, u.len());
+                // libavif leaves the last column unblended, also at an odd width.
+                let far = if x + 1 == width { near } else { far };
                 let [luma, u, v] = [luma.into(), blend(u[near], u[far]), blend(v[near], v[far])];
                 *pixel = match self.matrix {
                     GREEN_BLUE_RED => [v, luma, u].map(|it| level(conversion.brightness(it))),
@@ -113,18 +117,19 @@ impl Frame {
     }
 
     fn chroma_row(&self, plane: &Plane, y: usize) -> Vec<f32> {
-        let (near, far) = neighbours(y, self.halvings.1, plane.height());
+        let (near, far) = self.neighbours(y, self.halvings.1, plane.height());
         let pairs = plane.row(near).iter().zip(plane.row(far));
         pairs.map(|(&near, &far)| blend(near.into(), far.into())).collect()
     }
-}
 
-/// The two of `count` chroma samples that lie nearest to a pixel, along one axis.
-fn neighbours(pixel: usize, halvings: u32, count: usize) -> (usize, usize) {
-    match (halvings, pixel / 2, pixel % 2) {
-        (0, ..) => (pixel, pixel),
-        (_, near, 0) => (near, near.saturating_sub(1)),
-        (_, near, _) => (near, (near + 1).min(count - 1)),
+    /// The two of `count` chroma samples that make a pixel's, along one axis.
+    fn neighbours(&self, pixel: usize, halvings: u32, count: usize) -> (usize, usize) {
+        let near = pixel >> halvings;
+        match pixel % 2 {
+            _ if halvings == 0 || !self.blends_chroma => (near, near),
+            0 => (near, near.saturating_sub(1)),
+            _ => (near, (near + 1).min(count - 1)),
+        }
     }
 }
 

@@ -42,6 +42,7 @@ pub(super) fn decode(mut setup: Fields<'_>, data: &[u8], most_pixels: u64) -> De
         bits: yuv.bit_depth.into(),
         matrix: colours.matrix as u64,
         is_full_range: colours.full_range,
+        blends_chroma: false,
     })
 }
 

@@ -73,7 +73,19 @@ internal sealed class GenerationHandle : Handle
 
 internal sealed class ImageHandle : Handle
 {
-    protected override void Free() => Native.ocelli_image_free(handle);
+    private long weight;
+
+    /// <summary>Tells the garbage collector of memory that it cannot see, so that undisposed pictures do not pile up.</summary>
+    public void Weigh(long bytes) => GC.AddMemoryPressure(weight = bytes);
+
+    protected override void Free()
+    {
+        Native.ocelli_image_free(handle);
+        if (weight > 0)
+        {
+            GC.RemoveMemoryPressure(weight);
+        }
+    }
 }
 
 internal sealed class MessagesHandle : Handle

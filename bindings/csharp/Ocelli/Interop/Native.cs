@@ -65,6 +65,19 @@ internal static unsafe partial class Native
         ReadOnlySpan<byte> chroma, nuint chromaLength, nuint chromaStride, out ImageHandle image);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_image_from_yuv(
+        PixelFormat format, YuvMatrix matrix, YuvRange range, uint width, uint height,
+        ReadOnlySpan<byte> first, nuint firstLength, nuint firstStride,
+        ReadOnlySpan<byte> second, nuint secondLength, nuint secondStride,
+        ReadOnlySpan<byte> third, nuint thirdLength, nuint thirdStride, out ImageHandle image);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_image_page_count(ImageHandle image, out nuint count);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_image_page(ImageHandle image, nuint index, out ImageHandle page);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_image_size(ImageHandle image, out uint width, out uint height);
 
     [LibraryImport(Library)]
