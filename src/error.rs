@@ -89,6 +89,15 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// A caller's text, or a report that may quote all of it, cut to fit into a message.
+pub(crate) fn shortened(text: &str) -> String {
+    const MOST_BYTES: usize = 300;
+    if text.len() <= MOST_BYTES {
+        return text.to_owned();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(MOST_BYTES)])
+}
+
 /// Builds an [`Error`] from a kind's name and a format string.
 macro_rules! error {
     ($kind:ident, $($format:tt)+) => {

@@ -17,6 +17,7 @@ compile_error!("ocelli needs an engine: turn on the `onnx` feature, `openvino`, 
 mod backend;
 mod cache;
 mod cancel;
+mod chat_request;
 mod checkpoint;
 mod error;
 mod family;
@@ -43,6 +44,7 @@ mod warning;
 pub use self::image::{Image, PixelFormat, YuvMatrix, YuvRange};
 pub use backend::{Backend, Precision};
 pub use cancel::Cancel;
+pub use chat_request::{ChatRequest, FileAccess};
 pub use error::{Error, ErrorKind, Result};
 pub use limits::{limit, set_limit};
 pub use pipeline::{

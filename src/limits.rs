@@ -10,11 +10,11 @@ use crate::error::{Result, bail, error};
 
 const MIB: u64 = 1 << 20;
 
-/// Bytes of one encoded picture.
+/// Bytes of one encoded picture, and of all the files that one JSON request names.
 pub(crate) static IMAGE_BYTES: Limit = Limit::new("image_bytes", 512 * MIB, 1 << 36);
 /// Pixels of one picture; a 200-megapixel phone photo passes.
 pub(crate) static IMAGE_PIXELS: Limit = Limit::new("image_pixels", 256_000_000, 1 << 32);
-/// Bytes of text in one request's messages. Tokenising costs up to 140 times as much memory.
+/// Bytes of text in one request's messages.
 pub(crate) static PROMPT_BYTES: Limit = Limit::new("prompt_bytes", 2 * MIB, 1 << 30);
 /// Tokens of a prompt and its answer, where the model would take more.
 pub(crate) static CONTEXT_TOKENS: Limit = Limit::new("context_tokens", 1 << 19, 1 << 24);
@@ -30,7 +30,7 @@ pub(crate) static CONSTRAINT_NESTING: Limit = Limit::new("constraint_nesting", 6
 /// ceiling is what our large stack holds.
 pub(crate) static CONSTRAINT_CHAIN: Limit = Limit::new("constraint_chain", 2048, 4096);
 /// Bytes of one line of a batch file, with room for a large photo in base64.
-static BATCH_LINE_BYTES: Limit = Limit::new("batch_line_bytes", 256 * MIB, 1 << 36);
+static BATCH_LINE_BYTES: Limit = Limit::new("batch_line_bytes", 64 * MIB, 1 << 36);
 /// Bytes of prepared and compiled graphs kept on disk.
 pub(crate) static GRAPH_CACHE_BYTES: Limit = Limit::new("graph_cache_bytes", 32 << 30, 1 << 50);
 
@@ -87,6 +87,22 @@ pub(crate) const TOKEN_BYTES: usize = 1024;
 /// Compiled constraints that a model keeps between requests.
 pub(crate) const CONSTRAINT_CACHE_ENTRIES: std::num::NonZeroUsize =
     std::num::NonZeroUsize::new(16).unwrap();
+
+/// Refuses work whose memory the system will not grant, since an allocation that fails in the
+/// middle of it would abort the host. `work` says what needs it.
+pub(crate) fn check_memory(bytes: u64, work: &str, remedy: &str) -> Result<()> {
+    let mut trial = Vec::<u8>::new();
+    if trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err() {
+        bail!(
+            LimitExceeded,
+            "{work} needs {} MiB of memory, which is more than this process can have; {remedy}",
+            bytes.div_ceil(MIB)
+        );
+    }
+    // Or else the compiler may leave the trial out.
+    std::hint::black_box(&mut trial);
+    Ok(())
+}
 
 pub(crate) struct Limit {
     name: &'static str,

@@ -1,10 +1,10 @@
-//! What a caller should know about an answer that is nonetheless valid.
+//! What a caller should know about a request that has nonetheless been answered.
 
 use std::fmt;
 
 use serde::Serialize;
 
-/// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+/// Something in a request or its answer that was ambiguous, changed or left out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Warning {
@@ -14,6 +14,15 @@ pub struct Warning {
     pub message: String,
     /// A JSON Pointer to the value, if the answer is JSON. It is empty for the whole answer.
     pub path: Option<String>,
+}
+
+impl Warning {
+    /// The target under which a warning is logged that an answer also carries.
+    pub const LOG_TARGET: &str = "ocelli::answer";
+
+    pub(crate) fn about_request(code: &'static str, message: String) -> Self {
+        Self { code, message, path: None }
+    }
 }
 
 impl fmt::Display for Warning {

@@ -10,10 +10,13 @@ use crate::hash::{Hash, hash};
 use crate::image::Image;
 use crate::limits::VIEW_PIXELS;
 use crate::text::{Message, PromptText, Tokenizer};
+use crate::warning::Warning;
 
 #[derive(Default)]
 pub(crate) struct PlanOptions {
     pub(crate) raw: bool,
+    /// Refuses a prompt that is far longer than the context, without tokenising all of it.
+    pub(crate) must_fit: bool,
     pub(crate) images: ImageOptions,
 }
 
@@ -25,6 +28,8 @@ pub(crate) struct Plan {
     pub(crate) images: Vec<(Image, ImageLayout)>,
     /// In the order of their tokens.
     pub(crate) spans: Vec<Span>,
+    /// What of the messages the model will not see.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 /// The tokens that some rows of one view's features fill.
@@ -57,13 +62,24 @@ impl dyn InputsEmbedder {
         if let Some(vision) = self.vision() {
             expand(&mut prompt, vision, &images, options)?;
         }
+        if options.must_fit && tokenizer.is_far_over(&prompt, self.decoder().context()) {
+            let context = self.decoder().context_in_words();
+            bail!(
+                ContextOverflow,
+                "the prompt is over twice as long as {context}; shorten the prompt"
+            );
+        }
         let ids = tokenizer.encode(&prompt)?;
         self.check_ids(&ids, tokenizer)?;
         let spans = match self.vision() {
             Some(vision) => self.spans(vision, tokenizer, &ids, &images)?,
             None => Vec::new(),
         };
-        Ok(Plan { positions: self.positions(ids.len(), &spans), ids, images, spans })
+        let earlier = messages.iter().flat_map(|message| message.warnings.clone());
+        let omitted = images.iter().filter_map(|(image, _)| image.omitted());
+        let omitted = omitted.map(|message| Warning::about_request("dropped_frames", message));
+        let warnings = earlier.chain(omitted).chain(prompt.warnings).collect();
+        Ok(Plan { positions: self.positions(ids.len(), &spans), ids, images, spans, warnings })
     }
 
     /// How a picture is cut, which needs no tokenizer.

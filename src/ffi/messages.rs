@@ -6,9 +6,11 @@ use super::arguments::{self, Output};
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
 use super::image::ocelli_image;
+use super::options::ocelli_options;
 use crate::error::{Result, bail};
+use crate::named::without_bom;
 use crate::text::{Part, check_text_bytes};
-use crate::{Message, Role};
+use crate::{ChatRequest, FileAccess, Message, Role};
 
 /// Who speaks in a turn.
 #[repr(u32)]
@@ -16,6 +18,17 @@ pub enum ocelli_role {
     OCELLI_ROLE_SYSTEM = 1,
     OCELLI_ROLE_USER = 2,
     OCELLI_ROLE_ASSISTANT = 3,
+}
+
+/// Which files JSON messages may name. Whoever writes them can have the model describe those files.
+#[repr(u32)]
+pub enum ocelli_file_access {
+    /// Pictures must be inside the JSON.
+    OCELLI_FILES_NONE = 0,
+    /// Those inside a folder. No link may lead out of it.
+    OCELLI_FILES_WITHIN = 1,
+    /// Any that the process can read.
+    OCELLI_FILES_ANY = 2,
 }
 
 /// A conversation: turns of texts and pictures. A request copies what it needs.
@@ -79,7 +92,8 @@ pub unsafe extern "C" fn ocelli_messages_add_text(
     })
 }
 
-/// Adds a picture to the last turn. The list shares it, so the caller may free `image` at once.
+/// Adds a picture to the last turn, with all its pages. The list shares it, so the caller may free
+/// `image` at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_messages_add_image(
     messages: *mut ocelli_messages,
@@ -88,6 +102,47 @@ pub unsafe extern "C" fn ocelli_messages_add_image(
     // SAFETY: the header's rules.
     guard(|| unsafe {
         exclusive(messages, "messages")?.add(Part::Image(shared(image, "image")?.0.clone()))
+    })
+}
+
+/// Adds the turns of a JSON list of messages, or of a request that has one as "messages", in any
+/// spelling of docs/messages.md. A request's other fields, such as "max_tokens", are set in `options`,
+/// which may be null for a list. `files` is an ocelli_file_access, and relative paths start from
+/// `folder`, which is the working folder if it is empty. After an error nothing has changed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_add_json(
+    messages: *mut ocelli_messages,
+    json: *const c_char,
+    json_length: usize,
+    files: u32,
+    folder: *const c_char,
+    folder_length: usize,
+    options: *mut ocelli_options,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        let mut messages = exclusive(messages, "messages")?;
+        let json = arguments::text(json, json_length, "json")?;
+        let folder = arguments::text(folder, folder_length, "folder")?.into();
+        let access = match files {
+            _ if files == ocelli_file_access::OCELLI_FILES_NONE as u32 => FileAccess::None,
+            _ if files == ocelli_file_access::OCELLI_FILES_WITHIN as u32 => {
+                FileAccess::Within(folder)
+            }
+            _ if files == ocelli_file_access::OCELLI_FILES_ANY as u32 => FileAccess::Any(folder),
+            _ => bail!(InvalidArgument, "`files` is {files}, which is not an ocelli_file_access"),
+        };
+        let is_list = without_bom(json).trim_start().starts_with('[');
+        let request = if is_list && options.is_null() {
+            ChatRequest::parse(json, &Default::default(), &access)?
+        } else {
+            let mut options = exclusive(options, "options")?;
+            let request = ChatRequest::parse(json, &options.generation, &access)?;
+            options.generation = request.options.clone();
+            request
+        };
+        messages.0.extend(request.messages);
+        Ok(())
     })
 }
 

@@ -9,9 +9,7 @@ use super::arguments::{Lent, Output, text};
 use super::cancel::ocelli_cancel;
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, or_default};
-use crate::error::{Result, bail, error};
-use crate::limits::OPTION_BYTES;
-use crate::named::without_bom;
+use crate::error::{Result, error};
 use crate::{GenerationOptions, LoadOptions, named};
 
 /// Options by name, as docs/options.md lists them. Loading reads the loading options and a request
@@ -24,35 +22,36 @@ pub struct ocelli_options {
     pub(super) generation: GenerationOptions,
 }
 
+/// An option's value, as its setter got it.
+enum Given<'a> {
+    Value(Value),
+    Json(&'a str),
+}
+
 /// # Safety
 /// The header's rules.
-unsafe fn set(
+unsafe fn set<'a>(
     options: *mut ocelli_options,
     name: *const c_char,
     name_length: usize,
-    value: impl FnOnce(&str) -> Result<Value>,
+    value: impl FnOnce(&str) -> Result<Given<'a>>,
 ) -> *mut ocelli_error {
     guard(|| {
         // SAFETY: as the caller promises.
         let (mut options, name) =
             unsafe { (exclusive(options, "options")?, text(name, name_length, "name")?) };
-        let for_requests = GenerationOptions::names();
-        if LoadOptions::FIELDS.contains(&name) {
-            options.load.set(name, value(name)?)
-        } else if for_requests.contains(&name) {
-            options.generation.set(name, value(name)?)
-        } else {
-            Err(named::unknown(name, &[LoadOptions::FIELDS, &for_requests].concat()))
+        let (for_requests, is_for_loading) =
+            (GenerationOptions::names(), LoadOptions::FIELDS.contains(&name));
+        if !is_for_loading && !for_requests.contains(&name) {
+            return Err(named::unknown(name, &[LoadOptions::FIELDS, &for_requests].concat()));
+        }
+        match (value(name)?, is_for_loading) {
+            (Given::Value(value), true) => options.load.set(name, value),
+            (Given::Json(json), true) => options.load.set(name, named::parse_json(name, json)?),
+            (Given::Value(value), false) => options.generation.set(name, value),
+            (Given::Json(json), false) => options.generation.set_json(name, json),
         }
     })
-}
-
-/// Checks a value's length before it is copied or parsed.
-fn bounded<'a>(name: &str, value: &'a str) -> Result<&'a str> {
-    if value.len() > OPTION_BYTES {
-        bail!(LimitExceeded, "the value for {name} is over the limit of {OPTION_BYTES} bytes");
-    }
-    Ok(value)
 }
 
 /// The names that the setters take, as a JSON object with the lists "loading" and "generation".
@@ -85,7 +84,7 @@ pub unsafe extern "C" fn ocelli_options_set_int(
     value: i64,
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
-    unsafe { set(options, name, name_length, |_| Ok(value.into())) }
+    unsafe { set(options, name, name_length, |_| Ok(Given::Value(value.into()))) }
 }
 
 /// Sets a number, such as "temperature".
@@ -97,7 +96,7 @@ pub unsafe extern "C" fn ocelli_options_set_float(
     value: f64,
 ) -> *mut ocelli_error {
     let number = |name: &str| {
-        let number = serde_json::Number::from_f64(value).map(Value::Number);
+        let number = serde_json::Number::from_f64(value).map(|number| Given::Value(number.into()));
         number.ok_or_else(|| error!(InvalidArgument, "{name} is {value}; it must be finite"))
     };
     // SAFETY: the header's rules.
@@ -113,7 +112,7 @@ pub unsafe extern "C" fn ocelli_options_set_bool(
     value: i32,
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
-    unsafe { set(options, name, name_length, |_| Ok((value != 0).into())) }
+    unsafe { set(options, name, name_length, |_| Ok(Given::Value((value != 0).into()))) }
 }
 
 /// Sets a text, such as "precision", "regex", or "json_schema" from the schema's text. A constraint
@@ -129,7 +128,8 @@ pub unsafe extern "C" fn ocelli_options_set_string(
     // SAFETY: the header's rules.
     unsafe {
         set(options, name, name_length, |name| {
-            bounded(name, text(value, value_length, "value")?).map(Value::from)
+            let value = text(value, value_length, "value")?;
+            named::check_length(name, value).map(|()| Given::Value(value.into()))
         })
     }
 }
@@ -144,17 +144,8 @@ pub unsafe extern "C" fn ocelli_options_set_json(
     json: *const c_char,
     json_length: usize,
 ) -> *mut ocelli_error {
-    let parse = |name: &str| {
-        // SAFETY: the header's rules.
-        let json = bounded(name, unsafe { text(json, json_length, "json") }?)?;
-        let value: Value = serde_json::from_str(without_bom(json)).map_err(|cause| {
-            error!(InvalidArgument, "the value for {name} is not JSON: {cause}")
-        })?;
-        // A `Value` has rounded any number beyond 64 bits.
-        Ok(if name == "json_schema" && value.is_object() { json.into() } else { value })
-    };
     // SAFETY: the header's rules.
-    unsafe { set(options, name, name_length, parse) }
+    unsafe { set(options, name, name_length, |_| text(json, json_length, "json").map(Given::Json)) }
 }
 
 /// Lets `cancel` end the requests that start with these options, and any download or writing of

@@ -22,6 +22,9 @@ pub struct Answer {
     pub logprobs: Option<Vec<TokenLogprobs>>,
     /// What was ambiguous, changed or left out. It is complete once the answer has ended.
     pub warnings: Vec<Warning>,
+    /// How many messages after the system messages `drop_oldest_turns` left out.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub dropped_messages: usize,
     /// Token counts.
     pub usage: Usage,
     /// Where the time went.
@@ -92,6 +95,10 @@ pub struct Timings {
     pub first_token_ms: f64,
     /// From the first token to the last.
     pub decode_ms: f64,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 pub(super) fn milliseconds(time: std::time::Duration) -> f64 {

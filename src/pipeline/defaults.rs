@@ -1,18 +1,20 @@
 //! A model's own options, and how a request's override them.
 
+use std::time::Instant;
+
 use super::GenerationOptions;
-use crate::checkpoint::Config;
 use crate::error::{Result, bail};
-use crate::sampler::{Converting, Sampler, SamplerSettings, Vocabulary};
+use crate::sampler::{Converting, Sampler, SamplerSettings, TokenRules, Vocabulary};
 use crate::threads::on_large_stack;
 
 /// transformers' default, when it samples.
 const DEFAULT_TOP_K: usize = 50;
 
 /// Lists the fields that `generation_config.json` may set, and that a request may leave to it.
+/// `use_cache` is not one: a checkpoint that turns it off has that left over from its training.
 macro_rules! inherited {
     ($($field:ident),+) => {
-        const INHERITED: &[&str] = &[$(stringify!($field)),+];
+        pub(super) const INHERITED: &[&str] = &[$(stringify!($field)),+];
 
         fn inherit(options: &mut GenerationOptions, defaults: &GenerationOptions) {
             $(if options.$field.is_none() {
@@ -43,30 +45,12 @@ inherited!(
     echo,
     skip_special_tokens,
     logprobs,
-    use_cache,
     num_beams,
     length_penalty,
     num_return_sequences
 );
 
 impl GenerationOptions {
-    /// A model's defaults. Its file holds many keys that are not ours, and those are no error.
-    pub(super) fn from_config(config: &Config) -> Self {
-        let mut options = Self::default();
-        let is_read = |name: &str| INHERITED.contains(&name) || name == "stop_token_ids";
-        for (name, value) in config.entries().filter(|(name, _)| is_read(name)) {
-            let is_one_stop_string = name == "stop_strings" && value.is_string();
-            let value = if is_one_stop_string { vec![value.clone()].into() } else { value.clone() };
-            if let Err(error) = options.set(name, value) {
-                log::warn!("ignoring a value in {}: {error}", config.place());
-            }
-        }
-        if options.use_cache == Some(false) {
-            log::warn!("{} turns use_cache off, which is slow; set it to true", config.place());
-        }
-        options
-    }
-
     /// These options with the defaults filled in. Where two options cannot go together, a default
     /// gives way to the request, and two of the request's own are an error.
     pub(super) fn over(&self, defaults: &Self, vocabulary: &Vocabulary) -> Result<Self> {
@@ -122,8 +106,10 @@ impl GenerationOptions {
     ) -> Result<Sampler> {
         on_large_stack(|| {
             // Its caller writes the text, so nothing can be converted.
-            let options = Self { exact_mask: true, ..self.over(&Self::default(), vocabulary)? };
-            options.sampler(vocabulary, own_stop_ids, prompt)
+            let cancel = self.cancel.with_timeout(Instant::now(), self.timeout_ms);
+            let options =
+                Self { exact_mask: true, cancel, ..self.over(&Self::default(), vocabulary)? };
+            options.sampler(vocabulary, own_stop_ids, TokenRules::default(), prompt)
         })
     }
 
@@ -132,6 +118,7 @@ impl GenerationOptions {
         &self,
         vocabulary: &Vocabulary,
         own_stop_ids: &[u32],
+        token_rules: TokenRules,
         prompt: &[u32],
     ) -> Result<Sampler> {
         let own_stop_ids = if self.ignore_eos == Some(true) { &[] } else { own_stop_ids };
@@ -148,11 +135,13 @@ impl GenerationOptions {
             frequency_penalty: self.frequency_penalty.unwrap_or(0.0),
             no_repeat_ngram_size: self.no_repeat_ngram_size.unwrap_or(0),
             logit_bias: self.logit_bias.clone().unwrap_or_default(),
+            token_rules,
             min_new_tokens: self.min_new_tokens.unwrap_or(0),
             seed: self.seed,
             logprobs: self.logprobs,
             stop_token_ids,
             converting: (!self.exact_mask).then_some(Converting { date_order: self.date_order }),
+            cancel: self.cancel.clone(),
         };
         Sampler::new(vocabulary, settings, self.constraint.as_ref(), prompt)
     }

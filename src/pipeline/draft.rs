@@ -1,6 +1,8 @@
 //! One answer as it is written: what may come next, what that adds, and when it ends.
 
+use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::ArrayView1;
 
@@ -14,7 +16,10 @@ pub(super) struct Draft {
     pub(super) stream: TextStream,
     /// The most tokens that the answer may have.
     pub(super) limit: usize,
-    pub(super) spells_special_tokens: bool,
+    /// The tokens that add nothing to the text.
+    pub(super) hidden_ids: Arc<HashSet<u32>>,
+    /// How many of the answer's first warnings are about its request.
+    pub(super) request_warnings: usize,
     /// Where values are converted: how many of the bytes that the model wrote the stream has had.
     pub(super) converted: usize,
     pub(super) opens_with_space: bool,
@@ -22,7 +27,12 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn fork(&self) -> Self {
-        Self { sampler: self.sampler.fork(), stream: self.stream.clone(), ..*self }
+        Self {
+            sampler: self.sampler.fork(),
+            stream: self.stream.clone(),
+            hidden_ids: Arc::clone(&self.hidden_ids),
+            ..*self
+        }
     }
 
     /// Adds a token that the sampler has accepted. `logits` are those that predicted it.
@@ -44,8 +54,7 @@ impl Draft {
         answer.token_ids.push(id);
         answer.usage.completion_tokens += 1;
         let start = self.stream.len();
-        let is_text = self.spells_special_tokens || !tokenizer.is_special(id);
-        if is_text && self.sampler.transcript().is_none() {
+        if !self.hidden_ids.contains(&id) && self.sampler.transcript().is_none() {
             self.stream.push(&tokenizer.bytes(id));
         }
         if let (Some(entries), Some(logits)) = (&mut answer.logprobs, logits) {
@@ -76,7 +85,7 @@ impl Draft {
             self.stream.push(&transcript.text(range.clone()));
             self.converted = range.end;
             place_tokens(answer, transcript, range, start);
-            answer.warnings = transcript.warnings();
+            answer.warnings.splice(self.request_warnings.., transcript.warnings());
         }
         let piece = if has_ended { self.stream.take_rest() } else { self.stream.take_settled() };
         answer.text.push_str(&piece);

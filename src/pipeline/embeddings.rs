@@ -31,7 +31,8 @@ impl Embeddings {
     ) -> Result<Self> {
         options.check()?;
         let cancel = options.cancel.with_timeout(std::time::Instant::now(), options.timeout_ms);
-        let plan = plan_to_fit(&model.description, messages, options)?;
+        let (plan, _) = plan_to_fit(&model.description, messages, options)?;
+        plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         let mut embedding =
             Embedding::new(&*model.description.embedder, &model.networks.encoders, &plan);
         let inputs = embedding.embed(0..plan.ids.len(), &cancel)?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::GenerationOptions;
 use crate::error::{Result, bail};
 use crate::sampler::Constraint;
-use crate::text::{Message, Part, Role};
+use crate::text::{Message, Part, Role, with_each_page};
 
 const SCHEMA_INTRODUCTION: &str = "\n\nAnswer with JSON that fits this JSON Schema:\n";
 /// A longer list would crowd out the question.
@@ -18,6 +18,7 @@ pub(super) fn with_instructions<'a>(
     messages: &'a [Message],
     options: &GenerationOptions,
 ) -> Result<Cow<'a, [Message]>> {
+    let messages = with_each_page(messages)?;
     let schema = options.constraint.as_ref().map(Constraint::schema).transpose()?.flatten();
     let at =
         messages.iter().rposition(|message| message.role == Role::User).filter(|_| !options.raw);
@@ -40,8 +41,8 @@ pub(super) fn with_instructions<'a>(
         }
         (false, ..) => None,
     };
-    let (Some(addition), Some(at)) = (addition, at) else { return Ok(messages.into()) };
-    let mut messages = messages.to_vec();
+    let (Some(addition), Some(at)) = (addition, at) else { return Ok(messages) };
+    let mut messages = messages.into_owned();
     match messages[at].parts.last_mut() {
         // Some templates put a separator between parts.
         Some(Part::Text(text)) => text.push_str(&addition),

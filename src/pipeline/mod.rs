@@ -9,6 +9,7 @@ mod defaults;
 mod draft;
 mod embeddings;
 mod generation;
+mod generation_config;
 mod guess;
 mod instructions;
 mod model;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::generation_config::GenerationConfig;
 use super::instructions::with_instructions;
 use super::{Embeddings, Generation, GenerationOptions, Session, report};
 use crate::checkpoint::Checkpoint;
@@ -27,7 +28,7 @@ pub(crate) struct Loaded {
     pub(crate) description: Description,
     pub(crate) networks: Networks,
     pub(super) vocabulary: Vocabulary,
-    pub(super) defaults: GenerationOptions,
+    pub(super) defaults: GenerationConfig,
     pub(super) load_time: Duration,
     pub(super) requests: Gate,
 }
@@ -53,7 +54,7 @@ impl Model {
                     description.tokenizer.shared(),
                     description.tokenizer.control_ids(),
                 ),
-                defaults: GenerationOptions::from_config(&description.generation_config),
+                defaults: GenerationConfig::read(&description.generation_config),
                 description,
                 networks,
                 requests: Gate::new(options.max_concurrent_requests.unwrap_or(CONCURRENT_REQUESTS)),
@@ -102,6 +103,15 @@ impl Model {
         options: &GenerationOptions,
     ) -> Result<Generation> {
         self.session()?.generate(messages, options)
+    }
+
+    /// Checks options, and compiles their constraint, before there is a request for them.
+    ///
+    /// # Errors
+    ///
+    /// When any request to this model with these options would be refused.
+    pub fn check(&self, options: &GenerationOptions) -> Result<()> {
+        on_large_stack(|| super::request::check(&self.0, options))
     }
 
     /// How many tokens the prompt has, whether or not they fit the context. It runs nothing.

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cancel::Cancel;
 use crate::error::{Result, bail};
 use crate::family::{ImageOptions, PlanOptions};
 use crate::limits::{BEAMS, LOGPROBS, SLICES, STOP_STRING_BYTES};
-use crate::named::{self, named_options};
+use crate::named::{self, named_options, without_bom};
 use crate::sampler::{Constraint, DateOrder};
 
 /// How one answer is to be generated. A field left at `None` takes its value from the model's
 /// `generation_config.json`, and failing that from transformers' default.
-#[derive(Clone, Debug, Default)]
+///
+/// It is serialised as an object of the options by name.
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct GenerationOptions {
     /// With no limit, an answer may fill the context.
@@ -61,7 +64,8 @@ pub struct GenerationOptions {
     pub ignore_eos: Option<bool>,
     /// Puts the prompt's text before the answer's. It cannot go with a constraint.
     pub echo: Option<bool>,
-    /// When false, special tokens are spelt out in the text. Some models mark boxes with them.
+    /// Leaves every special token out of the text, or none. Unset, only those that conversations
+    /// are made of are left out, so that tags and boxes stay.
     pub skip_special_tokens: Option<bool>,
     /// Reports each token's log-probability, with this many of the likeliest alternatives.
     pub logprobs: Option<usize>,
@@ -77,6 +81,7 @@ pub struct GenerationOptions {
     /// placeholder where each picture belongs. No chat template is applied.
     pub raw: bool,
     /// A form that the answer must have.
+    #[serde(flatten)]
     pub constraint: Option<Constraint>,
     /// Adds the constraint's JSON Schema to the last user message, so that the model can read it.
     pub schema_in_prompt: bool,
@@ -92,6 +97,7 @@ pub struct GenerationOptions {
     /// milliseconds after it was made, any wait for its turn included.
     pub timeout_ms: Option<u64>,
     /// Ends the answer early, from any thread.
+    #[serde(skip)]
     pub cancel: Cancel,
 }
 
@@ -171,6 +177,15 @@ impl GenerationOptions {
         Ok(())
     }
 
+    /// As [`set`](Self::set), from JSON text, in which a schema's numbers keep all their digits.
+    pub(crate) fn set_json(&mut self, name: &str, json: &str) -> Result<()> {
+        // A `Value` would round any number beyond 64 bits.
+        if name == "json_schema" && without_bom(json).trim_start().starts_with('{') {
+            return self.set(name, json);
+        }
+        self.set(name, named::parse_json(name, json)?)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         fn within<T: PartialOrd + std::fmt::Display + Copy>(
             name: &str,
@@ -218,7 +233,11 @@ impl GenerationOptions {
 
     pub(crate) fn for_plan(&self) -> PlanOptions {
         let Self { raw, max_image_tokens, max_slice_nums, use_image_id, .. } = *self;
-        PlanOptions { raw, images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id } }
+        PlanOptions {
+            raw,
+            must_fit: false,
+            images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id },
+        }
     }
 }
 

@@ -60,7 +60,10 @@ pub(crate) fn inspect_with(
                 .require_vocabulary()
                 .map(|()| embedder.plan(&tokenizer, messages, &options));
             match plan {
-                Ok(Ok(plan)) => report["prompt_token_ids"] = json!(plan.ids),
+                Ok(Ok(plan)) => {
+                    plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+                    report["prompt_token_ids"] = json!(plan.ids);
+                }
                 Ok(Err(error)) if error.kind() != ErrorKind::ContextOverflow => return Err(error),
                 Ok(Err(why)) | Err(why) => log::warn!("the prompt is not tokenised: {why}"),
             }

@@ -14,6 +14,7 @@ use crate::cancel::Cancel;
 use crate::error::{ErrorKind, Result};
 use crate::text::Message;
 use crate::threads::on_large_stack;
+use crate::warning::Warning;
 
 /// Forced tokens in one step. Each may need a row of logits.
 const MOST_FORCED: usize = 64;
@@ -51,12 +52,20 @@ impl Task {
         options: &GenerationOptions,
     ) -> Result<Self> {
         let started = Instant::now();
-        let request = on_large_stack(|| Request::new(model, messages, options))?;
-        let mut answer =
-            Answer { logprobs: request.wants_logprobs.then(Vec::new), ..Answer::default() };
+        let cancel = options.cancel.with_timeout(started, options.timeout_ms);
+        let request = on_large_stack(|| Request::new(model, messages, options, &cancel))?;
+        let mut answer = Answer {
+            logprobs: request.wants_logprobs.then(Vec::new),
+            warnings: request.warnings.clone(),
+            dropped_messages: request.dropped.len(),
+            ..Answer::default()
+        };
+        answer
+            .warnings
+            .iter()
+            .for_each(|warning| log::warn!(target: Warning::LOG_TARGET, "{warning}"));
         answer.usage.prompt_tokens = request.plan.ids.len();
         answer.timings.load_ms = milliseconds(model.load_time);
-        let cancel = options.cancel.with_timeout(started, options.timeout_ms);
         Ok(Self { request, answer, cancel, started, first_token: None })
     }
 

@@ -8,6 +8,7 @@ mod penalty;
 mod random;
 mod ranking;
 mod settings;
+mod token_rules;
 mod vocabulary;
 
 #[cfg(test)]
@@ -29,6 +30,7 @@ use penalty::History;
 use random::Random;
 use ranking::{Candidate, Ranking};
 pub(crate) use settings::SamplerSettings;
+pub(crate) use token_rules::TokenRules;
 pub(crate) use vocabulary::Vocabulary;
 
 /// A token whose logit is within this of the best is over a third as likely.
@@ -63,7 +65,7 @@ impl Sampler {
             width: vocabulary.size(),
             history: History::new(prompt),
             matcher: constraint
-                .map(|form| vocabulary.matcher(form, settings.converting))
+                .map(|form| vocabulary.matcher(form, settings.converting, &settings.cancel))
                 .transpose()?,
             has_left: false,
             random: Random::new(settings.seed)?,
@@ -283,7 +285,8 @@ impl Sampler {
     }
 
     fn process(&mut self) -> Result<()> {
-        for (&id, bias) in &self.settings.logit_bias {
+        let biases = self.settings.logit_bias.iter().map(|(&id, &bias)| (id, bias));
+        for (id, bias) in biases.chain(self.settings.token_rules.biases(self.history.tokens())) {
             penalty::adjust(&mut self.scores, id, |score| score + bias);
         }
         self.history.penalise(&mut self.scores, &self.settings);
@@ -343,9 +346,12 @@ impl Sampler {
     }
 
     fn banned(&self) -> Vec<u32> {
-        let mut banned = self.history.ngram_repeats(self.settings.no_repeat_ngram_size);
+        let SamplerSettings { token_rules, stop_token_ids, .. } = &*self.settings;
+        let is_first = self.history.answer().is_empty();
+        let mut banned = token_rules.banned(self.history.tokens(), is_first, stop_token_ids);
+        banned.extend(self.history.ngram_repeats(self.settings.no_repeat_ngram_size));
         if !self.is_long_enough() {
-            banned.extend(&self.settings.stop_token_ids);
+            banned.extend(stop_token_ids);
         }
         banned
     }

@@ -25,6 +25,10 @@ impl History {
         Self { tokens: prompt.to_vec(), prompt_len: prompt.len(), counts: counts.collect() }
     }
 
+    pub(super) fn tokens(&self) -> &[u32] {
+        &self.tokens
+    }
+
     pub(super) fn answer(&self) -> &[u32] {
         &self.tokens[self.prompt_len..]
     }

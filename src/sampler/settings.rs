@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Converting;
+use super::{Converting, TokenRules};
+use crate::cancel::Cancel;
 
 /// Options with transformers' meanings, already range-checked. The default is neutral and greedy.
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub(crate) struct SamplerSettings {
     /// 0 is off.
     pub no_repeat_ngram_size: usize,
     pub logit_bias: BTreeMap<u32, f32>,
+    pub token_rules: TokenRules,
     pub min_new_tokens: usize,
     pub seed: Option<u64>,
     /// How many alternatives to report with each token.
@@ -27,6 +29,8 @@ pub(crate) struct SamplerSettings {
     pub stop_token_ids: Vec<u32>,
     /// Without it, the mask is exactly the constraint's own language.
     pub converting: Option<Converting>,
+    /// Ends the compiling of the constraint.
+    pub cancel: Cancel,
 }
 
 impl Default for SamplerSettings {
@@ -41,11 +45,13 @@ impl Default for SamplerSettings {
             frequency_penalty: 0.0,
             no_repeat_ngram_size: 0,
             logit_bias: BTreeMap::new(),
+            token_rules: TokenRules::default(),
             min_new_tokens: 0,
             seed: None,
             logprobs: None,
             stop_token_ids: Vec::new(),
             converting: None,
+            cancel: Cancel::new(),
         }
     }
 }

@@ -6,6 +6,7 @@ use lru::LruCache;
 use tokenizers::{Model, Tokenizer};
 
 use super::constraint::{Constraint, Converting, Lexicon, Matcher, Source, guarded};
+use crate::cancel::Cancel;
 use crate::error::{Result, bail, error};
 use crate::limits::{CONSTRAINT_CACHE_ENTRIES, TOKEN_BYTES, VOCABULARY_TOKENS};
 use crate::threads::{lock, on_large_stack};
@@ -81,6 +82,7 @@ impl Vocabulary {
         &self,
         constraint: &Constraint,
         converting: Option<Converting>,
+        cancel: &Cancel,
     ) -> Result<Matcher> {
         guarded(|| {
             let source = constraint.to_source(converting)?;
@@ -88,7 +90,9 @@ impl Vocabulary {
                 return Ok(matcher.independent_copy());
             }
             // Without the lock: a slow constraint must not hold up other requests.
-            let matcher = Matcher::compile(self.lexicon()?, &source)?;
+            let matcher = Matcher::compile(self.lexicon()?, &source, cancel);
+            // The compiler may have taken a cancel for a pattern that is too complex.
+            let matcher = cancel.check().and(matcher)?;
             lock(&self.compiled).put(source, matcher.independent_copy());
             Ok(matcher)
         })

@@ -160,7 +160,10 @@ fn with_outliers(model: Edited) -> Edited {
         } else if name.contains("norm") {
             Some(64.0)
         } else {
-            reads_a_norm.iter().any(|it| name.ends_with(&format!("{it}.weight"))).then_some(1.0 / 64.0)
+            reads_a_norm
+                .iter()
+                .any(|it| name.ends_with(&format!("{it}.weight")))
+                .then_some(1.0 / 64.0)
         }
     };
     model.tensors("model.safetensors", |tensors| {
@@ -168,7 +171,8 @@ fn with_outliers(model: Edited) -> Edited {
             let Some(factor) = factor(name) else { continue };
             assert_eq!(*dtype, safetensors::Dtype::BF16);
             for value in bytes.as_chunks_mut().0.iter_mut().skip(5).step_by(WIDTH / 8) {
-                *value = bf16::from_f32(bf16::from_le_bytes(*value).to_f32() * factor).to_le_bytes();
+                *value =
+                    bf16::from_f32(bf16::from_le_bytes(*value).to_f32() * factor).to_le_bytes();
             }
         }
     })

@@ -1,8 +1,11 @@
 //! What a caller says to a model.
 
+use std::borrow::Cow;
+
 use crate::error::{Result, bail};
 use crate::image::Image;
 use crate::limits::{MESSAGE_PARTS, PROMPT_BYTES};
+use crate::warning::Warning;
 
 /// Who speaks in a [`Message`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +37,8 @@ impl Role {
 pub struct Message {
     pub(crate) role: Role,
     pub(crate) parts: Vec<Part>,
+    /// What was passed over in the JSON that it came from. Its answer repeats that.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +50,7 @@ pub(crate) enum Part {
 impl Message {
     /// A turn with nothing in it yet.
     pub fn new(role: Role) -> Self {
-        Self { role, parts: Vec::new() }
+        Self { role, parts: Vec::new(), warnings: Vec::new() }
     }
 
     /// Adds text.
@@ -55,7 +60,7 @@ impl Message {
         self
     }
 
-    /// Adds a picture.
+    /// Adds a picture. The model sees each of its pages, in order.
     #[must_use]
     pub fn image(mut self, image: Image) -> Self {
         self.parts.push(Part::Image(image));
@@ -86,15 +91,45 @@ impl Message {
     }
 }
 
+/// The messages with each page of a picture as a part of its own.
+pub(crate) fn with_each_page(messages: &[Message]) -> Result<Cow<'_, [Message]>> {
+    let further: usize =
+        messages.iter().flat_map(Message::images).map(|image| image.page_count() - 1).sum();
+    if further == 0 {
+        return Ok(messages.into());
+    }
+    check_part_count(further + part_count(messages))?;
+    let mut messages = messages.to_vec();
+    for message in &mut messages {
+        for part in std::mem::take(&mut message.parts) {
+            match part {
+                Part::Image(image) => {
+                    message.parts.extend(image.pages()?.into_iter().map(Part::Image))
+                }
+                text => message.parts.push(text),
+            }
+        }
+    }
+    Ok(messages.into())
+}
+
+fn part_count(messages: &[Message]) -> usize {
+    messages.iter().map(|message| 1 + message.parts.len()).sum()
+}
+
 pub(crate) fn check_sizes(messages: &[Message]) -> Result<()> {
-    let parts = messages.len() + messages.iter().map(|message| message.parts.len()).sum::<usize>();
+    check_part_count(part_count(messages))?;
+    check_text_bytes(messages.iter().flat_map(Message::texts).map(str::len).sum())
+}
+
+pub(crate) fn check_part_count(parts: usize) -> Result<()> {
     if parts > MESSAGE_PARTS {
         bail!(
             LimitExceeded,
             "there are {parts} messages and parts, over the limit of {MESSAGE_PARTS}; send fewer"
         );
     }
-    check_text_bytes(messages.iter().flat_map(Message::texts).map(str::len).sum())
+    Ok(())
 }
 
 pub(crate) fn check_text_bytes(bytes: usize) -> Result<()> {

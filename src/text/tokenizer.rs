@@ -1,6 +1,7 @@
 //! A model's tokenizer, with its chat template and special tokens.
 
-use std::collections::BTreeSet;
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -13,16 +14,24 @@ use super::vocabulary_files::{self, WordPatterns};
 use super::{Message, Role, check_sizes};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
+use crate::limits::check_memory;
+use crate::warning::Warning;
 
 const FILE: &str = "tokenizer.json";
 const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";
 const HIGHEST_ID: u32 = 1 << 24;
+/// The most memory that tokenising was seen to take for each byte of text.
+const MEMORY_PER_BYTE: u64 = 330;
+/// Text up to this long takes too little memory to matter.
+const SHORT_TEXT_BYTES: usize = 64 << 10;
 
 pub(crate) struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
     spelling: Spelling,
     escaper: Escaper,
     control_ids: Vec<u32>,
+    /// The special tokens that belong to the form of a conversation, and say nothing.
+    framing_ids: HashSet<u32>,
     template: Option<ChatTemplate>,
     has_processor: bool,
     content: Content,
@@ -49,6 +58,8 @@ pub(crate) struct PromptText {
     pub(crate) text: String,
     /// What [`Escaper`] put in. A raw prompt has none.
     marker: Option<char>,
+    /// What of the messages the model will not see.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl Tokenizer {
@@ -108,11 +119,20 @@ impl Tokenizer {
         let mut controls = inner.get_added_tokens_decoder();
         controls.retain(|_, token| is_control(token) || reserved.contains(&token.content.as_str()));
         let control_ids = Vec::from_iter(controls.keys().copied());
+        let source = template.as_ref().map_or("", |template| &template.source);
+        let is_framing = |text: &str| {
+            source.contains(text)
+                || reserved.contains(&text)
+                || named_tokens.values().any(|named| named == text)
+        };
+        let framing = controls.iter().filter(|(_, token)| is_framing(&token.content));
+        let framing_ids = framing.map(|(&id, _)| id).collect();
         let controls = controls.into_values().map(|token| token.content);
         Ok(Self {
             spelling: Spelling::of(inner.get_decoder()).map_err(|error| error.within(&place))?,
             escaper: Escaper::new(controls.chain(reserved.iter().map(ToString::to_string))),
             control_ids,
+            framing_ids,
             template,
             has_processor,
             content,
@@ -155,7 +175,7 @@ impl Tokenizer {
 
     /// Recurses on the template, so it needs the large stack.
     pub(crate) fn chat_prompt(&self, messages: &[Message]) -> Result<PromptText> {
-        self.check(messages)?;
+        let mut warnings = Vec::from_iter(self.check(messages)?);
         let Some(template) = &self.template else {
             bail!(
                 InvalidArgument,
@@ -179,32 +199,69 @@ impl Tokenizer {
             }
             None => render(messages)?,
         };
-        Ok(PromptText { text, marker: Some(marker) })
+        let rendered = Message::opening(messages).map_or(messages, |(earlier, _)| earlier);
+        warnings.extend(self.dropped_by(template, rendered, marker));
+        Ok(PromptText { text, marker: Some(marker), warnings })
+    }
+
+    /// Renders each text as its number, to see whether the template leaves any out.
+    fn dropped_by(
+        &self,
+        template: &ChatTemplate,
+        messages: &[Message],
+        marker: char,
+    ) -> Option<Warning> {
+        let (has_words, count) = (|text: &str| !text.trim().is_empty(), Cell::new(0));
+        let numbered = |text: &str| match has_words(text) {
+            true => format!("{marker}{}{marker}", count.replace(count.get() + 1)),
+            false => text.into(),
+        };
+        let probe = template.render(messages, self.content, numbered, &self.named_tokens).ok()?;
+        let shown = probe.split(marker).skip(1).step_by(2).filter_map(|number| number.parse().ok());
+        let shown = HashSet::<usize>::from_iter(shown);
+        let owners = messages.iter().zip(1..).flat_map(|(message, place)| {
+            message
+                .texts()
+                .filter(|text| has_words(text))
+                .map(move |_| (place, message.role.name()))
+        });
+        let mut lost = owners.enumerate().filter(|(number, _)| !shown.contains(number));
+        let (_, (place, role)) = lost.next()?;
+        let others = match lost.count() {
+            0 => String::new(),
+            others => format!(", and {others} more texts"),
+        };
+        let message = format!(
+            "the model's chat template leaves out text of message {place} ({role}){others}; put it \
+             into a user's message"
+        );
+        Some(Warning::about_request("dropped_text", message))
     }
 
     /// The messages' texts end to end, control tokens and all.
     pub(crate) fn raw_prompt(&self, messages: &[Message]) -> Result<PromptText> {
-        self.check(messages)?;
-        Ok(PromptText { text: messages.iter().flat_map(Message::texts).collect(), marker: None })
+        let warnings = Vec::from_iter(self.check(messages)?);
+        Ok(PromptText {
+            text: messages.iter().flat_map(Message::texts).collect(),
+            marker: None,
+            warnings,
+        })
     }
 
-    fn check(&self, messages: &[Message]) -> Result<()> {
+    fn check(&self, messages: &[Message]) -> Result<Option<Warning>> {
         if messages.is_empty() {
             bail!(InvalidArgument, "there are no messages; add at least one");
         }
         check_sizes(messages)?;
         let lost = self.unspellable(messages.iter().flat_map(Message::texts));
-        if !lost.is_empty() {
-            let first =
-                lost.iter().take(8).map(|&character| format!("U+{:04X}", u32::from(character)));
-            log::warn!(
-                "the model's vocabulary cannot spell {} of the prompt's characters, so the model \
-                 will not see them as they are: {}",
-                lost.len(),
-                Vec::from_iter(first).join(", ")
-            );
-        }
-        Ok(())
+        let first = lost.iter().take(8).map(|&character| format!("U+{:04X}", u32::from(character)));
+        let message = format!(
+            "the model's vocabulary cannot spell {} of the prompt's characters, so the model will \
+             not see them as they are: {}",
+            lost.len(),
+            Vec::from_iter(first).join(", ")
+        );
+        Ok((!lost.is_empty()).then(|| Warning::about_request("unspellable_text", message)))
     }
 
     /// The characters that encoding would drop, or make the unknown token.
@@ -216,18 +273,39 @@ impl Tokenizer {
         characters
     }
 
+    /// Whether a long prompt has far more than `most` tokens. It is counted in pieces, which takes
+    /// little memory, and adds a few tokens at each seam.
+    pub(crate) fn is_far_over(&self, prompt: &PromptText, most: usize) -> bool {
+        let (mut rest, mut tokens) = (prompt.text.as_str(), 0);
+        while rest.len() > SHORT_TEXT_BYTES && tokens <= 2 * most {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(SHORT_TEXT_BYTES));
+            tokens += self.ids(piece, prompt.marker, false).map_or(0, |ids| ids.len());
+            rest = after;
+        }
+        tokens > 2 * most
+    }
+
     pub(crate) fn encode(&self, prompt: &PromptText) -> Result<Vec<u32>> {
+        if prompt.text.len() > SHORT_TEXT_BYTES {
+            let bytes = prompt.text.len() as u64 * MEMORY_PER_BYTE;
+            check_memory(bytes, "tokenising the prompt", "shorten it")?;
+        }
         let bos = self.named_tokens.get("bos_token").and_then(Value::as_str);
         let lacks_bos = !bos.is_some_and(|bos| prompt.text.starts_with(bos));
-        let ids = match prompt.marker {
-            Some(marker) => {
-                self.encode_escaped(&prompt.text, marker, lacks_bos && self.has_processor)
-            }
-            None => {
-                self.inner.encode_fast(&*prompt.text, lacks_bos).map(|all| all.get_ids().to_vec())
-            }
-        };
-        ids.map_err(|cause| error!(InvalidArgument, "cannot tokenise the prompt: {cause}"))
+        self.ids(&prompt.text, prompt.marker, lacks_bos)
+            .map_err(|cause| error!(InvalidArgument, "cannot tokenise the prompt: {cause}"))
+    }
+
+    fn ids(
+        &self,
+        text: &str,
+        marker: Option<char>,
+        lacks_bos: bool,
+    ) -> tokenizers::Result<Vec<u32>> {
+        match marker {
+            Some(marker) => self.encode_escaped(text, marker, lacks_bos && self.has_processor),
+            None => self.inner.encode_fast(text, lacks_bos).map(|all| all.get_ids().to_vec()),
+        }
     }
 
     /// The tokenizer's own steps, with the marker taken out after the first.
@@ -256,6 +334,15 @@ impl Tokenizer {
     pub(crate) fn is_special(&self, id: u32) -> bool {
         let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
         added.get(&id).is_some_and(|token| token.special)
+    }
+
+    pub(crate) fn special_ids(&self) -> impl Iterator<Item = u32> {
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        added.iter().filter(|(_, token)| token.special).map(|(&id, _)| id)
+    }
+
+    pub(crate) fn is_framing(&self, id: u32) -> bool {
+        self.framing_ids.contains(&id)
     }
 
     /// What a token adds to a text.

@@ -13,7 +13,7 @@ mod values;
 
 #[path = "../../src/bin/ocelli/batch"]
 mod batch {
-    pub mod request;
+    pub mod keys;
     pub mod row;
 }
 

@@ -1,15 +1,15 @@
-//! Batch rows with their messages and pictures, and the output lines that they become.
+//! Requests in JSON, alone and as batch rows, and the output lines that they become.
 
 use std::fs;
 
 use base64::prelude::*;
-use ocelli::{ErrorKind, GenerationOptions, Message, Role};
+use ocelli::{ChatRequest, ErrorKind, FileAccess, GenerationOptions, Message, Role};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::batch::request;
-use super::batch::row::{Fault, Row};
-use super::{Dice, MODELS, answer, fixture};
+use super::batch::keys::Keys;
+use super::batch::row::{Fault, Row, is_failure};
+use super::{Dice, MODELS, allowed, answer, fixture};
 
 const PICTURES: [&str; 10] = [
     "plain.jpg",
@@ -24,28 +24,77 @@ const PICTURES: [&str; 10] = [
     "lzw.tiff",
 ];
 
-fn part(dice: &mut Dice<'_>) -> Value {
-    if dice.below(3) > 0 {
-        return json!({ "type": "text", "text": dice.text() });
-    }
+const KEYS: [&str; 24] = [
+    "result",
+    "error",
+    "content",
+    "text",
+    "input",
+    "images",
+    "image",
+    "system",
+    "body",
+    "stop",
+    "max_tokens",
+    "logprobs",
+    "top_logprobs",
+    "format",
+    "response_format",
+    "n",
+    "tools",
+    "index",
+    "page",
+    "url",
+    "path",
+    "source",
+    "type",
+    "role",
+];
+
+/// A picture's path or its bytes, in one of the ways that they are written.
+fn source(dice: &mut Dice<'_>) -> String {
     let name = dice.pick(&PICTURES);
     let mut file = fs::read(fixture("images").join(name)).unwrap();
     for (at, byte) in dice.some(4, |dice| (dice.below(file.len()), dice.below(256))) {
         file[at] = byte as u8;
     }
-    let encoded = BASE64_STANDARD.encode(file);
+    match dice.below(7) {
+        0 => BASE64_STANDARD.encode(file),
+        1 => BASE64_URL_SAFE_NO_PAD.encode(file),
+        2 => format!("data:image/png;base64,{}", BASE64_STANDARD.encode(file)),
+        3 => format!("file://{}", name.replace('.', "%2E")),
+        4 => format!("{}{name}", dice.pick(&["../images/", "./", "file:/", "../llama/"])),
+        5 => dice.text(),
+        _ => name.into(),
+    }
+}
+
+fn part(dice: &mut Dice<'_>) -> Value {
+    if dice.below(3) > 0 {
+        return json!({ "type": "text", "text": dice.text() });
+    }
+    let source = source(dice);
     dice.pick(&[
-        json!({ "type": "image_binary", "binary": encoded }),
-        json!({ "type": "image_url", "image_url": { "url": format!("data:image/png;base64,{encoded}") } }),
-        json!({ "type": "image_path", "content": name }),
+        json!({ "type": "image_binary", "binary": source }),
+        json!({ "type": "image_url", "image_url": { "url": source, "detail": "low" } }),
+        json!({ "type": "image_path", "content": source }),
+        json!({ "type": "image", "image": source, "page": 1 }),
+        json!({ "type": "image", "source": { "type": "base64", "data": source } }),
+        json!({ "type": "image" }),
     ])
 }
 
 fn line(dice: &mut Dice<'_>) -> Vec<u8> {
-    let turn = |dice: &mut Dice<'_>| json!({ "role": dice.pick(&["user", "assistant", "system"]), "content": dice.some(4, part) });
+    let turn = |dice: &mut Dice<'_>| {
+        let images = if dice.below(4) == 0 { dice.some(3, source) } else { Vec::new() };
+        json!({ "role": dice.pick(&["user", "assistant", "system"]), "content": dice.some(4, part), "images": images })
+    };
     let options = Value::from_iter(dice.some(2, super::options::named_value));
     let mut row = json!({ "messages": dice.some(4, turn), "options": options });
-    dice.some(3, |dice| dice.edit(&mut row, &["result", "error", "content", "text", "input"]));
+    if dice.below(4) == 0 {
+        row = json!({ "custom_id": "a", "body": row });
+    }
+    dice.some(3, |dice| dice.edit(&mut row, &KEYS));
     let mut line = row.to_string().into_bytes();
     for _ in 0..dice.below(8).saturating_sub(5) {
         let at = dice.below(line.len().max(1)).min(line.len());
@@ -60,23 +109,28 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     if dice.below(4) == 0 {
         return text_stays_text(model, dice);
     }
-    let row = Row::new(1, &line(dice));
-    // A row may name any file, and this one must keep to the fixtures.
-    if ["\"/", "\"\\", "..", "file:"]
-        .iter()
-        .any(|sign| row.text.contains(sign) && row.text.contains("\"image_"))
-    {
-        return;
-    }
+    let (line, within) = (line(dice), FileAccess::Within(fixture("images")));
     let mut common = GenerationOptions::default();
     common.max_image_tokens = Some(16);
-    let outcome =
-        request::parse(&row, &fixture("images"), &common).and_then(|(messages, options)| {
-            answer(model, &messages, options).ok_or(Fault::invalid("refused"))
-        });
-    let output = row.with(&outcome);
+    let text = String::from_utf8_lossy(&line);
+    let request = allowed(ChatRequest::parse(&text, &common, &FileAccess::None));
+    assert!(request.is_none_or(|request| request.files.is_empty()), "{text}");
+
+    let (row, keys) = (Row::new(1, &line), Keys { prefix: "our_".into(), ..Keys::default() });
+    let request = allowed(ChatRequest::from_fields(&keys.request_of(&row), &common, &within));
+    let request = request
+        .filter(|_| keys.check().and(keys.check_row(&row)).is_ok() && row.check_messages().is_ok());
+    let answer = request.and_then(|request| {
+        assert!(!request.files.iter().any(|name| name.starts_with("..")), "{text}");
+        answer(model, &request.messages, request.options)
+    });
+    let output = match &answer {
+        Some(answer) => row.with_answer(&keys.prefix, &answer.text, answer),
+        None => row.with_fault(&keys.prefix, &Fault::invalid("refused")),
+    };
     assert!(serde_json::from_str::<IgnoredAny>(&output).is_ok(), "{output}");
-    assert_eq!(row.succeeded_in(output.as_bytes()), Some(outcome.is_ok()), "{output}");
+    assert_eq!(row.result_in(&output).is_some(), answer.is_some(), "{output}");
+    assert_eq!(is_failure(&output) && row.failed_in(&output), answer.is_none(), "{output}");
     assert!(row.could_start_with(&output.as_bytes()[..dice.below(output.len())]), "{output}");
 }
 

@@ -64,7 +64,14 @@ impl Conversation {
             ("", _) => {}
             ("/image", path) if !path.is_empty() => {
                 let image = Image::open(typed_path(path))?;
-                note(format_args!("added a picture of {}x{}", image.width(), image.height()));
+                match image.page_count() {
+                    1 => note(format_args!(
+                        "added a picture of {}x{}",
+                        image.width(),
+                        image.height()
+                    )),
+                    pages => note(format_args!("added {pages} pages")),
+                }
                 self.pictures.push(image);
             }
             ("/reset", "") => (self.turns, self.pictures) = (Vec::new(), Vec::new()),
@@ -90,6 +97,7 @@ impl Conversation {
         if answer.finish_reason == Some(FinishReason::Cancelled) {
             note(format_args!("(stopped)"));
         }
+        self.turns.drain(..answer.dropped_messages);
         // What was on the screen stays in the conversation, also when it was stopped.
         self.turns.extend([question, Message::new(Role::Assistant).text(answer.text.trim_start())]);
         Ok(())

@@ -13,6 +13,8 @@ pub enum Failure {
     /// A fault in the caller's input.
     Input(String),
     Other(String),
+    /// All ran, and a limit cut an answer inside its constraint.
+    CutOff(String),
     /// Whoever read the output has gone, as `head` does.
     OutputClosed,
 }
@@ -22,6 +24,7 @@ impl Failure {
         let (message, code) = match self {
             Self::Input(message) => (message, 2),
             Self::Other(message) => (message, 1),
+            Self::CutOff(message) => (message, 3),
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
         terminal::note(format_args!("error: {message}"));

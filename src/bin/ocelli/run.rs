@@ -6,7 +6,7 @@ use std::path::Path;
 use ocelli::{ErrorKind, FinishReason, Generation, Model};
 
 use crate::arguments::{Loading, Run};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::setup;
 
 pub fn run(arguments: &Run) -> Result<()> {
@@ -16,16 +16,26 @@ pub fn run(arguments: &Run) -> Result<()> {
 
     let mut generation =
         load(&arguments.model, &arguments.asking.loading)?.generate(&messages, &options)?;
-    if arguments.json {
-        let mut output = io::stdout().lock();
-        serde_json::to_writer(&mut output, &generation.finish()?).map_err(io::Error::from)?;
-        return Ok(writeln!(output)?);
-    }
-    show(&mut generation, |piece| piece)?;
-    let answer = generation.answer();
+    let answer = if arguments.json {
+        let (answer, mut output) = (generation.finish()?, io::stdout().lock());
+        serde_json::to_writer(&mut output, &answer).map_err(io::Error::from)?;
+        writeln!(output)?;
+        answer
+    } else {
+        show(&mut generation, |piece| piece)?;
+        generation.finish()?
+    };
     if answer.finish_reason == Some(FinishReason::Length) {
         let tokens = answer.usage.completion_tokens;
-        log::warn!("the answer was cut off after {tokens} tokens, by the limit or the context");
+        let cut =
+            format!("the answer was cut off after {tokens} tokens, by the limit or the context");
+        if options.constraint.is_some() {
+            return Err(Failure::CutOff(format!(
+                "{cut}, inside its constraint; raise --max-new-tokens"
+            )));
+        } else if !arguments.json {
+            log::warn!("{cut}");
+        }
     }
     Ok(())
 }

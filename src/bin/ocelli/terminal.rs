@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
-use ocelli::{Progress, Task};
+use ocelli::{Progress, Task, Warning};
 
 /// Config files come and go too quickly to be worth a bar.
 const SMALLEST_DOWNLOAD_SHOWN: u64 = 1 << 20;
@@ -25,7 +25,8 @@ struct Logger;
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.target().starts_with("ocelli")
+        // The commands show an answer's own warnings with it.
+        metadata.target().starts_with("ocelli") && metadata.target() != Warning::LOG_TARGET
     }
 
     fn log(&self, record: &Record<'_>) {

@@ -9,6 +9,7 @@ use llguidance::toktrie::{Recognizer, SimpleVob, TokTrie};
 use lru::LruCache;
 
 use super::failure;
+use crate::cancel::Cancel;
 use crate::error::Result;
 
 /// Steps spent on finding whether a language is empty.
@@ -34,6 +35,8 @@ pub(super) struct Automata {
     all: Vec<Regex>,
     by_name: HashMap<String, Automaton>,
     masks: LruCache<Run, Arc<SimpleVob>>,
+    /// That of the request which is compiling them.
+    pub cancel: Cancel,
 }
 
 impl Automaton {
@@ -43,8 +46,12 @@ impl Automaton {
 
 impl Automata {
     pub fn new() -> Result<Self> {
-        let mut automata =
-            Self { all: Vec::new(), by_name: HashMap::new(), masks: LruCache::new(KEPT_MASKS) };
+        let mut automata = Self {
+            all: Vec::new(),
+            by_name: HashMap::new(),
+            masks: LruCache::new(KEPT_MASKS),
+            cancel: Cancel::new(),
+        };
         automata.named("string", || RegexAst::Regex(format!("(?:{JSON_CHARACTER})*")))?;
         Ok(automata)
     }
@@ -152,6 +159,7 @@ impl Automata {
     }
 
     pub fn check_budget(&self) -> Result<()> {
+        self.cancel.check()?;
         if self.all.iter().map(Regex::num_bytes).sum::<usize>() > MOST_BYTES {
             return Err(failure::too_complex("its patterns have too many states"));
         }

@@ -3,11 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Kind;
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Result, bail, error, shortened};
 use crate::threads::on_borrowed_stack;
-
-/// Enough for any reason; some quote the whole constraint.
-const REASON_BYTES: usize = 300;
 
 /// Runs llguidance, which recurses on its input and asserts rather than fails in places.
 pub(in crate::sampler) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -109,11 +106,4 @@ fn reason(kind: Kind, report: &str) -> String {
         .filter(|part| !part.is_empty())
         .collect();
     parts.join(": ")
-}
-
-pub(super) fn shortened(text: &str) -> String {
-    if text.len() <= REASON_BYTES {
-        return text.to_owned();
-    }
-    format!("{}...", &text[..text.floor_char_boundary(REASON_BYTES)])
 }

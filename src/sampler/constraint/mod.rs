@@ -16,8 +16,10 @@ mod value;
 #[cfg(test)]
 mod tests;
 
+use serde::Serialize;
 use serde_json::Value;
 
+use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::limits::CONSTRAINT_BYTES;
 use crate::named::without_bom;
@@ -37,13 +39,15 @@ use value::ValueFollower;
 /// A form that the whole text of an answer must have.
 ///
 /// An answer that ends by itself fits the constraint; one that a token limit cuts short may not.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Constraint {
     /// JSON that is valid under this JSON Schema, with fields in the order declared. A keyword
     /// that cannot be enforced is an error.
     JsonSchema(Value),
     /// The same, from the schema's text. Use it where a number has more digits than a [`Value`] keeps.
+    #[serde(rename = "json_schema")]
     JsonSchemaText(String),
     /// Text that matches this pattern from start to end, in the syntax of the `regex` crate.
     Regex(String),
@@ -135,8 +139,9 @@ impl Constraint {
 }
 
 impl Source {
-    fn compile(&self, lexicon: &Lexicon) -> Result<Box<dyn Follower>> {
+    fn compile(&self, lexicon: &Lexicon, cancel: &Cancel) -> Result<Box<dyn Follower>> {
         let (converts, mut automata) = (self.converting.is_some(), Automata::new()?);
+        automata.cancel = cancel.clone();
         let of_grammar = |lark| GrammarFollower::compile(lexicon, self.kind, lark, converts);
         let shapes = match (self.kind, &self.texts[..]) {
             (Kind::JsonSchema, [schema]) => schema::compile(schema, converts, &mut automata)?,
@@ -158,6 +163,8 @@ impl Source {
                 Shapes::of_bare(shape::Kind::Words(Words::of_strings(choices.to_vec())))
             }
         };
+        // Other requests will use what was compiled.
+        automata.cancel = Cancel::new();
         Ok(Box::new(ValueFollower::new(shapes, automata, self.converting)))
     }
 }

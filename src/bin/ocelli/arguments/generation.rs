@@ -68,7 +68,7 @@ pub struct Sampling {
     /// Put the prompt before the answer
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     echo: Option<bool>,
-    /// With =false, spell out special tokens, such as those that mark boxes
+    /// Leave out every special token, also tags and boxes; with =false, none
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     skip_special_tokens: Option<bool>,
     /// With --json, give each token's log-probability and its N likeliest alternatives

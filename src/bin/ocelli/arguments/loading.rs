@@ -57,7 +57,7 @@ pub struct Loading {
     layout: String,
     /// The files to take from an ONNX export, by suffix: f32, fp16, q4...
     #[arg(long, value_name = "SUFFIX")]
-    variant: Option<String>,
+    pub variant: Option<String>,
     /// A session setting or provider option of ONNX Runtime; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = property)]
     onnx_property: Vec<(String, String)>,

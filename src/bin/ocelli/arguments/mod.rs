@@ -3,15 +3,16 @@
 mod generation;
 mod loading;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use ocelli::{GenerationOptions, Image, Message, Role};
 
 use self::generation::{Constraints, Sampling};
 pub use self::loading::Loading;
 use self::loading::Target;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
 
@@ -114,8 +115,33 @@ pub struct Batch {
     /// Take only every Nth row, from row I; the first is 1
     #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = Shard::parse)]
     pub shard: Shard,
+    /// Which picture files the rows may name
+    #[arg(long, value_enum, default_value = "any")]
+    pub files: Files,
+    /// A key beside "messages" that is part of the request, such as max_tokens; may be repeated
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    pub request_key: Vec<String>,
+    /// A key beside "messages" that is your own data, whatever it is called; may be repeated
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    pub own_key: Vec<String>,
+    /// Put this before the "result" and "error" that the output adds
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    pub key_prefix: String,
+    /// Carry on although the output's rows come from another model, other flags or other pictures
+    #[arg(long)]
+    pub mix: bool,
     #[command(flatten)]
     pub asking: Asking,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Files {
+    /// Any that you can read
+    Any,
+    /// Those inside the input's folder
+    Within,
+    /// Pictures must be inside the rows
+    None,
 }
 
 #[derive(Clone, Copy)]
@@ -192,6 +218,9 @@ pub struct Context {
     /// A picture, put before the prompt; may be repeated
     #[arg(long = "image", value_name = "FILE")]
     pub images: Vec<PathBuf>,
+    /// Show only this page of each picture file, counting from 1; may be repeated
+    #[arg(long = "page", value_name = "N", value_delimiter = ',', requires = "images")]
+    pages: Vec<NonZeroUsize>,
     /// Instructions that come before the prompt
     #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
     pub system: Option<String>,
@@ -201,7 +230,20 @@ impl Context {
     pub fn messages(&self, prompt: &str) -> Result<Vec<Message>> {
         let mut question = Message::new(Role::User);
         for path in &self.images {
-            question = question.image(Image::open(path)?);
+            let file = Image::open(path)?;
+            for page in &self.pages {
+                let lacking = |_| {
+                    Failure::Input(format!(
+                        "{} has no page {page}; it has {}",
+                        path.display(),
+                        file.page_count()
+                    ))
+                };
+                question = question.image(file.page(page.get() - 1).map_err(lacking)?);
+            }
+            if self.pages.is_empty() {
+                question = question.image(file);
+            }
         }
         let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
         Ok(system.chain([question.text(prompt)]).collect())

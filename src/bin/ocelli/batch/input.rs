@@ -1,18 +1,18 @@
 //! The input file, read as the work goes.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use ocelli::ErrorKind;
 
 use super::row::{Fault, Row};
 use crate::arguments::Shard;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::text_file::{self, unreadable};
 
 pub struct Input {
-    pub path: PathBuf,
+    path: PathBuf,
     reader: BufReader<text_file::Reader>,
     /// The same file, to ask how far it has been read.
     file: File,
@@ -21,13 +21,14 @@ pub struct Input {
     put_back: Option<Row>,
     lines: u64,
     rows: u64,
-    pub bytes: u64,
 }
 
 impl Input {
     pub fn open(path: &Path, shard: Shard) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| unreadable(path, &cause))?;
-        let bytes = file.metadata().map_or(0, |metadata| metadata.len());
+        Self::of(File::open(path).map_err(|cause| unreadable(path, &cause))?, path, shard)
+    }
+
+    fn of(file: File, path: &Path, shard: Shard) -> Result<Self> {
         Ok(Self {
             path: path.into(),
             file: file.try_clone().map_err(|cause| unreadable(path, &cause))?,
@@ -37,8 +38,34 @@ impl Input {
             put_back: None,
             lines: 0,
             rows: 0,
-            bytes,
         })
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.is_file())
+    }
+
+    /// Starts again. A pipe, of which nothing may have been read, is first copied to a file.
+    pub fn rewind(&mut self) -> Result<()> {
+        let rewound = || {
+            let mut file =
+                if self.is_file() { self.file.try_clone()? } else { tempfile::tempfile()? };
+            if !self.is_file() {
+                io::copy(&mut &self.file, &mut file)?;
+            }
+            file.rewind().map(|()| file)
+        };
+        *self = Self::of(
+            rewound().map_err(|cause| unreadable(&self.path, &cause))?,
+            &self.path,
+            self.shard,
+        )?;
+        Ok(())
+    }
+
+    /// A pipe has none.
+    pub fn bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len())
     }
 
     /// A pipe has none.
@@ -46,12 +73,24 @@ impl Input {
         (&self.file).stream_position().unwrap_or(0)
     }
 
-    pub fn take(&mut self, count: usize) -> Result<Vec<Row>> {
-        std::iter::from_fn(|| self.next_row().transpose()).take(count).collect()
+    pub fn is_at_end(&mut self) -> Result<bool> {
+        self.skip_to(0).map(|()| self.put_back.is_none())
     }
 
-    pub fn put_back(&mut self, row: Row) {
-        self.put_back = Some(row);
+    /// Leaves out the rows before this line.
+    pub fn skip_to(&mut self, line: u64) -> Result<()> {
+        let mut rows = std::iter::from_fn(|| self.next_row().transpose());
+        let first = rows.find(|row| !row.as_ref().is_ok_and(|row| row.line < line));
+        self.put_back = first.transpose()?;
+        Ok(())
+    }
+
+    /// A row that an earlier reading found on this line.
+    pub fn row_at(&mut self, line: u64) -> Result<Row> {
+        self.skip_to(line)?;
+        self.next_row()?.filter(|row| row.line == line).ok_or_else(|| {
+            Failure::Input(format!("{} has changed during the run; run again", self.path.display()))
+        })
     }
 
     /// The next row of this shard. Blank lines are no rows.

@@ -1,79 +1,184 @@
 //! `ocelli batch`: a JSON Lines file of conversations, in order and resumably.
 
 mod input;
+mod journal;
+mod keys;
+mod lines;
+mod origin;
 mod output;
-mod request;
 mod row;
+mod survey;
+mod tally;
+mod worker;
 
-use std::collections::HashMap;
+use std::iter::from_fn;
 use std::path::Path;
 
-use ocelli::{Batch, GenerationOptions};
+use ocelli::{FileAccess, GenerationOptions};
+use serde_json::{Map, Value};
 
 use self::input::Input;
+use self::keys::Keys;
 use self::output::Output;
-use self::row::{Fault, Row};
-use crate::arguments;
+use self::row::Row;
+use self::survey::{Stale, Survey, Tail, survey};
+use self::tally::Tally;
+use self::worker::Worker;
+use crate::arguments::{self, Files};
 use crate::failure::{Failure, Result};
-use crate::terminal;
+use crate::terminal::{self, note};
+
+/// What the flags ask for.
+struct Job<'a> {
+    arguments: &'a arguments::Batch,
+    options: GenerationOptions,
+    keys: Keys,
+    /// Where the rows' relative paths start.
+    folder: &'a Path,
+    files: FileAccess,
+    /// As each result records them.
+    settings: Map<String, Value>,
+}
 
 pub fn batch(arguments: &arguments::Batch) -> Result<()> {
-    let options = arguments.asking.to_options()?;
+    let job = Job::new(arguments)?;
     let mut input = Input::open(&arguments.input, arguments.shard)?;
-    let mut output = Output::resume(&arguments.output, &mut input)?;
-    if output.rows > 0 {
-        terminal::note(format_args!("{} rows are already done", output.rows));
+    let mut output = Output::open(&arguments.output)?;
+    if output.is(&arguments.input) {
+        return Err(Failure::Input(format!(
+            "{} is the input; name another output",
+            arguments.output.display()
+        )));
+    }
+    let tally = job.run(&mut input, &mut output).inspect_err(|_| output.remove_if_unused())?;
+    if tally.rows == 0 {
+        note(format_args!("{} has no rows to answer", arguments.input.display()));
+    }
+    tally.report(&arguments.output)
+}
+
+impl<'a> Job<'a> {
+    fn new(arguments: &'a arguments::Batch) -> Result<Self> {
+        let options = arguments.asking.to_options()?;
+        let keys = Keys {
+            request: arguments.request_key.clone(),
+            own: arguments.own_key.clone(),
+            prefix: arguments.key_prefix.clone(),
+        };
+        keys.check().map_err(Failure::Input)?;
+        let folder = arguments.input.parent().unwrap_or(Path::new(""));
+        let files = match arguments.files {
+            Files::Any => FileAccess::Any(folder.into()),
+            Files::Within => FileAccess::Within(folder.into()),
+            Files::None => FileAccess::None,
+        };
+        Ok(Self {
+            settings: origin::settings(arguments, &options, &keys),
+            arguments,
+            options,
+            keys,
+            folder,
+            files,
+        })
     }
 
-    let done = input.position();
-    let mut rows = input.take(arguments.batch_size.into())?;
-    if !rows.is_empty() {
-        let mut batch =
-            crate::run::load(&arguments.model, &arguments.asking.loading)?.session()?.batch()?;
-        let folder = arguments.input.parent().unwrap_or(Path::new(""));
-        let bar = terminal::file_bar(input.bytes, done);
-        while !rows.is_empty() {
-            answer(&rows, folder, &options, &mut batch, &mut output)?;
-            bar.set_message(format!("{} rows", output.rows));
-            bar.set_position(input.position());
-            rows = input.take(arguments.batch_size.into())?;
+    fn run(&self, input: &mut Input, output: &mut Output) -> Result<Tally> {
+        // A new job's pipe is answered as it flows, so its rows are checked only as they come.
+        let Survey { mut tally, stale, last_line, tail, models } =
+            if input.is_file() || !output.is_empty() {
+                input.rewind()?;
+                let survey = survey(self, input, output)?;
+                input.rewind()?;
+                survey
+            } else {
+                Survey::default()
+            };
+        if input.is_at_end()? && stale.is_empty() {
+            return Ok(tally);
         }
+        let model = crate::run::load(&self.arguments.model, &self.arguments.asking.loading)?;
+        let mut worker = Worker::new(self, &model)?;
+        for (earlier, line) in models {
+            self.check_mix(line, earlier.difference_from(&worker.weights).as_slice())?;
+        }
+
+        match tail {
+            Tail::Whole => {}
+            Tail::LacksNewline => output.append("\n")?,
+            Tail::CutAt(offset) => output.cut_to(offset)?,
+        }
+        if tally.rows > 0 {
+            note(format_args!("{} rows are already done", tally.rows));
+        }
+        if !stale.is_empty() {
+            retry(&stale, &mut worker, input, output, &mut tally)?;
+        }
+        input.skip_to(last_line + 1)?;
+        let bar = terminal::file_bar(input.bytes(), input.position());
+        let rows = from_fn(|| {
+            bar.set_position(input.position());
+            input.next_row().transpose()
+        });
+        let rows = rows.map(|row| row.and_then(|row| self.check_keys(&row).map(|()| row)));
+        worker.answer(rows, &mut tally, |_, line, tally| {
+            bar.set_message(format!("{} rows", tally.rows));
+            output.append(line)
+        })?;
         bar.finish_and_clear();
-    } else if output.rows == 0 {
-        terminal::note(format_args!("{} has no rows to answer", arguments.input.display()));
+        Ok(tally)
     }
-    match output.failed {
-        0 => Ok(()),
-        failed => Err(Failure::Input(format!(
-            "{failed} of {} rows failed; each has an \"error\" in {}",
-            output.rows,
-            arguments.output.display()
-        ))),
+
+    fn check_keys(&self, row: &Row) -> Result<()> {
+        let place = || format!("line {} of {}", row.line, self.arguments.input.display());
+        self.keys
+            .check_row(row)
+            .map_err(|objection| Failure::Input(format!("{} {objection}", place())))
+    }
+
+    /// `differences` are those between this run and the one that wrote this line of the output.
+    fn check_mix(&self, line: u64, differences: &[String]) -> Result<()> {
+        if differences.is_empty() || self.arguments.mix {
+            return Ok(());
+        }
+        Err(Failure::Input(format!(
+            "line {line} of {} was answered otherwise: {}. Name another output, or give --mix to carry on all the same",
+            self.arguments.output.display(),
+            differences.join("; ")
+        )))
     }
 }
 
-/// Writes each row as soon as it and those before it have ended.
-fn answer(
-    rows: &[Row],
-    folder: &Path,
-    options: &GenerationOptions,
-    batch: &mut Batch,
+fn retry(
+    stale: &[Stale],
+    worker: &mut Worker<'_>,
+    input: &mut Input,
     output: &mut Output,
+    tally: &mut Tally,
 ) -> Result<()> {
-    let add = |row: &Row| {
-        let (messages, options) = request::parse(row, folder, options)?;
-        batch.add(&messages, &options).map_err(Fault::from)
-    };
-    let indices = Vec::from_iter(rows.iter().map(add));
-    let mut ended = HashMap::new();
-    for (row, index) in rows.iter().zip(indices) {
-        let answer = index.and_then(|index| {
-            while !ended.contains_key(&index) {
-                ended.extend([batch.next().expect("every request ends")]);
-            }
-            ended.remove(&index).expect("it has just ended").map_err(Fault::from)
-        });
-        output.write(row, &answer)?;
+    let again = Vec::from_iter(stale.iter().filter_map(|line| line.input_line));
+    if !again.is_empty() {
+        note(format_args!("trying {} rows again", again.len()));
     }
-    Ok(())
+    let (mut journal, mut stale) = (output.start_journal()?, stale.iter());
+    let mut replace_up_to = |input_line: Option<u64>, line: &str| {
+        for old in stale.by_ref() {
+            let is_its_own = old.input_line.is_some() && old.input_line == input_line;
+            let written = journal.replace(old.output_line, if is_its_own { line } else { "" });
+            written.map_err(|cause| output.failure(&cause))?;
+            if is_its_own {
+                break;
+            }
+        }
+        Ok(())
+    };
+    let bar = terminal::file_bar(again.len() as u64, 0);
+    let rows = again.iter().map(|&line| input.row_at(line));
+    worker.answer(rows, tally, |row, line, _| {
+        bar.inc(1);
+        replace_up_to(Some(row.line), line)
+    })?;
+    replace_up_to(None, "")?;
+    bar.finish_and_clear();
+    drop(journal);
+    output.apply_journal()
 }

@@ -1,85 +1,98 @@
 //! The output file, which is its own record of how far a run has come.
 
-use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ocelli::Answer;
-
-use super::input::Input;
-use super::row::{Fault, Row};
+use super::journal::{self, Journal};
+use super::lines::{Line, Lines};
 use crate::failure::{Failure, Result};
 
 pub struct Output {
-    path: PathBuf,
+    pub path: PathBuf,
     file: File,
-    pub rows: u64,
-    pub failed: u64,
+    /// Where the file really is. A pipe or a terminal has no such place, and nothing to read back.
+    place: Option<PathBuf>,
+    /// Files that it has taken the place of, kept for their locks.
+    replaced: Vec<File>,
+    is_new: bool,
 }
 
 impl Output {
-    /// Takes from `input` the rows that the file has, and cuts off a half-written last line.
-    pub fn resume(path: &Path, input: &mut Input) -> Result<Self> {
-        let file = File::options().read(true).append(true).create(true).open(path);
-        let file = file
-            .map_err(|cause| Failure::Input(format!("cannot open {}: {cause}", path.display())))?;
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+    pub fn open(path: &Path) -> Result<Self> {
+        let unopened = |cause| Failure::Input(format!("cannot open {}: {cause}", path.display()));
+        let (is_new, is_file) =
+            (path.symlink_metadata().is_err(), !path.exists() || path.is_file());
+        // While we had a pipe open for reading, we would never learn that its reader has gone.
+        let file =
+            File::options().read(is_file).append(true).create(true).open(path).map_err(unopened)?;
+        if is_file && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
             return Err(Failure::Input(format!(
                 "another run is writing {}; give each its own output",
                 path.display()
             )));
         }
-        let mut output = Self { path: path.into(), file, rows: 0, failed: 0 };
-        // A pipe or a terminal has nothing to read back.
-        if output.file.metadata().is_ok_and(|metadata| metadata.is_file()) {
-            output.read_back(input)?;
-        }
+        let place = is_file.then(|| path.canonicalize().unwrap_or(path.into()));
+        let mut output = Self { path: path.into(), file, place, replaced: Vec::new(), is_new };
+        output.apply_journal()?;
         Ok(output)
     }
 
-    fn read_back(&mut self, input: &mut Input) -> Result<()> {
-        let (mut reader, mut whole_bytes) = (BufReader::new(&self.file), 0);
-        loop {
-            let mut line = Vec::new();
-            if reader.read_until(b'\n', &mut line).map_err(|cause| self.failure(&cause))? == 0 {
-                return Ok(());
-            }
-            let row = input.next_row()?;
-            if let Some(succeeded) = row
-                .as_ref()
-                .filter(|_| line.ends_with(b"\n"))
-                .and_then(|row| row.succeeded_in(&line))
-            {
-                self.rows += 1;
-                self.failed += u64::from(!succeeded);
-                whole_bytes += line.len() as u64;
-            } else if let Some(row) =
-                row.filter(|row| !line.ends_with(b"\n") && row.could_start_with(&line))
-            {
-                input.put_back(row);
-                return self.file.set_len(whole_bytes).map_err(|cause| self.failure(&cause));
-            } else {
-                return Err(Failure::Input(format!(
-                    "line {} of {} does not belong to {}, or to this shard of it; name another output",
-                    self.rows + 1,
-                    self.path.display(),
-                    input.path.display()
-                )));
-            }
-        }
+    pub fn is_empty(&self) -> bool {
+        self.place.is_none() || self.file.metadata().is_ok_and(|metadata| metadata.len() == 0)
     }
 
-    pub fn write(&mut self, row: &Row, answer: &std::result::Result<Answer, Fault>) -> Result<()> {
-        self.file.write_all(row.with(answer).as_bytes()).map_err(|cause| self.failure(&cause))?;
-        self.rows += 1;
-        self.failed += u64::from(answer.is_err());
+    pub fn is(&self, path: &Path) -> bool {
+        self.place.is_some() && self.place == path.canonicalize().ok()
+    }
+
+    /// Those after the line with this number and this end.
+    pub fn lines_after(&self, number: u64, end: u64) -> impl Iterator<Item = Result<Line>> {
+        let lines = (!self.is_empty()).then(|| Lines::new(&self.file, number, end));
+        let unread =
+            |cause| Failure::Input(format!("cannot read {}: {cause}", self.path.display()));
+        lines.into_iter().flatten().map(move |line| line.map_err(unread))
+    }
+
+    pub fn cut_to(&self, bytes: u64) -> Result<()> {
+        self.file.set_len(bytes).map_err(|cause| self.failure(&cause))
+    }
+
+    pub fn append(&self, line: &str) -> Result<()> {
+        (&self.file).write_all(line.as_bytes()).map_err(|cause| self.failure(&cause))
+    }
+
+    /// For an output that has lines.
+    pub fn start_journal(&self) -> Result<Journal> {
+        let place = self.place.as_ref().expect("only a file has lines");
+        Journal::start(place, &self.file).map_err(|cause| self.failure(&cause))
+    }
+
+    pub fn apply_journal(&mut self) -> Result<()> {
+        let Some(place) = &self.place else { return Ok(()) };
+        if let Some(new) =
+            journal::apply(place, &self.file).map_err(|cause| self.failure(&cause))?
+        {
+            self.replaced.push(std::mem::replace(&mut self.file, new));
+        }
         Ok(())
     }
 
-    fn failure(&self, cause: &io::Error) -> Failure {
-        Failure::Other(format!(
-            "cannot write {}: {cause}; run again to carry on",
-            self.path.display()
-        ))
+    /// A run that is refused leaves no file behind.
+    pub fn remove_if_unused(&self) {
+        if self.is_new && self.is_empty() {
+            // It is only empty, and the run has a failure of its own to report.
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+
+    pub fn failure(&self, cause: &io::Error) -> Failure {
+        match cause.kind() {
+            io::ErrorKind::BrokenPipe => Failure::OutputClosed,
+            _ => Failure::Other(format!(
+                "cannot write {} or the files beside it: {cause}; run again to carry on",
+                self.path.display()
+            )),
+        }
     }
 }

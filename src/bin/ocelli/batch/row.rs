@@ -2,13 +2,17 @@
 //!
 //! The output is spliced into the input's own text, so that nothing in it is lost or respelt.
 
-use indexmap::IndexMap;
-use ocelli::{Answer, ErrorKind};
-use serde_json::value::RawValue;
+use ocelli::{ChatRequest, ErrorKind};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// The keys that the output adds.
-const ADDED: [&str; 2] = ["result", "error"];
+/// The keys that the output adds, after any prefix.
+pub const ADDED: [&str; 2] = [RESULT, ERROR];
+const RESULT: &str = "result";
+const ERROR: &str = "error";
+
+pub type Fields<'a> = Vec<(String, &'a str)>;
 
 /// Why a row has no answer.
 #[derive(Clone)]
@@ -30,122 +34,135 @@ impl From<ocelli::Error> for Fault {
 }
 
 pub struct Row {
-    line: u64,
+    pub line: u64,
     /// A JSON object with at least one key. A line that is none is kept inside one, as `input`.
     pub text: String,
     /// Where the `]` of `messages` is, or why the row cannot run.
-    pub end_of_messages: Result<usize, Fault>,
-    /// For a row that is run again: as the first release wrote it, compact and with numbers rounded.
-    respelt: Option<Box<Row>>,
+    end_of_messages: Result<usize, Fault>,
 }
 
 impl Row {
     pub fn new(line: u64, bytes: &[u8]) -> Self {
-        let mut fields: IndexMap<String, &RawValue> = match serde_json::from_slice(bytes) {
-            Ok(fields) => fields,
+        let unread = |why: String| Self::refused(line, bytes, Fault::invalid(why));
+        let text = match str::from_utf8(bytes) {
+            Ok(text) => text,
             Err(cause) => {
-                let why =
-                    format!("the line is not a JSON object: {cause}; give one object on each line");
-                return Self::refused(line, bytes, Fault::invalid(why));
+                return unread(format!("the line is not UTF-8: {cause}; save the file as that"));
             }
         };
-        let Some(messages) =
-            fields.get("messages").map(|raw| raw.get()).filter(|raw| raw.starts_with('['))
-        else {
-            return Self::refused(
-                line,
-                bytes,
-                Fault::invalid("the line has no list of \"messages\""),
-            );
+        let fields = match ChatRequest::fields(text) {
+            Ok(fields) if fields.is_empty() => {
+                return unread("the line has no \"messages\"".into());
+            }
+            Ok(fields) => fields,
+            Err(cause) => return unread(format!("{cause}; give one object on each line")),
         };
-        // A row of an earlier output may be run again.
-        if ADDED.iter().any(|key| fields.contains_key(*key)) {
-            let mut values: Map<String, Value> = match serde_json::from_slice(bytes) {
-                Ok(values) => values,
-                Err(cause) => return Self::refused(line, bytes, Fault::invalid(cause.to_string())),
-            };
-            fields.retain(|key, _| !ADDED.contains(&key.as_str()));
-            values.retain(|key, _| !ADDED.contains(&key.as_str()));
-            let kept = serde_json::to_vec(&fields).expect("the keys are strings");
-            let respelt = Self::new(line, Value::from(values).to_string().as_bytes());
-            return Self { respelt: Some(respelt.into()), ..Self::new(line, &kept) };
-        }
-        let start = messages.as_ptr().addr() - bytes.as_ptr().addr();
-        Self {
-            line,
-            text: String::from_utf8_lossy(bytes).into(),
-            end_of_messages: Ok(start + messages.len() - 1),
-            respelt: None,
-        }
+        let messages = value_of(body_of(&fields).as_ref().unwrap_or(&fields), "messages");
+        let end_of_messages = match messages.filter(|messages| messages.starts_with('[')) {
+            Some(list) => Ok(list.as_ptr().addr() - text.as_ptr().addr() + list.len() - 1),
+            None => Err(Fault::invalid("the line has no list of \"messages\"")),
+        };
+        Self { line, text: text.into(), end_of_messages }
     }
 
     pub fn refused(line: u64, bytes: &[u8], why: Fault) -> Self {
-        let is_object = serde_json::from_slice::<Map<String, Value>>(bytes).is_ok_and(|fields| {
-            !fields.is_empty() && !ADDED.iter().any(|key| fields.contains_key(*key))
-        });
-        let text = String::from_utf8_lossy(bytes);
-        let text = if is_object { text.into() } else { json!({ "input": text }).to_string() };
-        Self { line, text, end_of_messages: Err(why), respelt: None }
+        let text = json!({ "input": String::from_utf8_lossy(bytes) }).to_string();
+        Self { line, text, end_of_messages: Err(why) }
     }
 
-    pub fn with(&self, answer: &Result<Answer, Fault>) -> String {
-        match answer {
-            Ok(answer) => {
-                let [before, after] =
-                    self.around_answer().expect("only a row with messages is run");
-                let message = json!({ "role": "assistant", "content": answer.text });
-                // Not through `Value`, which would widen each f32.
-                let result = serde_json::to_string(answer).expect("an answer's keys are strings");
-                format!("{before}{message}{after}{result}}}\n")
-            }
-            Err(Fault { kind, message }) => {
-                let error = json!({ "line": self.line, "kind": kind, "message": message });
-                format!("{}{error}}}\n", self.before_error())
-            }
-        }
+    pub fn fields(&self) -> Fields<'_> {
+        ChatRequest::fields(&self.text).expect("the text is an object")
+    }
+
+    pub fn check_messages(&self) -> Result<(), Fault> {
+        self.end_of_messages.clone().map(drop)
+    }
+
+    pub fn with_answer(&self, prefix: &str, text: &str, result: &impl Serialize) -> String {
+        let (before, after) = self.around_answer().expect("only a row with messages is run");
+        let message = json!({ "role": "assistant", "content": text });
+        // Not through `Value`, which would widen each f32.
+        let result = serde_json::to_string(result).expect("a result's keys are strings");
+        format!("{before},{message}{after},{}:{result}}}\n", json!(format!("{prefix}{RESULT}")))
+    }
+
+    pub fn with_fault(&self, prefix: &str, Fault { kind, message }: &Fault) -> String {
+        let error = json!({ "line": self.line, "kind": kind, "message": message });
+        format!("{},{}:{error}}}\n", self.unclosed(), json!(format!("{prefix}{ERROR}")))
+    }
+
+    fn unclosed(&self) -> &str {
+        &self.text[..self.text.len() - 1]
     }
 
     /// What comes before the assistant's message, and between that and the result.
-    fn around_answer(&self) -> Option<[String; 2]> {
-        let (before, after) =
-            self.text[..self.text.len() - 1].split_at(*self.end_of_messages.as_ref().ok()?);
-        Some([format!("{before},"), format!("{after},\"result\":")])
+    fn around_answer(&self) -> Option<(&str, &str)> {
+        Some(self.unclosed().split_at(*self.end_of_messages.as_ref().ok()?))
     }
 
-    fn before_error(&self) -> String {
-        format!("{},\"error\":", &self.text[..self.text.len() - 1])
+    /// The result's JSON, if `output` is this row with an answer.
+    pub fn result_in(&self, output: &str) -> Option<String> {
+        self.own_result_in(output)
+            .or_else(|| self.as_first_release_wrote_it()?.own_result_in(output))
     }
 
-    /// Whether `output` is an answer to this row, or an error; `None` if it is another row's.
-    pub fn succeeded_in(&self, output: &[u8]) -> Option<bool> {
-        serde_json::from_slice::<&RawValue>(output).ok()?;
-        self.spellings().find_map(|row| row.outcome_in(output))
-    }
-
-    fn spellings(&self) -> impl Iterator<Item = &Self> {
-        std::iter::once(self).chain(self.respelt.as_deref())
-    }
-
-    fn outcome_in(&self, output: &[u8]) -> Option<bool> {
-        if output.starts_with(self.before_error().as_bytes()) {
-            return Some(false);
-        }
-        let [before, after] = self.around_answer()?;
-        let rest = output.strip_prefix(before.as_bytes())?;
-        let mut message = serde_json::Deserializer::from_slice(rest).into_iter::<&RawValue>();
+    fn own_result_in(&self, output: &str) -> Option<String> {
+        let (before, after) = self.around_answer()?;
+        let rest = output.strip_prefix(before)?.strip_prefix(',')?;
+        let mut message = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         message.next()?.ok()?;
-        rest[message.byte_offset()..].starts_with(after.as_bytes()).then_some(true)
+        let added =
+            format!("{{{}", rest[message.byte_offset()..].strip_prefix(after)?.strip_prefix(',')?);
+        match &ChatRequest::fields(&added).ok()?[..] {
+            [(key, result)] if key.ends_with(RESULT) => Some((*result).into()),
+            _ => None,
+        }
+    }
+
+    /// It dropped a row's own `result` and `error`, and wrote the rest compactly, with numbers rounded.
+    fn as_first_release_wrote_it(&self) -> Option<Self> {
+        self.fields().iter().find(|(key, _)| ADDED.contains(&key.as_str()))?;
+        let mut values: Map<String, Value> = serde_json::from_str(&self.text).ok()?;
+        values.retain(|key, _| !ADDED.contains(&key.as_str()));
+        Some(Self::new(self.line, Value::from(values).to_string().as_bytes()))
+    }
+
+    /// For a line that [is a failure](is_failure): whether it is this row's, as the row is now.
+    pub fn failed_in(&self, output: &str) -> bool {
+        output.starts_with(self.unclosed())
     }
 
     /// Whether `part` could be this row's output, cut off.
     pub fn could_start_with(&self, part: &[u8]) -> bool {
-        self.spellings()
-            .flat_map(|row| {
-                row.around_answer()
-                    .map(|[before, _]| before)
-                    .into_iter()
-                    .chain([row.before_error()])
-            })
-            .any(|start| start.bytes().zip(part).all(|(expected, &found)| expected == found))
+        let agrees = |row: &Self| {
+            let start = row.around_answer().map_or(row.unclosed(), |(before, _)| before);
+            start.bytes().zip(part).all(|(expected, &found)| expected == found)
+        };
+        agrees(self) || self.as_first_release_wrote_it().is_some_and(|row| agrees(&row))
     }
+}
+
+/// Whether a line of the output is a row with our account of why it failed.
+pub fn is_failure(output: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Account {
+        #[serde(rename = "line")]
+        _line: u64,
+        #[serde(rename = "message")]
+        _message: IgnoredAny,
+    }
+    let last = ChatRequest::fields(output).ok().and_then(|mut fields| fields.pop());
+    last.is_some_and(|(key, json)| {
+        key.ends_with(ERROR) && serde_json::from_str::<Account>(json).is_ok()
+    })
+}
+
+/// The request in a line of OpenAI's batch files.
+pub fn body_of<'a>(fields: &Fields<'a>) -> Option<Fields<'a>> {
+    let body = value_of(fields, "body").filter(|_| value_of(fields, "messages").is_none())?;
+    ChatRequest::fields(body).ok()
+}
+
+pub fn value_of<'a>(fields: &Fields<'a>, name: &str) -> Option<&'a str> {
+    fields.iter().find(|(key, json)| key == name && *json != "null").map(|&(_, json)| json)
 }

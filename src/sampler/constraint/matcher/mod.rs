@@ -8,6 +8,7 @@ use llguidance::toktrie::{SimpleVob, TokTrie};
 
 use super::follower::Follower;
 use super::{Lexicon, Source, Transcript, guarded};
+use crate::cancel::Cancel;
 use crate::error::{ErrorKind, Result, bail};
 pub(in crate::sampler) use steering::Wish;
 
@@ -32,8 +33,12 @@ impl Clone for Matcher {
 
 impl Matcher {
     /// Needs the large stack.
-    pub(in crate::sampler) fn compile(lexicon: Arc<Lexicon>, source: &Source) -> Result<Self> {
-        let mut follower = source.compile(&lexicon)?;
+    pub(in crate::sampler) fn compile(
+        lexicon: Arc<Lexicon>,
+        source: &Source,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let mut follower = source.compile(&lexicon, cancel)?;
         // Many models open with a space, and rank the words without one badly. So they may, unless
         // that space could be taken for the constraint's own.
         let drops_leading_space = lexicon.strips_leading_space

@@ -50,7 +50,7 @@ pub(super) fn warning(code: &'static str, message: String) -> Warning {
 }
 
 pub(super) fn fault(printed: &[u8], path: Option<&str>, why: &str) -> Error {
-    let printed = super::failure::shortened(&String::from_utf8_lossy(printed));
+    let printed = crate::error::shortened(&String::from_utf8_lossy(printed));
     let place = match path {
         None => String::new(),
         Some("") => " as the whole answer".into(),
@@ -70,7 +70,7 @@ pub(super) fn is_dangling(bytes: &[u8]) -> bool {
 
 /// For a value that was ended while the model wanted to add to it.
 pub(super) fn cut(written: &str) -> Warning {
-    let written = super::failure::shortened(written);
+    let written = crate::error::shortened(written);
     warning(
         "value_cut",
         format!("the value ends at {written:?}, where the model wanted to add what it cannot hold"),

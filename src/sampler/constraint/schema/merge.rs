@@ -101,6 +101,7 @@ impl<'a> Merger<'a> {
     }
 
     pub fn spend(&mut self, parts: usize) -> Result<()> {
+        self.automata.cancel.check()?;
         self.parts = self.parts.saturating_add(parts);
         if self.parts > SCHEMA_MERGED_PARTS {
             bail!(

@@ -15,10 +15,9 @@ pub(super) mod size;
 mod validate;
 
 use super::automata::Automata;
-use super::failure::shortened;
 use super::printed::fault;
 use super::shape::Shapes;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, error, shortened};
 use json::Json;
 use merge::{Merger, Style};
 pub(super) use node::{Count, Node, NodeId};

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::state::{Branch, Cursor, Expected, Level, Place, Progress, State, Taken};
+use crate::error::shortened;
 use crate::sampler::constraint::Converting;
 use crate::sampler::constraint::automata::Automata;
-use crate::sampler::constraint::failure::shortened;
 use crate::sampler::constraint::printed::warning;
 use crate::sampler::constraint::schema::json::Json;
 use crate::sampler::constraint::schema::{Violation, validate};

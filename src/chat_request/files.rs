@@ -1,0 +1,103 @@
+//! The files that a request may name.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+
+use indexmap::IndexSet;
+
+use crate::error::{Result, bail, error, shortened};
+use crate::image::Image;
+use crate::limits::IMAGE_BYTES;
+
+/// Linux takes no longer path, and an error that quotes one stays short.
+const LONGEST_PATH: usize = 4096;
+
+/// Which files the messages of a [`ChatRequest`](crate::ChatRequest) may name. Whoever writes them
+/// can have the model describe those files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileAccess {
+    /// Pictures must be inside the JSON.
+    #[default]
+    None,
+    /// Those inside this folder, from which relative paths start. No link may lead out of it.
+    Within(PathBuf),
+    /// Any that the process can read. Relative paths start from this folder.
+    Any(PathBuf),
+}
+
+/// Reads each file once, however often it is named.
+pub(super) struct Files<'a> {
+    access: &'a FileAccess,
+    names: IndexSet<PathBuf>,
+    images: HashMap<PathBuf, Image>,
+    bytes: u64,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(access: &'a FileAccess) -> Self {
+        Self { access, names: IndexSet::new(), images: HashMap::new(), bytes: 0 }
+    }
+
+    pub fn into_names(self) -> Vec<PathBuf> {
+        self.names.into_iter().collect()
+    }
+
+    pub fn open(&mut self, name: &Path) -> Result<Image> {
+        let shown = shortened(&name.to_string_lossy());
+        if !(1..=LONGEST_PATH).contains(&name.as_os_str().len()) {
+            bail!(InvalidImage, "{shown:?} is neither a path nor a picture in base64");
+        }
+        let path = self.access.resolve(name, &shown)?;
+        let (Ok(real), Ok(metadata)) = (path.canonicalize(), path.metadata()) else {
+            // For its account of why.
+            return Image::open(path);
+        };
+        self.names.insert(name.into());
+        if let Some(image) = self.images.get(&real) {
+            return Ok(image.clone());
+        }
+        // A pipe or a device may never end.
+        if !metadata.is_file() && !metadata.is_dir() {
+            bail!(InvalidImage, "{shown} is a pipe or a device; name a picture file");
+        }
+        self.bytes += metadata.len();
+        let found = format_args!("with {shown}, the request's pictures have {} bytes", self.bytes);
+        IMAGE_BYTES.check(self.bytes, found, "send fewer, or scale them down")?;
+        let image = Image::open(path)?;
+        Ok(self.images.entry(real).or_insert(image).clone())
+    }
+}
+
+impl FileAccess {
+    fn resolve(&self, name: &Path, shown: &str) -> Result<PathBuf> {
+        let folder = match self {
+            Self::None => bail!(
+                InvalidArgument,
+                "messages may not name files here, and one names {shown}; give the picture as a data: URI"
+            ),
+            Self::Any(folder) => return Ok(folder.join(name)),
+            Self::Within(folder) => Path::new(".").join(folder),
+        };
+        let unusable =
+            |cause| error!(InvalidArgument, "cannot use the folder {}: {cause}", folder.display());
+        let (written, real) = (
+            std::path::absolute(&folder).map_err(unusable)?,
+            folder.canonicalize().map_err(unusable)?,
+        );
+        // Judged by its spelling first, so that no error tells which files exist outside.
+        let inside = name.strip_prefix(&real).or(name.strip_prefix(written)).unwrap_or(name);
+        let descends = inside
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        let path = real.join(inside);
+        let reached = || path.ancestors().find_map(|part| part.canonicalize().ok());
+        if !descends || !reached().is_some_and(|reached| reached.starts_with(&real)) {
+            bail!(
+                InvalidArgument,
+                "{shown} is outside the folder whose files messages may name; move it there, or give it as a data: URI"
+            );
+        }
+        Ok(path)
+    }
+}
