@@ -6,6 +6,7 @@
 //!   snapshots/COMMIT/FILE    a relative link to its blob
 //!   refs/REVISION            the commit that a branch or tag stood for
 //!   .no_exist/COMMIT/FILE    empty: the commit has no such file
+//!   .ocelli/COMMIT/FILE      ours alone: a mirror had no such file
 //! .locks/models--OWNER--NAME/ETAG.lock
 //! ```
 
@@ -16,6 +17,18 @@ use std::path::{Path, PathBuf};
 use super::name::is_commit;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, error};
+
+const SHARED_MARKS: &str = ".no_exist";
+const OWN_NOTES: &str = ".ocelli";
+
+/// What the cache knows of a file that is not in its snapshot.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Absence {
+    Certain,
+    /// Enough to go by when the hub cannot be asked.
+    Likely,
+    Unknown,
+}
 
 pub(super) struct Cache {
     folder: PathBuf,
@@ -52,20 +65,26 @@ impl Cache {
         write_atomically(&path, commit.as_bytes()).map_err(|cause| unwritable(&path, &cause))
     }
 
-    pub(super) fn is_marked_absent(&self, commit: &str, file: &str) -> bool {
-        self.absence_mark(commit, file).is_file()
-    }
-
-    /// A read-only cache still serves its models, so failing to write the mark is no error.
-    pub(super) fn mark_absent(&self, commit: &str, file: &str) {
-        let path = self.absence_mark(commit, file);
-        if let Err(cause) = create_parent(&path).and_then(|_| File::create(&path)) {
-            log::debug!("cannot write {}: {cause}", path.display());
+    /// A mirror may hold only a part of a model, so its word binds no other `server`.
+    pub(super) fn absence(&self, commit: &str, file: &str, server: &str) -> Absence {
+        if self.folder.join(SHARED_MARKS).join(commit).join(file).is_file() {
+            return Absence::Certain;
+        }
+        match fs::read_to_string(self.folder.join(OWN_NOTES).join(commit).join(file)) {
+            Ok(witness) if witness == server => Absence::Certain,
+            Ok(_) => Absence::Likely,
+            Err(_) => Absence::Unknown,
         }
     }
 
-    fn absence_mark(&self, commit: &str, file: &str) -> PathBuf {
-        self.folder.join(".no_exist").join(commit).join(file)
+    /// Only for the hub's own answer, since Python's libraries believe the mark for good.
+    pub(super) fn mark_absent(&self, commit: &str, file: &str) {
+        record(&self.folder.join(SHARED_MARKS).join(commit).join(file), "");
+    }
+
+    /// For a plain 404. `witness` is the server, if its list of files bears that out.
+    pub(super) fn note_absent(&self, commit: &str, file: &str, witness: Option<&str>) {
+        record(&self.folder.join(OWN_NOTES).join(commit).join(file), witness.unwrap_or_default());
     }
 
     /// Waits until no other thread or process is writing the blob. Closing the file unlocks it.
@@ -121,6 +140,13 @@ pub(super) fn unwritable(path: &Path, cause: &io::Error) -> Error {
         "cannot write {}: {cause}; set HF_HOME to a writable folder with enough room",
         path.display()
     )
+}
+
+/// A read-only cache still serves its models, so failing to write is no error.
+fn record(path: &Path, text: &str) {
+    if let Err(cause) = write_atomically(path, text.as_bytes()) {
+        log::debug!("cannot write {}: {cause}", path.display());
+    }
 }
 
 fn create_parent(path: &Path) -> io::Result<&Path> {

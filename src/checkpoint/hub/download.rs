@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::cache::{Cache, open_to_append, unwritable};
-use super::client::{Client, Failure, RETRIES, RemoteFile};
+use super::client::{Client, Failure, RemoteFile};
 use super::name::is_hex;
+use super::retry::RETRIES;
 use crate::error::{Error, Result, bail};
 use crate::progress::{Reporter, Task};
 
@@ -69,10 +70,7 @@ impl Download<'_> {
             if partial.len > furthest {
                 (retry, furthest) = (0, partial.len);
             }
-            if retry == RETRIES || !matches!(failure, Failure::Unreachable(_)) {
-                bail!(Download, "{failure}");
-            }
-            self.client.pause(retry, self.file, &failure);
+            self.client.pause(retry, RETRIES, self.file, failure)?;
             retry += 1;
         }
         Ok(())

@@ -32,7 +32,12 @@ impl Reply {
 #[cfg(feature = "hub")]
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) struct Transport(#[cfg(feature = "hub")] ureq::Agent);
+pub(super) struct Transport {
+    #[cfg(feature = "hub")]
+    agent: ureq::Agent,
+    #[cfg(feature = "hub")]
+    proxies: super::proxy::Proxies,
+}
 
 #[cfg(feature = "hub")]
 impl Transport {
@@ -46,13 +51,14 @@ impl Transport {
             .build();
         let config = ureq::Agent::config_builder()
             .tls_config(tls)
-            .proxy(settings.proxy.clone())
+            // Each request chooses its own.
+            .proxy(None)
             .user_agent(concat!("ocelli/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_resolve(Some(CONNECT_TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT));
-        Self(config.build().new_agent())
+        Self { agent: config.build().new_agent(), proxies: settings.proxies.clone() }
     }
 
     /// Redirects and error statuses are replies like any other.
@@ -69,11 +75,16 @@ impl Transport {
             builder = builder.header("range", format!("bytes={}-", request.offset));
         }
         let built = builder.body(()).map_err(|cause| cause.to_string())?;
-        let configured = (self.0.configure_request(built))
+        let (proxy, variable) = self.proxies.choose(built.uri())?.unzip();
+        let configured = (self.agent.configure_request(built))
+            .proxy(proxy)
             .timeout_per_read(Some(request.timeout))
             .timeout_per_write(Some(request.timeout))
             .build();
-        let response = self.0.run(configured).map_err(|cause| cause.to_string())?;
+        let response = self.agent.run(configured).map_err(|cause| match variable {
+            Some(variable) => format!("{cause}, through the proxy that {variable} names"),
+            None => cause.to_string(),
+        })?;
         let (head, body) = response.into_parts();
         let headers = (head.headers.iter())
             .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into())))
@@ -85,7 +96,7 @@ impl Transport {
 #[cfg(not(feature = "hub"))]
 impl Transport {
     pub(super) fn new(_: &Settings) -> Self {
-        Self()
+        Self {}
     }
 
     pub(super) fn send(&self, _: &Request) -> Result<Reply, String> {

@@ -4,24 +4,28 @@ mod cache;
 mod client;
 mod download;
 mod http;
+mod lookup;
 mod name;
+#[cfg(feature = "hub")]
+mod proxy;
+mod retry;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use self::cache::Cache;
-use self::client::{Client, Failure, RETRIES, RemoteFile};
+use self::client::{Client, Failure, RemoteFile};
 use self::download::Download;
+use self::lookup::{Answers, Need};
 use self::name::{RepoName, is_inner_path};
+use self::retry::RETRIES;
 use self::settings::Settings;
 use crate::error::{Error, Result, bail, error};
 use crate::progress::Reporter;
-use crate::threads::lock;
 
 /// The file whose presence shows that a repository is a model.
 const CONFIG: &str = "config.json";
@@ -36,23 +40,10 @@ pub(crate) struct Repo {
     name: RepoName,
     commit: String,
     dir: PathBuf,
-    /// A cached model must work without the hub. A first download must not quietly lack a file.
-    was_cached: bool,
     cache: Cache,
     client: Client,
     reporter: Reporter,
     answers: Mutex<Answers>,
-}
-
-/// What has been learnt about files that are not in the snapshot.
-#[derive(Default)]
-struct Answers {
-    certain: HashMap<String, Option<RemoteFile>>,
-    /// Files taken for absent without the hub's word.
-    assumed_absent: BTreeSet<String>,
-    why_assumed: Option<String>,
-    /// Spares each further file the wait for a time-out.
-    hub_is_down: bool,
 }
 
 enum Location {
@@ -62,7 +53,8 @@ enum Location {
 }
 
 impl Repo {
-    /// A cached model stays on its commit, and is opened without the network.
+    /// A cached model stays on its commit and opens without the network, unless the name has a
+    /// branch or tag.
     pub(crate) fn open(name: &str, reporter: Reporter) -> Result<Self> {
         Self::open_with(name, reporter, Settings::from_environment()?)
     }
@@ -76,32 +68,41 @@ impl Repo {
             .filter(|commit| cache.snapshot(commit).join(CONFIG).is_file());
         let not_here =
             format!("{name} is neither a folder nor in the cache at {}", settings.cache.display());
-        let client = Client::new(&name.id, settings);
-        let was_cached = cached.is_some();
+        let client = Client::new(&name.id, settings, reporter.cancel.clone());
+        let fetch_config = |remote: RemoteFile| -> Result<String> {
+            let (client, cache, reporter) = (&client, &cache, &reporter);
+            (Download { client, cache, reporter, file: CONFIG, remote: &remote }.run())
+                .map_err(|error| not_downloaded(&name, CONFIG, error))?;
+            cache.set_commit(&name.revision, &remote.commit)?;
+            Ok(remote.commit)
+        };
+        let mut outage = None;
         let commit = match (cached, client.offline()) {
+            (Some(commit), None) if name.follows_revision => {
+                match client.probe(&name.revision, CONFIG, 0) {
+                    Ok(remote) => fetch_config(remote)?,
+                    Err(Failure::Stopped(error)) => return Err(error),
+                    Err(failure @ (Failure::NoRevision | Failure::NoFile)) => bail!(
+                        ModelNotFound,
+                        "cannot update {name}: {failure}. The copy in the cache is {}@{commit}",
+                        name.id
+                    ),
+                    Err(failure) => {
+                        log::warn!("using {name} as it is in the cache: {failure}");
+                        outage = Some(failure);
+                        commit
+                    }
+                }
+            }
             (Some(commit), _) => commit,
             (None, Some(reason)) => bail!(ModelNotFound, "{not_here}, and {reason}"),
             (None, None) => {
-                let remote = (client.probe(&name.revision, CONFIG, RETRIES))
-                    .map_err(|failure| not_found(&not_here, &failure))?;
-                let (client, cache, reporter) = (&client, &cache, &reporter);
-                (Download { client, cache, reporter, file: CONFIG, remote: &remote }.run())
-                    .map_err(|error| not_downloaded(&name, CONFIG, error))?;
-                cache.set_commit(&name.revision, &remote.commit)?;
-                remote.commit
+                let remote = client.probe(&name.revision, CONFIG, RETRIES);
+                fetch_config(remote.map_err(|failure| not_found(&not_here, failure))?)?
             }
         };
-        let dir = cache.snapshot(&commit);
-        Ok(Self {
-            name,
-            commit,
-            dir,
-            was_cached,
-            cache,
-            client,
-            reporter,
-            answers: Mutex::default(),
-        })
+        let (dir, answers) = (cache.snapshot(&commit), Mutex::new(Answers::after(outage)));
+        Ok(Self { name, commit, dir, cache, client, reporter, answers })
     }
 
     /// The snapshot folder, which holds the files fetched so far.
@@ -112,12 +113,12 @@ impl Repo {
 
     /// Never downloads. A file that exists but is never fetched is asked about in every process.
     pub(crate) fn has(&self, file: &str) -> Result<bool> {
-        Ok(!matches!(self.locate(file)?, Location::Nowhere))
+        Ok(!matches!(self.locate(file, Need::Presence)?, Location::Nowhere))
     }
 
     /// The file's path in the snapshot, or `None` when the model has no such file.
     pub(crate) fn fetch(&self, file: &str) -> Result<Option<PathBuf>> {
-        match self.locate(file)? {
+        match self.locate(file, Need::Contents)? {
             Location::Snapshot(path) => Ok(Some(path)),
             Location::Nowhere => Ok(None),
             Location::Hub(remote) => {
@@ -129,66 +130,16 @@ impl Repo {
         }
     }
 
-    /// Why files that were reported absent may exist after all. It belongs in any error about one.
-    pub(crate) fn absence_note(&self) -> Option<String> {
-        let answers = lock(&self.answers);
-        let reason = answers.why_assumed.as_ref()?;
-        let files = Vec::from_iter(answers.assumed_absent.iter().map(String::as_str)).join(", ");
-        Some(format!("the hub may have files that are not in the cache ({files}), but {reason}"))
-    }
-
-    fn locate(&self, file: &str) -> Result<Location> {
+    fn locate(&self, file: &str, need: Need) -> Result<Location> {
         if !is_inner_path(file) {
             bail!(InvalidModel, "{} names the file {file:?}, which is not inside it", self.name);
         }
         let path = self.dir.join(file);
         Ok(if path.is_file() {
             Location::Snapshot(path)
-        } else if self.cache.is_marked_absent(&self.commit, file) {
-            Location::Nowhere
         } else {
-            self.ask_hub(file)?.map_or(Location::Nowhere, Location::Hub)
+            self.look_up(file, need)?.map_or(Location::Nowhere, Location::Hub)
         })
-    }
-
-    fn ask_hub(&self, file: &str) -> Result<Option<RemoteFile>> {
-        let mut answers = lock(&self.answers);
-        if let Some(answer) = answers.certain.get(file) {
-            return Ok(answer.clone());
-        }
-        if let Some(reason) = self.client.offline() {
-            answers.why_assumed = Some(reason.to_owned());
-        } else if !answers.hub_is_down && !answers.assumed_absent.contains(file) {
-            match self.probe(file) {
-                Ok(answer) => {
-                    answers.certain.insert(file.to_owned(), answer.clone());
-                    return Ok(answer);
-                }
-                Err(failure) if self.was_cached => {
-                    log::warn!("going on without {file} of {}: {failure}", self.name);
-                    answers.hub_is_down = matches!(failure, Failure::Unreachable(_));
-                    answers.why_assumed = Some(failure.to_string());
-                }
-                Err(failure) => {
-                    return Err(not_downloaded(&self.name, file, error!(Download, "{failure}")));
-                }
-            }
-        }
-        answers.assumed_absent.insert(file.to_owned());
-        Ok(None)
-    }
-
-    fn probe(&self, file: &str) -> Result<Option<RemoteFile>, Failure> {
-        let retries = if self.was_cached { 0 } else { RETRIES };
-        match self.client.probe(&self.commit, file, retries) {
-            Ok(remote) if remote.commit == self.commit => Ok(Some(remote)),
-            Ok(_) => Err(Failure::Refused(format!("it does not serve commit {}", self.commit))),
-            Err(Failure::NoFile) => {
-                self.cache.mark_absent(&self.commit, file);
-                Ok(None)
-            }
-            Err(failure) => Err(failure),
-        }
     }
 }
 
@@ -198,11 +149,14 @@ impl fmt::Debug for Repo {
     }
 }
 
-fn not_found(not_here: &str, failure: &Failure) -> Error {
+fn not_found(not_here: &str, failure: Failure) -> Error {
     match failure {
+        Failure::Stopped(error) => error,
         // The model may well exist, so this is not the caller's fault.
-        Failure::Unreachable(_) => error!(Download, "{not_here}, and {failure}"),
-        Failure::NoFile => error!(
+        Failure::Unreachable(_) | Failure::Busy { .. } => {
+            error!(Download, "{not_here}, and {failure}")
+        }
+        Failure::NoFile | Failure::NotFound => error!(
             ModelNotFound,
             "{not_here}, and the hub has no such model, or one without a {CONFIG}; \
              check the spelling"

@@ -10,14 +10,20 @@ const LONGEST_PART: usize = 96;
 pub(super) struct RepoName {
     pub(super) id: String,
     pub(super) revision: String,
+    /// The name spells out a branch or tag, so the hub is asked where that stands now.
+    pub(super) follows_revision: bool,
 }
 
 impl RepoName {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (id, revision) = text.split_once('@').unwrap_or((text, DEFAULT_REVISION));
         let (owner, name) = id.split_once('/')?;
-        (is_name_part(owner) && is_name_part(name) && is_inner_path(revision))
-            .then(|| Self { id: id.to_owned(), revision: revision.to_owned() })
+        let follows_revision = text.contains('@') && !is_commit(revision);
+        (is_name_part(owner) && is_name_part(name) && is_inner_path(revision)).then(|| Self {
+            id: id.to_owned(),
+            revision: revision.to_owned(),
+            follows_revision,
+        })
     }
 }
 

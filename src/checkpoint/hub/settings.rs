@@ -3,14 +3,21 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "hub")]
+use super::proxy::Proxies;
+use super::retry;
+use crate::cancel::Cancel;
 use crate::error::{Result, error};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
 /// Keeps deadlines within what a clock can hold.
 const LONGEST_TIMEOUT_SECONDS: u64 = 24 * 60 * 60;
+
+type Sleep = Arc<dyn Fn(Duration, &Cancel) -> Result<()> + Send + Sync>;
 
 /// Not `Debug`, so that the token cannot reach a log.
 #[derive(Clone)]
@@ -19,24 +26,23 @@ pub(super) struct Settings {
     /// Without a final slash.
     pub(super) endpoint: String,
     pub(super) token: Option<String>,
+    /// The user has asked that no token be sent.
+    pub(super) withholds_token: bool,
     /// Why the network may not be used, if so.
     pub(super) offline: Option<String>,
     /// The longest silence while asking about a file.
     pub(super) probe_timeout: Duration,
     /// The longest silence during a download.
     pub(super) download_timeout: Duration,
-    /// The wait before the first retry. It doubles for each further one.
-    pub(super) retry_delay: Duration,
+    /// Waits between two tries. Tests put another in its place.
+    pub(super) sleep: Sleep,
     #[cfg(feature = "hub")]
-    pub(super) proxy: Option<ureq::Proxy>,
+    pub(super) proxies: Proxies,
 }
 
 impl Settings {
     pub(super) fn from_environment() -> Result<Self> {
-        let settings = Self::from_variables(|name| std::env::var_os(name), dirs::home_dir())?;
-        #[cfg(feature = "hub")]
-        let settings = Self { proxy: ureq::Proxy::try_from_env(), ..settings };
-        Ok(settings)
+        Self::from_variables(|name| std::env::var_os(name), dirs::home_dir())
     }
 
     pub(super) fn from_variables(
@@ -69,11 +75,12 @@ impl Settings {
             let file = path("HF_TOKEN_PATH").or_else(|| Some(home?.join("token")))?;
             trimmed(&fs::read_to_string(file).ok()?)
         });
+        let withholds_token = text("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_some_and(|on| is_true(&on));
         let offline = if cfg!(feature = "hub") {
             ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]
                 .into_iter()
-                .find_map(|name| Some((name, text(name)?.to_ascii_lowercase())))
-                .filter(|(_, value)| matches!(value.as_str(), "1" | "on" | "yes" | "true"))
+                .find_map(|name| Some((name, text(name)?)))
+                .filter(|(_, value)| is_true(value))
                 .map(|(name, _)| format!("{name} is set; unset it to allow downloads"))
         } else {
             Some("this build cannot download; build ocelli with its `hub` feature".to_owned())
@@ -83,15 +90,20 @@ impl Settings {
             // The host may change its working folder while a model is open.
             cache: std::path::absolute(&cache).unwrap_or(cache),
             endpoint: endpoint.trim_end_matches('/').to_owned(),
-            token,
+            token: token.filter(|_| !withholds_token),
+            withholds_token,
             offline,
             probe_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
             download_timeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
-            retry_delay: Duration::from_millis(500),
+            sleep: Arc::new(retry::sleep),
             #[cfg(feature = "hub")]
-            proxy: None,
+            proxies: Proxies::from_variables(text),
         })
     }
+}
+
+fn is_true(value: &str) -> bool {
+    ["1", "on", "yes", "true"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 fn trimmed(text: &str) -> Option<String> {

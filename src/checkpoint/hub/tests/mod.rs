@@ -1,9 +1,15 @@
 //! Names, settings and the cache. The paths expected here are those of `huggingface_hub` 2.8.
 
 #[cfg(feature = "hub")]
+mod absence;
+#[cfg(feature = "hub")]
+mod access;
+#[cfg(feature = "hub")]
 mod mock;
 #[cfg(feature = "hub")]
 mod network;
+#[cfg(feature = "hub")]
+mod proxies;
 
 use std::fs;
 use std::path::Path;

@@ -8,20 +8,21 @@ use tempfile::TempDir;
 use super::mock::{Request, Response, Server};
 use super::*;
 use crate::progress::Task;
+use crate::threads::lock;
 
-const WEIGHTS: &str = "onnx/model.onnx";
+pub(super) const WEIGHTS: &str = "onnx/model.onnx";
 const SIZE: usize = 1_000_000;
 /// FIPS 180-2's digest of a million times `a`.
 const SHA256: &str = "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0";
 /// `git hash-object` of `{}`.
 const CONFIG_ETAG: &str = "9e26dfeeb6e641a33dae4961196235bdb965b21b";
 
-fn weights() -> Vec<u8> {
+pub(super) fn weights() -> Vec<u8> {
     vec![b'a'; SIZE]
 }
 
 /// A hub with a configuration and weights.
-fn answer(request: &Request) -> Response {
+pub(super) fn answer(request: &Request) -> Response {
     let file =
         request.path.strip_prefix("/acme/tiny/resolve/").and_then(|rest| rest.split_once('/'));
     let (contents, etag) = match file {
@@ -38,21 +39,30 @@ fn gets_weights(request: &Request) -> bool {
     request.method == "GET" && request.path.ends_with(WEIGHTS)
 }
 
-struct Hub {
-    server: Server,
-    cache: TempDir,
-    reports: Arc<Mutex<Vec<(u64, u64)>>>,
-    download_timeout: Duration,
+pub(super) struct Hub {
+    pub(super) server: Server,
+    pub(super) cache: TempDir,
+    /// They come before the usual ones.
+    pub(super) variables: Vec<(&'static str, String)>,
+    /// The waits between tries, which are recorded and not made.
+    pub(super) waits: Arc<Mutex<Vec<Duration>>>,
+    pub(super) reports: Arc<Mutex<Vec<(u64, u64)>>>,
 }
 
 impl Hub {
-    fn new(answer: impl Fn(&Request) -> Response + Send + 'static) -> Self {
+    pub(super) fn new(answer: impl Fn(&Request) -> Response + Send + 'static) -> Self {
         Self {
             server: Server::start(answer),
             cache: tempfile::tempdir().unwrap(),
+            variables: Vec::new(),
+            waits: Arc::default(),
             reports: Arc::default(),
-            download_timeout: Duration::from_secs(30),
         }
+    }
+
+    pub(super) fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.into()));
+        self
     }
 
     /// A hub whose downloads of the weights go wrong as `spoil` says.
@@ -66,14 +76,20 @@ impl Hub {
         })
     }
 
-    fn open(&self, name: &str) -> Result<Repo> {
-        let mut settings = settings_from(&[
-            ("HF_HUB_CACHE", self.cache.path().to_str().unwrap()),
-            ("HF_ENDPOINT", &format!("{}/", self.server.url())),
-            ("HF_TOKEN", "secret"),
-        ]);
-        settings.retry_delay = Duration::ZERO;
-        settings.download_timeout = self.download_timeout;
+    pub(super) fn settings(&self) -> Settings {
+        let endpoint = format!("{}/", self.server.url());
+        let cache = self.cache.path().to_str().unwrap();
+        let usual = [("HF_HUB_CACHE", cache), ("HF_ENDPOINT", &endpoint), ("HF_TOKEN", "secret")];
+        let own = self.variables.iter().map(|(name, value)| (*name, value.as_str()));
+        settings_from(&Vec::from_iter(own.chain(usual)))
+    }
+
+    pub(super) fn open(&self, name: &str) -> Result<Repo> {
+        let (mut settings, waits) = (self.settings(), Arc::clone(&self.waits));
+        settings.sleep = Arc::new(move |wait, _| {
+            lock(&waits).push(wait);
+            Ok(())
+        });
         let reports = Arc::clone(&self.reports);
         let reporter = Reporter::new(move |progress| {
             if (progress.task, progress.name) == (Task::Download, WEIGHTS) {
@@ -83,7 +99,7 @@ impl Hub {
         Repo::open_with(name, reporter, settings)
     }
 
-    fn fetch_weights(&self) -> Result<()> {
+    pub(super) fn fetch_weights(&self) -> Result<()> {
         let path = self.open(NAME)?.fetch(WEIGHTS)?.unwrap();
         assert!(fs::read(path).unwrap() == weights(), "the contents differ");
         Ok(())
@@ -94,7 +110,7 @@ impl Hub {
         downloads.map(|request| request.offset.unwrap_or(0)).collect()
     }
 
-    fn path(&self, inner: &str) -> PathBuf {
+    pub(super) fn path(&self, inner: &str) -> PathBuf {
         self.cache.path().join(FOLDER).join(inner)
     }
 
@@ -156,12 +172,12 @@ fn a_download_resumes_for_as_long_as_it_advances() {
 
 #[test]
 fn a_stalled_download_times_out_and_resumes() {
-    let mut hub = Hub::spoiling(|request, response| {
+    let hub = Hub::spoiling(|request, response| {
         if request.offset.is_none() {
             (response.cut_after, response.stalls) = (Some(1000), true);
         }
     });
-    hub.download_timeout = Duration::from_secs(1);
+    let hub = hub.with("HF_HUB_DOWNLOAD_TIMEOUT", "1");
     hub.fetch_weights().unwrap();
     assert_eq!(hub.offsets().last(), Some(&1000));
 }
@@ -250,6 +266,7 @@ fn refusals_name_their_cause() {
     ];
     for (status, code, kind, phrase) in cases {
         let hub = Hub::new(move |_| Response::new(status).with("X-Error-Code", code));
+        let hub = hub.with("HF_TOKEN", "");
         assert_refused(hub.open(NAME), kind, &[NAME, "neither a folder", phrase]);
         assert_eq!(hub.server.take_requests().len(), if status == 503 { 4 } else { 1 });
         assert_eq!(fs::read_dir(hub.cache.path()).unwrap().count(), 0);
@@ -282,20 +299,6 @@ fn the_token_stays_with_the_hub_across_redirects() {
     assert!(at_hub.iter().all(|asked| asked.authorization.as_deref() == Some("Bearer secret")));
     let [download] = &storage.take_requests()[..] else { panic!("not exactly one request") };
     assert_eq!((download.authorization.as_deref(), download.offset), (None, Some(3)));
-}
-
-#[test]
-fn a_cached_model_outlives_an_outage() {
-    let hub = Hub { cache: cache_from_python(), ..Hub::new(|_| Response::new(503)) };
-    let repo = hub.open(NAME).unwrap();
-    assert!(!repo.has("chat_template.jinja").unwrap());
-    assert_eq!(repo.fetch(WEIGHTS).unwrap(), None);
-    assert_eq!(hub.server.take_requests().len(), 1);
-    let note = repo.absence_note().unwrap();
-    assert!(note.contains(WEIGHTS) && note.contains("cannot be reached"), "{note}");
-
-    let recovered = Hub { cache: hub.cache, ..Hub::new(answer) };
-    assert!(recovered.open(NAME).unwrap().has(WEIGHTS).unwrap());
 }
 
 #[test]
