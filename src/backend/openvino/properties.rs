@@ -26,6 +26,16 @@ pub(super) fn choose(
         supported += &core.property(plugin, "SUPPORTED_PROPERTIES")?;
         supported.push(' ');
     }
+    choose_among(&supported, cfg!(target_arch = "x86_64"), device, placement, stage)
+}
+
+fn choose_among(
+    supported: &str,
+    is_x86: bool,
+    device: &Device,
+    placement: &Placement,
+    stage: Stage,
+) -> Result<Properties> {
     let is_supported = |key: &str| supported.split_whitespace().any(|word| word == key);
     let unless_overridden = |settings: &[(&str, &str)]| -> Properties {
         let kept = settings.iter().filter(|(key, _)| is_supported(key) && !sets(placement, key));
@@ -40,7 +50,15 @@ pub(super) fn choose(
         chosen.extend(unless_overridden(&[("INFERENCE_NUM_THREADS", &count.to_string())]));
     }
 
-    let cpu_only = unless_overridden(for_the_cpu(placement.precision, stage));
+    // GPUs and Arm processors would compute in f16, which some networks overflow: Qwen2.5-VL's
+    // tower and Gemma 3's decoder do. x86 takes f32 or bf16, which have one range.
+    let defaults_to_f16 = !is_x86 || device.members.iter().any(|member| member != "CPU");
+    if defaults_to_f16 && placement.precision != Precision::F32 {
+        chosen.extend(unless_overridden(&[("INFERENCE_PRECISION_HINT", "f32")]));
+    }
+
+    let mut cpu_only = unless_overridden(for_the_cpu(placement.precision, stage));
+    cpu_only.retain(|setting| !chosen.contains(setting));
     if device.name == "CPU" {
         chosen.extend(cpu_only);
     } else if device.members.iter().any(|member| member == "CPU") && !cpu_only.is_empty() {
@@ -107,4 +125,43 @@ fn kernels_are_held_back() -> bool {
     let older =
         ["SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"];
     older.contains(&limit.to_uppercase().as_str()) && std::env::var_os("OV_CPU_MAX_ISA").is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &str = "INFERENCE_PRECISION_HINT";
+
+    /// Every value that the arithmetic is given, for the whole device or for a member.
+    fn arithmetic(is_x86: bool, name: &str, placement: &Placement, stage: Stage) -> Vec<String> {
+        let members = name.rsplit(':').next().unwrap().split(',').map(String::from).collect();
+        let device = Device { name: name.into(), members };
+        let chosen = choose_among(KEY, is_x86, &device, placement, stage).unwrap();
+        chosen.into_iter().map(|(_, value)| value).collect()
+    }
+
+    #[test]
+    fn no_device_computes_in_f16_unless_the_caller_asks() {
+        let placement = |precision, properties| Placement {
+            device: String::new(),
+            precision,
+            threads: None,
+            properties,
+            compiled_cache: None,
+        };
+        let devices = [(true, "GPU"), (true, "GPU.1"), (true, "AUTO:GPU,CPU"), (false, "CPU")];
+        for (is_x86, name) in devices {
+            for precision in [Precision::F32, Precision::Int8, Precision::Int4] {
+                for stage in [Stage::Encoder, Stage::Decoder] {
+                    let usual = placement(precision, Vec::new());
+                    assert_eq!(arithmetic(is_x86, name, &usual, stage), ["f32"], "{name}");
+                    let asked = placement(precision, vec![(KEY.into(), "f16".into())]);
+                    assert_eq!(arithmetic(is_x86, name, &asked, stage), ["f16"], "{name}");
+                }
+            }
+        }
+        let usual = placement(Precision::Int8, Vec::new());
+        assert!(arithmetic(true, "CPU", &usual, Stage::Encoder).is_empty());
+    }
 }
