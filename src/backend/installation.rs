@@ -17,7 +17,7 @@ pub(super) fn engine_folders() -> Vec<PathBuf> {
 /// The shared library or program that this code is linked into.
 #[cfg(unix)]
 fn own_file() -> Option<PathBuf> {
-    use std::ffi::{CStr, OsStr};
+    use std::ffi::{CStr, CString, OsStr};
     use std::os::unix::ffi::OsStrExt;
 
     // SAFETY: `Dl_info` is plain data. On success `dli_fname` is null or a string that the loader
@@ -30,6 +30,12 @@ fn own_file() -> Option<PathBuf> {
     // For a program, the loader has only the name that it was started by.
     let name = name.map(|name| OsStr::from_bytes(name.to_bytes()));
     let library = name.filter(|&name| Some(name) != std::env::args_os().next().as_deref());
+    if let Some(library) = library.and_then(|name| CString::new(name.as_bytes()).ok()) {
+        // Pinned, because the engines' threads outlive `dlclose` and call back into this code.
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the name is a C string, and with these flags nothing is loaded or run.
+        unsafe { libc::dlopen(library.as_ptr(), flags) };
+    }
     library.map(PathBuf::from).or_else(|| std::env::current_exe().ok())
 }
 
