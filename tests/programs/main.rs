@@ -11,7 +11,9 @@ mod faults;
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/checkpoint/hub/tests/mock.rs"]
 mod mock_hub;
+mod plugin;
 mod samples;
+mod setup;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

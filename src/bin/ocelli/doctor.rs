@@ -12,14 +12,22 @@ pub fn doctor(json: bool) -> Result<()> {
     let report = ocelli::engines(&LoadOptions::default());
     let mut output = io::stdout().lock();
     if json { writeln!(output, "{report}") } else { describe(&report, &mut output) }?;
-    if !items(&report["engines"]).iter().any(is_found) {
-        return Err(Failure::Other("no engine was found; run `ocelli setup`".into()));
+    match items(&report["engines"]) {
+        engines if engines.iter().any(is_found) => Ok(()),
+        engines if engines.iter().any(lacks_memory) => {
+            Err(Failure::Other("out of memory while loading the engines".into()))
+        }
+        _ => Err(Failure::Other("no engine was found; run `ocelli setup`".into())),
     }
-    Ok(())
 }
 
 pub fn is_found(engine: &Value) -> bool {
     engine["error"].is_null()
+}
+
+/// Then nothing is wrong with the engine's installation.
+pub fn lacks_memory(engine: &Value) -> bool {
+    engine["error"].as_str().is_some_and(|error| error.starts_with("out of memory"))
 }
 
 fn describe(report: &Value, output: &mut impl Write) -> io::Result<()> {
