@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use crate::error::{Result, bail};
+use crate::memory::no_thread;
 use crate::threads::lock;
 
 type Interrupt = Arc<dyn Fn() + Send + Sync>;
@@ -103,7 +104,7 @@ impl Cancel {
             };
             match std::thread::Builder::new().spawn_scoped(scope, timer) {
                 Ok(_) => work(),
-                Err(cause) => bail!(Internal, "cannot start a thread: {cause}"),
+                Err(cause) => Err(no_thread(&cause)),
             }
         })
     }

@@ -27,6 +27,7 @@ mod graph;
 mod hash;
 mod image;
 mod limits;
+mod memory;
 mod named;
 mod network;
 mod pipeline;

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::memory::{no_thread, out_of_memory};
 
 /// Address space only: pages are committed as they are touched. glibc reuses stacks up to 40 MiB,
 /// which keeps starting such a thread cheap enough to do for every token.
@@ -43,15 +44,44 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
             .name("ocelli".into())
             .stack_size(LARGE_STACK_BYTES)
             .spawn_scoped(scope, || catch(work))
-            .map_err(|cause| error!(Internal, "cannot start a thread: {cause}"))?
+            .map_err(|cause| no_thread(&cause))?
             .join()
             .flatten()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
+/// Fails unless `count` more threads can run at once, each with the stack that C gives by default.
+#[cfg(feature = "onnx")]
+pub(crate) fn check_room_for(count: usize) -> Result<()> {
+    const USUAL_STACK_BYTES: usize = 8 << 20;
+    let gate = Mutex::new(());
+    std::thread::scope(|scope| {
+        let (closed, mut started) = (lock(&gate), Vec::new());
+        let outcome = (0..count).try_for_each(|_| {
+            let builder = std::thread::Builder::new().stack_size(USUAL_STACK_BYTES);
+            builder.spawn_scoped(scope, || drop(lock(&gate))).map(|thread| started.push(thread))
+        });
+        drop(closed);
+        // Only a join waits until a thread's stack is free again.
+        started.into_iter().for_each(|thread| drop(thread.join()));
+        outcome.map_err(|cause| no_thread(&cause))
+    })
+}
+
 /// As [`on_large_stack`], on the caller's own thread, for work that takes less time than starting
 /// one. The engines are not run so: they may ask the system where their thread's stack is.
-pub(crate) fn on_borrowed_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(LARGE_STACK_BYTES - (1 << 20), LARGE_STACK_BYTES, work)
+pub(crate) fn on_borrowed_stack<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (needed, mut has_started) = (LARGE_STACK_BYTES - (1 << 20), false);
+    let outcome = catch(|| {
+        stacker::maybe_grow(needed, LARGE_STACK_BYTES, || {
+            has_started = true;
+            work()
+        })
+    });
+    // `stacker` panics when it cannot map the stack.
+    outcome.unwrap_or_else(|panic| match has_started {
+        true => std::panic::resume_unwind(panic),
+        false => Err(out_of_memory("for a stack")),
+    })
 }

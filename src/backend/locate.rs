@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::{Engine, Runtime, installation};
+use super::{Engine, Runtime, installation, native};
 use crate::cache;
 use crate::error::{Result, bail, error};
 use crate::fork::Owner;
@@ -120,7 +120,7 @@ impl Library {
             Ok(Located { runtime: open(&library)?, library, origin: origin.into() })
         };
 
-        // Before any engine is loaded, because on Windows this also pins our library.
+        // Before any engine is loaded, because this also pins our library.
         let bundled = installation::engine_folders().into_iter();
 
         // A place that someone named is final: falling back would hide their mistake.
@@ -128,6 +128,9 @@ impl Library {
             let found =
                 self.find_in(&place).ok_or(error!(EngineNotFound, "no such library is there"));
             return found.and_then(|library| load(library, &origin)).map_err(|cause| {
+                if cause.is_out_of_memory() {
+                    return cause;
+                }
                 error!(
                     EngineNotFound,
                     "cannot load {engine} from {}, which {origin} names: {cause}. Point it at {} or \
@@ -144,16 +147,16 @@ impl Library {
         for (folder, origin) in bundled.chain(cache.map(|folder| (folder, "ocelli's cache"))) {
             match self.find_in(&folder).map(|library| load(library, origin)) {
                 Some(Ok(located)) => return Ok(located),
+                Some(Err(cause)) if cause.is_out_of_memory() => return Err(cause),
                 Some(Err(cause)) => tried.push(format!("{} ({cause})", folder.display())),
                 None => tried.push(folder.display().to_string()),
             }
         }
         let mut on_system = String::from("the system's library path");
         for name in self.sonames.iter().map(ToString::to_string).chain([self.file_name()]) {
-            // SAFETY: loading runs the library's initialisers, and engines are trusted code.
-            let Ok(probe) = (unsafe { libloading::Library::new(&name) }) else { continue };
-            // Engines start threads and register exit handlers, so they are never unloaded.
-            std::mem::forget(probe);
+            if native::open(name.as_ref()).is_err() {
+                continue;
+            }
             match load(name.into(), "the system") {
                 Ok(located) => return Ok(located),
                 Err(cause) => on_system = format!("the system's library path ({cause})"),

@@ -4,6 +4,7 @@ mod batch;
 mod installation;
 mod locate;
 mod mask;
+mod native;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "openvino")]

@@ -261,6 +261,26 @@ fn files_past_a_limit_are_refused_under_a_cap_on_memory() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_lack_of_memory_or_threads_is_called_that() {
+    let machine = Machine::new();
+    for backend in BACKENDS {
+        // Too little for the stack of one thread of ours.
+        run(&mut machine.ask("ulimit -d 20000", MODEL, backend))
+            .assert_fails(1, &["out of memory"]);
+    }
+    if cfg!(feature = "onnx") {
+        run(machine.ask("ulimit -d 500000", MODEL, "onnx").args(["--threads", "500"]))
+            .assert_fails(1, &["out of memory", "cannot start a thread"]);
+    }
+    if cfg!(feature = "openvino") {
+        // The engine's threads take stacks of the default size, and ours do not.
+        run(&mut machine.ask("ulimit -d 1000000; ulimit -s 2000000", MODEL, "openvino"))
+            .assert_fails(1, &["out of memory", "OpenVINO failed"]);
+    }
+}
+
 #[test]
 fn characters_that_the_real_vocabulary_drops_get_a_warning() {
     let warning = |text| {

@@ -12,7 +12,8 @@ use super::{DecoderGraph, value};
 use crate::backend::batch::{Batch, join_logits};
 use crate::backend::{Decoder, DecoderState, RowStep, mask, ports};
 use crate::cancel::Cancel;
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::memory::out_of_memory;
 use crate::tensor::Tensor;
 
 /// The cache grows by a quarter at a time, and by whole blocks of this many slots.
@@ -151,7 +152,7 @@ fn copy_rows(
     let shape = (sources.len(), heads, slots, head_width);
     // Zeroed pages cost nothing until they are written.
     let zeros = bytemuck::try_zeroed_vec(sources.len() * heads * slots * head_width)
-        .map_err(|()| error!(Engine, "out of memory for a KV cache of {slots} tokens"))?;
+        .map_err(|()| out_of_memory(format_args!("for a KV cache of {slots} tokens")))?;
     let mut copy = Array4::from_shape_vec(shape, zeros).expect("the length is the shape's");
     for (row, &source) in sources.iter().enumerate() {
         let live = ..lens[source];

@@ -17,8 +17,10 @@ use ort::logging::LogLevel;
 
 use self::provider::Provider;
 use self::session::Session;
+use super::native::{self, unusable};
 use super::{Decoder, Encoder, Placement, Rotary, Runtime, ports};
 use crate::error::{Error, Result, bail, error};
+use crate::memory::shortage_in;
 
 /// The first release whose attention takes padded rows.
 const OLDEST_VERSION: (u32, u32) = (1, 32);
@@ -49,15 +51,10 @@ fn read_version(path: &Path) -> Result<String> {
         get_api: *const c_void,
         get_version: unsafe extern "system" fn() -> *const c_char,
     }
-    let unusable = |cause: libloading::Error| {
-        let reason = std::error::Error::source(&cause).map(ToString::to_string);
-        error!(EngineNotFound, "{}", reason.unwrap_or_else(|| cause.to_string()))
-    };
+    let library = native::open(path)?;
     // SAFETY: engines are trusted code, and the entry point and its table have had this layout in
     // every release. The library is never unloaded, so its version string stays valid.
     let version = unsafe {
-        let library =
-            std::mem::ManuallyDrop::new(libloading::Library::new(path).map_err(unusable)?);
         let base = library.get::<unsafe extern "system" fn() -> *const ApiBase>(c"OrtGetApiBase");
         CStr::from_ptr(((*base.map_err(unusable)?()).get_version)()).to_string_lossy().into_owned()
     };
@@ -165,6 +162,7 @@ impl DecoderGraph {
 
 impl<R> From<ort::Error<R>> for Error {
     fn from(cause: ort::Error<R>) -> Self {
-        error!(Engine, "ONNX Runtime failed: {}", cause.message().trim())
+        let message = format!("ONNX Runtime failed: {}", cause.message().trim());
+        shortage_in(&message).unwrap_or_else(|| error!(Engine, "{message}"))
     }
 }

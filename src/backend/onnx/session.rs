@@ -21,8 +21,9 @@ use crate::backend::{Encoder, Placement};
 use crate::cancel::Cancel;
 use crate::error::{Result, bail, error};
 use crate::gate::Gate;
+use crate::memory::shortage_in;
 use crate::tensor::Tensor;
-use crate::threads::lock;
+use crate::threads::{check_room_for, lock};
 
 pub(super) struct Session {
     /// One run at a time, since each uses all the cores.
@@ -68,6 +69,8 @@ impl Session {
         if let Some(kernels) = &kernels {
             builder = builder.with_operators(kernels.domain()?)?;
         }
+        // The engine hangs when only some of its threads start.
+        check_room_for(threads.saturating_sub(1))?;
         let loaded = builder.commit_from_file(graph);
         let cannot_run = |why: &str| {
             let problem = format!("the {provider} provider cannot run {}: {why}", graph.display());
@@ -75,6 +78,7 @@ impl Session {
         };
         let engine = match loaded {
             Ok(engine) => engine,
+            Err(cause) if shortage_in(cause.message()).is_some() => return Err(cause.into()),
             Err(cause) if provider == Provider::Cpu => bail!(
                 InvalidModel,
                 "ONNX Runtime cannot load {}: {}; check that the model's files are whole",

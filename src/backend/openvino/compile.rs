@@ -94,10 +94,13 @@ fn explain(
     placement: &Placement,
     cause: Error,
 ) -> Error {
-    if cause.kind() != ErrorKind::Engine {
+    if cause.kind() != ErrorKind::Engine || cause.is_out_of_memory() {
         return cause;
     }
     if let Err(cause) = core.check_graph(graph) {
+        if cause.is_out_of_memory() {
+            return cause;
+        }
         return error!(InvalidModel, "cannot read the graph {}: {cause}", graph.display());
     }
     let message = cause.to_string();

@@ -17,11 +17,24 @@ impl Device {
     pub(super) fn find(core: &Core, typed: &str) -> Result<Self> {
         let name = typed.to_uppercase().replace(' ', "");
         // Listing the devices starts the drivers of all the others.
-        if name == "CPU" && core.property("CPU", "FULL_DEVICE_NAME").is_ok() {
-            return Ok(Self { members: vec![name.clone()], name });
+        if name == "CPU" {
+            return match core.property("CPU", "FULL_DEVICE_NAME") {
+                Ok(_) => Ok(Self { members: vec![name.clone()], name }),
+                Err(cause) if cause.is_out_of_memory() => Err(cause),
+                Err(cause) => {
+                    Err(unavailable(core, &format!("the CPU plugin does not start: {cause}")))
+                }
+            };
         }
-        match members(&name, core.devices()?) {
+        match members(&name, usable(core)?) {
             Ok(members) => Ok(Self { name, members }),
+            Err(missing) if is_npu(missing) => Err(unavailable(
+                core,
+                &format!(
+                    "ocelli cannot run on {missing}: an NPU needs fixed shapes, and those of its \
+                     graphs change with the prompt and the picture"
+                ),
+            )),
             Err(missing) => Err(unavailable(core, &format!("OpenVINO has no device {missing:?}"))),
         }
     }
@@ -30,6 +43,23 @@ impl Device {
     pub(super) fn composite(&self) -> Option<&str> {
         self.name.split(':').next().filter(|plugin| COMPOSITES.contains(plugin))
     }
+}
+
+/// The devices that are there and can run our graphs.
+pub(super) fn usable(core: &Core) -> Result<Vec<String>> {
+    let present = core.devices()?;
+    // The engine leaves out a plugin that does not start, and keeps the reason to itself.
+    if !present.iter().any(|device| device == "CPU")
+        && let Err(cause) = core.property("CPU", "FULL_DEVICE_NAME")
+        && cause.is_out_of_memory()
+    {
+        return Err(cause);
+    }
+    Ok(present.into_iter().filter(|device| !is_npu(device)).collect())
+}
+
+fn is_npu(device: &str) -> bool {
+    device.split('.').next() == Some("NPU")
 }
 
 /// The error is the first name that is not among those `present`. `AUTO` would pass over it.
@@ -63,7 +93,7 @@ fn answers_to(device: &str, name: &str) -> bool {
 }
 
 pub(super) fn unavailable(core: &Core, problem: &str) -> Error {
-    let present = match core.devices() {
+    let present = match usable(core) {
         Ok(devices) if !devices.is_empty() => devices.join(", "),
         _ => "none".into(),
     };

@@ -36,7 +36,7 @@ impl Runtime for OpenVino {
     }
 
     fn devices(&self) -> Result<Vec<String>> {
-        self.core.devices()
+        device::usable(&self.core)
     }
 
     fn check_device(&self, device: &str) -> Result<()> {

@@ -305,7 +305,7 @@ impl Client {
                 return Err(Failure::BadToken);
             }
             401 if is_hub && self.settings.withholds_token => return Err(Failure::TokenWithheld),
-            200..400 | 404 if is_tried => {
+            status if is_tried && (status < 400 || status == 404) => {
                 log::warn!(
                     "the hub refused the access token, so {} is fetched without it",
                     self.id

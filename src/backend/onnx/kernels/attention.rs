@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use ndarray::Axis;
 
+use super::allocate::zeroed;
 use super::pages::{Head, PAGE, Page, Pairs, Storing, Turned, WIDEST_HEAD, row};
 use super::pool::Pool;
 use super::simd::{
@@ -222,7 +223,7 @@ impl Band<'_> {
             );
         }
         let (mut scratch, mut queries) = ([0.0; WIDEST_HEAD], Vec::new());
-        let mut levels: Vec<Levels> = bytemuck::zeroed_vec(self.visible.len() * group);
+        let mut levels: Box<[Levels]> = zeroed(self.visible.len() * group);
         for (index, levels) in levels.iter_mut().enumerate() {
             let (token, head) =
                 (self.first_token + index / group, self.heads.start + index % group);

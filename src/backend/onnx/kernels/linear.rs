@@ -1,9 +1,9 @@
 //! The 8-bit matrix product, with the norm before it and the activation, gate and sum after it.
 
-use bytemuck::Zeroable;
 use ndarray::{Axis, s};
 
 use super::activation::Activation;
+use super::allocate::grow;
 use super::inputs::{BLOCK, Norm, Rounding, STEP, TileBlock};
 use super::pool::Pool;
 use super::simd::{
@@ -70,7 +70,7 @@ impl Linear<'_> {
     ) {
         let (rows, blocks, tile_rows) = (input.nrows(), self.blocks(), pool.instructions.rows());
         let needed = rows.div_ceil(tile_rows) * blocks;
-        scratch.resize(scratch.len().max(needed), TileBlock::zeroed());
+        grow(scratch, needed);
         let bands = input.axis_chunks_iter(Axis(0), 2 * tile_rows);
         pool.run(bands.zip(scratch.chunks_mut(2 * blocks)).map(|(rows, tiles)| Rounding {
             rows,

@@ -5,6 +5,7 @@
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused))]
 
 mod activation;
+mod allocate;
 mod attention;
 mod cache;
 mod inputs;

@@ -14,6 +14,7 @@ use ort::value::{Shape, SymbolicDimensions, TensorElementType as Element, ValueT
 use ort::{AsPointer, ortsys, sys};
 
 use super::activation::Activation;
+use super::allocate::OutOfMemory;
 use super::attention::{Attention, Sequence};
 use super::cache::{CachedRow, Feed};
 use super::inputs::{Norm, TileBlock};
@@ -128,7 +129,10 @@ impl Kernels {
 /// A panic must not unwind into the engine.
 fn guarded<T>(work: impl FnOnce() -> ort::Result<T>) -> ort::Result<T> {
     catch(work).unwrap_or_else(|panic| {
-        Err(ort::Error::new(format!("a kernel panicked: {}", text_of(&*panic))))
+        Err(ort::Error::new(match panic.is::<OutOfMemory>() {
+            true => "cannot allocate an operator's cache or buffers".into(),
+            false => format!("a kernel panicked: {}", text_of(&*panic)),
+        }))
     })
 }
 
@@ -331,4 +335,29 @@ unsafe fn contents(value: *const sys::OrtValue, len: usize) -> ort::Result<ptr::
     ortsys![unsafe GetTensorMutableData(value.cast_mut(), &mut data)?];
     let data = ptr::NonNull::new(data.cast()).unwrap_or(ptr::NonNull::dangling());
     Ok(ptr::NonNull::slice_from_raw_parts(data, len))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::allocate::{grow, zeroed};
+    use super::guarded;
+    use crate::backend::{Engine, locate};
+    use crate::error::Error;
+
+    #[test]
+    fn a_failed_allocation_is_out_of_memory_and_a_panic_is_not() {
+        const TOO_MANY: usize = isize::MAX as usize;
+        // The engine makes the errors.
+        locate(Engine::Onnx, None).unwrap();
+        let failure = |work: fn()| {
+            let outcome = guarded(|| {
+                work();
+                Ok(())
+            });
+            Error::from(outcome.unwrap_err())
+        };
+        assert!(failure(|| drop(std::hint::black_box(zeroed::<u8>(TOO_MANY)))).is_out_of_memory());
+        assert!(failure(|| grow::<u64>(&mut Vec::new(), TOO_MANY)).is_out_of_memory());
+        assert!(failure(|| panic!("oh")).to_string().ends_with("a kernel panicked: oh"));
+    }
 }

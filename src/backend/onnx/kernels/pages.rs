@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::Rows;
+use super::allocate::{copied, zeroed};
 use super::simd::{PANEL, Simd, Work, prefetch_all};
 
 /// Tokens in a page.
@@ -21,7 +22,6 @@ const TOP_VALUE: f32 = 1023.0;
 #[repr(C, align(64))]
 pub(super) struct Pairs(pub(super) [i32; PANEL]);
 
-#[derive(Clone)]
 pub(super) struct Page {
     /// For each panel of tokens, each pair of channels.
     pub(super) keys: Box<[Pairs]>,
@@ -37,12 +37,18 @@ pub(super) struct Page {
 impl Page {
     fn new(width: usize) -> Self {
         Self {
-            keys: bytemuck::zeroed_slice_box(PAGE / PANEL * width.div_ceil(2)),
-            values: bytemuck::zeroed_slice_box(width.div_ceil(PANEL) * PAGE / 2),
+            keys: zeroed(PAGE / PANEL * width.div_ceil(2)),
+            values: zeroed(width.div_ceil(PANEL) * PAGE / 2),
             key_scales: [0.0; PAGE],
             value_powers: [0.0; PAGE],
             value_inverses: [0.0; PAGE],
         }
+    }
+}
+
+impl Clone for Page {
+    fn clone(&self) -> Self {
+        Self { keys: copied(&self.keys), values: copied(&self.values), ..*self }
     }
 }
 

@@ -4,10 +4,10 @@ use std::ffi::c_char;
 use std::path::Path;
 use std::ptr;
 
-use libloading::Library;
 use openvino_sys::{self as sys, ov_status_e as Status, ov_version_t as Version};
 
 use super::copy_string;
+use crate::backend::native::{self, unusable};
 use crate::error::{Result, bail, error};
 
 /// The oldest release that we have run. Its C API has every call that this module makes.
@@ -25,14 +25,10 @@ pub(super) fn load(path: &Path) -> Result<String> {
 }
 
 fn read_build(path: &Path) -> Result<String> {
-    let unusable = |cause: libloading::Error| {
-        let reason = std::error::Error::source(&cause).map(ToString::to_string);
-        error!(EngineNotFound, "{}", reason.unwrap_or_else(|| cause.to_string()))
-    };
+    let library = native::open(path)?;
     // SAFETY: engines are trusted code, and these two functions have had their signatures in every
-    // release. The library is never unloaded, because it may have started threads.
+    // release.
     unsafe {
-        let library = std::mem::ManuallyDrop::new(Library::new(path).map_err(unusable)?);
         let read =
             library.get::<unsafe extern "C" fn(*mut Version) -> i32>(c"ov_get_openvino_version");
         let free = library.get::<unsafe extern "C" fn(*mut Version)>(c"ov_version_free");

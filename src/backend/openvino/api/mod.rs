@@ -14,6 +14,7 @@ use openvino_sys::{self as sys, ov_status_e as Status};
 pub(super) use self::core::Core;
 pub(super) use self::model::{CompiledModel, Request};
 use crate::error::{Result, bail, error};
+use crate::memory::shortage_in;
 
 /// An object of the engine's, which is freed exactly once.
 struct Owned<T> {
@@ -59,7 +60,8 @@ fn check(status: Status) -> Result<()> {
     if message.is_empty() {
         bail!(Engine, "OpenVINO failed with the status {status:?}");
     }
-    bail!(Engine, "OpenVINO failed: {message}")
+    let message = format!("OpenVINO failed: {message}");
+    Err(shortage_in(&message).unwrap_or_else(|| error!(Engine, "{message}")))
 }
 
 /// Each layer of the engine that passes a failure on adds a line with its place in the source.

@@ -66,6 +66,15 @@ fn a_missing_device_is_an_error_that_lists_the_others() {
 }
 
 #[test]
+fn an_npu_is_refused_with_the_reason() {
+    for device in ["npu", "NPU.1", "AUTO:NPU,CPU"] {
+        let words = ["cannot run on NPU", "fixed shapes", "this machine: CPU"];
+        assert_error(runtime().check_device(device).err(), ErrorKind::DeviceUnavailable, &words);
+    }
+    runtime().check_device("AUTO:-NPU").unwrap();
+}
+
+#[test]
 fn f32_stays_exact_behind_a_composite_device() {
     for device in ["CPU", "auto:cpu", "Hetero:CPU"] {
         assert_exact(&Placement { device: device.into(), ..exact() });

@@ -1,0 +1,31 @@
+//! Opening an engine's native library.
+
+use std::mem::ManuallyDrop;
+use std::path::Path;
+
+use libloading::Library;
+
+use crate::error::{Error, Result, error};
+use crate::memory::shortage_in;
+
+/// Engines start threads and register exit handlers, so the library is never unloaded. The
+/// engines' crates, which open it again by the same path, are given this copy.
+pub(super) fn open(path: &Path) -> Result<ManuallyDrop<Library>> {
+    // Unless told to, Windows does not look beside a DLL for the DLLs that it needs.
+    #[cfg(windows)]
+    if path.is_absolute() {
+        use libloading::os::windows::{self, LOAD_WITH_ALTERED_SEARCH_PATH};
+        // SAFETY: as below.
+        let opened =
+            unsafe { windows::Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) };
+        return opened.map(|library| ManuallyDrop::new(library.into())).map_err(unusable);
+    }
+    // SAFETY: loading runs the library's initialisers, and engines are trusted code.
+    unsafe { Library::new(path) }.map(ManuallyDrop::new).map_err(unusable)
+}
+
+pub(super) fn unusable(cause: libloading::Error) -> Error {
+    let reason = std::error::Error::source(&cause).map(ToString::to_string);
+    let reason = reason.unwrap_or_else(|| cause.to_string());
+    shortage_in(&reason).unwrap_or_else(|| error!(EngineNotFound, "{reason}"))
+}
