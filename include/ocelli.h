@@ -202,6 +202,27 @@ typedef uint32_t ocelli_output_state;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// Which files JSON messages may name. Whoever writes them can have the model describe those files.
+enum ocelli_file_access
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Pictures must be inside the JSON.
+  OCELLI_FILES_NONE = 0,
+  // Those inside a folder. No link may lead out of it.
+  OCELLI_FILES_WITHIN = 1,
+  // Any that the process can read.
+  OCELLI_FILES_ANY = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum ocelli_file_access ocelli_file_access;
+#else
+typedef uint32_t ocelli_file_access;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // How a frame's bytes are laid out. Each channel has 8 bits, and they are named in memory order.
 enum ocelli_pixel_format
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -663,10 +684,24 @@ struct ocelli_error *ocelli_messages_add_text(struct ocelli_messages *messages,
                                               const char *text,
                                               size_t length);
 
-// Adds a picture to the last turn. The list shares it, so the caller may free `image` at once.
+// Adds a picture to the last turn, with all its pages. The list shares it, so the caller may free
+// `image` at once.
 OCELLI_API
 struct ocelli_error *ocelli_messages_add_image(struct ocelli_messages *messages,
                                                const struct ocelli_image *image);
+
+// Adds the turns of a JSON list of messages, or of a request that has one as "messages", in any
+// spelling of docs/messages.md. A request's other fields, such as "max_tokens", are set in `options`,
+// which may be null for a list. `files` is an ocelli_file_access, and relative paths start from
+// `folder`, which is the working folder if it is empty. After an error nothing has changed.
+OCELLI_API
+struct ocelli_error *ocelli_messages_add_json(struct ocelli_messages *messages,
+                                              const char *json,
+                                              size_t json_length,
+                                              uint32_t files,
+                                              const char *folder,
+                                              size_t folder_length,
+                                              struct ocelli_options *options);
 
 // Frees the list.
 OCELLI_API void ocelli_messages_free(struct ocelli_messages *messages);

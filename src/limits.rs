@@ -88,22 +88,6 @@ pub(crate) const TOKEN_BYTES: usize = 1024;
 pub(crate) const CONSTRAINT_CACHE_ENTRIES: std::num::NonZeroUsize =
     std::num::NonZeroUsize::new(16).unwrap();
 
-/// Refuses work whose memory the system will not grant, since an allocation that fails in the
-/// middle of it would abort the host. `work` says what needs it.
-pub(crate) fn check_memory(bytes: u64, work: &str, remedy: &str) -> Result<()> {
-    let mut trial = Vec::<u8>::new();
-    if trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err() {
-        bail!(
-            LimitExceeded,
-            "{work} needs {} MiB of memory, which is more than this process can have; {remedy}",
-            bytes.div_ceil(MIB)
-        );
-    }
-    // Or else the compiler may leave the trial out.
-    std::hint::black_box(&mut trial);
-    Ok(())
-}
-
 pub(crate) struct Limit {
     name: &'static str,
     value: AtomicU64,

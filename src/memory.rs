@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::error::{Error, error};
+use crate::error::{Error, Result, bail, error};
 
 const PREFIX: &str = "out of memory";
 
@@ -19,6 +19,22 @@ const SIGNS: [&str; 10] = [
     "pthread_create",
     "resource temporarily unavailable",
 ];
+
+/// Refuses work whose memory the system will not grant, since an allocation that fails in the
+/// middle of it would abort the host. `work` says what needs it.
+pub(crate) fn check_memory(bytes: u64, work: &str, remedy: &str) -> Result<()> {
+    let mut trial = Vec::<u8>::new();
+    if trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err() {
+        bail!(
+            LimitExceeded,
+            "{work} needs {} MiB of memory, which is more than this process can have; {remedy}",
+            bytes.div_ceil(1 << 20)
+        );
+    }
+    // Or else the compiler may leave the trial out.
+    std::hint::black_box(&mut trial);
+    Ok(())
+}
 
 pub(crate) fn out_of_memory(detail: impl fmt::Display) -> Error {
     error!(

@@ -4,7 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, Result, bail, error, shortened};
-use crate::limits::{OPTION_BYTES, check_memory};
+use crate::limits::OPTION_BYTES;
+use crate::memory::check_memory;
 
 /// Gives a struct `FIELDS` and `set_field` for the fields listed.
 macro_rules! named_options {

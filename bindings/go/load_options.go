@@ -4,7 +4,7 @@ package ocelli
 func WithBackend(name string) LoadOption { return loadOption("backend", name) }
 
 // WithDevice chooses the device: "cpu", the default, or an engine's name for one, such as "cuda:1"
-// or "NPU".
+// or "AUTO".
 func WithDevice(name string) LoadOption { return loadOption("device", name) }
 
 // WithVisionBackend chooses another engine for the vision tower.

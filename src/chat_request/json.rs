@@ -70,7 +70,9 @@ impl<'a> Json<'a> {
         let mut reader = serde_json::Deserializer::from_str(self.0);
         let parts = reader.deserialize_any(Splitter).and_then(|parts| reader.end().map(|()| parts));
         parts.map_err(|cause| match cause.is_data() {
-            true => error!(LimitExceeded, "{cause}"),
+            true => {
+                error!(LimitExceeded, "a list or object is over the limit of {MESSAGE_PARTS} parts")
+            }
             false => error!(InvalidArgument, "this is not a JSON object or list: {cause}"),
         })
     }
@@ -86,9 +88,7 @@ impl Splitter {
         let mut parts = Vec::new();
         while let Some((name, value)) = next()? {
             if parts.len() == MESSAGE_PARTS {
-                return Err(E::custom(format!(
-                    "a list or object is over the limit of {MESSAGE_PARTS} parts"
-                )));
+                return Err(E::custom("too many parts"));
             }
             parts.push((name, Json(value.get())));
         }

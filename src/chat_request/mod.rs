@@ -4,6 +4,8 @@ mod files;
 mod json;
 mod pictures;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 use std::path::PathBuf;
@@ -14,7 +16,7 @@ use pictures::{PICTURE_LISTS, Pictures};
 use turns::Turns;
 
 use crate::error::{Result, error};
-use crate::limits::check_memory;
+use crate::memory::check_memory;
 use crate::named::{near_miss, without_bom};
 use crate::pipeline::GenerationOptions;
 use crate::text::Message;

@@ -78,7 +78,7 @@ impl Page {
 
 /// The video codecs need more stack than a caller may have, and any decoder may panic on damage.
 fn guarded<T>(format: Format, work: impl FnOnce() -> Decoded<T>) -> Result<T> {
-    on_borrowed_stack(|| catch(work))
+    on_borrowed_stack(|| Ok(catch(work)))?
         .unwrap_or_else(|panic| Err(Fault::damaged(text_of(&*panic))))
         .map_err(|fault| fault.in_format(format))
 }

@@ -106,7 +106,10 @@ fn open_entry<T>(
     let graph = entry.folder().join(file);
     if entry.is_whole() {
         match open(graph.clone()) {
-            Err(error) if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind()) => {
+            Err(error)
+                if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind())
+                    && !error.is_out_of_memory() =>
+            {
                 log::warn!("preparing {} again: {error}", graph.display());
                 entry.discard();
             }

@@ -52,7 +52,7 @@ pub struct LoadOptions {
     /// The engine.
     pub backend: Backend,
     /// `cpu`, one of ONNX Runtime's providers (`cuda`, `cuda:1`, `coreml`, `directml`), or one of
-    /// OpenVINO's devices (`GPU`, `NPU`, `AUTO`).
+    /// OpenVINO's devices (`GPU`, `AUTO`).
     pub device: Option<String>,
     /// The vision tower's engine, if it is not to be [`backend`](Self::backend).
     pub vision_backend: Option<Backend>,

@@ -132,7 +132,7 @@ pub(super) fn first_installed(options: &LoadOptions) -> Result<Engine> {
             }
             return Ok(engine);
         };
-        if failure.kind() == ErrorKind::Forked {
+        if failure.kind() == ErrorKind::Forked || failure.is_out_of_memory() {
             return Err(failure);
         }
         failures.push((engine, failure.to_string()));

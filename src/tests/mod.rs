@@ -29,6 +29,7 @@ mod frozen;
 mod geometry;
 #[cfg(all(feature = "onnx", target_arch = "x86_64"))]
 mod kernels;
+mod left_out;
 mod model_files;
 mod options;
 mod parity;

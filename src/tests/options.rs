@@ -95,6 +95,47 @@ fn each_processor_comes_from_the_request_or_the_models_file() {
 }
 
 #[test]
+fn a_models_rules_for_tokens_are_honoured() {
+    let script = ["# @ <|im_end|>"];
+    let plain = with_defaults(json!({}), &script);
+    let [hash, at, end] =
+        ["#", "@", "<|im_end|>"].map(|token| plain.0.description.tokenizer.id(token).unwrap());
+    for (mut rules, expected) in [
+        (json!({ "suppress_tokens": [hash] }), "@@@@@"),
+        (json!({ "begin_suppress_tokens": [hash] }), "@####"),
+        (json!({ "bad_words_ids": [[hash, hash, hash], [at, hash], [at, at], [end]] }), "##@"),
+        (json!({ "sequence_bias": [[[hash, at], 1.5], [[at, hash, end], 3.0]] }), "#@#"),
+    ] {
+        rules["max_new_tokens"] = json!(5);
+        let answer = ask(&with_defaults(rules, &script), &[user("hi")], json!({}));
+        assert_eq!((&*answer.text, answer.warnings), (expected, vec![]));
+    }
+}
+
+#[test]
+fn a_models_setting_that_is_not_honoured_is_a_warning() {
+    let file = json!({
+        "typical_p": 0.9, "top_p": 7, "bad_words_ids": "a", "max_new_tokens": 1, "eta_cutoff": 0.0,
+        "early_stopping": false, "transformers_version": "5.0.0", "pad_token_id": 0,
+    });
+    let warnings = ask(&with_defaults(file, &["a"]), &[user("hi")], json!({})).warnings;
+    let named =
+        warnings.iter().map(|warning| (warning.code, warning.message.split(' ').next().unwrap()));
+    assert_eq!(
+        Vec::from_iter(named),
+        ["typical_p", "top_p", "bad_words_ids"].map(|name| ("ignored_setting", name))
+    );
+}
+
+#[test]
+fn a_model_cannot_turn_the_cache_off() {
+    let folder = Edited::of("llama").with("generation_config.json", r#"{"use_cache": false}"#);
+    let (model, steps) = scripted(folder, &["a", "b", "c", "<|im_end|>"]);
+    assert_eq!(text(&model, json!({ "max_new_tokens": 9 })), "abc");
+    assert_eq!(Vec::from_iter(steps.lock().unwrap().iter().map(Vec::len)), [1, 1, 1]);
+}
+
+#[test]
 fn a_models_defaults_give_way_to_a_request_that_rules_them_out() {
     let defaults = json!({
         "echo": true, "stop_strings": "a", "num_beams": 2, "num_return_sequences": 2,

@@ -129,81 +129,12 @@ fn a_character_of_several_tokens_arrives_once_and_whole() {
 }
 
 #[test]
-fn special_tokens_are_spelt_out_on_request() {
-    let (model, _) =
-        scripted(fixture("qwen2_vl"), &["<|box_start|>", "7", "<|box_end|>", END_OF_TURN]);
-    assert_eq!(stream(&model, json!({})).1.text, "7");
-    assert_eq!(
-        stream(&model, json!({ "skip_special_tokens": false })).1.text,
-        "<|box_start|>7<|box_end|>"
-    );
-}
-
-#[test]
-fn a_finished_constraint_stops_even_under_ignore_eos() {
-    let (model, _) = scripted(fixture("llama"), &["7"]);
-    let values = json!({ "regex": "[0-9]{3}", "ignore_eos": true, "max_new_tokens": 3 });
-    assert_ends(&model, values, "777", FinishReason::Stop, None);
-    assert_ends(
-        &model,
-        json!({ "regex": "[0-9]{3}", "max_new_tokens": 2 }),
-        "77",
-        FinishReason::Length,
-        None,
-    );
-}
-
-#[test]
-fn no_stop_token_ends_an_unfinished_constraint() {
-    let (model, _) = scripted(fixture("llama"), &[&format!("{END_OF_TEXT} 7 {END_OF_TURN}")]);
-    assert_ends(&model, json!({ "regex": "[0-9]{2,4}" }), "77", FinishReason::Stop, Some(0));
-}
-
-#[test]
-fn forced_tokens_take_one_step_and_count_towards_the_limit() {
-    let (model, steps) = scripted(fixture("llama"), &["7"]);
-    let regex = "[0-9]#@#@#@[0-9]#@";
-    assert_ends(&model, json!({ "regex": regex }), "7#@#@#@7#@", FinishReason::Stop, None);
-    assert_eq!(Vec::from_iter(steps.lock().unwrap().iter().map(Vec::len)), [7]);
-    assert_ends(
-        &model,
-        json!({ "regex": regex, "max_new_tokens": 4 }),
-        "7#@#",
-        FinishReason::Length,
-        None,
-    );
-}
-
-#[test]
-fn stop_strings_are_refused_together_with_a_constraint() {
-    let (model, _) = scripted(fixture("llama"), &["a"]);
-    let both = options(json!({ "regex": "a+", "stop_strings": ["aa"] }));
-    assert_fails(
-        model.generate(&[user("hi")], &both),
-        ErrorKind::InvalidArgument,
-        &["stop_strings", "constraint"],
-    );
-}
-
-#[test]
-fn defaults_come_from_the_generation_config_field_by_field() {
-    let folder = Edited::of("llama").json("generation_config.json", |config| {
-        config["do_sample"] = json!(true);
-        config["temperature"] = json!(5.0);
-        config["top_k"] = json!(2);
-        config["max_new_tokens"] = json!(40);
-        config["a_key_from_the_future"] = json!(1);
-    });
-    let (model, _) = scripted(&folder, &["a b c"]);
-    let letters = |values| {
-        String::from_iter(std::collections::BTreeSet::from_iter(
-            stream(&model, values).1.text.chars(),
-        ))
-    };
-    assert_eq!(letters(json!({ "seed": 1 })), "ab");
-    assert_eq!(letters(json!({ "seed": 1, "top_k": 3 })), "abc");
-    assert_eq!(letters(json!({ "temperature": 0 })), "a");
-    assert_eq!(letters(json!({ "do_sample": false })), "a");
-    let text = |seed: u64| stream(&model, json!({ "seed": seed })).1.text;
-    assert_eq!((text(1).len(), text(1) == text(1), text(1) == text(2)), (40, true, false));
+fn special_tokens_are_spelt_out_unless_conversations_are_made_of_them() {
+    let script =
+        ["<|box_start|>", "7", "<|im_start|>", "<|vision_start|>", "<|box_end|>", END_OF_TURN];
+    let (model, _) = scripted(fixture("qwen2_vl"), &script);
+    let text = |skip: Option<bool>| stream(&model, json!({ "skip_special_tokens": skip })).1.text;
+    assert_eq!(text(None), "<|box_start|>7<|box_end|>");
+    assert_eq!(text(Some(true)), "7");
+    assert_eq!(text(Some(false)), "<|box_start|>7<|im_start|><|vision_start|><|box_end|>");
 }

@@ -14,7 +14,7 @@ use super::vocabulary_files::{self, WordPatterns};
 use super::{Message, Role, check_sizes};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
-use crate::limits::check_memory;
+use crate::memory::check_memory;
 use crate::warning::Warning;
 
 const FILE: &str = "tokenizer.json";

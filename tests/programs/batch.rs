@@ -8,36 +8,37 @@ use serde_json::json;
 use super::*;
 
 /// A folder with `in.jsonl` and the picture of the fixture's `one_image` case.
-struct Job(tempfile::TempDir);
+pub struct Job(tempfile::TempDir);
 
 impl Job {
-    fn new(input: impl AsRef<[u8]>) -> Self {
+    pub fn new(input: impl AsRef<[u8]>) -> Self {
         let job = Self(tempfile::tempdir().unwrap());
         fs::write(job.path("in.jsonl"), input).unwrap();
         fs::write(job.path("a picture"), picture()).unwrap();
         job
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn command(&self, output: &str, flags: &[&str]) -> Command {
+    pub fn command(&self, output: &str, flags: &[&str]) -> Command {
+        self.command_for(
+            "idefics3",
+            output,
+            &[&["--precision", "f32", "--max-new-tokens", "12"], flags].concat(),
+        )
+    }
+
+    pub fn command_for(&self, fixture: &str, output: &str, flags: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
-        command.args([
-            "batch",
-            "tests/fixtures/idefics3",
-            "--precision",
-            "f32",
-            "--max-new-tokens",
-            "12",
-        ]);
+        command.args(["batch", &format!("tests/fixtures/{fixture}")]);
         command.arg("--input").arg(self.path("in.jsonl")).arg("--output").arg(self.path(output));
         command.args(flags).current_dir(ROOT);
         command
     }
 
-    fn rows(&self, output: &str) -> Vec<Value> {
+    pub fn rows(&self, output: &str) -> Vec<Value> {
         fs::read_to_string(self.path(output))
             .unwrap()
             .lines()
@@ -46,18 +47,18 @@ impl Job {
     }
 }
 
-fn picture() -> Vec<u8> {
+pub fn picture() -> Vec<u8> {
     let case = expected("idefics3", 2);
     fs::read(PathBuf::from(ROOT).join(case["messages"][0]["content"][0]["path"].as_str().unwrap()))
         .unwrap()
 }
 
-fn numbered(rows: usize) -> String {
+pub fn numbered(rows: usize) -> String {
     let row = |id| json!({ "conversation_id": id, "messages": [{ "role": "user", "content": format!("Row {id}?") }] });
     (0..rows).map(|id| format!("{}\n", row(id))).collect()
 }
 
-fn column(rows: &[Value], pointer: &str) -> Vec<Value> {
+pub fn column(rows: &[Value], pointer: &str) -> Vec<Value> {
     rows.iter().map(|row| row.pointer(pointer).unwrap().clone()).collect()
 }
 
@@ -85,7 +86,7 @@ fn every_spelling_gets_transformers_answer_and_bad_rows_get_errors() {
     ];
     let job = Job::new(format!("\u{feff}{}", lines.join("\r\n")));
     for backend in BACKENDS {
-        // The second run has nothing to do, and must still say that rows failed.
+        // The second run has nothing new to do, and must still say that rows failed.
         for _ in 0..2 {
             run(&mut job.command(backend, &["--backend", backend, "--batch-size", "3"]))
                 .assert_fails(2, &["5 of 10 rows failed"]);
@@ -111,7 +112,7 @@ fn every_spelling_gets_transformers_answer_and_bad_rows_get_errors() {
 }
 
 /// A row with these further members, which are JSON text.
-fn row_with(members: &str) -> String {
+pub fn row_with(members: &str) -> String {
     format!("{{\"messages\": [{{\"role\": \"user\", \"content\": \"Well?\"}}], {members}}}\n")
 }
 
@@ -142,15 +143,12 @@ fn a_rows_schema_keeps_all_its_digits() {
     let envelope =
         format!(r#"{{"type": "json_schema", "json_schema": {{"name": "n", "schema": {schema}}}}}"#);
     let options = format!(r#""options": {{"max_new_tokens": 40, "json_schema": {schema}}}"#);
-    let members = [
-        format!(r#""error": "of an earlier run", {options}"#),
-        format!(r#""options": {{"max_new_tokens": 40}}, "response_format": {envelope}"#),
-        options,
-    ];
+    let members =
+        [format!(r#""options": {{"max_new_tokens": 40}}, "response_format": {envelope}"#), options];
     let job = Job::new(members.map(|members| row_with(&members)).concat());
     run(&mut job.command("out", &[])).text();
-    assert_eq!(column(&job.rows("out"), "/result/text"), [number; 3]);
-    assert_eq!(fs::read_to_string(job.path("out")).unwrap().matches(&schema).count(), 3);
+    assert_eq!(column(&job.rows("out"), "/result/text"), [number; 2]);
+    assert_eq!(fs::read_to_string(job.path("out")).unwrap().matches(&schema).count(), 2);
 }
 
 #[test]
@@ -174,9 +172,10 @@ fn a_response_format_goes_over_the_flags_and_under_the_options() {
 #[test]
 fn a_rerun_row_is_known_as_the_first_release_respelt_it() {
     let job = Job::new(row_with(r#""n": [1.10], "error": "of an earlier run""#));
-    let stored = r#"{"messages":[{"role":"user","content":"Well?"}],"n":[1.1],"error":{"line":1,"message":"no"}}"#;
+    let stored = r#"{"messages":[{"role":"user","content":"Well?"},{"role":"assistant","content":"a"}],"n":[1.1],"result":{"text":"a"}}"#;
     fs::write(job.path("out"), format!("{stored}\n")).unwrap();
-    run(&mut job.command("out", &[])).assert_fails(2, &["1 rows are already done"]);
+    run(&mut job.command("out", &[])).text();
+    assert_eq!(fs::read_to_string(job.path("out")).unwrap(), format!("{stored}\n"));
 }
 
 #[test]
@@ -214,9 +213,11 @@ fn shards_split_the_rows_and_another_inputs_output_is_refused() {
         assert_eq!(json!(column(&job.rows(output), "/conversation_id")), ids);
     }
     fs::write(job.path("notes"), "my notes, with no newline").unwrap();
-    for output in ["odd", "notes", "in.jsonl"] {
+    for (output, why) in
+        [("odd", "does not belong"), ("notes", "does not belong"), ("in.jsonl", "is the input")]
+    {
         let before = fs::read(job.path(output)).unwrap();
-        run(&mut job.command(output, &[])).assert_fails(2, &["does not belong", "another output"]);
+        run(&mut job.command(output, &[])).assert_fails(2, &[why, "another output"]);
         assert_eq!(fs::read(job.path(output)).unwrap(), before);
     }
 }
@@ -229,6 +230,11 @@ fn the_first_releases_output_is_resumed() {
     let job = Job::new([stored("in.jsonl"), numbered(1).into()].concat());
     fs::write(job.path("out"), stored("out.jsonl")).unwrap();
     run(&mut job.command("out", &[]))
-        .assert_fails(2, &["3 rows are already done", "2 of 4 rows failed"]);
-    assert!(fs::read(job.path("out")).unwrap().starts_with(&stored("out.jsonl")));
+        .assert_fails(2, &["1 rows are already done", "2 of 4 rows failed"]);
+    let answered =
+        stored("out.jsonl").split_inclusive(|&byte| byte == b'\n').next().unwrap().to_vec();
+    assert!(fs::read(job.path("out")).unwrap().starts_with(&answered));
+    let rows = job.rows("out");
+    assert_eq!(column(&rows[1..3], "/error/line"), [2, 3]);
+    assert!(rows.len() == 4 && rows[3]["result"].is_object());
 }

@@ -219,6 +219,11 @@ fn a_cameras_life_leaves_memory_flat() {
     assert_memory_is_flat("camera", 256 << 10);
 }
 
+#[test]
+fn a_conversation_that_drops_its_oldest_turns_leaves_memory_flat() {
+    assert_memory_is_flat("long_watch", 256 << 10);
+}
+
 /// Of the program's ten samples, the first four see the bounded caches fill, ours and the engines'.
 #[track_caller]
 fn assert_memory_is_flat(name: &str, heap_slack: i64) {

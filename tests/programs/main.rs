@@ -2,11 +2,14 @@
 #![cfg(feature = "cli")]
 
 mod batch;
+mod batch_keys;
+mod batch_resume;
 mod c_interface;
 mod c_program;
 mod chat;
 mod command_line;
 mod faults;
+mod heavy_input;
 #[cfg(feature = "hub")]
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/checkpoint/hub/tests/mock.rs"]

@@ -14,6 +14,8 @@ use crate::error::Result;
 
 /// Steps spent on finding whether a language is empty.
 const FUEL: u64 = 1_000_000;
+/// Steps spent on all the languages that one constraint starts with.
+const TOTAL_FUEL: u64 = 8 * FUEL;
 const MOST_BYTES: usize = 256 << 20;
 const KEPT_MASKS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
@@ -35,6 +37,7 @@ pub(super) struct Automata {
     all: Vec<Regex>,
     by_name: HashMap<String, Automaton>,
     masks: LruCache<Run, Arc<SimpleVob>>,
+    spent_fuel: u64,
     /// That of the request which is compiling them.
     pub cancel: Cancel,
 }
@@ -50,6 +53,7 @@ impl Automata {
             all: Vec::new(),
             by_name: HashMap::new(),
             masks: LruCache::new(KEPT_MASKS),
+            spent_fuel: 0,
             cancel: Cancel::new(),
         };
         automata.named("string", || RegexAst::Regex(format!("(?:{JSON_CHARACTER})*")))?;
@@ -60,7 +64,9 @@ impl Automata {
     pub fn try_add(&mut self, language: &RegexAst) -> Result<Automaton, String> {
         let mut builder = RegexBuilder::new();
         let regex = builder.mk(language).and_then(|root| builder.into_regex_limited(root, FUEL));
-        self.all.push(regex.map_err(|report| format!("{report:#}"))?);
+        let regex = regex.map_err(|report| format!("{report:#}"))?;
+        self.spent_fuel += regex.cost();
+        self.all.push(regex);
         Ok(Automaton(self.all.len() as u32 - 1))
     }
 
@@ -160,7 +166,9 @@ impl Automata {
 
     pub fn check_budget(&self) -> Result<()> {
         self.cancel.check()?;
-        if self.all.iter().map(Regex::num_bytes).sum::<usize>() > MOST_BYTES {
+        if self.spent_fuel > TOTAL_FUEL
+            || self.all.iter().map(Regex::num_bytes).sum::<usize>() > MOST_BYTES
+        {
             return Err(failure::too_complex("its patterns have too many states"));
         }
         Ok(())

@@ -7,6 +7,7 @@ mod follower;
 mod grammar;
 mod lexicon;
 mod matcher;
+mod pattern_size;
 mod printed;
 mod schema;
 mod shape;
@@ -22,6 +23,7 @@ use serde_json::Value;
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::limits::CONSTRAINT_BYTES;
+use crate::memory::check_memory;
 use crate::named::without_bom;
 use automata::Automata;
 pub(super) use failure::guarded;
@@ -35,6 +37,9 @@ use schema::json::Json;
 use shape::Shapes;
 pub(crate) use transcript::Transcript;
 use value::ValueFollower;
+
+/// The most memory that compiling a long constraint was seen to take for each of its bytes.
+const MEMORY_PER_BYTE: u64 = 400;
 
 /// A form that the whole text of an answer must have.
 ///
@@ -140,6 +145,8 @@ impl Constraint {
 
 impl Source {
     fn compile(&self, lexicon: &Lexicon, cancel: &Cancel) -> Result<Box<dyn Follower>> {
+        let bytes = self.texts.iter().map(|text| text.len() as u64).sum::<u64>();
+        check_memory(bytes * MEMORY_PER_BYTE, "compiling the constraint", "shorten it")?;
         let (converts, mut automata) = (self.converting.is_some(), Automata::new()?);
         automata.cancel = cancel.clone();
         let of_grammar = |lark| GrammarFollower::compile(lexicon, self.kind, lark, converts);

@@ -14,7 +14,7 @@ pub struct Target {
     /// The engine
     #[arg(long, value_parser = BACKENDS, default_value = "auto")]
     pub backend: String,
-    /// cpu; ONNX Runtime's cuda, coreml or directml; or OpenVINO's GPU, NPU, AUTO...
+    /// cpu; ONNX Runtime's cuda, coreml or directml; or OpenVINO's GPU, AUTO...
     #[arg(long)]
     device: Option<String>,
     /// [default: int8]

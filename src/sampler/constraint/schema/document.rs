@@ -15,6 +15,7 @@ use super::{pattern, place, shortened};
 use crate::error::{Error, Result, error};
 use crate::sampler::constraint::automata::Automata;
 use crate::sampler::constraint::failure;
+use crate::sampler::constraint::pattern_size::{self, Words};
 
 pub(super) const ROOT: NodeId = 0;
 
@@ -29,6 +30,7 @@ pub(super) fn read(root: &Json, converts: bool, automata: &mut Automata) -> Resu
         ids: HashMap::new(),
         pending: Vec::new(),
         patterns: HashMap::new(),
+        patterns_size: 0,
     };
     reader.id(String::new(), root);
     while let Some((id, schema)) = reader.pending.pop() {
@@ -47,6 +49,7 @@ struct Reader<'a> {
     ids: HashMap<String, NodeId>,
     pending: Vec<(NodeId, &'a Json)>,
     patterns: HashMap<(&'static str, &'a str), Pattern>,
+    patterns_size: usize,
 }
 
 struct Keywords<'a> {
@@ -187,6 +190,9 @@ impl<'a> Reader<'a> {
         if let Some(pattern) = self.patterns.get(&(keyword, source)) {
             return Ok(pattern.clone());
         }
+        // It is compiled for a match at the start and for a later one, each with JSON's escapes.
+        self.patterns_size += 4 * pattern_size::size(source, Words::Ascii, false);
+        pattern_size::check(self.patterns_size)?;
         let compiled = pattern::searching(source).and_then(|language| {
             Ok(Pattern { keyword, automaton: self.automata.try_add(&language)?, language })
         });

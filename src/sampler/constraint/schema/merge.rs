@@ -20,6 +20,9 @@ use crate::sampler::constraint::shape::{
     Array, Kind, Number, Object, Printed, Property, Shape, ShapeId, Text, UnionId,
 };
 
+/// What a shape counts for, by the memory that it takes.
+const PARTS_OF_A_SHAPE: usize = 16;
+
 /// Schemas whose own keywords must all hold. A schema comes before those that it applies.
 pub(super) type Conjunction = Vec<NodeId>;
 
@@ -96,6 +99,7 @@ impl<'a> Merger<'a> {
     }
 
     fn add_shape(&mut self, kind: Kind, checks: Vec<NodeId>) -> ShapeId {
+        self.parts += PARTS_OF_A_SHAPE;
         self.shapes.push(Shape { kind, checks });
         self.shapes.len() - 1
     }
@@ -198,7 +202,13 @@ impl<'a> Merger<'a> {
         else {
             return Ok(None);
         };
-        self.spend(members.len() * conjunction.len())?;
+        // Each is also tried on every branch of these schemas' unions, which is quick.
+        let unions = self
+            .each(conjunction)
+            .into_iter()
+            .flat_map(|node| node.clauses.iter().chain(&node.one_of));
+        let branches: usize = unions.map(Vec::len).sum();
+        self.spend(members.len() * (conjunction.len() + branches / 32))?;
         let mut fits = |member: &&Json| {
             conjunction
                 .iter()

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use fancy_regex::{Assertion, Expr, LookAround};
 use llguidance::derivre::{JsonQuoteOptions, RegexAst};
 
+use crate::sampler::constraint::pattern_size::{self, Words};
+
 /// Each alternative that holds an anchor or a look-ahead repeats what follows it.
 const MOST_PARTS: usize = 20_000;
 
@@ -133,7 +135,11 @@ impl Translation {
 }
 
 fn size(expression: &RegexAst) -> usize {
-    1 + expression.get_args().iter().map(size).sum::<usize>()
+    let own = match expression {
+        RegexAst::Regex(regex) => pattern_size::size(regex, Words::Ascii, false) / 32,
+        _ => 0,
+    };
+    1 + own + expression.get_args().iter().map(size).sum::<usize>()
 }
 
 fn has_caret(expression: &Expr) -> bool {
