@@ -80,6 +80,8 @@ pub(crate) const SCHEMA_PROPERTIES: usize = 5000;
 pub(crate) const SCHEMA_MERGED_PARTS: usize = 2_000_000;
 /// Bytes of a grammar's `%json` schema once each `$ref` that has other keywords is copied in.
 pub(crate) const SCHEMA_EXPANDED_BYTES: usize = 16 << 20;
+/// `patternProperties` in a grammar's `%json` schemas. Compiling takes time by their cube.
+pub(crate) const GRAMMAR_PATTERN_PROPERTIES: usize = 100;
 /// Tokens in the vocabulary of a sampler that stands alone.
 pub(crate) const VOCABULARY_TOKENS: usize = 1 << 20;
 /// Bytes of one token in an array of them.

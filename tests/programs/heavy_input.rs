@@ -19,7 +19,7 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
         let patterns = Value::from_iter(
             (0..400).map(|key| (format!("{start}k{key}_"), json!({ "type": "integer" }))),
         );
-        constrained(json!({ "json_schema": { "type": "object", "patternProperties": patterns } }))
+        json!({ "type": "object", "patternProperties": patterns })
     };
     let cases = [
         (constrained(json!({ "regex": megabyte_of(r"\w") })), "written out"),
@@ -38,8 +38,12 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
             "written out",
         ),
         (string(megabyte_of("a?")), "written out"),
-        (by_pattern("^"), "patternProperties"),
-        (by_pattern(""), "complexity"),
+        (constrained(json!({ "json_schema": by_pattern("^") })), "patternProperties"),
+        (
+            constrained(json!({ "grammar": format!("start: \"a\" %json {}", by_pattern("^")) })),
+            "patternProperties",
+        ),
+        (constrained(json!({ "json_schema": by_pattern("") })), "complexity"),
         (constrained(json!({ "json_schema": { "const": vec![0; 340_000] } })), "parts"),
         ((json!("!a".repeat(1_000_000)), json!({})), "context"),
         (
@@ -63,7 +67,7 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
         .args(["-c", "ulimit -v 1000000 && exec \"$@\"", "sh"])
         .arg(batch.get_program())
         .args(batch.get_args());
-    run(&mut capped).assert_fails(2, &["10 of 11 rows failed"]);
+    run(&mut capped).assert_fails(2, &["11 of 12 rows failed"]);
     let rows = job.rows("out");
     for (row, (_, words)) in rows.iter().zip(&cases) {
         assert!(
@@ -72,5 +76,5 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
             row["error"]
         );
     }
-    assert_eq!(rows[10]["result"]["text"], "ok");
+    assert_eq!(rows[11]["result"]["text"], "ok");
 }

@@ -15,7 +15,7 @@ use crate::error::Result;
 /// Steps spent on finding whether a language is empty.
 const FUEL: u64 = 1_000_000;
 /// Steps spent on all the languages that one constraint starts with.
-const TOTAL_FUEL: u64 = 8 * FUEL;
+const TOTAL_FUEL: u64 = 64 * FUEL;
 const MOST_BYTES: usize = 256 << 20;
 const KEPT_MASKS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 

@@ -3,11 +3,48 @@
 use serde_json::{Map, Value, json};
 
 use crate::error::{Result, bail};
+use crate::limits::GRAMMAR_PATTERN_PROPERTIES;
+use crate::sampler::constraint::pattern_size::{self, Words};
 use crate::sampler::constraint::schema::size;
 
 /// What may stand between two JSON tokens. It covers compact, spaced and indented JSON, so that a
 /// model can write in the style it learnt, but cannot fill its answer with blanks.
 const WHITESPACE: &str = r" |\n( {0,16}|\t{0,8})";
+
+/// The patterns of a whole grammar, which llguidance compiles with no way to stop it.
+#[derive(Default)]
+pub(super) struct Patterns {
+    pub size: usize,
+    properties: usize,
+}
+
+impl Patterns {
+    pub fn add(&mut self, schema: &Value) {
+        let size = |pattern: &str| pattern_size::size(pattern, Words::Ascii, false);
+        self.size += schema["pattern"].as_str().map_or(0, size);
+        for pattern in schema["patternProperties"].as_object().into_iter().flat_map(Map::keys) {
+            self.size += size(pattern);
+            self.properties += 1;
+        }
+        match schema {
+            Value::Object(members) => members.values().for_each(|inner| self.add(inner)),
+            Value::Array(items) => items.iter().for_each(|inner| self.add(inner)),
+            _ => {}
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.properties > GRAMMAR_PATTERN_PROPERTIES {
+            bail!(
+                LimitExceeded,
+                "the grammar's schemas have {} \"patternProperties\", over the limit of \
+                 {GRAMMAR_PATTERN_PROPERTIES}; join those that have the same schema",
+                self.properties
+            );
+        }
+        pattern_size::check(self.size)
+    }
+}
 
 /// Returns the schema as text.
 pub(super) fn prepare(schema: &Value) -> Result<String> {

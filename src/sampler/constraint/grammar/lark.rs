@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::inline_schema;
+use super::inline_schema::{self, Patterns};
 use crate::error::{Result, bail};
 use crate::limits::{CONSTRAINT_CHAIN, CONSTRAINT_NESTING};
 use crate::sampler::constraint::pattern_size::{self, Words};
@@ -43,7 +43,7 @@ pub(in crate::sampler::constraint) fn lone_schema(grammar: &str) -> Option<&str>
 /// Bounds the grammar, refuses the extensions that act on tokens rather than text, and readies
 /// its inline schemas. Faults of syntax are left to the compiler, which says where they are.
 pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<Lark> {
-    let (mut schemas, mut owed_lines, mut patterns) = (Vec::new(), 0, 0);
+    let (mut schemas, mut owed_lines, mut patterns) = (Vec::new(), 0, Patterns::default());
     let mut prepared = String::with_capacity(grammar.len());
     let mut depth = Depth::default();
     let mut definitions = String::new();
@@ -65,7 +65,7 @@ pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<Lark> {
         }
         if piece == "%json" {
             let (schema, text, after) = take_json(piece, rest)?;
-            patterns += size_of_patterns(&schema);
+            patterns.add(&schema);
             let schema =
                 inline_schema::prepare(&schema).map_err(|fault| fault.within("in %json"))?;
             let index = schemas.len();
@@ -105,30 +105,14 @@ pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<Lark> {
         if piece.starts_with('/') && !piece.starts_with("//") {
             let ignores_case =
                 rest.chars().take_while(char::is_ascii_lowercase).any(|flag| flag == 'i');
-            patterns += pattern_size::size(piece, Words::Unicode, ignores_case);
+            patterns.size += pattern_size::size(piece, Words::Unicode, ignores_case);
         }
         if !piece.trim().is_empty() {
             previous = piece;
         }
     }
-    pattern_size::check(patterns)?;
+    patterns.check()?;
     Ok(Lark { text: prepared + &definitions, schemas })
-}
-
-fn size_of_patterns(schema: &Value) -> usize {
-    let size = |pattern: &str| pattern_size::size(pattern, Words::Ascii, false);
-    let of_member = |(key, value): (&String, &Value)| match (key.as_str(), value) {
-        ("pattern", Value::String(pattern)) => size(pattern),
-        ("patternProperties", Value::Object(by_pattern)) => {
-            by_pattern.keys().map(|pattern| size(pattern)).sum::<usize>() + size_of_patterns(value)
-        }
-        _ => size_of_patterns(value),
-    };
-    match schema {
-        Value::Object(members) => members.iter().map(of_member).sum(),
-        Value::Array(items) => items.iter().map(size_of_patterns).sum(),
-        _ => 0,
-    }
 }
 
 /// If what follows `%import` takes `ESCAPED_STRING`: its local name, and the import without it.
