@@ -1,7 +1,7 @@
 """Draws the sample receipt and the test pictures. Needs only Pillow.
 
-SmolVLM cuts a 4:1 picture into 5 views and a square one into 17, so the sign and the shapes are
-long and thin: tests that use them stay fast.
+SmolVLM cuts a 4:1 picture into 5 views and a square one into 17, so the sign, the shapes and the
+page are long and thin: tests that use them stay fast.
 """
 
 import json
@@ -108,6 +108,14 @@ def sign() -> Image.Image:
     return canvas.image
 
 
+def page() -> Image.Image:
+    canvas = Canvas(1000, 248, WHITE)
+    canvas.write(60, 60, "Harbour Report", 44, "lm")
+    canvas.write(60, 138, "The ferry made 412 crossings in March, and none was late.", 28, "lm")
+    canvas.write(60, 180, "The new pier opens in the autumn.", 28, "lm")
+    return canvas.image
+
+
 def window() -> Image.Image:
     canvas = Canvas(480, 300, (88, 104, 128))
     canvas.pen.rectangle((24, 24, 455, 275), fill=(243, 243, 245), outline=INK)
@@ -173,7 +181,7 @@ def main() -> None:
     PICTURES.mkdir(parents=True, exist_ok=True)
     receipt().save(EXAMPLES / "receipt.png", optimize=True)
     (EXAMPLES / "receipt.schema.json").write_text(json.dumps(RECEIPT_SCHEMA, indent=2) + "\n")
-    for draw in (chart, shapes, sign, window):
+    for draw in (chart, page, shapes, sign, window):
         draw().save(PICTURES / f"{draw.__name__}.png", optimize=True)
     landscape().save(PICTURES / "landscape.jpg", quality=85)
 

@@ -14,6 +14,9 @@ from repository import EXAMPLES, PICTURES, REFERENCES
 
 MAX_NEW_TOKENS = 24
 
+# It writes a page in tags, which take most of its tokens.
+DOCLING, DOCLING_TOKENS = "ibm-granite/granite-docling-258M", 96
+
 SIGN, SHAPES = PICTURES / "sign.png", PICTURES / "shapes.png"
 
 # The prompts are ones where no greedy choice is a near tie.
@@ -59,6 +62,10 @@ MODELS: dict[str, tuple[str, Conversations]] = {
             ]
         },
     ),
+    "granite-docling-258m": (
+        DOCLING,
+        {"page": [message("user", PICTURES / "page.png", "Convert this page to docling.")]},
+    ),
     "smollm2-135m": (
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         {
@@ -76,10 +83,11 @@ MODELS: dict[str, tuple[str, Conversations]] = {
 
 def write_reference(name: str) -> None:
     model, conversations = MODELS[name]
-    folder = snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.safetensors"])
-    oracle = Oracle(Path(folder))
+    folder = snapshot_download(model, allow_patterns=["*.json", "*.jinja", "*.txt", "*.safetensors"])
+    oracle = Oracle(Path(folder), keeps_tags=model == DOCLING)
+    tokens = DOCLING_TOKENS if model == DOCLING else MAX_NEW_TOKENS
     cases = [
-        {"model": model, **oracle.answer(case, messages, MAX_NEW_TOKENS).case}
+        {"model": model, **oracle.answer(case, messages, tokens).case}
         for case, messages in conversations.items()
     ]
     write_cases(REFERENCES / f"{name}.json", cases)

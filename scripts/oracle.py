@@ -25,7 +25,9 @@ class Answer:
 class Oracle:
     """A checkpoint folder, loaded by transformers."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, keeps_tags: bool = False) -> None:
+        # For a model that writes its answer in special tokens.
+        self.keeps_tags = keeps_tags
         self.has_vision = (folder / "preprocessor_config.json").exists()
         if self.has_vision:
             loader = transformers.AutoModelForImageTextToText
@@ -68,7 +70,7 @@ class Oracle:
                 tensors["pixels"] = self._views(messages)
             tensors["logits"] = self._decode_greedily(output, case, max_new_tokens)
         case["text"] = self.tokenizer.decode(
-            case["token_ids"], skip_special_tokens=True, clean_up_tokenization_spaces=False
+            case["token_ids"], skip_special_tokens=not self.keeps_tags, clean_up_tokenization_spaces=False
         )
         return Answer(case, tensors)
 

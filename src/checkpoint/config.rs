@@ -71,7 +71,11 @@ impl Config {
         let usual = usual.into();
         match self.get::<Value>(key)? {
             Some(value) if value != usual => {
-                bail!(UnsupportedModel, "{key} in {} is {value}, which is not supported", self.place)
+                bail!(
+                    UnsupportedModel,
+                    "{key} in {} is {value}, which is not supported",
+                    self.place
+                )
             }
             _ => Ok(()),
         }

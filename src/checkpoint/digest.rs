@@ -99,7 +99,8 @@ mod tests {
     #[test]
     fn the_number_of_records_is_bounded() {
         let folder = tempfile::tempdir().unwrap();
-        (0..MOST_REMEMBERED).for_each(|at| fs::write(folder.path().join(at.to_string()), "").unwrap());
+        (0..MOST_REMEMBERED)
+            .for_each(|at| fs::write(folder.path().join(at.to_string()), "").unwrap());
         digest(&Digests(Some(folder.path().into())), &changed_at(SystemTime::UNIX_EPOCH), 1);
         assert_eq!(fs::read_dir(&folder).unwrap().count(), MOST_REMEMBERED);
     }

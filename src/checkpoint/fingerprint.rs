@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::external_data;
 use super::file::{ModelFile, Stamp, changed};
 use crate::cancel::Cancel;
 use crate::error::Result;
@@ -24,7 +25,7 @@ impl FilesUsed {
     /// Users store it, so the recipe is fixed: each name and each file's SHA-256, in order of name.
     pub(crate) fn fingerprint(&self) -> Result<String> {
         let mut parts = Vec::new();
-        for (name, (path, stamp)) in &self.0 {
+        for (name, (path, stamp)) in &self.with_external_data()?.0 {
             let file = ModelFile::open(path, &Cancel::new())?;
             if Some(file.stamp()) != *stamp {
                 return Err(changed(path));
@@ -32,5 +33,17 @@ impl FilesUsed {
             parts.extend([name.as_bytes().to_vec(), file.digest().to_vec()]);
         }
         Ok(hex::encode(&hash(parts)[..16]))
+    }
+
+    /// The engine finds these files by itself.
+    fn with_external_data(&self) -> Result<Self> {
+        let mut all = self.clone();
+        for (name, (graph, _)) in self.0.iter().filter(|(name, _)| name.ends_with(".onnx")) {
+            let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
+            for file in external_data::named_by(graph)? {
+                all.add(&format!("{folder}{file}"), &graph.with_file_name(file));
+            }
+        }
+        Ok(all)
     }
 }

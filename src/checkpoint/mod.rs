@@ -3,6 +3,7 @@
 mod adapter;
 mod config;
 mod digest;
+mod external_data;
 mod file;
 mod fingerprint;
 mod hub;
@@ -84,9 +85,11 @@ impl Checkpoint {
         let folder = match &self.source {
             Source::Folder(folder) => Some(folder.clone()),
             // Opening a hub model has put this file in its snapshot.
-            Source::Hub(repo) => {
-                repo.fetch("config.json").ok().flatten().and_then(|it| it.parent().map(Path::to_owned))
-            }
+            Source::Hub(repo) => repo
+                .fetch("config.json")
+                .ok()
+                .flatten()
+                .and_then(|it| it.parent().map(Path::to_owned)),
         };
         folder.is_some_and(|folder| folder.join(file).is_file())
     }

@@ -56,7 +56,8 @@ impl Graph {
             }
         }
         let columns = over_their_median(squares.into_iter().map(f32::sqrt).collect());
-        let factors = Vec::from_iter(sizes.iter().zip(columns).map(|(&size, column)| factor(size, column)));
+        let factors =
+            Vec::from_iter(sizes.iter().zip(columns).map(|(&size, column)| factor(size, column)));
 
         for &product in products {
             self.matrix(product).scale_columns(&factors);
@@ -65,7 +66,9 @@ impl Graph {
             values.iter_mut().zip(&factors).for_each(|(value, factor)| *value /= factor);
         };
         match &mut self.nodes[norm].op {
-            Op::LayerNorm { weight, bias, .. } => [weight, bias].into_iter().for_each(|it| divide(it)),
+            Op::LayerNorm { weight, bias, .. } => {
+                [weight, bias].into_iter().for_each(|it| divide(it))
+            }
             Op::RmsNorm { weight, .. } => divide(weight),
             _ => unreachable!("only norms have sizes"),
         }
@@ -82,7 +85,11 @@ impl Graph {
 /// Weights are rounded too, so the channel and its column meet halfway. A column that is small to
 /// make up for the channel takes all of it.
 fn factor(size: f32, column: f32) -> f32 {
-    if size > OUTLIER { (size / column).sqrt().min(size).max(1.0).log2().round().exp2() } else { 1.0 }
+    if size > OUTLIER {
+        (size / column).sqrt().min(size).max(1.0).log2().round().exp2()
+    } else {
+        1.0
+    }
 }
 
 /// How large each channel of a norm's result is, for a norm over whole tokens.

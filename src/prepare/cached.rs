@@ -49,7 +49,8 @@ pub(super) fn open_shipped<T>(
     if target.engine != Engine::Onnx {
         return open(graph);
     }
-    let (file, has_kernels) = (Path::new(graph.file_name().unwrap_or_default()), target.has_kernels()?);
+    let (file, has_kernels) =
+        (Path::new(graph.file_name().unwrap_or_default()), target.has_kernels()?);
     let paths = [graph.clone(), weights_beside(&graph)];
     let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path, &options.cancel));
     let sources = [model?, weights?];
@@ -78,7 +79,8 @@ pub(super) fn open_shipped<T>(
 /// Not `fs::copy`, which would carry over a read-only folder's permissions.
 fn copy_into(folder: &Path, source: &Path) -> Result<()> {
     let copy = folder.join(source.file_name().unwrap_or_default());
-    let copied = File::open(source).and_then(|mut from| io::copy(&mut from, &mut File::create(&copy)?));
+    let copied =
+        File::open(source).and_then(|mut from| io::copy(&mut from, &mut File::create(&copy)?));
     copied.map(drop).map_err(|cause| Error::io("write", &copy, &cause))
 }
 

@@ -172,7 +172,9 @@ impl Loader<'_> {
     ) -> Result<Option<Box<dyn Encoder>>> {
         let rows = match &self.source {
             Source::Weights(builder) => embedder.decoder().embedding_table(builder.weights()?)?,
-            Source::Shipped(manifest) => manifest.embedding_table(self.checkpoint, embedder, &self.options.cancel)?,
+            Source::Shipped(manifest) => {
+                manifest.embedding_table(self.checkpoint, embedder, &self.options.cancel)?
+            }
             Source::Exported(folder) => {
                 let Some(stage) = folder.text_embeddings_stage() else { return Ok(None) };
                 return self.open(stage, target, |graph| target.encoder(graph)).map(Some);

@@ -105,11 +105,16 @@ impl Target {
     /// Without a writable cache the graph is compiled on every load, which only takes longer.
     fn placement_for(&self, graph: &Path) -> Placement {
         let compiled_cache = || {
-            let digest = |path: &Path| ModelFile::open(path, &self.cancel).ok().map(|it| it.digest());
+            let digest =
+                |path: &Path| ModelFile::open(path, &self.cancel).ok().map(|it| it.digest());
             let digests = [digest(graph)?, digest(&graph.with_extension("bin"))?];
             // The engine compiles again for another path or time, and the old result would stay
             // in an entry that is always in use.
-            let place = format!("{:?} {:?}", graph.canonicalize().ok()?, graph.metadata().ok()?.modified().ok());
+            let place = format!(
+                "{:?} {:?}",
+                graph.canonicalize().ok()?,
+                graph.metadata().ok()?.modified().ok()
+            );
             let key = hash([digests.as_flattened(), place.as_bytes()]);
             GraphCache::open().ok()?.entry(key).scratch_folder()
         };

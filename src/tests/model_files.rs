@@ -44,7 +44,8 @@ fn weights_that_differ_in_one_tensor_never_share_graphs(backend: Backend) {
     });
     let path = folder.as_ref().join(WEIGHTS);
     let right = fs::read(&path).unwrap();
-    let folder = folder.tensors(WEIGHTS, |tensors| tensors.get_mut("model.norm.weight").unwrap().2.fill(0));
+    let folder =
+        folder.tensors(WEIGHTS, |tensors| tensors.get_mut("model.norm.weight").unwrap().2.fill(0));
     let silenced = fs::read(&path).unwrap();
     assert_eq!(right.len(), silenced.len());
 
@@ -62,7 +63,10 @@ fn weights_that_differ_in_one_tensor_never_share_graphs(backend: Backend) {
 /// Stored outputs hold it. The value is from Python's hashlib.
 #[test]
 fn the_fingerprint_keeps_its_recipe() {
-    assert_eq!(load(fixture("llama")).unwrap().fingerprint().unwrap(), "83f6dc23001473517f898ab2e842662b");
+    assert_eq!(
+        load(fixture("llama")).unwrap().fingerprint().unwrap(),
+        "83f6dc23001473517f898ab2e842662b"
+    );
 }
 
 fn a_fingerprint_follows_the_content_of_every_kind_of_folder(backend: Backend) {
@@ -84,7 +88,11 @@ fn a_fingerprint_follows_the_content_of_every_kind_of_folder(backend: Backend) {
         assert_eq!(fingerprint(&Edited::of(&name).with("README.md", "Notes")), original, "{name}");
         for file in ["config.json", "generation_config.json", "tokenizer.json"] {
             let spaced = [fs::read(fixture(&name).join(file)).unwrap(), b" ".into()].concat();
-            assert_ne!(fingerprint(&Edited::of(&name).with(file, spaced)), original, "{name} {file}");
+            assert_ne!(
+                fingerprint(&Edited::of(&name).with(file, spaced)),
+                original,
+                "{name} {file}"
+            );
         }
         let mut bytes = fs::read(fixture(&name).join(weights)).unwrap();
         let middle = bytes.len() / 16 * 8;
@@ -99,11 +107,35 @@ fn a_fingerprint_follows_the_content_of_every_kind_of_folder(backend: Backend) {
     assert_eq!(exact.fingerprint().unwrap(), fingerprint(&fixture("idefics3")));
 }
 
+#[cfg(feature = "onnx")]
+#[test]
+fn a_fingerprint_covers_external_data_of_any_name() {
+    // As long as each other, so that the graph's framing holds.
+    const USUAL: &str = "decoder_model_merged.onnx_data";
+    const ODD: &str = "weights_under_another_name.bin";
+    let folder = fixture("exports/idefics3-onnx/onnx");
+    let mut graph = fs::read(folder.join("decoder_model_merged.onnx")).unwrap();
+    for at in 0..graph.len() {
+        if graph[at..].starts_with(USUAL.as_bytes()) {
+            graph[at..at + USUAL.len()].copy_from_slice(ODD.as_bytes());
+        }
+    }
+    let [one, other] = [0, 1].map(|flip| {
+        let mut weights = fs::read(folder.join(USUAL)).unwrap();
+        weights[0] ^= flip;
+        let export = Edited::of("exports/idefics3-onnx")
+            .without(&format!("onnx/{USUAL}"))
+            .with(&format!("onnx/{ODD}"), weights)
+            .with("onnx/decoder_model_merged.onnx", &graph);
+        load(&export).unwrap().fingerprint().unwrap()
+    });
+    assert_ne!(one, other);
+}
+
 #[test]
 fn an_adapter_is_refused_with_the_way_to_merge_it() {
-    let with_adapter = || {
-        Edited::of("mistral").with("adapter_config.json", r#"{"peft_type": "LORA"}"#)
-    };
+    let with_adapter =
+        || Edited::of("mistral").with("adapter_config.json", r#"{"peft_type": "LORA"}"#);
     let unmerged = Edited::of("mistral").tensors(WEIGHTS, |tensors| {
         let name = "model.layers.0.self_attn.q_proj.lora_A.default.weight";
         tensors.insert(name.into(), (Dtype::F32, vec![1], vec![0; 4]));
@@ -158,7 +190,8 @@ fn a_tied_checkpoint_may_store_only_its_head() {
     prepare(only_head(), &out, &load_options(Backend::Auto, Precision::F32)).unwrap();
     cases::of_fixture("gemma3_text")[0].check(&load(&out).unwrap(), EXACT);
 
-    let untied = only_head().json("config.json", |config| config["tie_word_embeddings"] = json!(false));
+    let untied =
+        only_head().json("config.json", |config| config["tie_word_embeddings"] = json!(false));
     assert_fails(load(untied), ErrorKind::InvalidModel, &["embed_tokens"]);
 }
 

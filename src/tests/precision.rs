@@ -7,9 +7,8 @@ use half::bf16;
 use ndarray::Array2;
 use serde_json::json;
 
-use super::real_models::{SMOLLM2, SMOLVLM};
+use super::real_models::{SMOLLM2, SMOLVLM, snapshot_of};
 use super::support::*;
-use crate::checkpoint::Checkpoint;
 use crate::family::PlanOptions;
 use crate::{Backend, Image, LoadOptions, Message, Model, Precision};
 
@@ -142,10 +141,7 @@ fn int8_keeps_the_kl_bound(backend: Backend) {
 
 /// SmolVLM with one view for each picture, which keeps the test short.
 fn smolvlm_with_one_view() -> Edited {
-    let checkpoint = Checkpoint::open(SMOLVLM.as_ref(), &Default::default()).unwrap();
-    crate::family::Description::read(&checkpoint).unwrap();
-    let weights = checkpoint.require("model.safetensors").unwrap();
-    Edited::of(weights.parent().unwrap().to_str().unwrap())
+    Edited::of(snapshot_of(SMOLVLM).to_str().unwrap())
         .json("preprocessor_config.json", |config| config["size"]["longest_edge"] = json!(512))
 }
 
@@ -160,7 +156,10 @@ fn with_outliers(model: Edited) -> Edited {
         } else if name.contains("norm") {
             Some(64.0)
         } else {
-            reads_a_norm.iter().any(|it| name.ends_with(&format!("{it}.weight"))).then_some(1.0 / 64.0)
+            reads_a_norm
+                .iter()
+                .any(|it| name.ends_with(&format!("{it}.weight")))
+                .then_some(1.0 / 64.0)
         }
     };
     model.tensors("model.safetensors", |tensors| {
@@ -168,7 +167,8 @@ fn with_outliers(model: Edited) -> Edited {
             let Some(factor) = factor(name) else { continue };
             assert_eq!(*dtype, safetensors::Dtype::BF16);
             for value in bytes.as_chunks_mut().0.iter_mut().skip(5).step_by(WIDTH / 8) {
-                *value = bf16::from_f32(bf16::from_le_bytes(*value).to_f32() * factor).to_le_bytes();
+                *value =
+                    bf16::from_f32(bf16::from_le_bytes(*value).to_f32() * factor).to_le_bytes();
             }
         }
     })

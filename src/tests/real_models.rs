@@ -1,13 +1,20 @@
 //! Real weights in `f32` against transformers' recorded answers. They download the models.
 
-use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use serde_json::{Value, json};
 
 use super::cases::{self, Case};
+use super::precision::{Exact, INT8_BOUND, divergence, exact_answers};
 use super::support::*;
-use crate::{Backend, Image, Model};
+use crate::checkpoint::Checkpoint;
+use crate::family::Description;
+use crate::{Backend, Image, LoadOptions, Model};
 
 pub(super) const SMOLVLM: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
 pub(super) const SMOLLM2: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const DOCLING: &str = "ibm-granite/granite-docling-258M";
 
 /// For log-probabilities.
 const TOLERANCE: f32 = 0.05;
@@ -16,6 +23,7 @@ on_each_engine!(
     smolvlm_256m_matches_transformers,
     smolvlm_500m_matches_transformers,
     smollm2_matches_transformers,
+    granite_docling_matches_transformers_with_its_tags,
     #[ignore = "downloads another gigabyte"]
     smolvlm2_256m_matches_transformers,
     #[ignore = "needs OCELLI_SHARED_DATA"]
@@ -44,6 +52,40 @@ fn smolvlm2_256m_matches_transformers(backend: Backend) {
 
 fn smollm2_matches_transformers(backend: Backend) {
     check_reference(&load_exact(SMOLLM2, backend), "smollm2-135m");
+}
+
+#[test]
+fn a_hub_name_and_its_folder_have_one_fingerprint() {
+    let _cores = all_cores();
+    let fingerprint = |model: &Path| load_exact(model, Backend::Auto).fingerprint().unwrap();
+    assert_eq!(fingerprint(SMOLLM2.as_ref()), fingerprint(&snapshot_of(SMOLLM2)));
+}
+
+/// The folder in the hub's cache, with all the files that a load needs.
+pub(super) fn snapshot_of(name: &str) -> PathBuf {
+    let checkpoint = Checkpoint::open(name.as_ref(), &Default::default()).unwrap();
+    Description::read(&checkpoint).unwrap();
+    checkpoint.require("model.safetensors").unwrap().parent().unwrap().into()
+}
+
+fn granite_docling_matches_transformers_with_its_tags(backend: Backend) {
+    const NAME: &str = "granite-docling-258m";
+    check_reference(&load_exact(DOCLING, backend), NAME);
+
+    let _cores = all_cores();
+    let path = in_repository(&format!("tests/references/{NAME}.json"));
+    let (question, record) = (cases::read(&path)[0].messages(), read_json::<Value>(&path));
+    let model = Model::load(DOCLING, &LoadOptions { backend, ..LoadOptions::default() }).unwrap();
+    // In `int8`, a box's edge may move by one of its 500 steps.
+    let places = regex::Regex::new(r"<loc_\d+>").unwrap();
+    let unplaced = |text: &str| places.replace_all(text, "<loc>").into_owned();
+    let answer = ask(&model, &question, json!({ "max_new_tokens": 96 }));
+    assert!(answer.text.starts_with("<doctag>"), "{}", answer.text);
+    assert_eq!(unplaced(&answer.text), unplaced(record[0]["text"].as_str().unwrap()));
+
+    static EXACT: OnceLock<Vec<Exact>> = OnceLock::new();
+    let exact = EXACT.get_or_init(|| exact_answers(DOCLING, [("page", question[0].clone())]));
+    assert!(divergence(&format!("{DOCLING}, {backend:?}"), &model, exact) <= INT8_BOUND);
 }
 
 fn shared_data_photo_matches_transformers(backend: Backend) {

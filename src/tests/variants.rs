@@ -33,7 +33,8 @@ impl Variant {
         for (name, &rows) in &self.rows {
             folder = folder.tensors("model.safetensors", |tensors| {
                 let (_, shape, bytes) = tensors.get_mut(name).unwrap();
-                *bytes = bytes.iter().copied().cycle().take(bytes.len() / shape[0] * rows).collect();
+                *bytes =
+                    bytes.iter().copied().cycle().take(bytes.len() / shape[0] * rows).collect();
                 shape[0] = rows;
             });
         }
