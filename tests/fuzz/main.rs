@@ -8,11 +8,12 @@ mod dice;
 mod folders;
 mod messages;
 mod options;
+mod pictures;
 mod values;
 
 #[path = "../../src/bin/ocelli/batch"]
 mod batch {
-    pub mod request;
+    pub mod keys;
     pub mod row;
 }
 
@@ -25,10 +26,11 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 6] = [
+const TARGETS: [(&str, Target); 7] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
+    ("pictures", pictures::fuzz),
     ("configs", folders::configs),
     ("manifests", folders::manifests),
     ("calls", calls::fuzz),
