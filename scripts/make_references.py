@@ -83,7 +83,9 @@ MODELS: dict[str, tuple[str, Conversations]] = {
 
 def write_reference(name: str) -> None:
     model, conversations = MODELS[name]
-    folder = snapshot_download(model, allow_patterns=["*.json", "*.jinja", "*.txt", "*.safetensors"])
+    folder = snapshot_download(
+        model, allow_patterns=["*.json", "*.jinja", "*.txt", "*.safetensors"]
+    )
     oracle = Oracle(Path(folder), keeps_tags=model == DOCLING)
     tokens = DOCLING_TOKENS if model == DOCLING else MAX_NEW_TOKENS
     cases = [

@@ -66,7 +66,7 @@ def position_buckets(patches: int, side: int) -> torch.Tensor:
 
 
 def run_tower(tower: Any, pixels: torch.Tensor) -> torch.Tensor:
-    """Idefics2's own embedding rounds some positions the other way, so only its weights are used."""
+    """Idefics2's embedding rounds some positions the other way, so only its weights are used."""
     patches = tower.embeddings.patch_embedding(pixels)
     side = tower.embeddings.num_patches_per_side
     down, across = (position_buckets(count, side) for count in patches.shape[2:])

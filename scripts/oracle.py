@@ -70,7 +70,9 @@ class Oracle:
                 tensors["pixels"] = self._views(messages)
             tensors["logits"] = self._decode_greedily(output, case, max_new_tokens)
         case["text"] = self.tokenizer.decode(
-            case["token_ids"], skip_special_tokens=not self.keeps_tags, clean_up_tokenization_spaces=False
+            case["token_ids"],
+            skip_special_tokens=not self.keeps_tags,
+            clean_up_tokenization_spaces=False,
         )
         return Answer(case, tensors)
 
