@@ -107,6 +107,31 @@ fn a_fingerprint_follows_the_content_of_every_kind_of_folder(backend: Backend) {
     assert_eq!(exact.fingerprint().unwrap(), fingerprint(&fixture("idefics3")));
 }
 
+#[cfg(feature = "onnx")]
+#[test]
+fn a_fingerprint_covers_external_data_of_any_name() {
+    // As long as each other, so that the graph's framing holds.
+    const USUAL: &str = "decoder_model_merged.onnx_data";
+    const ODD: &str = "weights_under_another_name.bin";
+    let folder = fixture("exports/idefics3-onnx/onnx");
+    let mut graph = fs::read(folder.join("decoder_model_merged.onnx")).unwrap();
+    for at in 0..graph.len() {
+        if graph[at..].starts_with(USUAL.as_bytes()) {
+            graph[at..at + USUAL.len()].copy_from_slice(ODD.as_bytes());
+        }
+    }
+    let [one, other] = [0, 1].map(|flip| {
+        let mut weights = fs::read(folder.join(USUAL)).unwrap();
+        weights[0] ^= flip;
+        let export = Edited::of("exports/idefics3-onnx")
+            .without(&format!("onnx/{USUAL}"))
+            .with(&format!("onnx/{ODD}"), weights)
+            .with("onnx/decoder_model_merged.onnx", &graph);
+        load(&export).unwrap().fingerprint().unwrap()
+    });
+    assert_ne!(one, other);
+}
+
 #[test]
 fn an_adapter_is_refused_with_the_way_to_merge_it() {
     let with_adapter =

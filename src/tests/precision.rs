@@ -7,9 +7,8 @@ use half::bf16;
 use ndarray::Array2;
 use serde_json::json;
 
-use super::real_models::{SMOLLM2, SMOLVLM};
+use super::real_models::{SMOLLM2, SMOLVLM, snapshot_of};
 use super::support::*;
-use crate::checkpoint::Checkpoint;
 use crate::family::PlanOptions;
 use crate::{Backend, Image, LoadOptions, Message, Model, Precision};
 
@@ -142,10 +141,7 @@ fn int8_keeps_the_kl_bound(backend: Backend) {
 
 /// SmolVLM with one view for each picture, which keeps the test short.
 fn smolvlm_with_one_view() -> Edited {
-    let checkpoint = Checkpoint::open(SMOLVLM.as_ref(), &Default::default()).unwrap();
-    crate::family::Description::read(&checkpoint).unwrap();
-    let weights = checkpoint.require("model.safetensors").unwrap();
-    Edited::of(weights.parent().unwrap().to_str().unwrap())
+    Edited::of(snapshot_of(SMOLVLM).to_str().unwrap())
         .json("preprocessor_config.json", |config| config["size"]["longest_edge"] = json!(512))
 }
 
