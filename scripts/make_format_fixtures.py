@@ -298,6 +298,10 @@ def jpegs() -> Iterator[Row]:
     """Large enough to lose a middle. Zeros are the commonest code in the last two."""
     photo = noise(24, 18).resize((96, 72), Image.Resampling.BICUBIC)
     yield saved("long.jpg", photo)
+    frame = (FOLDER / "long.jpg").read_bytes()
+    tables, scan = frame.index(b"\xff\xc4"), frame.index(b"\xff\xda")
+    (FOLDER / "long-webcam.jpg").write_bytes(frame[:tables] + frame[scan:])
+    yield seen("long-webcam.jpg")
     yield saved("long-restarts.jpg", photo, restart_marker_rows=1)
     yield saved("long-progressive.jpg", photo, progressive=True)
     yield saved("long-optimised.jpg", photo, optimize=True)

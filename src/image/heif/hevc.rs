@@ -1,6 +1,6 @@
 //! One frame of HEVC, the codec of HEIC.
 
-use hpvcd::{DecodeError, SampleBuf, VideoDecoder};
+use hpvcd::{DecodeError, ParseLimits, SampleBuf, VideoDecoder};
 
 use super::boxes::Fields;
 use super::frame::{Frame, Plane};
@@ -67,10 +67,14 @@ impl Stream {
         if unit.windows(3).any(|window| window == START_CODE) {
             return Err(Fault::damaged("part of its data is overwritten"));
         }
-        if kind == SEQUENCE_PARAMETERS
-            && coded_size(body).is_none_or(|it| area(it) > self.most_pixels)
-        {
-            return Err(Fault::damaged("its data is larger than its size"));
+        if kind == SEQUENCE_PARAMETERS {
+            let size = coded_size(body).filter(|&size| area(size) <= self.most_pixels);
+            let size = size.ok_or_else(|| Fault::damaged("its data does not fit its size"))?;
+            if size.0.max(size.1) > ParseLimits::DEFAULT_MAX_DIMENSION
+                || area(size) > ParseLimits::DEFAULT_MAX_PIXELS
+            {
+                return Err(Fault::unsupported(format_args!("{}x{} in one tile", size.0, size.1)));
+            }
         }
         let starts_picture = kind < 32 && body.first().is_some_and(|flags| flags & 0x80 != 0);
         self.pictures += usize::from(starts_picture);

@@ -19,8 +19,10 @@ use super::decode::Contents;
 use super::fault::{Decoded, Fault};
 use super::pixels::{on_white, premultiplied_on_white};
 
-/// Three planes of 16 bits: in the codec, twice over for its filters, and in our two frames.
-const BYTES_A_PIXEL: u64 = 24;
+/// For each pixel: three planes of 16 bits, and the RGB before and after a turn.
+const PICTURE_BYTES: u64 = 12;
+/// For each pixel of a tile: such planes in the codec, for its filters, and in our copy.
+const TILE_BYTES: u64 = 18;
 /// Codecs round a frame up to whole blocks.
 const BLOCK: u32 = 128;
 
@@ -34,14 +36,15 @@ pub(super) fn contents(bytes: &[u8]) -> Decoded<Contents> {
 pub(super) fn decode(bytes: &[u8]) -> Decoded<RgbImage> {
     let items = Items::read(bytes)?;
     let item = items.primary()?;
-    check_memory(BYTES_A_PIXEL * area(item.size()?))?;
     let mut picture = assemble(&items, item)?.to_rgb()?;
     if let Some(alpha) = items.alpha_of(item) {
         if alpha.size()? != picture.dimensions() {
             return Err(Fault::unsupported("alpha of another size than its colours"));
         }
         let flatten = if item.is_premultiplied() { premultiplied_on_white } else { on_white };
-        for (pixel, alpha) in picture.pixels_mut().zip(assemble(&items, alpha)?.levels()) {
+        // Alpha has the full range, whatever its codec says.
+        let alpha = Frame { is_full_range: true, ..assemble(&items, alpha)? };
+        for (pixel, alpha) in picture.pixels_mut().zip(alpha.levels()) {
             pixel.0 = flatten([pixel[0], pixel[1], pixel[2], alpha]);
         }
     }
@@ -63,6 +66,7 @@ fn assemble(items: &Items<'_>, item: &Item<'_>) -> Decoded<Frame> {
     let uncovered = || Fault::damaged("its tiles do not cover it");
     let tile_size = tiles.first().ok_or_else(uncovered)?.size()?;
     check_tiles(size, tile_size)?;
+    check_memory(PICTURE_BYTES * area(size) + TILE_BYTES * area(tile_size))?;
     let (across, down) = (size.0.div_ceil(tile_size.0), size.1.div_ceil(tile_size.1));
     if across > columns {
         return Err(uncovered());
@@ -88,7 +92,7 @@ fn assemble(items: &Items<'_>, item: &Item<'_>) -> Decoded<Frame> {
 
 fn decode_tile(items: &Items<'_>, tile: &Item<'_>, (width, height): (u32, u32)) -> Decoded<Frame> {
     // The codec reads the size from its own data, which could claim any.
-    let most_pixels = area((width + BLOCK, height + BLOCK));
+    let most_pixels = area((width.saturating_add(BLOCK), height.saturating_add(BLOCK)));
     match &tile.kind {
         #[cfg(feature = "avif")]
         b"av01" => av1::decode(&items.data(tile)?, most_pixels),

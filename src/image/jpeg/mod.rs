@@ -8,6 +8,9 @@ mod scan;
 
 use std::borrow::Cow;
 
+use ::image::RgbImage;
+use ::image::codecs::jpeg::JpegEncoder;
+
 use self::bits::Table;
 use self::scan::Frame;
 use super::fault::{Decoded, Fault};
@@ -52,6 +55,9 @@ pub(super) fn whole(file: &[u8]) -> Decoded<Cow<'_, [u8]>> {
             (HUFFMAN_TABLES, _) => Table::read_all(segment, &mut tables)?,
             (RESTART_INTERVAL, &[high, low]) => restart_interval = u16::from_be_bytes([high, low]),
             (START_OF_SCAN, _) => {
+                if tables.iter().all(Option::is_none) {
+                    read_standard_tables(&mut tables)?;
+                }
                 let Some(frame) = &mut frame else { return by_its_end_marker(file, rest) };
                 let Some(length) = frame.scan(segment, &tables, restart_interval, rest)? else {
                     return by_its_end_marker(file, rest);
@@ -75,7 +81,18 @@ pub(super) fn whole(file: &[u8]) -> Decoded<Cow<'_, [u8]>> {
     Err(Fault::Truncated)
 }
 
-/// For scans whose blocks cannot be counted: lossless ones, and those that leave out their tables.
+/// A webcam's frames leave out the tables of T.81 annex K, which the encoder puts in every file.
+fn read_standard_tables(tables: &mut [Option<Table>; 8]) -> Decoded<()> {
+    let mut file = Vec::new();
+    JpegEncoder::new(&mut file).encode_image(&RgbImage::new(1, 1)).map_err(Fault::damaged)?;
+    let mut rest = &file[..];
+    let segments = std::iter::from_fn(|| next_segment(&mut rest));
+    (segments.take_while(|&(marker, _)| marker != START_OF_SCAN))
+        .filter(|&(marker, _)| marker == HUFFMAN_TABLES)
+        .try_for_each(|(_, segment)| Table::read_all(segment, tables))
+}
+
+/// For scans whose blocks cannot be counted, such as lossless ones.
 fn by_its_end_marker<'a>(file: &'a [u8], mut rest: &[u8]) -> Decoded<Cow<'a, [u8]>> {
     let mut segments = std::iter::from_fn(|| next_segment(&mut rest));
     let has_end = segments.any(|(marker, _)| marker == END_OF_IMAGE);

@@ -173,6 +173,8 @@ fn rare_kinds_are_refused_by_name() {
         (with_tag(259, 50000), "Zstandard"),
         (with_tag(262, 8), "Lab"),
         (with_tag(262, 32803), "raw data"),
+        (b"II*\0\x10\0\0\0CR\x02\0".into(), "raw data"),
+        (with_tag(273, 0), "sparse"),
         (arithmetic, "arithmetic"),
     ];
     for (bytes, kind) in cases {

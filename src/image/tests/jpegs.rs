@@ -3,8 +3,13 @@
 use super::formats::{assert_group_is_read, file};
 use super::*;
 
-const LONG: [&str; 4] =
-    ["long.jpg", "long-restarts.jpg", "long-progressive.jpg", "long-optimised.jpg"];
+const LONG: [&str; 5] = [
+    "long.jpg",
+    "long-restarts.jpg",
+    "long-progressive.jpg",
+    "long-optimised.jpg",
+    "long-webcam.jpg",
+];
 
 fn pixels(bytes: &[u8]) -> crate::Result<Vec<u8>> {
     Image::from_bytes(bytes)?.to_rgb()

@@ -23,6 +23,10 @@ use super::fault::{Decoded, Fault};
 use super::{CHANNELS, jpeg, web};
 
 pub(super) fn contents(bytes: &[u8]) -> Decoded<Contents> {
+    // Canon's raw files list their previews and their sensor's data as if those were pages.
+    if bytes.get(8..11) == Some(b"CR\x02") {
+        return Err(Fault::unsupported("a camera's raw data"));
+    }
     Ok(Contents { pages: pages::find(File::new(bytes))?, has_more_frames: false })
 }
 
@@ -112,7 +116,7 @@ impl Page<'_> {
             _ => u64::MAX,
         };
         match offsets.get(index) {
-            Some(0) => Err(Fault::damaged("a strip or tile was never written")),
+            Some(0) => Err(Fault::unsupported("a sparse file, with strips or tiles left out")),
             _ => Ok(&tail[..length.min(tail.len() as u64) as usize]),
         }
     }

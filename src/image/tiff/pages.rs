@@ -25,7 +25,7 @@ pub(super) fn find(file: File<'_>) -> Decoded<Vec<Page>> {
             pages.push(directory);
             continue;
         }
-        previews.push((area(directory.size()?), directory));
+        previews.extend(directory.size().ok().map(|size| (area(size), directory)));
         // A camera puts its thumbnail in the chain, and the picture itself beneath that.
         for child in directory.values(Tag::SubIfds)?.iter() {
             let Some(child) = walk.visit(child)? else { break };
@@ -44,7 +44,9 @@ pub(super) fn find(file: File<'_>) -> Decoded<Vec<Page>> {
 fn is_page(directory: Directory<'_>) -> Decoded<bool> {
     const REDUCED_OR_MASK: u32 = 0b101;
     const REDUCED_IN_THE_OLD_TAG: u32 = 2;
-    Ok(directory.get(Tag::NewSubfileType)?.unwrap_or(0) & REDUCED_OR_MASK == 0
+    // A thumbnail in EXIF's manner has no size of its own.
+    Ok(directory.get(Tag::ImageWidth)?.is_some()
+        && directory.get(Tag::NewSubfileType)?.unwrap_or(0) & REDUCED_OR_MASK == 0
         && directory.get(Tag::SubfileType)? != Some(REDUCED_IN_THE_OLD_TAG))
 }
 
