@@ -193,6 +193,8 @@ mod tests {
     use crate::tests::support::assert_fails;
     use crate::{ErrorKind, Image};
 
+    type Planes<'a> = &'a [(&'a [u8], usize)];
+
     fn rgb(image: crate::Result<Image>) -> Vec<u8> {
         image.unwrap().decode().unwrap().to_vec()
     }
@@ -246,7 +248,7 @@ mod tests {
             let paired = |a: [u8; 4], b: [u8; 4]| Vec::from_iter((0..4).flat_map(|n| [a[n], b[n]]));
             let (uv, vu) = (paired(u, v), paired(v, u));
             let packed = [r, g, r, g, b, w].map(|[y, u, v]| [y, u, y, v]);
-            let frames: [(_, &[(&[u8], usize)]); 4] = [
+            let frames: [(_, Planes<'_>); 4] = [
                 (Yuyv, &[(packed.as_flattened(), 8)]),
                 (Nv12, &[(&luma, 4), (&uv, 4)]),
                 (Nv21, &[(&luma, 4), (&vu, 4)]),
