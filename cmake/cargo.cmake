@@ -7,7 +7,16 @@ endif()
 
 set(features "")
 set(ocelli_cargo_features "")
-foreach(feature avif cli heic hub jxl onnx openvino)
+foreach(
+    feature
+    avif
+    cli
+    heic
+    hub
+    jxl
+    onnx
+    openvino
+)
     string(TOUPPER "OCELLI_${feature}" switch)
     if(${switch})
         list(APPEND features ${feature})
