@@ -69,7 +69,7 @@ impl Stream {
         }
         if kind == SEQUENCE_PARAMETERS {
             let size = coded_size(body).filter(|&size| area(size) <= self.most_pixels);
-            let size = size.ok_or_else(|| Fault::damaged("its data does not fit its size"))?;
+            let size = size.ok_or_else(|| Fault::damaged("its parameters are out of range"))?;
             if size.0.max(size.1) > ParseLimits::DEFAULT_MAX_DIMENSION
                 || area(size) > ParseLimits::DEFAULT_MAX_PIXELS
             {
@@ -89,6 +89,7 @@ impl Stream {
 fn coded_size(body: &[u8]) -> Option<(u32, u32)> {
     const PROFILE_BITS: u32 = 88;
     const LEVEL_BITS: u32 = 8;
+    const MOST_EXTRA_ORDER_BITS: u32 = 12;
     let is_escape = |at: usize| body[..=at].ends_with(&[0, 0, 3]);
     let bytes = (0..body.len()).filter(|&at| !is_escape(at)).map(|at| body[at]);
     let bits =
@@ -103,7 +104,12 @@ fn coded_size(body: &[u8]) -> Option<(u32, u32)> {
     }
     let (_id, chroma_format) = (golomb(bits)?, golomb(bits)?);
     number(bits, u32::from(chroma_format == 3))?;
-    Some((golomb(bits)?, golomb(bits)?))
+    let size = (golomb(bits)?, golomb(bits)?);
+    let margins = 4 * number(bits, 1)?;
+    let depths = 2;
+    (0..margins + depths).try_for_each(|_| golomb(bits).map(drop))?;
+    // The decoder shifts by the width of the picture order count without checking it.
+    (golomb(bits)? <= MOST_EXTRA_ORDER_BITS).then_some(size)
 }
 
 /// The last 32 of the next `count` bits.
@@ -124,5 +130,18 @@ fn explain(cause: DecodeError) -> Fault {
         | DecodeError::LimitExceeded { .. }
         | DecodeError::AllocationFailed { .. } => Fault::unsupported(cause),
         _ => Fault::damaged(cause),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_order_count_of_over_sixteen_bits_is_out_of_range() {
+        // Id 0, 4:2:0, 8 by 16 pixels, no margins and 8 bits, then the field and some padding.
+        let with = |field: u32| {
+            let fields = 0b1010_0001_0010_0001_0001_0110_0000_0000_u32 | field << 2;
+            super::coded_size(&[&[1; 13][..], &fields.to_be_bytes()].concat())
+        };
+        assert_eq!([with(12 + 1), with(13 + 1)], [Some((8, 16)), None]);
     }
 }
