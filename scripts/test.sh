@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the engines, and runs the tests. They download three small models, 1.8 GB in all.
+# Installs the engines, and runs the tests. They download four small models, 2.3 GB in all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -34,7 +34,7 @@ struct Entry {
 }
 
 /// Relative to the graph's folder.
-pub(super) fn named_by(graph: &Path) -> Result<BTreeSet<String>> {
+pub(crate) fn named_by(graph: &Path) -> Result<BTreeSet<String>> {
     let bytes = std::fs::read(graph).map_err(|cause| Error::io("read", graph, &cause))?;
     let model = Model::decode(&*bytes)
         .map_err(|cause| error!(InvalidModel, "{} is damaged: {cause}", graph.display()))?;

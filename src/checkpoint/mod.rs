@@ -3,7 +3,7 @@
 mod adapter;
 mod config;
 mod digest;
-mod external_data;
+pub(crate) mod external_data;
 mod file;
 mod fingerprint;
 mod hub;

@@ -1,4 +1,4 @@
-//! Opening a stage's graph by way of the cache: built from weights, or taken from a shipped folder.
+//! Opening a stage's graph by way of the cache: built from weights, or copied from the user's folder.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,7 +10,7 @@ use super::graph_cache::GraphCache;
 use super::target::Target;
 use crate::backend::Engine;
 use crate::backend::ports::weights_beside;
-use crate::checkpoint::ModelFile;
+use crate::checkpoint::{ModelFile, external_data};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hash::{Hash, hash};
 
@@ -70,6 +70,49 @@ pub(super) fn open_shipped<T>(
                 true => log::warn!("{} runs as it is, which is slower: {error}", graph.display()),
                 false => log::info!("{} runs from its own folder: {error}", graph.display()),
             }
+            open(graph)
+        }
+        outcome => outcome,
+    }
+}
+
+/// As [`open_shipped`], for an export that keeps its weights beside its graph.
+pub(super) fn open_exported<T>(
+    graph: PathBuf,
+    target: &Target,
+    options: &LoadOptions,
+    open: impl Fn(PathBuf) -> Result<T>,
+) -> Result<T> {
+    let names = (target.engine == Engine::Onnx).then(|| external_data::named_by(&graph));
+    let names = names.and_then(Result::ok).unwrap_or_default();
+    let is_beside =
+        |name: &String| Path::new(name).file_name().is_some_and(|file| file == name.as_str());
+    // The engine says best what is wrong with a graph, or with where it points.
+    if names.is_empty() || !names.iter().all(is_beside) {
+        return open(graph);
+    }
+    let paths =
+        Vec::from_iter(names.iter().map(|name| graph.with_file_name(name)).chain([graph.clone()]));
+    let file = Path::new(graph.file_name().unwrap_or_default());
+    let open_copy = || {
+        let sources = paths.iter().map(|path| ModelFile::open(path, &options.cancel));
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        let write = |folder: &Path| {
+            paths.iter().try_for_each(|path| copy_into(folder, path))?;
+            sources.iter().try_for_each(ModelFile::check_still_in_place)
+        };
+        let digests = Vec::from_iter(sources.iter().map(ModelFile::digest)).concat();
+        open_entry(
+            hash([&digests, file.as_os_str().as_encoded_bytes()]),
+            file,
+            options,
+            write,
+            &open,
+        )
+    };
+    match open_copy() {
+        Err(error) if [ErrorKind::Io, ErrorKind::InvalidModel].contains(&error.kind()) => {
+            log::info!("{} runs from its own folder: {error}", graph.display());
             open(graph)
         }
         outcome => outcome,

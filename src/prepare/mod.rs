@@ -198,7 +198,9 @@ impl Loader<'_> {
                 let graph = manifest.graph(self.checkpoint, stage)?;
                 cached::open_shipped(graph, target, self.options, open_file)
             }
-            Source::Exported(folder) => open_file(folder.graph(stage)?),
+            Source::Exported(folder) => {
+                cached::open_exported(folder.graph(stage)?, target, self.options, open_file)
+            }
         }?;
         let Target { engine, reason, placement, .. } = target;
         let (device, precision) = (placement.device.clone(), placement.precision);

@@ -214,6 +214,16 @@ fn writing_over_a_loaded_checkpoint_ends_in_an_error(backend: Backend) {
     check_against_oracle(&model, "idefics3");
 }
 
+#[cfg(feature = "onnx")]
+#[test]
+fn a_loaded_onnx_export_outlives_its_external_data() {
+    let folder = Edited::of("exports/idefics3-onnx");
+    let model = load(&folder).unwrap();
+    let before = answer(&load(&folder).unwrap()).unwrap();
+    fs::write(folder.as_ref().join("onnx/decoder_model_merged.onnx_data"), "").unwrap();
+    assert_eq!(answer(&model).unwrap(), before);
+}
+
 fn a_loaded_prepared_folder_outlives_its_graphs(backend: Backend) {
     for precision in [Precision::F32, Precision::Int8] {
         let folder = tempfile::tempdir().unwrap();
