@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, Result, bail, error, shortened};
 use crate::limits::MESSAGE_PARTS;
-use crate::named::near_miss;
+use crate::named::{self, near_miss};
 use crate::warning::Warning;
 
 /// More would hide the others.
@@ -128,6 +128,14 @@ impl<'a> Object<'a> {
 
     pub fn take(&mut self, name: &str) -> Option<Json<'a>> {
         self.0.shift_remove(name)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn take_count(&mut self, name: &str) -> Result<Option<usize>> {
+        self.take_parsed::<f64>(name)?.map(|count| named::parse(name, count.into())).transpose()
     }
 
     pub fn take_if(&mut self, name: &str, is_taken: impl Fn(Json<'_>) -> bool) {

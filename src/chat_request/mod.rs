@@ -9,11 +9,12 @@ mod tests;
 mod turns;
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 pub use files::FileAccess;
 use json::{Json, Object};
 use pictures::{PICTURE_LISTS, Pictures};
-use turns::Turns;
+use turns::{OTHER_MEDIA, Turns};
 
 use crate::error::{Result, error};
 use crate::memory::check_memory;
@@ -21,6 +22,10 @@ use crate::named::{near_miss, without_bom};
 use crate::pipeline::GenerationOptions;
 use crate::text::Message;
 use crate::threads::on_borrowed_stack;
+
+static FIELDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    [&["messages", "system"], PICTURE_LISTS, OTHER_MEDIA, &settings::names()].concat()
+});
 
 /// Fields that say nothing about the answer.
 const BOOKKEEPING: &[&str] = &[
@@ -102,7 +107,7 @@ impl ChatRequest {
 
     /// The field of a request that has this name, or that it looks like a slip for.
     pub fn field_like(name: &str) -> Option<&'static str> {
-        near_miss(name, &field_names())
+        near_miss(name, &FIELDS)
     }
 
     fn read(
@@ -116,14 +121,10 @@ impl ChatRequest {
         turns.read(messages, &mut request)?;
         request.pass_over(BOOKKEEPING);
         let Turns { mut messages, pictures, mut unused, .. } = turns;
-        unused.note(request, "the request", &field_names());
+        unused.note(request, "the request", &FIELDS);
         let last = messages.last_mut();
         last.ok_or_else(|| error!(InvalidArgument, "there are no messages; add at least one"))?
             .warnings = unused.into_warnings();
         Ok(Self { messages, options, files: pictures.into_files() })
     }
-}
-
-fn field_names() -> Vec<&'static str> {
-    [&["messages", "system"], PICTURE_LISTS, &settings::names()].concat()
 }

@@ -5,9 +5,14 @@ use indexmap::IndexMap;
 use super::json::{Json, Object};
 use crate::error::{Result, bail};
 use crate::pipeline::GenerationOptions;
+use crate::sampler::Constraint;
 
 /// Each other name, and ours.
 const ALIASES: &[(&str, &str)] = &[
+    ("guided_choice", "choice"),
+    ("guided_grammar", "grammar"),
+    ("guided_json", "json_schema"),
+    ("guided_regex", "regex"),
     ("max_completion_tokens", "max_new_tokens"),
     ("max_tokens", "max_new_tokens"),
     ("min_tokens", "min_new_tokens"),
@@ -17,11 +22,25 @@ const ALIASES: &[(&str, &str)] = &[
     ("stop_sequences", "stop_strings"),
     ("top_logprobs", "logprobs"),
 ];
+/// Each holds options, and goes over what comes before it.
+const GROUPS: [&str; 2] = ["extra_body", "options"];
+/// Ollama's options for loading a model, which say nothing about the answer.
+const LOADING: &[&str] = &[
+    "low_vram",
+    "main_gpu",
+    "num_batch",
+    "num_ctx",
+    "num_gpu",
+    "num_thread",
+    "numa",
+    "use_mlock",
+    "use_mmap",
+];
 const FORMATS: &[&str] = &["response_format", "format"];
 const TOOLS: &[&str] = &["tools", "functions"];
 
 pub(super) fn names() -> Vec<&'static str> {
-    [&["options"], FORMATS, TOOLS, &option_names()].concat()
+    [&GROUPS, FORMATS, TOOLS, &option_names()].concat()
 }
 
 fn option_names() -> Vec<&'static str> {
@@ -44,16 +63,26 @@ pub(super) fn read(
         let set = if name == "format" { set_ollama_format } else { set_response_format };
         set(&mut options, format)?;
     }
-    if let Some(own) = request.take("options") {
-        set_all(&mut options, own.object().map_err(|error| error.within("options"))?)?;
+    for (name, group) in GROUPS.into_iter().filter_map(|name| Some((name, request.take(name)?))) {
+        group
+            .object()
+            .and_then(|group| set_all(&mut options, group))
+            .map_err(|error| error.within(name))?;
+    }
+    // That default was meant for the default's schema.
+    if defaults.schema_in_prompt && options.constraint != defaults.constraint {
+        options.schema_in_prompt &=
+            options.constraint.as_ref().map(Constraint::schema).transpose()?.flatten().is_some();
     }
     Ok(options)
 }
 
 fn refuse_what_we_lack(request: &mut Object<'_>) -> Result<()> {
-    let is_forced = request
-        .take("tool_choice")
-        .is_some_and(|choice| !["\"auto\"", "\"none\""].contains(&choice.0));
+    let choice = request.take("tool_choice");
+    let choice = choice.map(|choice| {
+        choice.object().ok().and_then(|mut members| members.take("type")).unwrap_or(choice)
+    });
+    let is_forced = choice.is_some_and(|choice| !["\"auto\"", "\"none\""].contains(&choice.0));
     if request.take_any(TOOLS)?.is_some_and(|(_, tools)| !tools.is_empty()) || is_forced {
         bail!(
             InvalidArgument,
@@ -78,23 +107,27 @@ fn set_all(options: &mut GenerationOptions, mut given: Object<'_>) -> Result<()>
     };
     logprobs.map_or(Ok(()), |count| options.set_json("logprobs", count.0))?;
 
+    given.pass_over(LOADING);
     let mut earlier = IndexMap::new();
     for (name, value) in given.into_members() {
         let ours =
             ALIASES.iter().find(|(alias, _)| *alias == name).map_or(&*name, |(_, ours)| ours);
+        let is_constraint = GenerationOptions::CONSTRAINTS.contains(&ours) && value.0 != "false";
+        let slot = if is_constraint { "constraint" } else { ours };
         if let Some((other, _)) = earlier
-            .insert(ours.to_owned(), (name.clone(), value))
+            .insert(slot.to_owned(), (name.clone(), value))
             .filter(|(_, other)| *other != value)
         {
             bail!(
                 InvalidArgument,
-                "{other} and {name} are the same option, and differ; remove one"
+                "{other} and {name} both set the {slot}, and differ; remove one"
             );
         }
-        let set = match (&*name, ours) {
-            // Ollama's way to say that there is no limit.
-            ("num_predict", _) if value.0.starts_with('-') => options.set_json(ours, "null"),
-            (_, "stop_strings") if value.is_text() => options.set(ours, [value.parse::<String>()?]),
+        let set = match (ours, value.0) {
+            // The ways of Ollama, llama.cpp and vLLM to say that there is none.
+            ("max_new_tokens" | "seed", "-1" | "-2") | ("stop_strings", "\"\"") => Ok(()),
+            ("top_k", "-1") => options.set(ours, 0),
+            ("stop_strings", _) if value.is_text() => options.set(ours, [value.parse::<String>()?]),
             _ => options.set_json(ours, value.0),
         };
         set.map_err(|error| if ours == name { error } else { error.within(&name) })?;
@@ -104,13 +137,16 @@ fn set_all(options: &mut GenerationOptions, mut given: Object<'_>) -> Result<()>
 
 fn set_response_format(options: &mut GenerationOptions, format: Json<'_>) -> Result<()> {
     let mut members = format.object().map_err(|error| error.within("response_format"))?;
-    match (members.take("type").map(|kind| kind.0), members.take("schema")) {
+    match (members.take("type").map(|kind| kind.0), members.take_any(&["schema", "json_schema"])?) {
         // llama.cpp takes the schema here.
-        (Some("\"json_object\""), Some(schema)) => options.set_json("json_schema", schema.0),
+        (Some("\"json_object\""), Some((_, schema)))
+        | (Some("\"json_schema\""), Some(("schema", schema))) => {
+            options.set_json("json_schema", schema.0)
+        }
         (Some("\"json_object\""), None) => options.set("json_object", true),
         (Some("\"json_schema\""), _) => options.set_json("json_schema", format.0),
         (Some("\"text\""), _) => {
-            (options.constraint, options.schema_in_prompt) = (None, false);
+            options.constraint = None;
             Ok(())
         }
         _ => bail!(

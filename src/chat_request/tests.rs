@@ -135,6 +135,10 @@ fn listed_pictures_go_where_the_content_says_or_else_first() {
         (json!([{ "role": "user", "content": "Hi", "images": both }]), "User:A+B+Hi"),
         (json!([{ "role": "user", "content": null, "image": A }]), "User:A"),
         (
+            json!([{ "type": "human", "content": [{ "image": A, "page": 1.0 }, { "text": "Hi" }] }, { "role": "ai" }]),
+            "User:A+Hi Assistant:",
+        ),
+        (
             json!([{ "role": "user", "content": ["x", slot, "y", slot], "images": both }]),
             "User:x+A+y+B",
         ),
@@ -254,6 +258,15 @@ fn other_runtimes_fields_become_our_options() {
             json!({ "max_completion_tokens": 3, "max_tokens": 3, "top_k": 2 }),
             json!({ "max_new_tokens": 3, "top_k": 2 }),
         ),
+        (
+            json!({ "seed": -1, "top_k": -1, "stop": "", "tool_choice": { "type": "auto" }, "options": { "num_ctx": 4096, "num_predict": -1 } }),
+            json!({ "top_k": 0 }),
+        ),
+        (json!({ "extra_body": { "guided_json": schema } }), json!({ "json_schema": schema })),
+        (
+            json!({ "response_format": { "type": "json_object", "json_schema": schema } }),
+            json!({ "json_schema": schema }),
+        ),
         (json!({ "logprobs": true }), json!({ "logprobs": 0 })),
         (json!({ "logprobs": true, "top_logprobs": 3 }), json!({ "logprobs": 3 })),
         (
@@ -268,7 +281,7 @@ fn other_runtimes_fields_become_our_options() {
         ),
         (json!({ "response_format": { "type": "text" } }), json!({ "regex": null })),
         (
-            json!({ "seed": 1, "max_tokens": 9, "options": { "seed": 2, "num_predict": -1, "repeat_penalty": 1.5, "stop_token_ids": [7.0] } }),
+            json!({ "seed": 1, "options": { "seed": 2, "repeat_penalty": 1.5, "stop_token_ids": [7.0] } }),
             json!({ "seed": 2, "repetition_penalty": 1.5, "stop_token_ids": [7] }),
         ),
     ] {
@@ -283,6 +296,11 @@ fn other_runtimes_fields_become_our_options() {
         (json!({ "max_tokens": 4.5 }), ["max_tokens", "4.5"]),
         (json!({ "max_tokens": 1, "max_completion_tokens": 2 }), ["max_tokens", "differ"]),
         (json!({ "options": { "temprature": 1 } }), ["temprature", "did you mean \"temperature\""]),
+        (
+            json!({ "options": { "regex": "a", "choice": ["b"] } }),
+            ["regex and choice", "constraint"],
+        ),
+        (json!({ "videos": ["a.mp4"] }), ["videos", "not supported"]),
         (json!({ "n": 2 }), ["n must be 1", "seed"]),
         (json!({ "tools": [{}] }), ["tools", "not supported"]),
         (json!({ "format": "yaml" }), ["format", "json"]),

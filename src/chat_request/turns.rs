@@ -8,6 +8,7 @@ use crate::text::{Message, Part, Role, check_part_count, check_text_bytes};
 
 /// What clients keep in a message or a part for their own use.
 const BOOKKEEPING: &[&str] = &["cache_control", "id", "status", "type"];
+pub(super) const OTHER_MEDIA: &[&str] = &["videos", "audios"];
 
 pub(super) struct Turns<'a> {
     pub messages: Vec<Message>,
@@ -111,6 +112,13 @@ impl<'a> Turns<'a> {
     }
 
     fn picture_list(&mut self, members: &mut Object<'_>) -> Result<PictureList> {
+        if let Some((name, _)) = members.take_any(OTHER_MEDIA)?.filter(|(_, list)| !list.is_empty())
+        {
+            bail!(
+                InvalidArgument,
+                "{name:?} are not supported; give a video's frames as pictures, and speech as text"
+            );
+        }
         let mut images = Vec::new();
         if let Some((name, list)) =
             members.take_any(PICTURE_LISTS)?.filter(|(_, list)| !list.is_empty())
@@ -145,7 +153,10 @@ impl<'a> Turns<'a> {
             return self.text(part);
         }
         let mut members = part.object()?;
-        let kind: String = members.require("type")?.parse()?;
+        // Qwen's examples tell a part by its one member.
+        let implied = ["text", "image", "image_url"].into_iter().find(|name| members.has(name));
+        let kind = members.take_parsed("type")?.or(implied.map(String::from));
+        let kind: String = kind.ok_or_else(|| members.lacks("type"))?;
         let part = match &*kind {
             "text" | "input_text" | "output_text" => {
                 let text = members.take_any(&["text", "content"])?;
@@ -178,7 +189,7 @@ impl<'a> Turns<'a> {
         place: &str,
         own: &mut PictureList,
     ) -> Result<Image> {
-        let (index, page) = (members.take_parsed("index")?, members.take_parsed::<usize>("page")?);
+        let (index, page) = (members.take_count("index")?, members.take_count("page")?);
         let image = match self.pictures.take(kind, members, place, &mut self.unused)? {
             Some(image) => image,
             None if own.images.is_empty()
@@ -212,7 +223,9 @@ impl<'a> Turns<'a> {
 }
 
 fn role(members: &mut Object<'_>) -> Result<Role> {
-    let name = members.require("role")?.parse::<String>()?.to_lowercase();
+    // LangChain has the role as the type.
+    let role = members.take("role").or_else(|| members.take("type"));
+    let name = role.ok_or_else(|| members.lacks("role"))?.parse::<String>()?.to_lowercase();
     let calls = members.take_any(&["tool_calls", "function_call"])?;
     if calls.is_some_and(|(_, calls)| !calls.is_empty()) || ["tool", "function"].contains(&&*name) {
         bail!(
@@ -222,8 +235,8 @@ fn role(members: &mut Object<'_>) -> Result<Role> {
     }
     Ok(match &*name {
         "system" | "developer" => Role::System,
-        "user" => Role::User,
-        "assistant" => Role::Assistant,
+        "user" | "human" => Role::User,
+        "assistant" | "ai" => Role::Assistant,
         _ => bail!(
             InvalidArgument,
             "there is no role {:?}; use system, user or assistant",

@@ -140,7 +140,8 @@ named_options!(GenerationOptions {
 
 impl GenerationOptions {
     /// Each of these sets [`constraint`](Self::constraint).
-    const CONSTRAINTS: &[&str] = &["json_schema", "json_object", "regex", "grammar", "choice"];
+    pub(crate) const CONSTRAINTS: &[&str] =
+        &["json_schema", "json_object", "regex", "grammar", "choice"];
 
     /// The names that [`set`](Self::set) takes.
     pub fn names() -> Vec<&'static str> {

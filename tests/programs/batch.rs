@@ -230,7 +230,7 @@ fn the_first_releases_output_is_resumed() {
     let job = Job::new([stored("in.jsonl"), numbered(1).into()].concat());
     fs::write(job.path("out"), stored("out.jsonl")).unwrap();
     run(&mut job.command("out", &[]))
-        .assert_fails(2, &["1 rows are already done", "2 of 4 rows failed"]);
+        .assert_fails(2, &["rows already done: 1", "2 of 4 rows failed"]);
     let answered =
         stored("out.jsonl").split_inclusive(|&byte| byte == b'\n').next().unwrap().to_vec();
     assert!(fs::read(job.path("out")).unwrap().starts_with(&answered));

@@ -41,11 +41,24 @@ fn an_output_is_not_answered_again() {
 
 #[test]
 fn a_key_that_may_be_either_stops_the_run_until_a_flag_says_which() {
-    for key in ["temperature", "stop", "images", "image", "max_tokens", "Seed"] {
+    for key in
+        ["temperature", "stop", "images", "image", "max_tokens", "Seed", "videos", "guided_json"]
+    {
         assert_stops(&format!("\"{key}\": 2"), &[], &["line 3", &format!("--own-key {key}")]);
     }
     assert_stops(r#""option": {"seed": 1}"#, &[], &["did you mean \"options\""]);
     assert_stops(r#""option": {"seed": 1}"#, &["--request-key", "option"], &["rename"]);
+
+    assert_stops(r#""options": ["A", "B"]"#, &[], &["--own-key options"]);
+    assert_stops(r#""body": {"messages": []}"#, &[], &["--own-key body"]);
+    let messages = json!([{ "role": "user", "content": "image?", "images": null }]);
+    for row in [
+        json!({ "messages": messages, "image": "a picture" }),
+        json!({ "body": { "messages": messages }, "image": "a picture" }),
+    ] {
+        run(&mut Job::new(row.to_string()).command("out", &[]))
+            .assert_fails(2, &["--request-key image"]);
+    }
 
     let everyday =
         r#""format": "A4", "choice": "B", "n": 7, "step": 1, "model": "x", "stop": null"#;

@@ -62,8 +62,10 @@ fn failed_rows_are_tried_again_in_place_once_mended_edited_or_removed() {
     let files = ["late", "a picture", "typo", "unwanted", "a picture", "unwanted"];
     let mut rows = Vec::from_iter(files.iter().enumerate().map(|(id, file)| showing(id, file)));
     let job = Job::new(rows.concat());
-    run(&mut job.command("out", &[]))
-        .assert_fails(2, &["4 of 6 rows failed", "4 with invalid_image, such as line 1"]);
+    run(&mut job.command("out", &[])).assert_fails(
+        2,
+        &["4 of 6 rows failed", "4 of 6 rows have the error invalid_image, such as line 1"],
+    );
     let before = job.rows("out");
     #[cfg(unix)]
     fs::set_permissions(job.path("out"), std::os::unix::fs::PermissionsExt::from_mode(0o600))
@@ -125,6 +127,34 @@ fn after_any_kill_of_a_retry_each_row_is_there_once_and_none_that_finished_is_lo
     assert_eq!(finished, read(&job.path("out")).lines().map(String::from).collect());
     assert!(kills >= 3 && finished.len() == ROWS, "{kills} kills");
     assert_eq!(files_of(&job), ["a picture", "in.jsonl", "late", "out"]);
+}
+
+#[test]
+fn failed_rows_are_not_removed_by_an_empty_input_or_from_a_shard() {
+    let rows = [showing(0, "absent"), showing(1, "a picture"), showing(2, "a picture")];
+    for (shard, before, after) in
+        [("1/1", rows[0].clone(), String::new()), ("1/2", rows.concat(), rows[2].clone())]
+    {
+        let job = Job::new(before);
+        run(&mut job.command("out", &["--shard", shard])).assert_fails(2, &["rows failed"]);
+        let output = fs::read(job.path("out")).unwrap();
+        fs::write(job.path("in.jsonl"), after).unwrap();
+        run(&mut job.command("out", &["--shard", shard])).assert_fails(2, &["does not belong"]);
+        assert_eq!(fs::read(job.path("out")).unwrap(), output);
+    }
+}
+
+#[test]
+fn a_row_that_its_own_limit_cut_off_may_be_given_a_higher_one() {
+    let row = |limit: usize| {
+        row_with(&format!(r#""options": {{"regex": "(ab){{9}}", "max_tokens": {limit}}}"#))
+    };
+    let job = Job::new(row(2));
+    run(&mut job.command("out", &[])).assert_fails(3, &["the row's own limit"]);
+    fs::write(job.path("in.jsonl"), row(30)).unwrap();
+    run(&mut job.command("out", &["--mix"])).text();
+    assert_eq!(column(&job.rows("out"), "/result/text"), ["ab".repeat(9)]);
+    run(&mut job.command("out", &["--own-key", "options"])).assert_fails(2, &["own_key was unset"]);
 }
 
 #[test]
@@ -220,23 +250,26 @@ mod pipes {
     #[test]
     fn a_piped_input_is_answered_and_tried_again() {
         let job = Job::new("");
-        fs::remove_file(job.path("in.jsonl")).unwrap();
-        std::os::unix::fs::symlink("/dev/stdin", job.path("in.jsonl")).unwrap();
-        for (file, code) in [("absent", 2), ("a picture", 0)] {
-            let mut child = job
-                .command("out", &[])
+        let piping = |rows: &[String]| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
+            command.arg("batch").arg(PathBuf::from(ROOT).join("tests/fixtures/idefics3"));
+            command.args(["--input", "/dev/stdin", "--output", "out", "--max-new-tokens", "2"]);
+            let mut child = command
+                .current_dir(job.path(""))
                 .stdin(Stdio::piped())
                 .stderr(Stdio::null())
                 .spawn()
                 .unwrap();
-            child
-                .stdin
-                .take()
-                .unwrap()
-                .write_all((showing(0, file) + &showing(1, "a picture")).as_bytes())
-                .unwrap();
-            assert_eq!(child.wait().unwrap().code(), Some(code));
-        }
-        assert_eq!(column(&job.rows("out"), "/result/usage/completion_tokens").len(), 2);
+            child.stdin.take().unwrap().write_all(rows.concat().as_bytes()).unwrap();
+            child.wait().unwrap().code()
+        };
+        // The rows before one that stops the run are still written.
+        assert_eq!(
+            piping(&[showing(0, "absent"), showing(1, "a picture"), row_with(r#""stop": "a""#)]),
+            Some(2)
+        );
+        assert_eq!(column(&job.rows("out"), "/id"), [0, 1]);
+        assert_eq!(piping(&[showing(0, "a picture"), showing(1, "a picture")]), Some(0));
+        assert_eq!(column(&job.rows("out"), "/result/usage/completion_tokens"), [2, 2]);
     }
 }

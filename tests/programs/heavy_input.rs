@@ -37,6 +37,14 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
             ),
             "written out",
         ),
+        (
+            constrained(json!({ "regex": format!("(?i){}", "[]!-\u{10ffff}]".repeat(1000)) })),
+            "written out",
+        ),
+        (
+            constrained(json!({ "grammar": format!("start: /{}/ix", "[ ]\\W]".repeat(1000)) })),
+            "written out",
+        ),
         (string(megabyte_of("a?")), "written out"),
         (constrained(json!({ "json_schema": by_pattern("^") })), "patternProperties"),
         (
@@ -57,8 +65,9 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
             json!({ "messages": [{ "role": "user", "content": content }], "options": options })
         )
     };
+    let zeros = "\0".repeat(60 << 20) + "\n";
     let last = row(&constrained(json!({ "regex": "ok" })));
-    let job = Job::new(String::from_iter(cases.iter().map(|(case, _)| row(case))) + &last);
+    let job = Job::new(String::from_iter(cases.iter().map(|(case, _)| row(case))) + &zeros + &last);
     fs::write(job.path("large"), [picture(), vec![0; 10 << 20]].concat()).unwrap();
 
     let batch = job.command("out", &["--threads", "1"]);
@@ -67,7 +76,7 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
         .args(["-c", "ulimit -v 1000000 && exec \"$@\"", "sh"])
         .arg(batch.get_program())
         .args(batch.get_args());
-    run(&mut capped).assert_fails(2, &["11 of 12 rows failed"]);
+    run(&mut capped).assert_fails(2, &["14 of 15 rows failed"]);
     let rows = job.rows("out");
     for (row, (_, words)) in rows.iter().zip(&cases) {
         assert!(
@@ -76,5 +85,5 @@ fn costly_rows_are_refused_by_name_and_the_batch_goes_on() {
             row["error"]
         );
     }
-    assert_eq!(rows[11]["result"]["text"], "ok");
+    assert_eq!(rows[14]["result"]["text"], "ok");
 }

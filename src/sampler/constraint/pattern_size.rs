@@ -18,31 +18,41 @@ pub(super) enum Words {
     Ascii,
 }
 
-/// The number of plain characters that would cost as much.
-pub(super) fn size(pattern: &str, words: Words, ignores_case: bool) -> usize {
-    let sets_the_flag =
-        |group: &str| group.chars().take_while(char::is_ascii_alphabetic).any(|flag| flag == 'i');
-    let ignores_case = ignores_case || pattern.split("(?").skip(1).any(sets_the_flag);
-    let (mut size, mut brackets, mut characters) = (0, 0usize, pattern.chars().peekable());
-    while let Some(character) = characters.next() {
-        let escaped = characters.next_if(|_| character == '\\');
-        let may_be_wide = match (character, escaped) {
-            (_, Some('p' | 'P')) => true,
-            _ if brackets == 0 => false,
-            (_, Some(letter)) => "DSWUuwx".contains(letter),
-            ('-', _) => characters.peek().is_some_and(|end| !end.is_ascii()),
-            _ => character == '[',
+/// The number of plain characters that would cost as much. `flags` are those that follow it in a grammar.
+pub(super) fn size(pattern: &str, words: Words, flags: &str) -> usize {
+    let has_flag = |flag: char| {
+        let is_set = |group: &str| {
+            group.chars().take_while(char::is_ascii_alphabetic).any(|set| set == flag)
+        };
+        pattern.split("(?").skip(1).any(is_set)
+    };
+    let (ignores_case, has_comments) =
+        (flags.contains('i') || has_flag('i'), flags.contains('x') || has_flag('x'));
+    let (mut size, mut brackets, mut characters) = (0, 0usize, pattern.char_indices());
+    while let Some((at, character)) = characters.next() {
+        let escaped =
+            if character == '\\' { characters.next().map(|(_, letter)| letter) } else { None };
+        let may_be_wide = match escaped {
+            Some('p' | 'P') => true,
+            Some(letter) => brackets > 0 && "DSWUuwx".contains(letter),
+            None => brackets > 0 && character == '[',
         };
         size += match (character, escaped) {
             _ if ignores_case && may_be_wide => FOLDED_CLASS,
             (_, Some('p' | 'P')) => UNICODE_CLASS,
             (_, Some('w' | 'W')) if words == Words::Unicode => UNICODE_CLASS,
             (_, Some('d' | 'D' | 's' | 'S' | 'w' | 'W')) => 4 * OPERATOR,
-            _ if ignores_case || ".?*+{[(".contains(character) => OPERATOR,
+            // It may end a range.
+            _ if ignores_case => {
+                OPERATOR + escaped.unwrap_or(character) as usize * FOLDED_CLASS / (1 << 20)
+            }
+            _ if ".?*+{[(".contains(character) => OPERATOR,
             _ => 1,
         };
         match character {
             '[' => brackets += 1,
+            // In a comment, or first in its class, it closes nothing.
+            ']' if has_comments || pattern[..at].ends_with(['[', '^']) => {}
             ']' => brackets = brackets.saturating_sub(1),
             _ => {}
         }

@@ -162,6 +162,10 @@ impl Shard {
             .ok_or("write it as I/N, with I from 1 to N")
     }
 
+    pub fn is_whole(self) -> bool {
+        self.count == 1
+    }
+
     pub fn has(self, row: u64) -> bool {
         row % self.count == self.index % self.count
     }

@@ -2,10 +2,10 @@
 
 use ocelli::ChatRequest;
 
-use super::row::{ADDED, Fields, Row, body_of, value_of};
+use super::row::{ADDED, Fields, Row, body_of, messages_of, value_of};
 
 /// These are the request's unless a flag says otherwise.
-const OURS: [&str; 3] = ["messages", "options", "response_format"];
+pub const OURS: [&str; 3] = ["messages", "options", "response_format"];
 
 #[derive(Default)]
 pub struct Keys {
@@ -58,7 +58,24 @@ impl Keys {
                  other names with --key-prefix, such as --key-prefix ocelli_"
             ));
         }
-        let Some(messages) = value_of(&fields, "messages") else { return Ok(()) };
+        let Some(messages) = messages_of(&fields) else { return Ok(()) };
+        let is_ours = |key: &str| !self.own.iter().any(|own| own == key);
+        let body = value_of(&fields, "body").and_then(|body| ChatRequest::fields(body).ok());
+        if is_ours("body")
+            && body.is_some_and(|body| {
+                [&fields, &body].iter().all(|level| value_of(level, "messages").is_some())
+            })
+        {
+            return Err(
+                "has \"messages\" and a \"body\" with others; remove one, or give --own-key body"
+                    .into(),
+            );
+        }
+        if is_ours("options")
+            && value_of(&fields, "options").is_some_and(|options| !options.starts_with('{'))
+        {
+            return Err("has \"options\" that are not an object; give --own-key options if they are your own data".into());
+        }
         for (key, json) in
             fields.iter().filter(|(key, _)| !self.is_request(key) && !self.own.contains(key))
         {
@@ -90,7 +107,7 @@ fn could_be(field: &str, json: &str, messages: &str) -> bool {
         "format" => json == "\"json\"" || json.starts_with('{'),
         "echo" | "raw" => json == "true",
         // It then only says which picture the messages show.
-        "image" | "image_path" | "image_url" => !messages.contains("\"image"),
+        "image" | "image_path" | "image_url" => !messages.contains(json),
         _ => true,
     }
 }

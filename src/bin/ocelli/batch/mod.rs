@@ -66,7 +66,14 @@ impl<'a> Job<'a> {
             prefix: arguments.key_prefix.clone(),
         };
         keys.check().map_err(Failure::Input)?;
-        let folder = arguments.input.parent().unwrap_or(Path::new(""));
+        // `/dev/stdin` and the shell's `<(..)` have no folder of their own.
+        let has_no_files =
+            |folder: &&Path| ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(folder);
+        let folder = arguments
+            .input
+            .parent()
+            .filter(|folder| !has_no_files(folder))
+            .unwrap_or(Path::new(""));
         let files = match arguments.files {
             Files::Any => FileAccess::Any(folder.into()),
             Files::Within => FileAccess::Within(folder.into()),
@@ -108,7 +115,7 @@ impl<'a> Job<'a> {
             Tail::CutAt(offset) => output.cut_to(offset)?,
         }
         if tally.rows > 0 {
-            note(format_args!("{} rows are already done", tally.rows));
+            note(format_args!("rows already done: {}", tally.rows));
         }
         if !stale.is_empty() {
             retry(&stale, &mut worker, input, output, &mut tally)?;
@@ -157,7 +164,12 @@ fn retry(
 ) -> Result<()> {
     let again = Vec::from_iter(stale.iter().filter_map(|line| line.input_line));
     if !again.is_empty() {
-        note(format_args!("trying {} rows again", again.len()));
+        note(format_args!("rows to try again: {}", again.len()));
+    }
+    if let removed @ 1.. = stale.len() - again.len() {
+        log::warn!(
+            "failed rows that are no longer in the input, and so leave the output: {removed}"
+        );
     }
     let (mut journal, mut stale) = (output.start_journal()?, stale.iter());
     let mut replace_up_to = |input_line: Option<u64>, line: &str| {

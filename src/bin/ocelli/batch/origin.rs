@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::keys::Keys;
+use super::keys::{Keys, OURS};
 use crate::arguments;
 use crate::failure::Result;
 
@@ -78,12 +78,14 @@ pub fn settings(
     let (mut settings, defaults) = (by_name(options), by_name(&GenerationOptions::default()));
     // More time changes no answer that had enough.
     settings.retain(|name, value| name != "timeout_ms" && defaults.get(name) != Some(value));
+    let disowned = keys.own.iter().filter(|key| OURS.contains(&key.as_str()));
     let others = [
         ("variant", json!(arguments.asking.loading.variant)),
         (
             "request_key",
             json!(Some(BTreeSet::from_iter(&keys.request)).filter(|keys| !keys.is_empty())),
         ),
+        ("own_key", json!(Some(BTreeSet::from_iter(disowned)).filter(|keys| !keys.is_empty()))),
         ("key_prefix", json!(Some(&keys.prefix).filter(|prefix| !prefix.is_empty()))),
     ];
     settings.extend(

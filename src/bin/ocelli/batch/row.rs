@@ -12,6 +12,9 @@ pub const ADDED: [&str; 2] = [RESULT, ERROR];
 const RESULT: &str = "result";
 const ERROR: &str = "error";
 
+/// As much of a line that is no row as the output keeps. Escapes can make it six times as long.
+const LONGEST_UNREAD: usize = 1 << 20;
+
 pub type Fields<'a> = Vec<(String, &'a str)>;
 
 /// Why a row has no answer.
@@ -57,16 +60,18 @@ impl Row {
             Ok(fields) => fields,
             Err(cause) => return unread(format!("{cause}; give one object on each line")),
         };
-        let messages = value_of(body_of(&fields).as_ref().unwrap_or(&fields), "messages");
-        let end_of_messages = match messages.filter(|messages| messages.starts_with('[')) {
-            Some(list) => Ok(list.as_ptr().addr() - text.as_ptr().addr() + list.len() - 1),
-            None => Err(Fault::invalid("the line has no list of \"messages\"")),
-        };
+        let end_of_messages =
+            match messages_of(&fields).filter(|messages| messages.starts_with('[')) {
+                Some(list) => Ok(list.as_ptr().addr() - text.as_ptr().addr() + list.len() - 1),
+                None => Err(Fault::invalid("the line has no list of \"messages\"")),
+            };
         Self { line, text: text.into(), end_of_messages }
     }
 
     pub fn refused(line: u64, bytes: &[u8], why: Fault) -> Self {
-        let text = json!({ "input": String::from_utf8_lossy(bytes) }).to_string();
+        let text =
+            json!({ "input": String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_UNREAD)]) })
+                .to_string();
         Self { line, text, end_of_messages: Err(why) }
     }
 
@@ -161,6 +166,10 @@ pub fn is_failure(output: &str) -> bool {
 pub fn body_of<'a>(fields: &Fields<'a>) -> Option<Fields<'a>> {
     let body = value_of(fields, "body").filter(|_| value_of(fields, "messages").is_none())?;
     ChatRequest::fields(body).ok()
+}
+
+pub fn messages_of<'a>(fields: &Fields<'a>) -> Option<&'a str> {
+    value_of(body_of(fields).as_ref().unwrap_or(fields), "messages")
 }
 
 pub fn value_of<'a>(fields: &Fields<'a>, name: &str) -> Option<&'a str> {

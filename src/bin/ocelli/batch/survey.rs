@@ -1,6 +1,7 @@
 //! What a run has to do, found by reading its input and its output side by side before any work.
 
 use indexmap::IndexMap;
+use ocelli::ChatRequest;
 use serde::de::IgnoredAny;
 
 use super::Job;
@@ -63,10 +64,18 @@ pub fn survey(job: &Job<'_>, input: &mut Input, output: &Output) -> Result<Surve
             Some(row) if let Some(result) = row.result_in(text) => {
                 survey.add_answer(job, row, &line, &result)?
             }
+            // Its own limit may have been raised.
+            Some(row) if job.arguments.mix && is_cut_inside_constraint(text) => {
+                survey.redo(job, row, &line)?
+            }
             _ if !is_failure(text) => return Err(foreign(job, &line)),
             // To mend a failed row, the user may have edited it, or taken it out.
             Some(row) if row.failed_in(text) || !ahead.is_of(row, &line)? => {
                 survey.redo(job, row, &line)?
+            }
+            // Taking a row out moves the later ones to other shards, and an empty input is an accident.
+            _ if !job.arguments.shard.is_whole() || row.is_none() && survey.last_line == 0 => {
+                return Err(foreign(job, &line));
             }
             _ => {
                 survey.stale.push(Stale { output_line: line.number, input_line: None });
@@ -93,7 +102,7 @@ impl Survey {
                 origin.pictures_that_differ(job.folder),
             );
             job.check_mix(line.number, &[&settings[..], &pictures].concat())?;
-            if !pictures.is_empty() || !settings.is_empty() && result.is_cut_inside_constraint() {
+            if !pictures.is_empty() || job.arguments.mix && result.is_cut_inside_constraint() {
                 return self.redo(job, row, line);
             }
             self.models.entry(origin.model.clone()).or_insert(line.number);
@@ -131,6 +140,12 @@ impl NextAnswer<'_> {
         let text = self.found.iter().flatten().find_map(Line::text);
         Ok(text.is_some_and(|text| row.result_in(text).is_some()))
     }
+}
+
+fn is_cut_inside_constraint(output: &str) -> bool {
+    let last = ChatRequest::fields(output).ok().and_then(|mut fields| fields.pop());
+    let result = last.and_then(|(_, json)| serde_json::from_str::<Recorded>(json).ok());
+    result.is_some_and(|result| result.is_cut_inside_constraint())
 }
 
 fn foreign(job: &Job<'_>, line: &Line) -> Failure {

@@ -105,15 +105,17 @@ impl Tally {
         }
         for (kind, rows) in &self.failed {
             note(format_args!(
-                "{} with {kind}, such as line {}: {}",
-                rows.count, rows.line, rows.message
+                "{} have the error {kind}, such as line {}: {}",
+                some(rows),
+                rows.line,
+                rows.message
             ));
         }
         let cut = &self.cut_inside_constraint;
         let cut = (cut.count > 0).then(|| {
             format!(
                 "{} were cut off inside their constraint, such as line {}; to answer those again, raise \
-                 --max-new-tokens and add --mix",
+                 --max-new-tokens or the row's own limit, and add --mix",
                 some(cut),
                 cut.line
             )

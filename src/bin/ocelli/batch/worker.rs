@@ -48,9 +48,11 @@ impl<'a> Worker<'a> {
         mut write: impl FnMut(&Row, &str, &Tally) -> Result<()>,
     ) -> Result<()> {
         loop {
-            let (group, mut ended) = (self.start_group(&mut rows)?, HashMap::new());
+            // A pipe cannot give its rows again, so those before a fault are still answered.
+            let (mut group, mut ended) = (Vec::new(), HashMap::new());
+            let read = self.fill(&mut group, &mut rows);
             if group.is_empty() {
-                return Ok(());
+                return read;
             }
             for (row, started) in group {
                 let result = started.and_then(|(index, produced_by)| {
@@ -77,14 +79,16 @@ impl<'a> Worker<'a> {
                 };
                 write(&row, &line, tally)?;
             }
+            read?;
         }
     }
 
-    fn start_group(
+    fn fill(
         &mut self,
+        group: &mut Vec<Started>,
         rows: &mut impl Iterator<Item = Result<Row>>,
-    ) -> Result<Vec<Started>> {
-        let (mut group, mut bytes) = (Vec::new(), 0);
+    ) -> Result<()> {
+        let mut bytes = 0;
         while group.len() < self.job.arguments.batch_size.into()
             && bytes < GROUP_BYTES
             && let Some(row) = rows.next().transpose()?
@@ -93,7 +97,7 @@ impl<'a> Worker<'a> {
             let started = self.start(&row, &mut bytes);
             group.push((row, started));
         }
-        Ok(group)
+        Ok(())
     }
 
     fn start(&mut self, row: &Row, bytes: &mut u64) -> std::result::Result<(usize, Origin), Fault> {

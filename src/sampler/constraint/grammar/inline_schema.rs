@@ -20,7 +20,7 @@ pub(super) struct Patterns {
 
 impl Patterns {
     pub fn add(&mut self, schema: &Value) {
-        let size = |pattern: &str| pattern_size::size(pattern, Words::Ascii, false);
+        let size = |pattern: &str| pattern_size::size(pattern, Words::Ascii, "");
         self.size += schema["pattern"].as_str().map_or(0, size);
         for pattern in schema["patternProperties"].as_object().into_iter().flat_map(Map::keys) {
             self.size += size(pattern);

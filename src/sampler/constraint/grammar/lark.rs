@@ -17,7 +17,7 @@ pub(in crate::sampler::constraint) fn from_regex(pattern: &str) -> Result<Lark> 
     if pattern.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
         bail!(InvalidConstraint, "the regular expression ends in a lone backslash; double it");
     }
-    pattern_size::check(pattern_size::size(pattern, Words::Unicode, false))?;
+    pattern_size::check(pattern_size::size(pattern, Words::Unicode, ""))?;
     // Two slashes with nothing between them start a comment.
     let pattern = if pattern.is_empty() { "()" } else { pattern };
     Ok(Lark {
@@ -103,9 +103,8 @@ pub(in crate::sampler::constraint) fn prepare(grammar: &str) -> Result<Lark> {
             _ => depth.follow(piece)?,
         }
         if piece.starts_with('/') && !piece.starts_with("//") {
-            let ignores_case =
-                rest.chars().take_while(char::is_ascii_lowercase).any(|flag| flag == 'i');
-            patterns.size += pattern_size::size(piece, Words::Unicode, ignores_case);
+            let flags = rest.split(|letter: char| !letter.is_ascii_lowercase()).next();
+            patterns.size += pattern_size::size(piece, Words::Unicode, flags.unwrap_or_default());
         }
         if !piece.trim().is_empty() {
             previous = piece;

@@ -191,7 +191,7 @@ impl<'a> Reader<'a> {
             return Ok(pattern.clone());
         }
         // It is compiled for a match at the start and for a later one, each with JSON's escapes.
-        self.patterns_size += 4 * pattern_size::size(source, Words::Ascii, false);
+        self.patterns_size += 4 * pattern_size::size(source, Words::Ascii, "");
         pattern_size::check(self.patterns_size)?;
         let compiled = pattern::searching(source).and_then(|language| {
             Ok(Pattern { keyword, automaton: self.automata.try_add(&language)?, language })

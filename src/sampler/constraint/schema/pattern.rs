@@ -136,7 +136,7 @@ impl Translation {
 
 fn size(expression: &RegexAst) -> usize {
     let own = match expression {
-        RegexAst::Regex(regex) => pattern_size::size(regex, Words::Ascii, false) / 32,
+        RegexAst::Regex(regex) => pattern_size::size(regex, Words::Ascii, "") / 32,
         _ => 0,
     };
     1 + own + expression.get_args().iter().map(size).sum::<usize>()
