@@ -423,15 +423,16 @@ typedef struct ocelli_timings {
   double decode_ms;
 } ocelli_timings;
 
-// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+// Something in a request or its answer that was ambiguous, changed or left out.
 typedef struct ocelli_warning {
   // Set by the caller to sizeof(ocelli_warning).
   size_t size;
-  // For programs to act on, such as "ambiguous_date". docs/values.md lists the codes.
+  // For programs to act on, such as "ambiguous_date". docs/c-interface.md lists the codes.
   const char *code;
   // For people.
   const char *message;
-  // A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON.
+  // A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON or the
+  // warning is about the request.
   const char *path;
   // The length of `path`, in which a property's name may have a NUL.
   size_t path_length;
@@ -692,8 +693,9 @@ struct ocelli_error *ocelli_messages_add_image(struct ocelli_messages *messages,
 
 // Adds the turns of a JSON list of messages, or of a request that has one as "messages", in any
 // spelling of docs/messages.md. A request's other fields, such as "max_tokens", are set in `options`,
-// which may be null for a list. `files` is an ocelli_file_access, and relative paths start from
-// `folder`, which is the working folder if it is empty. After an error nothing has changed.
+// so give each request an ocelli_options_clone of those that you reuse. For a list, `options` may be
+// null. `files` is an ocelli_file_access, and relative paths start from `folder`, which is the
+// working folder if it is empty. After an error nothing has changed.
 OCELLI_API
 struct ocelli_error *ocelli_messages_add_json(struct ocelli_messages *messages,
                                               const char *json,
@@ -764,6 +766,12 @@ OCELLI_API const char *ocelli_options_names(void);
 
 // Makes a set of default options for the caller to free.
 OCELLI_API struct ocelli_error *ocelli_options_new(struct ocelli_options **options);
+
+// Makes an independent copy for the caller to free, with the same cancel handle and progress
+// callback.
+OCELLI_API
+struct ocelli_error *ocelli_options_clone(const struct ocelli_options *options,
+                                          struct ocelli_options **copy);
 
 // Sets a whole number, such as "max_new_tokens".
 OCELLI_API

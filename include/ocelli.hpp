@@ -66,11 +66,11 @@ struct Embeddings {
     std::vector<std::int64_t> positions;
 };
 
-// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+// Something in a request or its answer that was ambiguous, changed or left out.
 struct Warning {
     std::string code; // For programs to act on, such as "ambiguous_date".
     std::string message;
-    std::optional<std::string> path; // A JSON Pointer to the value, if the answer is JSON.
+    std::optional<std::string> path; // A JSON Pointer, if it is about a value of a JSON answer.
 };
 
 class Error : public std::runtime_error {
@@ -274,18 +274,26 @@ class Options : public detail::Handle<ocelli_options> {
     // Called on another thread, one call at a time; an empty one removes it. It may trigger a
     // Cancel. If it throws, the load goes on without it, and then throws the same exception.
     void on_progress(std::function<void(const Progress &)> callback) {
-        auto watcher = callback ? std::make_unique<detail::Watcher>() : nullptr;
+        auto watcher = callback ? std::make_shared<detail::Watcher>() : nullptr;
         if (watcher) watcher->callback = std::move(callback);
         run(ocelli_options_set_progress_callback, watcher ? detail::Watcher::call : nullptr,
             watcher.get());
         watcher_ = std::move(watcher);
+    }
+    // An independent copy, with the same Cancel and progress callback.
+    Options clone() const {
+        Options copy;
+        static_cast<Handle &>(copy) =
+            Handle(ocelli_options_free, ocelli_options_clone, native_handle());
+        copy.watcher_ = watcher_;
+        return copy;
     }
     // A JSON object with the lists "loading" and "generation".
     static std::string names() { return ocelli_options_names(); }
 
   private:
     friend void detail::check(const Options &, ocelli_error *);
-    std::unique_ptr<detail::Watcher> watcher_{};
+    std::shared_ptr<detail::Watcher> watcher_{};
 };
 
 // A picture, with its own copy of the bytes.
@@ -348,6 +356,28 @@ class Image : public detail::Handle<ocelli_image> {
     }
 };
 
+// Which files JSON messages may name: by default, none. Whoever writes the messages can have the
+// model describe those files. Relative paths start from `folder`, or the working folder if empty.
+class AllowedFiles {
+  public:
+    AllowedFiles() = default;
+    // No link may lead out of the folder.
+    static AllowedFiles within(const std::filesystem::path &folder) {
+        return {OCELLI_FILES_WITHIN, folder};
+    }
+    // Any that the process can read.
+    static AllowedFiles any(const std::filesystem::path &folder = {}) {
+        return {OCELLI_FILES_ANY, folder};
+    }
+
+  private:
+    friend class Messages;
+    AllowedFiles(std::uint32_t access, const std::filesystem::path &folder)
+        : access_(access), folder_(detail::utf8(folder)) {}
+    std::uint32_t access_ = OCELLI_FILES_NONE;
+    std::string folder_{};
+};
+
 // A conversation: Messages{Role::system, "Be brief.", Role::user, image, "What is this?"}.
 // A role starts a turn. Without one, the first turn is the user's.
 class Messages : public detail::Handle<ocelli_messages> {
@@ -373,7 +403,26 @@ class Messages : public detail::Handle<ocelli_messages> {
     }
     void begin_turn(Role role) { run(ocelli_messages_begin_turn, static_cast<uint32_t>(role)); }
     void add_text(std::string_view s) { run(ocelli_messages_add_text, s.data(), s.size()); }
+    // The picture stands for all its pages.
     void add_image(const Image &image) { run(ocelli_messages_add_image, image.native_handle()); }
+    // Adds the turns of a JSON list of messages. It refuses a request, whose fields would be lost.
+    void add_json(std::string_view json, const AllowedFiles &files = {}) {
+        read(json, files, nullptr);
+    }
+    // Adds the turns of a list, or of a request in the style of OpenAI or Ollama. It gives the
+    // options to answer with: a copy of `defaults`, with the request's own fields over them.
+    [[nodiscard]] Options add_request(std::string_view json, const Options &defaults = {},
+                                      const AllowedFiles &files = {}) {
+        Options options = defaults.clone();
+        read(json, files, options.native_handle());
+        return options;
+    }
+
+  private:
+    void read(std::string_view json, const AllowedFiles &files, ocelli_options *options) {
+        run(ocelli_messages_add_json, json.data(), json.size(), files.access_, files.folder_.data(),
+            files.folder_.size(), options);
+    }
 };
 
 // An answer in the making, and a range of its pieces. The model runs only while it is pulled.

@@ -106,6 +106,42 @@ void batches(const Model &model) {
     REQUIRE(answers[1] == expected(IDEFICS, "two_images") && ended == 3 && !batch.next());
 }
 
+// The case one_image as Ollama's clients write it.
+std::string describe(const std::string &picture) {
+    return R"({"messages": [{"role": "user", "content": "Describe this image.", "images": [")" +
+           picture + R"("]}], "options": {"num_predict": 12}, "temprature": 0})";
+}
+
+void json_requests(const Model &model) {
+    const std::string body = describe("window.png");
+    const Ids window = expected(IDEFICS, "one_image");
+    const ocelli::Options defaults{{"max_new_tokens", 2}};
+    const auto files = ocelli::AllowedFiles::within("tests/pictures");
+    ocelli::Messages messages;
+    const ocelli::Options options = messages.add_request(body, defaults, files);
+    auto generation = model.generate(messages, options);
+    generation.finish();
+    REQUIRE(ids(generation.json(), "token_ids") == window);
+    const auto warnings = generation.warnings();
+    REQUIRE(warnings.size() == 1 && warnings[0].code == "ignored_field" && !warnings[0].path);
+    REQUIRE(answer(model.generate(messages, defaults)) == Ids{window[0], window[1]});
+
+    const std::string outside = describe("../pictures/window.png");
+    Messages later;
+    THROWS(invalid_argument, "may not name files", later.add_request(describe(WINDOW)));
+    THROWS(invalid_argument, "outside",
+           later.add_request(outside, {}, AllowedFiles::within("tests/fixtures")));
+    THROWS(invalid_argument, "would be lost", later.add_json(body, files));
+    const Options own = later.add_request(outside, {}, AllowedFiles::any("tests/fixtures"));
+    REQUIRE(answer(Session(model).continue_with(later, own)) == window);
+
+    Messages turns{Role::system, "Answer in one short sentence."};
+    turns.add_json(R"([{"role": "user", "content": "Where is the café in Zürich?"},
+                       {"role": "assistant", "content": "On the corner, naïve friend."},
+                       {"role": "user", "content": "And in 東京? 🙂"}])");
+    REQUIRE(answer(model.generate(turns, twelve().clone())) == expected(IDEFICS, "turns"));
+}
+
 void option_values(const Model &model) {
     const auto text = [&](const Options &options) {
         return model.generate({SUM}, options).finish();
@@ -271,6 +307,8 @@ void preparing(Options &options, const fs::path &work) {
     Progress last{Task::download, "", 0, 1};
     const auto folder = work / fs::u8path("modèle 東京");
     options.on_progress([&](const Progress &progress) { last = progress; });
+    // A copy keeps the callback alive.
+    options = options.clone();
     prepare(LLAMA, folder, options);
     REQUIRE(last.task == Task::prepare && last.done == last.total && !last.name.empty());
     // The model is gone before the answer begins.
@@ -332,6 +370,7 @@ int main(int argc, char **argv) {
     for (auto *test : {streaming, conversations, batches, option_values, cancelling, pictures})
         test(model);
     printed_values(model);
+    json_requests(model);
     reports(model, argv[1]);
     sampling();
     preparing(options, argv[2]);

@@ -59,16 +59,23 @@ type nativeCall func(*C.ocelli_messages, *C.ocelli_options) error
 
 // invoke runs work with arguments that this call can cancel.
 func (c *call) invoke(messages []Message, settings []setting, work nativeCall) error {
-	list, err := newMessages(messages)
-	if err != nil {
-		return err
-	}
-	defer C.ocelli_messages_free(list)
 	options, err := newOptions(settings)
 	if err != nil {
 		return err
 	}
 	defer C.ocelli_options_free(options)
+	list, err := newMessages(messages, options)
+	if err != nil {
+		return err
+	}
+	defer C.ocelli_messages_free(list)
+	for _, s := range settings {
+		if final, isFinal := s.value.(overriding); isFinal {
+			if err := (setting{s.name, string(final)}).apply(options); err != nil {
+				return err
+			}
+		}
+	}
 	err = c.cancel.use(func(cancel *C.ocelli_cancel) error {
 		return check(C.ocelli_options_set_cancel(options, cancel))
 	})

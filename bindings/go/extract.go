@@ -33,8 +33,8 @@ func (e *DecodeError) Error() string {
 func (e *DecodeError) Unwrap() error { return e.Err }
 
 // Extract constrains the answer to the schema of [SchemaFor], in place of any constraint among the
-// options, and reads it with [Decode]. The model is not shown the schema, so say in the messages what
-// you want.
+// options or in a JSON request, and reads it with [Decode]. The model is not shown the schema, so say
+// in the messages what you want.
 //
 // With an error the value is zero, and the result is whatever Generate returned. Without one, see
 // [Result.Warnings] for what was ambiguous or changed.
@@ -44,7 +44,8 @@ func Extract[T any](ctx context.Context, generator Generator, messages []Message
 	if err != nil {
 		return zero, nil, err
 	}
-	result, err := generator.Generate(ctx, messages, append(slices.Clip(options), WithJSONSchema(derived))...)
+	constraint := Option{setting{"json_schema", overriding(derived)}}
+	result, err := generator.Generate(ctx, messages, append(slices.Clip(options), constraint)...)
 	if err != nil {
 		return zero, result, err
 	}

@@ -19,13 +19,13 @@ var roles = map[Role]C.uint32_t{
 	RoleAssistant: C.OCELLI_ROLE_ASSISTANT,
 }
 
-// A Message is one turn of a conversation.
+// A Message is one turn of a conversation, or stands for all those of [FromJSON].
 type Message struct {
 	Role  Role
 	Parts []Part
 }
 
-// A Part is a [Text] or an [*Image].
+// A Part is a [Text] or an [*Image], which stands for all its pages.
 type Part interface {
 	addTo(*C.ocelli_messages) error
 }
@@ -55,7 +55,12 @@ func (i *Image) addTo(list *C.ocelli_messages) error {
 	})
 }
 
-func (m Message) appendTo(list *C.ocelli_messages) error {
+func (m Message) appendTo(list *C.ocelli_messages, options *C.ocelli_options) error {
+	if m.Role == "" && len(m.Parts) == 1 {
+		if turns, isJSON := m.Parts[0].(jsonTurns); isJSON {
+			return turns.appendTo(list, options)
+		}
+	}
 	role, known := roles[m.Role]
 	if !known {
 		return errorf(ErrInvalidArgument, "the role %q is not system, user or assistant", m.Role)
@@ -74,14 +79,14 @@ func (m Message) appendTo(list *C.ocelli_messages) error {
 	return nil
 }
 
-// newMessages makes the library's list, for the caller to free.
-func newMessages(messages []Message) (*C.ocelli_messages, error) {
+// newMessages makes the library's list, for the caller to free. A JSON request's fields go into options.
+func newMessages(messages []Message, options *C.ocelli_options) (*C.ocelli_messages, error) {
 	var list *C.ocelli_messages
 	if err := check(C.ocelli_messages_new(&list)); err != nil {
 		return nil, err
 	}
 	for _, message := range messages {
-		if err := message.appendTo(list); err != nil {
+		if err := message.appendTo(list, options); err != nil {
 			C.ocelli_messages_free(list)
 			return nil, err
 		}

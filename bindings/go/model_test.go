@@ -17,7 +17,7 @@ import (
 func TestAnswersAreThoseOfTransformers(t *testing.T) {
 	for folder, model := range map[string]*ocelli.Model{llamaFolder: llama(), visionFolder: vision()} {
 		for _, r := range references(folder) {
-			result, err := model.Generate(t.Context(), r.messages(), twelve, ocelli.WithLogprobs(2))
+			result, err := model.Generate(t.Context(), r.messages(), twelve, plain, ocelli.WithLogprobs(2))
 			r.check(t, result, err)
 			equal(t, result.FinishReason == ocelli.FinishStop, r.StopTokenID != nil)
 			equal(t, result.FinishReason == ocelli.FinishLength, r.StopTokenID == nil)
@@ -147,4 +147,16 @@ func TestAnEndedContextStartsNothing(t *testing.T) {
 	} {
 		equal(t, err, context.Canceled)
 	}
+}
+
+func TestTagsStayUnlessEverySpecialTokenIsSkipped(t *testing.T) {
+	r := referenceNamed(visionFolder, "text")
+	text := must(vision().Generate(t.Context(), r.messages(), twelve)).Text
+	// The tokenizer's names for the reference's tokens 368 and 383.
+	for _, tag := range []string{"<row_2_col_2>", "<row_4_col_5>"} {
+		before, after, found := strings.Cut(text, tag)
+		equal(t, found, true)
+		text = before + after
+	}
+	equal(t, text, r.Text)
 }

@@ -75,7 +75,8 @@ func WithLogprobs(top int) Option { return option("logprobs", top) }
 // WithEcho starts the text with the prompt. It is refused together with a constraint.
 func WithEcho(on bool) Option { return option("echo", on) }
 
-// WithSkipSpecialTokens leaves special tokens out of the text. It is on by default.
+// WithSkipSpecialTokens leaves every special token out of the text, or none. Without it, only those
+// that conversations are made of are left out, so that tags and boxes stay.
 func WithSkipSpecialTokens(on bool) Option { return option("skip_special_tokens", on) }
 
 // WithUseCache turned off computes the whole sequence again at every step.
@@ -85,6 +86,7 @@ func WithUseCache(on bool) Option { return option("use_cache", on) }
 func WithRaw(on bool) Option { return option("raw", on) }
 
 // WithDropOldestTurns leaves out the oldest turns, rather than fail on a full context.
+// [Result.DroppedMessages] says how many messages went.
 func WithDropOldestTurns(on bool) Option { return option("drop_oldest_turns", on) }
 
 // WithTimeout fails the request with [ErrDeadlineExceeded] after this long, rounded up to a

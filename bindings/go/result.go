@@ -25,6 +25,9 @@ type Result struct {
 	Warnings     []Warning    `json:"warnings"`
 	Usage        Usage        `json:"usage"`
 	Timings      Timings      `json:"timings"`
+
+	// DroppedMessages is how many messages after the system messages [WithDropOldestTurns] left out.
+	DroppedMessages int `json:"dropped_messages,omitempty"`
 }
 
 // A Sequence is one beam. Its fields are as those of a [Result].
@@ -38,12 +41,11 @@ type Sequence struct {
 	Score        float64      `json:"score"` // The log-probability, after the length penalty.
 }
 
-// A Warning names something that was ambiguous in an answer, or that was changed or left out to make
-// it valid.
+// A Warning names something in a request or its answer that was ambiguous, changed or left out.
 type Warning struct {
 	Code    WarningCode `json:"code"`
 	Message string      `json:"message"` // In English.
-	Path    *string     `json:"path"`    // A JSON Pointer to the value; nil if the answer is not JSON.
+	Path    *string     `json:"path"`    // A JSON Pointer to a value of a JSON answer; otherwise nil.
 }
 
 // A WarningCode is a kind of [Warning]. Later releases may add codes.
@@ -56,6 +58,16 @@ const (
 	WarnRepeatedItem    WarningCode = "repeated_item"    // An item that a set had already was left out.
 	WarnValueCut        WarningCode = "value_cut"        // The value cannot hold all that the model wanted.
 	WarnValueIncomplete WarningCode = "value_incomplete" // A part that the model left out was filled in.
+)
+
+// The warnings about a request.
+const (
+	WarnDroppedTurns    WarningCode = "dropped_turns"    // The oldest turns were left out to fit the context.
+	WarnDroppedText     WarningCode = "dropped_text"     // The chat template left out a message's text.
+	WarnDroppedFrames   WarningCode = "dropped_frames"   // Only the first frame of an animation was shown.
+	WarnUnspellableText WarningCode = "unspellable_text" // The tokenizer cannot spell some characters.
+	WarnIgnoredField    WarningCode = "ignored_field"    // A field of JSON messages was not understood.
+	WarnIgnoredSetting  WarningCode = "ignored_setting"  // A setting of the model's generation_config.json was not used.
 )
 
 // A Logprob is a token's log-probability, before penalties, filters and constraints.

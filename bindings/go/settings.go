@@ -47,11 +47,15 @@ var optionNames = sync.OnceValue(func() (names struct{ Loading, Generation []str
 	return names
 })
 
-// A setting's value is a string, float64, json.RawMessage, progressFunc, or the error to report.
+// A setting's value is a string, float64, json.RawMessage, overriding, progressFunc, or the error to
+// report.
 type setting struct {
 	name  string
 	value any
 }
+
+// An overriding text is set last, even over a JSON request's own fields.
+type overriding string
 
 func option(name string, value any) Option { return Option{newSetting(name, value)} }
 

@@ -50,16 +50,17 @@ pub struct ocelli_timings {
     pub decode_ms: f64,
 }
 
-/// Something that was ambiguous in an answer, or that was changed or left out to make it valid.
+/// Something in a request or its answer that was ambiguous, changed or left out.
 #[repr(C)]
 pub struct ocelli_warning {
     /// Set by the caller to sizeof(ocelli_warning).
     pub size: usize,
-    /// For programs to act on, such as "ambiguous_date". docs/values.md lists the codes.
+    /// For programs to act on, such as "ambiguous_date". docs/c-interface.md lists the codes.
     pub code: *const c_char,
     /// For people.
     pub message: *const c_char,
-    /// A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON.
+    /// A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON or the
+    /// warning is about the request.
     pub path: *const c_char,
     /// The length of `path`, in which a property's name may have a NUL.
     pub path_length: usize,

@@ -107,8 +107,9 @@ pub unsafe extern "C" fn ocelli_messages_add_image(
 
 /// Adds the turns of a JSON list of messages, or of a request that has one as "messages", in any
 /// spelling of docs/messages.md. A request's other fields, such as "max_tokens", are set in `options`,
-/// which may be null for a list. `files` is an ocelli_file_access, and relative paths start from
-/// `folder`, which is the working folder if it is empty. After an error nothing has changed.
+/// so give each request an ocelli_options_clone of those that you reuse. For a list, `options` may be
+/// null. `files` is an ocelli_file_access, and relative paths start from `folder`, which is the
+/// working folder if it is empty. After an error nothing has changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_messages_add_json(
     messages: *mut ocelli_messages,
@@ -132,8 +133,13 @@ pub unsafe extern "C" fn ocelli_messages_add_json(
             _ if files == ocelli_file_access::OCELLI_FILES_ANY as u32 => FileAccess::Any(folder),
             _ => bail!(InvalidArgument, "`files` is {files}, which is not an ocelli_file_access"),
         };
-        let is_list = without_bom(json).trim_start().starts_with('[');
-        let request = if is_list && options.is_null() {
+        let request = if options.is_null() {
+            if without_bom(json).trim_start().starts_with('{') {
+                bail!(
+                    InvalidArgument,
+                    "`options` is null, so a request's fields would be lost; give options, or only the list of messages"
+                );
+            }
             ChatRequest::parse(json, &Default::default(), &access)?
         } else {
             let mut options = exclusive(options, "options")?;

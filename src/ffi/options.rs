@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::arguments::{Lent, Output, text};
 use super::cancel::ocelli_cancel;
 use super::error::{guard, ocelli_error};
-use super::handle::{exclusive, free, or_default};
+use super::handle::{exclusive, free, or_default, shared};
 use crate::error::{Result, error};
 use crate::{GenerationOptions, LoadOptions, named};
 
@@ -16,7 +16,7 @@ use crate::{GenerationOptions, LoadOptions, named};
 /// the others, so one object can serve both. Each call copies what it needs.
 ///
 /// A setter refuses an unknown name or an unsuitable value, and then changes nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ocelli_options {
     pub(super) load: LoadOptions,
     pub(super) generation: GenerationOptions,
@@ -73,6 +73,17 @@ pub unsafe extern "C" fn ocelli_options_new(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe { Output::new(options, "options") }?.hand_over(ocelli_options::default()))
+}
+
+/// Makes an independent copy for the caller to free, with the same cancel handle and progress
+/// callback.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_options_clone(
+    options: *const ocelli_options,
+    copy: *mut *mut ocelli_options,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe { Output::new(copy, "copy")?.hand_over(shared(options, "options")?.clone()) })
 }
 
 /// Sets a whole number, such as "max_new_tokens".

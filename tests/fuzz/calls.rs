@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
+use serde_json::{Value, json};
+
 use super::{Dice, fixture};
 
 type Handle = *mut c_void;
@@ -81,8 +83,21 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         take_step(step, &mut Dice(&[]), &mut live);
     }
     while !dice.0.is_empty() {
-        take_step(dice.below(34), dice, &mut live);
+        take_step(dice.below(36), dice, &mut live);
     }
+}
+
+/// A list of messages, or a request with some options.
+fn request(dice: &mut Dice<'_>) -> String {
+    let messages = Value::from(dice.some(3, |dice| {
+        let images = dice.some(2, |dice| dice.pick(&["../../pictures/sign.png", "plain.jpg", ""]));
+        json!({ "role": dice.pick(&["user", "assistant", "system"]), "content": dice.text(), "images": images })
+    }));
+    if dice.below(2) == 0 {
+        return messages.to_string();
+    }
+    let options = Value::from_iter(dice.some(3, super::options::named_value));
+    json!({ "messages": messages, "options": options }).to_string()
 }
 
 fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
@@ -189,6 +204,12 @@ fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
         31 if which == 7 && live.iter().all(|live| live.0 != Kind::Model) => {
             live.push(Live(Kind::Model, load(options)))
         }
+        32 => {
+            let (json, folder) = (request(dice), fixture("images"));
+            let folder = folder.to_str().unwrap();
+            call!(ocelli_messages_add_json(messages => Handle, json.as_ptr() => *const u8, json.len() - dice.below(8) / 7 => usize, dice.pick(&[1, 0, 3]) => u32, folder.as_ptr() => *const u8, folder.len() => usize, options => Handle));
+        }
+        33 => make!(Options, ocelli_options_clone(options => Handle,)),
         _ if live.is_empty() => {}
         _ => drop(live.remove(dice.below(live.len()))),
     }

@@ -66,6 +66,21 @@ static ocelli_options *make_options(const char *backend) {
     return options;
 }
 
+static void json_messages(const ocelli_options *defaults) {
+    const char *request = "{\"messages\": [{\"role\": \"user\", \"content\": \"Well?\"}]}";
+    ocelli_options *options;
+    ocelli_messages *messages;
+    OK(ocelli_messages_new(&messages));
+    EACH(ocelli_options_clone(P(defaults), P(&options)));
+    // Here 0 is a value, so E will not do.
+    EACH(ocelli_messages_add_json(P(messages), T(request),
+                                  is_spoilt("is not an ocelli_") ? OCELLI_FILES_ANY + 1
+                                                                 : OCELLI_FILES_NONE,
+                                  T("."), P(options)));
+    ocelli_messages_free(messages);
+    ocelli_options_free(options);
+}
+
 static void pictures(void) {
     const uint8_t pixels[6] = {0},
                   header[] = "GIF89a\1\0\1\0\x80\0\0\0\0\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;";
@@ -218,6 +233,7 @@ int main(int argc, char **argv) {
     EACH(ocelli_messages_add_text(P(messages), T(argv[3])));
     EACH(ocelli_model_load(T(argv[1]), options, P(&model)));
     pictures();
+    json_messages(options);
     reports(argv[1], argv[4], options);
     prompts(model, messages);
     answers(model, messages, options);

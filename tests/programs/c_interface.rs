@@ -90,6 +90,15 @@ fn the_interface_keeps_its_rules_and_prints_nothing() {
 }
 
 #[test]
+fn a_request_in_json_is_answered_and_names_only_allowed_files() {
+    let (program, case) = (program("json_requests"), expected("idefics3", 2));
+    for backend in BACKENDS {
+        let outcome = run(program.command().args(["tests/fixtures/idefics3", *backend]));
+        assert_answers(outcome, &case, 3, backend);
+    }
+}
+
+#[test]
 fn every_function_refuses_each_bad_argument() {
     let source = fs::read_to_string(Path::new(ROOT).join("tests/programs/arguments.c")).unwrap();
     for (name, _) in declared().iter().filter(|(_, parameters)| parameters != "void") {

@@ -22,6 +22,7 @@ public sealed class Answer
         StopTokenId = json.Optional("stop_token_id")?.GetInt32();
         Logprobs = json.List("logprobs", token => new TokenLogprobs(token));
         Warnings = json.List("warnings", warning => new AnswerWarning(warning));
+        DroppedMessages = search?.DroppedMessages ?? json.Optional("dropped_messages")?.GetInt32() ?? 0;
         Score = json.Optional("score")?.GetDouble();
         Usage = search?.Usage ?? new(json.GetProperty("usage"));
         Timings = search?.Timings ?? new(json.GetProperty("timings"));
@@ -43,8 +44,11 @@ public sealed class Answer
     /// <summary>One entry for each token, if <see cref="GenerationOptions.Logprobs"/> was set; otherwise none.</summary>
     public IReadOnlyList<TokenLogprobs> Logprobs { get; }
 
-    /// <summary>What was ambiguous, or was changed or left out to make the answer valid.</summary>
+    /// <summary>What was ambiguous, changed or left out, in the request or in the answer.</summary>
     public IReadOnlyList<AnswerWarning> Warnings { get; }
+
+    /// <summary>How many messages after the system messages <see cref="GenerationOptions.DropOldestTurns"/> left out.</summary>
+    public int DroppedMessages { get; }
 
     /// <summary>After a beam search, the best beams, best first; otherwise none.</summary>
     public IReadOnlyList<Answer> Sequences { get; }

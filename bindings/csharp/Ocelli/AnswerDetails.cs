@@ -75,7 +75,7 @@ public sealed class TokenLogprobs
     public Range Utf8Range { get; }
 }
 
-/// <summary>Something that was ambiguous in an answer, or that was changed or left out to make it valid.</summary>
+/// <summary>Something in a request or its answer that was ambiguous, changed or left out.</summary>
 public sealed record AnswerWarning
 {
     /// <summary>The code for a date that has another reading.</summary>
@@ -96,6 +96,24 @@ public sealed record AnswerWarning
     /// <summary>The code for an item that a set had already, and that was left out.</summary>
     public const string RepeatedItem = "repeated_item";
 
+    /// <summary>The code for old turns that were left out to fit the context.</summary>
+    public const string DroppedTurns = "dropped_turns";
+
+    /// <summary>The code for a message's text that the chat template left out.</summary>
+    public const string DroppedText = "dropped_text";
+
+    /// <summary>The code for an animation of which only the first frame was shown.</summary>
+    public const string DroppedFrames = "dropped_frames";
+
+    /// <summary>The code for characters that the tokenizer cannot spell.</summary>
+    public const string UnspellableText = "unspellable_text";
+
+    /// <summary>The code for a field of JSON messages that was not understood.</summary>
+    public const string IgnoredField = "ignored_field";
+
+    /// <summary>The code for a setting of the model's generation_config.json that was not used.</summary>
+    public const string IgnoredSetting = "ignored_setting";
+
     internal AnswerWarning(JsonElement json)
     {
         Code = json.GetProperty("code").GetString()!;
@@ -109,7 +127,7 @@ public sealed record AnswerWarning
     /// <summary>For people.</summary>
     public string Message { get; }
 
-    /// <summary>A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON.</summary>
+    /// <summary>A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON or the warning is about the request.</summary>
     public string? Path { get; }
 
     /// <summary>The message, after any path.</summary>

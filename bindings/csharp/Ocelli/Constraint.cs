@@ -40,7 +40,7 @@ public sealed class Constraint
 
     /// <summary>Exactly one of these texts.</summary>
     public static Constraint Choice(params IEnumerable<string> choices) =>
-        new("choice", new JsonArray([.. Argument.Copy(choices).Select(choice => (JsonNode)choice)]).ToJsonString(), isJson: true);
+        new("choice", Utf8.JsonText(new JsonArray([.. Argument.Copy(choices).Select(choice => (JsonNode)choice)])), isJson: true);
 
     /// <summary>Text that this Lark grammar derives.</summary>
     public static Constraint Grammar(string lark) => new("grammar", lark ?? throw new ArgumentNullException(nameof(lark)));

@@ -79,7 +79,10 @@ public sealed record GenerationOptions
     /// <summary>The text starts with the prompt. Refused together with a constraint.</summary>
     public bool? Echo { get; init; }
 
-    /// <summary>When false, the answer's special tokens are spelt out in its text.</summary>
+    /// <summary>
+    /// Leaves every special token out of the text, or none. Unset, only those that conversations are made of are left
+    /// out, so that tags and boxes stay.
+    /// </summary>
     public bool? SkipSpecialTokens { get; init; }
 
     /// <summary>When false, every step computes the whole sequence again.</summary>

@@ -25,7 +25,7 @@ public abstract class Generator
         IEnumerable<Message> messages, GenerationOptions? options = null, CancellationToken cancellationToken = default) =>
         await RunAsync(new(messages, options), cancellationToken).ConfigureAwait(false);
 
-    /// <summary>Has the model fill in a <typeparamref name="T"/>, whose schema replaces any constraint of the options.</summary>
+    /// <summary>Has the model fill in a <typeparamref name="T"/>, whose schema replaces any constraint of the options or of a JSON request.</summary>
     /// <exception cref="OcelliException">
     /// The request was refused, or failed. <see cref="ErrorCode.IncompleteAnswer"/> means that the token limit cut it
     /// short; <see cref="OcelliException.Answer"/> has the text.

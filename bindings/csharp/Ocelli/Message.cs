@@ -1,8 +1,9 @@
+using System.Diagnostics.CodeAnalysis;
 using Ocelli.Interop;
 
 namespace Ocelli;
 
-/// <summary>One turn of a conversation. It is immutable, and does not own its pictures.</summary>
+/// <summary>One turn of a conversation, or all those of some JSON. It is immutable, and does not own its pictures.</summary>
 /// <param name="role">Who speaks.</param>
 /// <param name="parts">Texts and pictures, in order.</param>
 public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
@@ -13,6 +14,11 @@ public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
     /// <summary>Texts and pictures, in order.</summary>
     public IReadOnlyList<MessagePart> Parts { get; } = Array.AsReadOnly(Argument.Copy(parts));
 
+    /// <summary>What <see cref="FromJson"/> was given; null for other messages.</summary>
+    public string? Json { get; private init; }
+
+    internal AllowedFiles Files { get; private init; } = AllowedFiles.None;
+
     /// <summary>Instructions for the whole conversation.</summary>
     public static Message System(params IEnumerable<MessagePart> parts) => new(Role.System, parts);
 
@@ -21,6 +27,19 @@ public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
 
     /// <summary>An earlier answer.</summary>
     public static Message Assistant(params IEnumerable<MessagePart> parts) => new(Role.Assistant, parts);
+
+    /// <summary>
+    /// Stands for all the turns of a JSON list of messages, or of a request in the style of OpenAI or Ollama. A
+    /// request's own fields, such as <c>max_tokens</c>, go over the options of the call.
+    /// </summary>
+    /// <remarks>
+    /// Each call that gets the message reads the JSON and its files, and throws if they are wrong. The message has no
+    /// <see cref="Role"/> and no <see cref="Parts"/>.
+    /// </remarks>
+    /// <param name="json">The list or the request.</param>
+    /// <param name="files">Which files it may name. By default, none.</param>
+    public static Message FromJson([StringSyntax(StringSyntaxAttribute.Json)] string json, AllowedFiles? files = null) =>
+        new(default) { Json = json ?? throw new ArgumentNullException(nameof(json)), Files = files ?? AllowedFiles.None };
 }
 
 /// <summary>A text or a picture. Both convert to it by themselves.</summary>
@@ -29,7 +48,7 @@ public sealed class MessagePart
     /// <summary>A text. A control token or an image placeholder in it is only words.</summary>
     public MessagePart(string text) => Text = text ?? throw new ArgumentNullException(nameof(text));
 
-    /// <summary>A picture.</summary>
+    /// <summary>A picture, with all its pages.</summary>
     public MessagePart(Image image) => Image = image ?? throw new ArgumentNullException(nameof(image));
 
     /// <summary>The text, if this is one.</summary>

@@ -16,6 +16,7 @@ Type[] classes = group == "real"
     : [
         typeof(PackageTests), typeof(LoadingTests), typeof(AnswerTests), typeof(OptionTests), typeof(ImageTests),
         typeof(StreamTests), typeof(SessionTests), typeof(TypedTests), typeof(SamplerTests), typeof(LifetimeTests),
+        typeof(RequestTests),
     ];
 int passed = 0, failed = 0;
 foreach (var test in classes.SelectMany(type => type.GetMethods(BindingFlags.Public | BindingFlags.Static)))

@@ -94,6 +94,11 @@ internal static unsafe partial class Native
     public static partial ErrorHandle ocelli_messages_add_image(MessagesHandle messages, ImageHandle image);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_messages_add_json(
+        MessagesHandle messages, ReadOnlySpan<byte> json, nuint jsonLength,
+        uint files, ReadOnlySpan<byte> folder, nuint folderLength, OptionsHandle options);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_model_load(
         ReadOnlySpan<byte> name, nuint nameLength, OptionsHandle options, out ModelHandle model);
 

@@ -3,7 +3,7 @@ namespace Ocelli.Interop;
 /// <summary>A copy of messages and options, made on the caller's thread so that it may dispose of its pictures.</summary>
 internal sealed class Request : IDisposable
 {
-    /// <summary><paramref name="constraint"/> replaces any that the options have.</summary>
+    /// <summary><paramref name="constraint"/> replaces any that the options or a JSON request have.</summary>
     public Request(IEnumerable<Message> messages, GenerationOptions? options, Constraint? constraint = null)
     {
         var turns = Argument.Copy(messages);
@@ -12,11 +12,11 @@ internal sealed class Request : IDisposable
         Messages = list;
         try
         {
+            Array.ForEach(turns, Add);
             if (constraint is not null)
             {
                 Settings.Set(constraint);
             }
-            Array.ForEach(turns, Add);
         }
         catch
         {
@@ -41,6 +41,13 @@ internal sealed class Request : IDisposable
 
     private void Add(Message message)
     {
+        if (message.Json is not null)
+        {
+            byte[] json = Utf8.Bytes(message.Json), folder = Utf8.Bytes(message.Files.Folder);
+            Native.ocelli_messages_add_json(
+                Messages, json, (nuint)json.Length, message.Files.Access, folder, (nuint)folder.Length, Options).Check();
+            return;
+        }
         Native.ocelli_messages_begin_turn(Messages, message.Role).Check();
         foreach (var part in message.Parts)
         {

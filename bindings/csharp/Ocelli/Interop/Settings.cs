@@ -73,7 +73,7 @@ internal sealed class Settings : IDisposable
     {
         foreach (var (key, value) in values ?? [])
         {
-            byte[] name = Utf8.Bytes(key), json = Utf8.Bytes(value?.ToJsonString() ?? "null");
+            byte[] name = Utf8.Bytes(key), json = Utf8.Bytes(Utf8.JsonText(value));
             Native.ocelli_options_set_json(Options, name, (nuint)name.Length, json, (nuint)json.Length).Check();
         }
     }
@@ -85,6 +85,7 @@ internal sealed class Settings : IDisposable
     DefaultIgnoreCondition = JsonIgnoreCondition.WhenWritingNull,
     NumberHandling = JsonNumberHandling.AllowNamedFloatingPointLiterals,
     GenerationMode = JsonSourceGenerationMode.Metadata,
+    Converters = [typeof(Utf8.StrictConverter)],
     UseStringEnumConverter = true)]
 [JsonSerializable(typeof(LoadOptions))]
 [JsonSerializable(typeof(GenerationOptions))]
