@@ -113,7 +113,9 @@ impl Desk {
     }
 
     fn run(&self, line: &str) -> Result<String, String> {
-        let script = format!("ocelli() {{ \"$0\" \"$@\"; }}; set -o pipefail; {line}");
+        // A tiny model's few tokens may end inside a constraint, which is exit code 3.
+        let script =
+            format!("ocelli() {{ \"$0\" \"$@\" || [ $? = 3 ]; }}; set -o pipefail; {line}");
         let mut command = Command::new("bash");
         command.args(["-c", &script, env!("CARGO_BIN_EXE_ocelli")]).current_dir(self.0.path());
         succeeded(&mut command).map_err(|cause| format!("`{line}` failed: {cause}"))
