@@ -159,6 +159,13 @@ static void pages(void) {
     ocelli_image_free(page);
 }
 
+// The AV1 decoder's memory is freed by hand, so it runs here under the leak sanitizer.
+static void avif(void) {
+    ocelli_image *image;
+    OK(ocelli_image_open(OCELLI_TEXT("tests/fixtures/formats/alpha.avif"), &image));
+    REQUIRE(!shows_the_scene(image));
+}
+
 static void from_a_file(const char *folder) {
     char path[4096];
     snprintf(path, sizeof path, "%s/café 東京 🦀.bmp", folder);
@@ -190,6 +197,7 @@ int main(int argc, char **argv) {
     from_a_file(argv[4]);
     stated_colours();
     pages();
+    avif();
     print_answer(model, argv[3], options);
     ocelli_model_free(model);
     ocelli_options_free(options);

@@ -107,6 +107,9 @@ impl Drop for Decoder {
         // SAFETY: each is empty or was filled by the decoder, and is not used again.
         unsafe {
             dav1d_picture_unref(Some((&mut self.picture).into()));
+            // The empty picture that this leaves owns a new allocation. Small as it is, leaking one
+            // for each frame would keep the decoder's large freed blocks from being used again.
+            drop(self.picture.itut_t35_ref.take().map(|metadata| metadata.into_arc()));
             dav1d_data_unref(Some((&mut self.input).into()));
             dav1d_close(Some((&mut self.context).into()));
         }
