@@ -42,7 +42,7 @@ func TestGoroutinesThatChangeThreadsGetTheirOwnAnswersAndErrors(t *testing.T) {
 			model, all = vision(), references(visionFolder)
 		}
 		r, session := all[i/2%len(all)], newSession(t, model)
-		for chunk, err := range session.Stream(t.Context(), r.messages(), twelve, plain) {
+		for chunk, err := range session.Stream(t.Context(), r.messages(), twelve) {
 			name := fmt.Sprintf("option_of_%d", i)
 			_, own := model.Generate(t.Context(), question, ocelli.WithOption(name, 1))
 			changeThread()
@@ -59,7 +59,7 @@ func TestASharedSessionAnswersRightlyOrSaysBusy(t *testing.T) {
 	together(4, func(i int) {
 		r := all[i%len(all)]
 		for {
-			if result, err := session.Generate(t.Context(), r.messages(), twelve, plain); !errors.Is(err, ocelli.ErrBusy) {
+			if result, err := session.Generate(t.Context(), r.messages(), twelve); !errors.Is(err, ocelli.ErrBusy) {
 				r.check(t, result, err)
 				return
 			}
@@ -88,7 +88,7 @@ func TestCloseAmongCalls(t *testing.T) {
 	r, model := referenceNamed(llamaFolder, "text"), loadTiny(llamaFolder)
 	together(4, func(i int) {
 		for round := 0; ; round++ {
-			result, err := model.Generate(t.Context(), r.messages(), twelve, plain)
+			result, err := model.Generate(t.Context(), r.messages(), twelve)
 			if errors.Is(err, ocelli.ErrClosed) {
 				return
 			}

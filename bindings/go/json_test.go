@@ -71,7 +71,7 @@ func TestJSONTurnsTakeTheirPlaceAmongOthers(t *testing.T) {
 		{"role": "assistant", "content": "On the corner, naïve friend."}]`)
 	turns, middle := want.messages(), ocelli.FromJSON(list, ocelli.NoFiles())
 	clear(list)
-	result, err := vision().Generate(t.Context(), []ocelli.Message{turns[0], middle, turns[3]}, twelve, plain)
+	result, err := vision().Generate(t.Context(), []ocelli.Message{turns[0], middle, turns[3]}, twelve)
 	want.check(t, result, err)
 
 	err = errorOf(vision().Generate(t.Context(), []ocelli.Message{ocelli.User(middle.Parts...)}))
@@ -104,7 +104,7 @@ func TestWhatARequestLosesIsAWarning(t *testing.T) {
 	equal(t, misspelt.DroppedMessages, 0)
 
 	long := append(say(strings.Repeat("7", 2100)), ocelli.Assistant(ocelli.Text("Yes.")), question[0])
-	result, err := vision().Generate(t.Context(), long, twelve, plain, ocelli.WithDropOldestTurns(true))
+	result, err := vision().Generate(t.Context(), long, twelve, ocelli.WithDropOldestTurns(true))
 	referenceNamed(visionFolder, "text").check(t, result, err)
 	only(result, ocelli.WarnDroppedTurns)
 	equal(t, result.DroppedMessages, 2)

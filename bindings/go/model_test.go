@@ -17,7 +17,7 @@ import (
 func TestAnswersAreThoseOfTransformers(t *testing.T) {
 	for folder, model := range map[string]*ocelli.Model{llamaFolder: llama(), visionFolder: vision()} {
 		for _, r := range references(folder) {
-			result, err := model.Generate(t.Context(), r.messages(), twelve, plain, ocelli.WithLogprobs(2))
+			result, err := model.Generate(t.Context(), r.messages(), twelve, ocelli.WithLogprobs(2))
 			r.check(t, result, err)
 			equal(t, result.FinishReason == ocelli.FinishStop, r.StopTokenID != nil)
 			equal(t, result.FinishReason == ocelli.FinishLength, r.StopTokenID == nil)

@@ -22,7 +22,7 @@ func TestContinuingIsAsSendingTheWholeConversation(t *testing.T) {
 	equal(t, ocelli.Assistant(ocelli.Text(answer)), whole[2])
 
 	equal(t, must(session.Continue(t.Context(), opening, ocelli.WithChoice(answer))).Text, answer)
-	_, result := drain(t, session.ContinueStream(t.Context(), whole[3:], twelve, plain))
+	_, result := drain(t, session.ContinueStream(t.Context(), whole[3:], twelve))
 	r.check(t, result, nil)
 	equal(t, result.Usage.CachedTokens > 0, true)
 }
@@ -45,7 +45,7 @@ func TestABatchGivesEachRequestItsOwnOutcome(t *testing.T) {
 		{Messages: question, Options: []ocelli.Option{ocelli.WithTimeout(0)}},
 	}
 	for _, r := range all {
-		requests = append(requests, ocelli.Request{Messages: r.messages(), Options: []ocelli.Option{twelve, plain}})
+		requests = append(requests, ocelli.Request{Messages: r.messages(), Options: []ocelli.Option{twelve}})
 	}
 	seen := make([]int, len(requests))
 	for item, err := range newSession(t, vision()).Batch(t.Context(), requests) {
@@ -65,7 +65,7 @@ func TestABatchThatIsLeftCancelledOrRefused(t *testing.T) {
 	r, session := referenceNamed(llamaFolder, "text"), newSession(t, llama())
 	requests := []ocelli.Request{
 		{Messages: r.messages(), Options: []ocelli.Option{ocelli.WithMaxNewTokens(1)}},
-		{Messages: r.messages(), Options: []ocelli.Option{twelve, plain}},
+		{Messages: r.messages(), Options: []ocelli.Option{twelve}},
 	}
 	for range session.Batch(t.Context(), requests) {
 		fails(t, errorOf(session.Generate(t.Context(), question)), ocelli.ErrBusy, "")

@@ -25,8 +25,6 @@ var (
 
 	// As many tokens as the references have.
 	twelve = ocelli.WithMaxNewTokens(12)
-	// The references' texts have no special token at all.
-	plain = ocelli.WithSkipSpecialTokens(true)
 	// What random weights print may not convert.
 	exactly = ocelli.WithExactMask(true)
 	// The llama fixture answers this at length.
@@ -96,7 +94,7 @@ func (r reference) check(t *testing.T, result *ocelli.Result, err error) {
 
 func (r reference) ask(t *testing.T, generator ocelli.Generator) *ocelli.Result {
 	t.Helper()
-	result, err := generator.Generate(t.Context(), r.messages(), twelve, plain)
+	result, err := generator.Generate(t.Context(), r.messages(), twelve)
 	r.check(t, result, err)
 	return result
 }

@@ -35,6 +35,7 @@ impl Description {
         let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
         let text = FamilyText {
             reserved: reserved.as_slice().as_flattened(),
+            is_marker: &|token| embedder.vision().is_some_and(|vision| vision.is_marker(token)),
             own_template: embedder.template(),
             has_processor: embedder.vision().is_some(),
             content: embedder.content(),

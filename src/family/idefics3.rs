@@ -131,6 +131,10 @@ impl Vision for Idefics3 {
         Ok(layouts.find(|layout| layout.views.len() <= most).expect("the last has a single view"))
     }
 
+    fn is_marker(&self, token: &str) -> bool {
+        token.starts_with("<row_") || [FENCE, "<global-img>"].contains(&token)
+    }
+
     fn spell(&self, layout: &ImageLayout, _: usize, _: &ImageOptions) -> String {
         let (features, mut text) = (IMAGE.repeat(self.view().tokens), String::new());
         if layout.views.len() > 1 {

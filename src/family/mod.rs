@@ -129,6 +129,11 @@ pub(crate) trait Vision: Send + Sync {
     /// The token whose embeddings the features replace.
     fn feature_token(&self) -> &str;
 
+    /// Whether a special token marks a part of a picture in some prompt, though maybe not in this one.
+    fn is_marker(&self, _token: &str) -> bool {
+        false
+    }
+
     /// The [`ImageOptions`] that it heeds, beside `max_image_tokens`.
     fn options(&self) -> &[&str] {
         &[]

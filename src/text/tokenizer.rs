@@ -44,6 +44,8 @@ pub(crate) struct Tokenizer {
 pub(crate) struct FamilyText<'a> {
     /// Texts that users must not be able to type, beside the control tokens.
     pub(crate) reserved: &'a [&'a str],
+    /// Whether a special token marks a part of a picture.
+    pub(crate) is_marker: &'a dyn Fn(&str) -> bool,
     /// Takes the place of the checkpoint's template.
     pub(crate) own_template: Option<String>,
     /// A processor lets the tokenizer add its start token where the template has not. A bare
@@ -65,7 +67,8 @@ pub(crate) struct PromptText {
 impl Tokenizer {
     /// Renders the template, so it needs the large stack.
     pub(crate) fn load(checkpoint: &Checkpoint, family: FamilyText<'_>) -> Result<Self> {
-        let FamilyText { reserved, own_template, has_processor, content, word_patterns } = family;
+        let FamilyText { reserved, is_marker, own_template, has_processor, content, word_patterns } =
+            family;
         let config = checkpoint.config("tokenizer_config.json")?;
         let older_names = checkpoint.config("special_tokens_map.json")?;
         let named_tokens: Map<_, _> = (older_names.entries().chain(config.entries()))
@@ -123,6 +126,7 @@ impl Tokenizer {
         let is_framing = |text: &str| {
             source.contains(text)
                 || reserved.contains(&text)
+                || is_marker(text)
                 || named_tokens.values().any(|named| named == text)
         };
         let framing = controls.iter().filter(|(_, token)| is_framing(&token.content));

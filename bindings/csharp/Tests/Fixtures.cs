@@ -15,8 +15,8 @@ internal static class Fixtures
 
     public static LoadOptions Exact { get; } = new() { Precision = Precision.F32, Threads = 1 };
 
-    /// <summary>The options that the references were made with.</summary>
-    public static GenerationOptions Twelve { get; } = new() { MaxNewTokens = 12, SkipSpecialTokens = true };
+    /// <summary>The limit that the references were made with.</summary>
+    public static GenerationOptions Twelve { get; } = new() { MaxNewTokens = 12 };
 
     public static Model Llama => llama ??= Model.Load(LlamaFolder, Exact);
 
