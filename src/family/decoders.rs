@@ -164,7 +164,9 @@ fn gemma3(config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
     }));
     // Newer files have the rotary settings by the kind of layer.
     let rope = config.section("rope_parameters")?;
-    if let Some((key, _)) = rope.entries().find(|(_, value)| !value.is_object()) {
+    // Beside both sections, flat keys are leftovers that transformers ignores.
+    let has_both = !rope.section(FULL)?.is_empty() && !rope.section(SLIDING)?.is_empty();
+    if !has_both && let Some((key, _)) = rope.entries().find(|(_, value)| !value.is_object()) {
         bail!(UnsupportedModel, "{key} in {} must be under {FULL} or {SLIDING}", rope.place());
     }
     let mut scaled: Map<_, _> = rope.get_or(FULL, Map::new())?;

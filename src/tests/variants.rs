@@ -78,6 +78,24 @@ fn keys_that_would_change_the_arithmetic_are_refused_by_name() {
 }
 
 #[test]
+fn gemma_3_ignores_flat_rotary_keys_only_beside_both_sections() {
+    let with_leftovers = |sliding: Value| {
+        Edited::of("gemma3_text").json("config.json", |config| {
+            config["rope_parameters"] = json!({
+                "full_attention": { "rope_type": "linear", "factor": 2.0, "rope_theta": 500.0 },
+                "sliding_attention": sliding,
+                "rope_type": "default",
+                "rope_theta": null,
+            });
+        })
+    };
+    let both = with_leftovers(json!({ "rope_type": "default", "rope_theta": 30.0 }));
+    super::parity::check_against_oracle(&load_exact(both, Backend::Auto), "gemma3_text");
+    let refusal = inspect(with_leftovers(Value::Null), &[], json!({}));
+    assert_fails(refusal, ErrorKind::UnsupportedModel, &["rope_type", "sliding_attention"]);
+}
+
+#[test]
 #[ignore = "needs OCELLI_SHARED_DATA"]
 fn shared_data_configs_open_or_are_refused_by_their_model_type() {
     let configs = folder_from("OCELLI_SHARED_DATA").join("../reference/model-configs");
