@@ -6,34 +6,45 @@ use crate::error::{Error, Result, bail, error};
 
 const PREFIX: &str = "out of memory";
 
-/// The engines and the system's loader have no code for it, only these words.
-const SIGNS: [&str; 10] = [
+/// The engines have no code for it, only these words.
+const SIGNS: [&str; 8] = [
     PREFIX,
     "bad_alloc",
     "bad allocation",
     "failed to allocate",
     "cannot allocate",
     "can't alloc",
-    "failed to map segment",
-    "cannot map zero-fill pages",
     "pthread_create",
     "resource temporarily unavailable",
 ];
 
+/// The system's loader says these with memory to spare too, as of a `noexec` mount. Engines pass
+/// them on from loading their plugins.
+const LOADER_SIGNS: [&str; 3] =
+    ["failed to map segment", "cannot map zero-fill pages", "static tls block"];
+
+/// More than either engine's libraries take.
+const LIBRARY_BYTES: u64 = 256 << 20;
+
 /// Refuses work whose memory the system will not grant, since an allocation that fails in the
 /// middle of it would abort the host. `work` says what needs it.
 pub(crate) fn check_memory(bytes: u64, work: &str, remedy: &str) -> Result<()> {
-    let mut trial = Vec::<u8>::new();
-    if trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err() {
+    if !can_allocate(bytes) {
         bail!(
             LimitExceeded,
             "{work} needs {} MiB of memory, which is more than this process can have; {remedy}",
             bytes.div_ceil(1 << 20)
         );
     }
+    Ok(())
+}
+
+fn can_allocate(bytes: u64) -> bool {
+    let mut trial = Vec::<u8>::new();
+    let is_granted = trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_ok();
     // Or else the compiler may leave the trial out.
     std::hint::black_box(&mut trial);
-    Ok(())
+    is_granted
 }
 
 pub(crate) fn out_of_memory(detail: impl fmt::Display) -> Error {
@@ -51,12 +62,49 @@ pub(crate) fn no_thread(cause: &io::Error) -> Error {
 
 /// The error to give in place of another's `message`, if that tells of a lack of memory.
 pub(crate) fn shortage_in(message: &str) -> Option<Error> {
+    if has_any(message, &LOADER_SIGNS) {
+        return shortage_in_loading(message);
+    }
+    has_any(message, &SIGNS).then(|| out_of_memory(message.trim()))
+}
+
+/// As [`shortage_in`], for the system's loader, whose word a trial has to bear out.
+pub(crate) fn shortage_in_loading(message: &str) -> Option<Error> {
+    confirmed_shortage(message, LIBRARY_BYTES)
+}
+
+fn confirmed_shortage(message: &str, trial_bytes: u64) -> Option<Error> {
+    let is_claimed = has_any(message, &SIGNS) || has_any(message, &LOADER_SIGNS);
+    (is_claimed && !can_allocate(trial_bytes)).then(|| out_of_memory(message.trim()))
+}
+
+fn has_any(message: &str, signs: &[&str]) -> bool {
     let lower = message.to_lowercase();
-    SIGNS.iter().any(|sign| lower.contains(sign)).then(|| out_of_memory(message.trim()))
+    signs.iter().any(|sign| lower.contains(sign))
 }
 
 impl Error {
     pub(crate) fn is_out_of_memory(&self) -> bool {
         self.to_string().starts_with(PREFIX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loaders_fault_is_a_shortage_only_if_a_trial_fails_too() {
+        for message in [
+            "libonnxruntime.so: failed to map segment from shared object",
+            "libgomp.so.1: cannot allocate memory in static TLS block",
+            "OpenVINO failed: Cannot load library 'cpu.so': cannot map zero-fill pages",
+        ] {
+            assert!(shortage_in_loading(message).is_none(), "{message}");
+            assert!(shortage_in(message).is_none(), "{message}");
+            assert!(confirmed_shortage(message, u64::MAX).unwrap().is_out_of_memory());
+        }
+        assert!(confirmed_shortage("libonnxruntime.so: invalid ELF header", u64::MAX).is_none());
+        assert!(shortage_in("std::bad_alloc").unwrap().is_out_of_memory());
     }
 }

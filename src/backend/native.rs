@@ -6,7 +6,7 @@ use std::path::Path;
 use libloading::Library;
 
 use crate::error::{Error, Result, error};
-use crate::memory::shortage_in;
+use crate::memory::shortage_in_loading;
 
 /// Engines start threads and register exit handlers, so the library is never unloaded. The
 /// engines' crates, which open it again by the same path, are given this copy.
@@ -27,5 +27,7 @@ pub(super) fn open(path: &Path) -> Result<ManuallyDrop<Library>> {
 pub(super) fn unusable(cause: libloading::Error) -> Error {
     let reason = std::error::Error::source(&cause).map(ToString::to_string);
     let reason = reason.unwrap_or_else(|| cause.to_string());
-    shortage_in(&reason).unwrap_or_else(|| error!(EngineNotFound, "{reason}"))
+    let is_unmapped = reason.contains("failed to map segment");
+    let hint = if is_unmapped { "; its file system may be mounted noexec" } else { "" };
+    shortage_in_loading(&reason).unwrap_or_else(|| error!(EngineNotFound, "{reason}{hint}"))
 }
