@@ -1,6 +1,7 @@
 //! Where ocelli keeps engines and prepared graphs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::error::{Result, error};
 
@@ -10,4 +11,10 @@ pub(crate) fn root() -> Result<PathBuf> {
     named.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("ocelli"))).ok_or_else(|| {
         error!(Io, "this user has no cache folder; set OCELLI_CACHE to a writable folder")
     })
+}
+
+/// Makes `folder` if it is missing. Permissions alone would not show a read-only disk.
+pub(crate) fn try_writing_in(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    tempfile::tempfile_in(folder).map(drop)
 }

@@ -1,22 +1,48 @@
 //! Refusing LoRA adapters: to run the base model in their place would be a wrong answer.
 
-use super::Checkpoint;
+use super::hub::Repo;
+use super::{Checkpoint, Source};
 use crate::error::{Error, Result, error};
 
-const CONFIG: &str = "adapter_config.json";
+pub(super) const CONFIG: &str = "adapter_config.json";
 const FILES: [&str; 3] = [CONFIG, "adapter_model.safetensors", "adapter_model.bin"];
 
-/// Looks only at what is on the disk, so that a cached model opens without the network.
+/// Passes if the hub cannot be asked, so that a cached model opens without the network.
 pub(crate) fn refuse_adapter(checkpoint: &Checkpoint) -> Result<()> {
-    match FILES.iter().find(|file| checkpoint.has_on_disk(file)) {
-        Some(file) => Err(unmerged(checkpoint.name(), file)),
-        None => Ok(()),
+    let name = checkpoint.name();
+    match &checkpoint.source {
+        Source::Folder(folder) => match FILES.iter().find(|file| folder.join(file).is_file()) {
+            Some(file) => Err(beside_weights(name, file, "remove the adapter's files")),
+            None => Ok(()),
+        },
+        Source::Hub(repo) if repo.is_known_to_have(CONFIG)? => Err(on_the_hub(name, repo)),
+        Source::Hub(_) => Ok(()),
     }
 }
 
-/// For a hub model whose weights are about to be downloaded.
+/// Before weights are downloaded, the hub has to answer.
 pub(super) fn refuse_adapter_on_the_hub(checkpoint: &Checkpoint) -> Result<()> {
-    if checkpoint.has(CONFIG)? { Err(unmerged(checkpoint.name(), CONFIG)) } else { Ok(()) }
+    match &checkpoint.source {
+        Source::Hub(repo) if repo.has(CONFIG)? => Err(on_the_hub(checkpoint.name(), repo)),
+        _ => Ok(()),
+    }
+}
+
+fn on_the_hub(name: &str, repo: &Repo) -> Error {
+    // With the file in the cache, the answer is the same offline.
+    if let Err(error) = repo.fetch(CONFIG) {
+        log::debug!("{error}");
+    }
+    let remedy = format!(
+        "run `hf download {} --exclude \"adapter_*\" --local-dir FOLDER` and give that folder",
+        repo.download_arguments()
+    );
+    beside_weights(name, CONFIG, &remedy)
+}
+
+fn beside_weights(place: &str, file: &str, remedy: &str) -> Error {
+    let unmerged = unmerged(place, file);
+    error!(UnsupportedModel, "{unmerged}. If these weights are merged already, {remedy}")
 }
 
 pub(super) fn is_adapter_tensor(name: &str) -> bool {
@@ -29,6 +55,6 @@ pub(super) fn unmerged(place: &str, sign: &str) -> Error {
         UnsupportedModel,
         "{place} holds an adapter ({sign}), which ocelli cannot apply; merge it into its base model \
          with PEFT's merge_and_unload(), and save the result and its processor to a new folder \
-         with save_pretrained(). If these weights are merged already, remove the adapter's files"
+         with save_pretrained()"
     )
 }

@@ -6,7 +6,7 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
@@ -15,7 +15,6 @@ use super::digest::Digests;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, error};
 use crate::hash::Hash;
-use crate::threads::lock;
 
 const BLOCK_BYTES: u64 = 1 << 18;
 
@@ -60,26 +59,65 @@ pub(crate) struct ModelFile {
     path: PathBuf,
     file: File,
     opened: Stamp,
-    /// Of the content that it had when it was opened.
-    digest: Hash,
-    /// The last stamp that was looked into, and whether the content was the same under it.
-    verdict: Mutex<(Stamp, bool)>,
+    /// Of the content that it had when it was opened, as is `checksum`.
+    digest: OnceLock<Hash>,
+    checksum: OnceLock<u32>,
+    review: Mutex<Review>,
+}
+
+/// A look into whether the content is still the same under `stamp`.
+struct Review {
+    stamp: Stamp,
+    verdict: Option<bool>,
+    /// Kept through a cancel, or requests with short deadlines would never get to the end.
+    bytes_done: u64,
+    digest: Sha256,
+    checksum: crc32fast::Hasher,
+}
+
+impl Review {
+    fn new(stamp: Stamp, verdict: Option<bool>) -> Self {
+        let (digest, checksum) = Default::default();
+        Self { stamp, verdict, bytes_done: 0, digest, checksum }
+    }
 }
 
 impl ModelFile {
-    /// Reads the whole file, unless its digest is remembered.
-    pub(crate) fn open(path: &Path, cancel: &Cancel) -> Result<Self> {
+    /// Reads nothing.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|cause| Error::io("open", path, &cause))?;
         let opened = stamp_of(&file).map_err(|cause| Error::io("read", path, &cause))?;
-        let digest = digest_of(&file, opened, cancel);
-        cancel.check()?;
-        let digest = digest.map_err(|cause| Error::io("read", path, &cause))?;
-        Ok(Self { path: path.to_owned(), file, opened, digest, verdict: (opened, true).into() })
+        let (digest, checksum) = Default::default();
+        let review = Review::new(opened, Some(true)).into();
+        Ok(Self { path: path.to_owned(), file, opened, digest, checksum, review })
     }
 
-    /// The SHA-256 of its content.
-    pub(crate) fn digest(&self) -> Hash {
-        self.digest
+    /// The SHA-256 of its content. Reads the whole file, unless that is remembered.
+    pub(crate) fn digest(&self, cancel: &Cancel) -> Result<Hash> {
+        if let Some(&digest) = self.digest.get() {
+            return Ok(digest);
+        }
+        let compute = || {
+            let mut hasher = Sha256::new();
+            self.read_from(0, self.opened, cancel, |block| hasher.update(block))?;
+            Ok(hasher.finalize().into())
+        };
+        let digest =
+            Digests::in_cache().get_or_compute(&self.opened, || self.sum_up(cancel), compute);
+        let digest = self.finished(digest, cancel)?;
+        Ok(*self.digest.get_or_init(|| digest))
+    }
+
+    /// Gives [`check_unchanged`](Self::check_unchanged) a CRC-32 to go by, for a file whose digest
+    /// nothing needs. It is read unless that is `known`.
+    pub(super) fn keep_checksum(&self, known: Option<u32>, cancel: &Cancel) -> Result<()> {
+        let sum = self.finished(known.map_or_else(|| self.sum_up(cancel), Ok), cancel)?;
+        self.checksum.get_or_init(|| sum);
+        Ok(())
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.opened.len
     }
 
     pub(super) fn stamp(&self) -> Stamp {
@@ -94,16 +132,84 @@ impl ModelFile {
     }
 
     /// Vouches for what has been read so far. A file that was only moved, removed or given other
-    /// permissions passes, once it has been hashed again.
-    pub(super) fn check_unchanged(&self) -> Result<()> {
+    /// permissions passes once it has been read again, if its digest or checksum is known.
+    pub(super) fn check_unchanged(&self, cancel: &Cancel) -> Result<()> {
+        let mut review = self.lock_review(cancel)?;
         let now = stamp_of(&self.file).map_err(|cause| Error::io("read", &self.path, &cause))?;
-        let mut verdict = lock(&self.verdict);
-        if verdict.0 != now {
-            let digest = || digest_of(&self.file, now, &Cancel::new());
-            let is_same = now.len == self.opened.len && digest().is_ok_and(|it| it == self.digest);
-            *verdict = (now, is_same);
+        if review.stamp != now {
+            *review = Review::new(now, (now.len != self.opened.len).then_some(false));
         }
-        if verdict.1 { Ok(()) } else { Err(changed(&self.path)) }
+        if review.verdict.is_none() {
+            review.verdict = self.is_same(&mut review, cancel).ok();
+            cancel.check()?;
+        }
+        if review.verdict == Some(true) { Ok(()) } else { Err(changed(&self.path)) }
+    }
+
+    /// Another request may hold it for as long as the file takes to read.
+    fn lock_review(&self, cancel: &Cancel) -> Result<MutexGuard<'_, Review>> {
+        loop {
+            match self.review.try_lock() {
+                Ok(review) => return Ok(review),
+                Err(TryLockError::Poisoned(review)) => return Ok(review.into_inner()),
+                Err(TryLockError::WouldBlock) => cancel.check()?,
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn is_same(&self, review: &mut Review, cancel: &Cancel) -> io::Result<bool> {
+        let Review { stamp, bytes_done, digest, checksum, .. } = review;
+        let mut read_rest = |take: &mut dyn FnMut(&[u8])| {
+            self.read_from(*bytes_done, *stamp, cancel, |block| {
+                take(block);
+                *bytes_done += block.len() as u64;
+            })
+        };
+        Ok(match (self.checksum.get(), self.digest.get()) {
+            (Some(&expected), _) => {
+                read_rest(&mut |block| checksum.update(block))?;
+                checksum.clone().finalize() == expected
+            }
+            (None, Some(&expected)) => {
+                read_rest(&mut |block| digest.update(block))?;
+                Hash::from(digest.clone().finalize()) == expected
+            }
+            (None, None) => false,
+        })
+    }
+
+    fn sum_up(&self, cancel: &Cancel) -> io::Result<u32> {
+        let mut sum = crc32fast::Hasher::new();
+        self.read_from(0, self.opened, cancel, |block| sum.update(block))?;
+        Ok(sum.finalize())
+    }
+
+    /// Reads to the end, and fails unless the file still has `stamp` by then.
+    fn read_from(
+        &self,
+        start: u64,
+        stamp: Stamp,
+        cancel: &Cancel,
+        mut take: impl FnMut(&[u8]),
+    ) -> io::Result<()> {
+        let mut block = Vec::new();
+        for offset in (start..stamp.len).step_by(BLOCK_BYTES as usize) {
+            cancel.check().map_err(io::Error::other)?;
+            block.resize(BLOCK_BYTES.min(stamp.len - offset) as usize, 0);
+            read_at(&self.file, offset, &mut block)?;
+            take(&block);
+        }
+        match stamp_of(&self.file)? == stamp {
+            true => Ok(()),
+            false => Err(io::Error::other("another program is changing it")),
+        }
+    }
+
+    /// A read that was cancelled is no fault of the file's.
+    fn finished<T>(&self, read: io::Result<T>, cancel: &Cancel) -> Result<T> {
+        cancel.check()?;
+        read.map_err(|cause| Error::io("read", &self.path, &cause))
     }
 
     /// Vouches for what others have read by its path.
@@ -122,31 +228,6 @@ fn stamp_of(file: &File) -> io::Result<Stamp> {
     file.metadata().map(|metadata| Stamp::of(&metadata))
 }
 
-fn digest_of(file: &File, stamp: Stamp, cancel: &Cancel) -> io::Result<Hash> {
-    let read_whole = |take: &mut dyn FnMut(&[u8])| {
-        let mut block = Vec::new();
-        for offset in (0..stamp.len).step_by(BLOCK_BYTES as usize) {
-            cancel.check().map_err(io::Error::other)?;
-            block.resize(BLOCK_BYTES.min(stamp.len - offset) as usize, 0);
-            read_at(file, offset, &mut block)?;
-            take(&block);
-        }
-        match stamp_of(file)? == stamp {
-            true => Ok(()),
-            false => Err(io::Error::other("another program is changing it")),
-        }
-    };
-    let checksum = || {
-        let mut sum = crc32fast::Hasher::new();
-        read_whole(&mut |block| sum.update(block)).map(|()| sum.finalize())
-    };
-    let compute = || {
-        let mut hasher = Sha256::new();
-        read_whole(&mut |block| hasher.update(block)).map(|()| hasher.finalize().into())
-    };
-    Digests::in_cache().get_or_compute(&stamp, checksum, compute)
-}
-
 #[cfg(unix)]
 fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
@@ -163,4 +244,70 @@ fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+    use crate::ErrorKind;
+    use crate::tests::support::assert_fails;
+    use crate::threads::lock;
+
+    /// Three blocks of `byte`, under a stamp that differs with `seconds`.
+    fn write(path: &Path, byte: u8, seconds: u64) {
+        std::fs::write(path, vec![byte; 3 * BLOCK_BYTES as usize]).unwrap();
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        File::options().append(true).open(path).unwrap().set_modified(time).unwrap();
+    }
+
+    fn opened() -> (tempfile::TempPath, ModelFile) {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        write(&path, 1, 10);
+        let file = ModelFile::open(&path).unwrap();
+        (path, file)
+    }
+
+    #[test]
+    fn a_second_look_heeds_cancels_and_deadlines_and_keeps_no_verdict_from_them() {
+        let (path, file) = opened();
+        file.digest(&Cancel::new()).unwrap();
+        write(&path, 1, 20);
+        let (cancelled, late) =
+            (Cancel::new(), Cancel::new().with_timeout(Instant::now(), Some(0)));
+        cancelled.cancel();
+        for is_anothers_turn in [false, true] {
+            let _turn = is_anothers_turn.then(|| lock(&file.review));
+            assert_fails(file.check_unchanged(&cancelled), ErrorKind::Cancelled, &[]);
+            assert_fails(file.check_unchanged(&late), ErrorKind::DeadlineExceeded, &[]);
+        }
+        {
+            let mut review = lock(&file.review);
+            assert_eq!((review.verdict, review.bytes_done), (None, 0));
+            // As a request leaves it that ran out of time after one block.
+            review.digest.update(vec![1; BLOCK_BYTES as usize]);
+            review.bytes_done = BLOCK_BYTES;
+        }
+        file.check_unchanged(&Cancel::new()).unwrap();
+    }
+
+    #[test]
+    fn a_checksum_guards_a_file_that_is_never_hashed() {
+        let ((path, file), cancel) = (opened(), Cancel::new());
+        file.keep_checksum(None, &cancel).unwrap();
+        write(&path, 2, 20);
+        assert_fails(file.check_unchanged(&cancel), ErrorKind::InvalidModel, &["has changed"]);
+        write(&path, 1, 30);
+        file.check_unchanged(&cancel).unwrap();
+        assert_eq!(file.digest.get(), None);
+    }
+
+    #[test]
+    fn with_nothing_to_compare_any_new_stamp_is_a_change() {
+        let (path, file) = opened();
+        file.check_unchanged(&Cancel::new()).unwrap();
+        write(&path, 2, 20);
+        assert_fails(file.check_unchanged(&Cancel::new()), ErrorKind::InvalidModel, &[]);
+    }
 }

@@ -26,11 +26,11 @@ impl FilesUsed {
     pub(crate) fn fingerprint(&self) -> Result<String> {
         let mut parts = Vec::new();
         for (name, (path, stamp)) in &self.with_external_data()?.0 {
-            let file = ModelFile::open(path, &Cancel::new())?;
+            let file = ModelFile::open(path)?;
             if Some(file.stamp()) != *stamp {
                 return Err(changed(path));
             }
-            parts.extend([name.as_bytes().to_vec(), file.digest().to_vec()]);
+            parts.extend([name.as_bytes().to_vec(), file.digest(&Cancel::new())?.to_vec()]);
         }
         Ok(hex::encode(&hash(parts)[..16]))
     }

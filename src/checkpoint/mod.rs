@@ -65,7 +65,11 @@ impl Checkpoint {
                  HuggingFaceTB/SmolVLM-256M-Instruct"
             );
         };
-        Ok(Self { name, source, files_read: Mutex::default(), files_used: Mutex::default() })
+        Ok(Self::new(name, source))
+    }
+
+    fn new(name: String, source: Source) -> Self {
+        Self { name, source, files_read: Mutex::default(), files_used: Mutex::default() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -80,18 +84,11 @@ impl Checkpoint {
         }
     }
 
-    /// Never asks the hub.
-    fn has_on_disk(&self, file: &str) -> bool {
-        let folder = match &self.source {
-            Source::Folder(folder) => Some(folder.clone()),
-            // Opening a hub model has put this file in its snapshot.
-            Source::Hub(repo) => repo
-                .fetch("config.json")
-                .ok()
-                .flatten()
-                .and_then(|it| it.parent().map(Path::to_owned)),
-        };
-        folder.is_some_and(|folder| folder.join(file).is_file())
+    /// Says that every file that the model needs has been fetched.
+    pub(crate) fn mark_complete(&self) {
+        if let Source::Hub(repo) = &self.source {
+            repo.move_ref();
+        }
     }
 
     /// A file that is found counts as one of the model's, for [`files_used`](Self::files_used).

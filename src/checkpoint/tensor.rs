@@ -11,6 +11,7 @@ use safetensors::Dtype;
 use serde_json::json;
 
 use super::file::ModelFile;
+use crate::cancel::Cancel;
 use crate::error::{Error, Result, error};
 use crate::tensor::all_finite;
 
@@ -69,18 +70,22 @@ impl StoredTensor {
     }
 
     /// These rows of a matrix, one after another, as they were when the file was opened.
-    pub(crate) fn look_up(&self, rows: impl Iterator<Item = usize>) -> Result<Vec<f32>> {
+    pub(crate) fn look_up(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        cancel: &Cancel,
+    ) -> Result<Vec<f32>> {
         let (width, mut values) = (self.shape[1], Vec::new());
         for row in rows {
             assert!(row < self.shape[0], "{} has no row {row}", self.name);
             values.extend(self.values(row * width..(row + 1) * width)?);
         }
-        self.file.check_unchanged().map(|()| values)
+        self.file.check_unchanged(cancel).map(|()| values)
     }
 
     /// Writes a safetensors file that holds only this tensor, in its stored type. It goes block by
     /// block, where the safetensors crate would want all of it in memory.
-    pub(crate) fn save_as(&self, name: &str, path: &Path) -> Result<()> {
+    pub(crate) fn save_as(&self, name: &str, path: &Path, cancel: &Cancel) -> Result<()> {
         const BLOCK_ELEMENTS: usize = 1 << 20;
         let offsets = [0, self.offset_of(self.len()) - self.offset];
         let info = json!({ "dtype": self.dtype, "shape": self.shape, "data_offsets": offsets });
@@ -95,7 +100,7 @@ impl StoredTensor {
             let block = self.bytes(start..self.len().min(start + BLOCK_ELEMENTS))?;
             out.write_all(&block).map_err(failed)?;
         }
-        self.file.check_unchanged()
+        self.file.check_unchanged(cancel)
     }
 
     fn values(&self, elements: Range<usize>) -> Result<Vec<f32>> {

@@ -37,9 +37,7 @@ impl WeightFiles {
                 checkpoint.name()
             );
         }
-        if !checkpoint.has_on_disk(SINGLE_FILE) && !checkpoint.has_on_disk(SHARD_INDEX) {
-            refuse_adapter_on_the_hub(checkpoint)?;
-        }
+        refuse_adapter_on_the_hub(checkpoint)?;
         if let Some(path) = checkpoint.find(SINGLE_FILE)? {
             return Ok(Self(vec![path]));
         }
@@ -59,11 +57,11 @@ pub(crate) struct Weights {
 }
 
 impl Weights {
-    pub(crate) fn open(paths: &WeightFiles, cancel: &Cancel) -> Result<Self> {
+    pub(crate) fn open(paths: &WeightFiles) -> Result<Self> {
         let (mut tensors, mut files) = (HashMap::new(), Vec::new());
         let first_fault = FirstFault::default();
         for path in &paths.0 {
-            let file = Arc::new(ModelFile::open(path, cancel)?);
+            let file = Arc::new(ModelFile::open(path)?);
             let (data_start, header) = read_header(&file, path)?;
             for (name, info) in header.tensors() {
                 if is_adapter_tensor(&name) {
@@ -85,14 +83,25 @@ impl Weights {
     }
 
     /// Of every byte of its files.
-    pub(crate) fn digest(&self) -> Hash {
-        hash(self.files.iter().map(|file| file.digest()))
+    pub(crate) fn digest(&self, cancel: &Cancel) -> Result<Hash> {
+        self.files.iter().map(|file| file.digest(cancel)).collect::<Result<Vec<_>>>().map(hash)
+    }
+
+    /// One file that no key is made from, with its CRC-32 if that is known.
+    pub(crate) fn open_unkeyed(
+        path: PathBuf,
+        checksum: Option<u32>,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let weights = Self::open(&WeightFiles(vec![path]))?;
+        weights.files[0].keep_checksum(checksum, cancel)?;
+        Ok(weights)
     }
 
     /// Quantising would turn a NaN into an ordinary number and hide the damage, and a graph from a
     /// file that changed meanwhile would be cached under the old [`digest`](Self::digest).
-    pub(crate) fn check_what_was_read(&self) -> Result<()> {
-        self.files.iter().try_for_each(|file| file.check_unchanged())?;
+    pub(crate) fn check_what_was_read(&self, cancel: &Cancel) -> Result<()> {
+        self.files.iter().try_for_each(|file| file.check_unchanged(cancel))?;
         self.first_fault.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -121,7 +130,7 @@ fn read_header(file: &ModelFile, path: &Path) -> Result<(u64, Metadata)> {
             path.display()
         )
     };
-    let (mut prefix, len) = ([0; 8], file.stamp().len);
+    let (mut prefix, len) = ([0; 8], file.len());
     let rest = len.checked_sub(8).ok_or_else(|| broken("it has no header"))?;
     file.read_at(0, &mut prefix)?;
     let header_len = u64::from_le_bytes(prefix);

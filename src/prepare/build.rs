@@ -58,13 +58,13 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn weights(&self) -> Result<&Weights> {
-        let open = || Weights::open(&WeightFiles::find(self.checkpoint)?, self.cancel);
+        let open = || Weights::open(&WeightFiles::find(self.checkpoint)?);
         self.weights.get_or_init(open).as_ref().map_err(Error::clone)
     }
 
     /// Differs whenever the graph could.
     pub(super) fn key(&self, stage: &str, recipe: Recipe) -> Result<Hash> {
-        let weights = self.weights()?.digest();
+        let weights = self.weights()?.digest(self.cancel)?;
         let config = self.checkpoint.text("config.json")?.unwrap_or_default();
         let how = format!("{} {stage} {recipe:?}", env!("OCELLI_BUILDER_VERSION"));
         Ok(hash([&weights, config.as_bytes(), how.as_bytes()]))
@@ -97,6 +97,8 @@ impl<'a> Builder<'a> {
             engine => bail!(EngineNotFound, "this build of ocelli has no {engine} support"),
         };
         written?;
-        self.weights()?.check_what_was_read().map_err(|error| error.within(self.checkpoint.name()))
+        self.weights()?
+            .check_what_was_read(self.cancel)
+            .map_err(|error| error.within(self.checkpoint.name()))
     }
 }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::LoadOptions;
 use super::build::Builder;
-use super::graph_cache::GraphCache;
+use super::graph_cache::{Entry, GraphCache};
 use super::target::Target;
 use crate::backend::Engine;
 use crate::backend::ports::weights_beside;
+use crate::cancel::Cancel;
 use crate::checkpoint::{ModelFile, external_data};
-use crate::error::{Error, ErrorKind, Result, bail};
-use crate::hash::{Hash, hash};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::hash::hash;
 
 pub(super) fn open_built<T>(
     builder: &Builder<'_>,
@@ -35,7 +36,23 @@ pub(super) fn open_built<T>(
         fs::remove_dir_all(&general).map_err(failed)
     };
     let key = hash([&builder.key(stage, recipe)?[..], &[has_kernels.into()]]);
-    open_entry(key, Path::new(&file), options, write, open)
+    let entry = GraphCache::open()?.entry(key);
+    let graph = entry.folder().join(&file);
+    // A cached graph that the engine cannot read is written once more.
+    if entry.is_whole() {
+        match open(graph.clone()) {
+            Err(error)
+                if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind())
+                    && !error.is_out_of_memory() =>
+            {
+                log::warn!("preparing {} again: {error}", graph.display());
+                entry.discard();
+            }
+            outcome => return outcome,
+        }
+    }
+    entry.fill(&options.cancel, write).map_err(with_remedy)?;
+    open(graph)
 }
 
 /// ONNX Runtime maps a graph's weights, so it gets a copy that no one will write over: with our own
@@ -52,7 +69,7 @@ pub(super) fn open_shipped<T>(
     let (file, has_kernels) =
         (Path::new(graph.file_name().unwrap_or_default()), target.has_kernels()?);
     let paths = [graph.clone(), weights_beside(&graph)];
-    let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path, &options.cancel));
+    let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path));
     let sources = [model?, weights?];
     let write = |folder: &Path| {
         if has_kernels {
@@ -63,8 +80,8 @@ pub(super) fn open_shipped<T>(
         sources.iter().try_for_each(ModelFile::check_still_in_place)
     };
     let how = format!("{} {file:?} {has_kernels}", env!("OCELLI_BUILDER_VERSION"));
-    let key = hash([&sources[0].digest(), &sources[1].digest(), how.as_bytes()]);
-    match open_entry(key, file, options, write, &open) {
+    let entry = entry_for_copy(&sources, how.as_bytes(), &options.cancel);
+    match entry.and_then(|entry| open_copy(&entry, file, &options.cancel, write, &open)) {
         Err(error) if error.kind() == ErrorKind::Io => {
             match has_kernels {
                 true => log::warn!("{} runs as it is, which is slower: {error}", graph.display()),
@@ -94,29 +111,36 @@ pub(super) fn open_exported<T>(
     let paths =
         Vec::from_iter(names.iter().map(|name| graph.with_file_name(name)).chain([graph.clone()]));
     let file = Path::new(graph.file_name().unwrap_or_default());
-    let open_copy = || {
-        let sources = paths.iter().map(|path| ModelFile::open(path, &options.cancel));
-        let sources = sources.collect::<Result<Vec<_>>>()?;
-        let write = |folder: &Path| {
-            paths.iter().try_for_each(|path| copy_into(folder, path))?;
-            sources.iter().try_for_each(ModelFile::check_still_in_place)
-        };
-        let digests = Vec::from_iter(sources.iter().map(ModelFile::digest)).concat();
-        open_entry(
-            hash([&digests, file.as_os_str().as_encoded_bytes()]),
-            file,
-            options,
-            write,
-            &open,
-        )
-    };
-    match open_copy() {
-        Err(error) if [ErrorKind::Io, ErrorKind::InvalidModel].contains(&error.kind()) => {
-            log::info!("{} runs from its own folder: {error}", graph.display());
-            open(graph)
+    let as_it_is = |error: Error| {
+        if ![ErrorKind::Io, ErrorKind::InvalidModel].contains(&error.kind()) {
+            return Err(error);
         }
-        outcome => outcome,
+        log::info!("{} runs from its own folder: {error}", graph.display());
+        open(graph.clone())
+    };
+    let sources = match paths.iter().map(|path| ModelFile::open(path)).collect::<Result<Vec<_>>>() {
+        Ok(sources) => sources,
+        Err(error) => return as_it_is(error),
+    };
+    let entry = match entry_for_copy(&sources, file.as_os_str().as_encoded_bytes(), &options.cancel)
+    {
+        Ok(entry) => entry,
+        Err(error) => return as_it_is(error),
+    };
+    // Another engine or config may make it run, but it is not copied again until it does.
+    if entry.was_refused() {
+        open(graph.clone())?;
+        entry.set_refused(false);
     }
+    let write = |folder: &Path| {
+        paths.iter().try_for_each(|path| copy_into(folder, path))?;
+        sources.iter().try_for_each(ModelFile::check_still_in_place)
+    };
+    let outcome = open_copy(&entry, file, &options.cancel, write, &open).or_else(as_it_is);
+    if is_refusal(&outcome) {
+        entry.set_refused(true);
+    }
+    outcome
 }
 
 /// Not `fs::copy`, which would carry over a read-only folder's permissions.
@@ -137,33 +161,80 @@ fn specialise(_: &Path, _: &Path, _: &LoadOptions) -> Result<()> {
     unreachable!("only ONNX Runtime has kernels of ours")
 }
 
-/// A cached graph that the engine cannot read is written once more.
-fn open_entry<T>(
-    key: Hash,
+fn entry_for_copy(sources: &[ModelFile], how: &[u8], cancel: &Cancel) -> Result<Entry> {
+    GraphCache::open()?.entry_for_copy(sources, how, cancel).map_err(with_remedy)
+}
+
+/// A copy whose checksums hold would come out the same again, so one that is refused is removed.
+fn open_copy<T>(
+    entry: &Entry,
     file: &Path,
-    options: &LoadOptions,
+    cancel: &Cancel,
     write: impl FnOnce(&Path) -> Result<()>,
     open: impl Fn(PathBuf) -> Result<T>,
 ) -> Result<T> {
-    let entry = GraphCache::open()?.entry(key);
-    let graph = entry.folder().join(file);
-    if entry.is_whole() {
-        match open(graph.clone()) {
-            Err(error)
-                if [ErrorKind::Engine, ErrorKind::InvalidModel].contains(&error.kind())
-                    && !error.is_out_of_memory() =>
-            {
-                log::warn!("preparing {} again: {error}", graph.display());
-                entry.discard();
-            }
-            outcome => return outcome,
-        }
+    if !entry.is_whole() {
+        entry.fill(cancel, write).map_err(with_remedy)?;
     }
-    if let Err(error) = entry.fill(&options.cancel, write) {
-        if error.kind() == ErrorKind::Io {
-            bail!(Io, "{error}; free some space, or set OCELLI_CACHE to a writable folder");
-        }
-        return Err(error);
+    let outcome = open(entry.folder().join(file));
+    if is_refusal(&outcome) {
+        entry.remove();
     }
-    open(graph)
+    outcome
+}
+
+fn is_refusal<T>(outcome: &Result<T>) -> bool {
+    outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidModel)
+}
+
+fn with_remedy(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Io => {
+            error!(Io, "{error}; free some space, or set OCELLI_CACHE to a writable folder")
+        }
+        _ => error,
+    }
+}
+
+#[cfg(all(test, feature = "onnx"))]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::super::target::Part;
+    use super::*;
+    use crate::tests::support::Edited;
+
+    #[test]
+    fn a_refused_export_leaves_no_copy_and_is_not_copied_again() {
+        const DATA: &str = "onnx/decoder_model_merged.onnx_data";
+        let folder = Edited::of("exports/idefics3-onnx");
+        // Content of its own gives it an entry of its own.
+        let unique = format!("{:?} {:?}", folder.as_ref(), std::time::SystemTime::now());
+        let folder = folder.with(DATA, unique);
+        let graph = folder.as_ref().join("onnx/decoder_model_merged.onnx");
+        let options = LoadOptions::default();
+        let target = Target::choose(Part::Decoder, Some(Engine::Onnx), &options).unwrap();
+        // The files that the engine is given.
+        let given = |failure: Option<Error>| {
+            let paths = RefCell::new(Vec::new());
+            let outcome = open_exported(graph.clone(), &target, &options, |path| {
+                paths.borrow_mut().push(path);
+                failure.clone().map_or(Ok(()), Err)
+            });
+            assert_eq!(outcome.err().map(|it| it.kind()), failure.map(|it| it.kind()));
+            paths.into_inner()
+        };
+        let refusal = || Some(error!(InvalidModel, "refused"));
+
+        let first = given(refusal());
+        let (copy, original) = (first[0].as_path(), graph.as_path());
+        assert_eq!(first, [copy, original]);
+        assert!(!copy.parent().unwrap().exists());
+        assert_eq!(given(refusal()), [original]);
+        assert_eq!(given(None), [original, copy]);
+        assert_eq!(given(Some(error!(Engine, "failed"))), [copy]);
+        assert_eq!(given(None), [copy]);
+        assert_eq!(given(refusal()), [copy, original]);
+        fs::remove_file(copy.parent().unwrap().with_extension("refused")).unwrap();
+    }
 }

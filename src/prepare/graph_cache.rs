@@ -9,14 +9,17 @@ use std::time::{Duration, SystemTime};
 
 use crate::cache;
 use crate::cancel::Cancel;
+use crate::checkpoint::ModelFile;
 use crate::error::{Error, Result};
-use crate::hash::{Hash, checksum};
+use crate::hash::{Hash, checksum, hash};
 use crate::limits::GRAPH_CACHE_BYTES;
 
 /// Lists an entry's files with their checksums.
 const CONTENTS: &str = "contents.json";
 /// Its time is that of the entry's last use.
 const USED: &str = "used";
+/// The extension of an empty file that stands in an entry's place.
+const REFUSED: &str = "refused";
 /// An entry used this lately may belong to a model whose other graphs are still being written.
 const IN_USE: Duration = Duration::from_secs(3600);
 
@@ -32,6 +35,34 @@ impl GraphCache {
 
     pub(super) fn entry(self, key: Hash) -> Entry {
         Entry { folder: self.root.join(hex::encode(&key[..16])), cache: self }
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        cache::try_writing_in(&self.root).map_err(|cause| Error::io("write to", &self.root, &cause))
+    }
+
+    /// For a copy of `sources`, made as `how` says. Its key starts with what is known without reading
+    /// them, so nothing is hashed for a cache that neither has the copy nor can take it.
+    pub(super) fn entry_for_copy(
+        self,
+        sources: &[ModelFile],
+        how: &[u8],
+        cancel: &Cancel,
+    ) -> Result<Entry> {
+        let sizes = Vec::from_iter(sources.iter().flat_map(|file| file.len().to_le_bytes()));
+        let outline = &hash([&sizes, how])[..4];
+        let start = hex::encode(outline);
+        let is_alike = |entry: fs::DirEntry| {
+            entry.file_name().to_string_lossy().starts_with(&start)
+                && entry.path().join(CONTENTS).is_file()
+        };
+        if !fs::read_dir(&self.root).into_iter().flatten().flatten().any(is_alike) {
+            self.check_writable()?;
+        }
+        let digests = sources.iter().map(|file| file.digest(cancel)).collect::<Result<Vec<_>>>()?;
+        let mut key = hash([digests.as_flattened(), how]);
+        key[..outline.len()].copy_from_slice(outline);
+        Ok(self.entry(key))
     }
 
     /// Removes the entries that have gone unused the longest, until the rest fit the budget.
@@ -90,6 +121,22 @@ impl Entry {
     pub(super) fn discard(&self) {
         // If this fails, so does the next load, with the engine's own message.
         let _ = fs::remove_file(self.folder.join(CONTENTS));
+    }
+
+    pub(super) fn remove(&self) {
+        self.discard();
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+
+    /// Whether the engine refused what this is a copy of, the last time.
+    pub(super) fn was_refused(&self) -> bool {
+        self.folder.with_extension(REFUSED).exists()
+    }
+
+    pub(super) fn set_refused(&self, is_refused: bool) {
+        let mark = self.folder.with_extension(REFUSED);
+        // The mark only saves time.
+        let _ = if is_refused { fs::write(mark, "") } else { fs::remove_file(mark) };
     }
 
     /// Has `write` fill a folder, which then becomes the entry. Of several processes that try at
@@ -190,6 +237,22 @@ mod tests {
         }
         entry(root.path(), 3).fill(&Cancel::new(), kilobyte).unwrap();
         assert_eq!([1, 2, 3].map(|key| entry(root.path(), key).is_whole()), [true, false, true]);
+    }
+
+    #[test]
+    fn nothing_is_hashed_for_a_cache_that_cannot_hold_the_copy() {
+        let (folder, cancelled) = (tempfile::tempdir().unwrap(), Cancel::new());
+        let source = folder.path().join("graph");
+        kilobyte(folder.path()).unwrap();
+        // Any hashing ends in this cancel.
+        cancelled.cancel();
+        let failure = |root: PathBuf| {
+            let sources = [ModelFile::open(&source).unwrap()];
+            let entry = GraphCache { root, budget: 0 }.entry_for_copy(&sources, b"", &cancelled);
+            entry.err().unwrap().kind()
+        };
+        assert_eq!(failure(source.join("below a file")), crate::ErrorKind::Io);
+        assert_eq!(failure(folder.path().join("graphs")), crate::ErrorKind::Cancelled);
     }
 
     #[test]

@@ -105,6 +105,7 @@ pub(crate) fn load(
         config.extra_inputs(),
         options.feature_cache_bytes.unwrap_or(FEATURE_CACHE_BYTES),
     );
+    checkpoint.mark_complete();
     let files = checkpoint.files_used();
     Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports, files })
 }

@@ -157,7 +157,8 @@ impl Manifest {
         embedder: &dyn InputsEmbedder,
         cancel: &Cancel,
     ) -> Result<StoredTensor> {
-        let weights = Weights::open(&WeightFiles(vec![checkpoint.require(EMBEDDINGS)?]), cancel)?;
+        let (path, sum) = (checkpoint.require(EMBEDDINGS)?, self.checksums.get(EMBEDDINGS));
+        let weights = Weights::open_unkeyed(path, sum.copied(), cancel)?;
         let decoder = embedder.decoder();
         weights.root().tensor(EMBEDDINGS_TENSOR, &[decoder.vocabulary, decoder.width])
     }
@@ -182,7 +183,11 @@ pub fn prepare(
     on_large_stack(|| {
         let checkpoint = Checkpoint::open(model, &options.reporter())?;
         let description = Description::read(&checkpoint)?;
-        destination::fill(out, |folder| write(&checkpoint, &*description.embedder, options, folder))
+        destination::fill(out, |folder| {
+            write(&checkpoint, &*description.embedder, options, folder)
+        })?;
+        checkpoint.mark_complete();
+        Ok(())
     })
 }
 
@@ -212,7 +217,7 @@ fn write(
         stages.insert(stage.to_owned(), Stage { graph: recipe.file_name(stage), recipe });
     }
     let table = embedder.decoder().embedding_table(builder.weights()?)?;
-    table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS))?;
+    table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS), &options.cancel)?;
     let files = synced_file_sizes(folder).map_err(failed)?;
     for (name, path) in &to_copy {
         // Not `copy`, which would carry over a cache's permissions.

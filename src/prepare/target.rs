@@ -105,8 +105,8 @@ impl Target {
     /// Without a writable cache the graph is compiled on every load, which only takes longer.
     fn placement_for(&self, graph: &Path) -> Placement {
         let compiled_cache = || {
-            let digest =
-                |path: &Path| ModelFile::open(path, &self.cancel).ok().map(|it| it.digest());
+            let cache = GraphCache::open().ok().filter(|cache| cache.check_writable().is_ok())?;
+            let digest = |path: &Path| ModelFile::open(path).ok()?.digest(&self.cancel).ok();
             let digests = [digest(graph)?, digest(&graph.with_extension("bin"))?];
             // The engine compiles again for another path or time, and the old result would stay
             // in an entry that is always in use.
@@ -116,7 +116,7 @@ impl Target {
                 graph.metadata().ok()?.modified().ok()
             );
             let key = hash([digests.as_flattened(), place.as_bytes()]);
-            GraphCache::open().ok()?.entry(key).scratch_folder()
+            cache.entry(key).scratch_folder()
         };
         let compiled_cache = (self.engine == Engine::OpenVino).then(compiled_cache).flatten();
         Placement { compiled_cache, ..self.placement.clone() }

@@ -102,7 +102,7 @@ pub(crate) fn tokenizer_of(folder: impl AsRef<Path>) -> Tokenizer {
 /// A fixture's family and weights, to build graphs from.
 pub(crate) fn checkpoint(name: &str) -> (Box<dyn InputsEmbedder>, Weights) {
     let checkpoint = Checkpoint::open(&fixture(name), &Default::default()).unwrap();
-    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap(), &Cancel::new()).unwrap();
+    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap()).unwrap();
     (Description::read(&checkpoint).unwrap().embedder, weights)
 }
 

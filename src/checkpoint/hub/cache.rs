@@ -65,6 +65,14 @@ impl Cache {
         write_atomically(&path, commit.as_bytes()).map_err(|cause| unwritable(&path, &cause))
     }
 
+    /// Whether it can take another commit.
+    pub(super) fn check_writable(&self) -> Result<()> {
+        let own = ["blobs", "snapshots"].map(|folder| self.folder.join(folder));
+        own.iter().chain([&self.locks]).try_for_each(|folder| {
+            crate::cache::try_writing_in(folder).map_err(|cause| unwritable(folder, &cause))
+        })
+    }
+
     /// A mirror may hold only a part of a model, so its word binds no other `server`.
     pub(super) fn absence(&self, commit: &str, file: &str, server: &str) -> Absence {
         if self.folder.join(SHARED_MARKS).join(commit).join(file).is_file() {

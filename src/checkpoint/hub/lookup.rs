@@ -29,6 +29,8 @@ const SETTINGS_FILES: [&str; 8] = [
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
+    /// Presence, if the hub answers at the first try.
+    Hint,
     Presence,
     Contents,
 }
@@ -39,6 +41,8 @@ pub(super) struct Answers {
     certain: HashMap<String, Option<RemoteFile>>,
     /// The commit's files, once they have been asked for. Not every mirror lists them.
     listing: Option<Option<BTreeSet<String>>>,
+    /// A server without a list has shown that its plain 404s are its own.
+    is_mirror_confirmed: bool,
     /// Files that the hub could not be asked about.
     unknown: BTreeSet<String>,
     /// Spares each further file the wait for a time-out.
@@ -87,22 +91,28 @@ impl Repo {
             }
         } else {
             let can_do_without = was_absent || self.is_whole_without(file, need);
-            if !can_do_without || answers.outage.is_none() {
-                let retries = if can_do_without { 0 } else { RETRIES };
+            let must_know = !can_do_without && need != Need::Hint;
+            if must_know || answers.outage.is_none() {
+                let retries = if must_know { RETRIES } else { 0 };
                 match self.probe(file, retries, &mut answers) {
                     Ok(answer) => {
                         answers.certain.insert(file.to_owned(), answer.clone());
                         return Ok(answer);
                     }
-                    Err(failure) if can_do_without && !matches!(failure, Failure::Stopped(_)) => {
+                    Err(failure) if must_know || matches!(failure, Failure::Stopped(_)) => {
+                        return Err(self.not_learnt(file, failure));
+                    }
+                    Err(failure) if can_do_without => {
                         log::warn!("using {} as it is in the cache: {failure}", self.name);
                         answers.outage = Some(failure);
                     }
-                    Err(failure) => return Err(self.not_learnt(file, failure)),
+                    Err(failure) => {
+                        log::info!("cannot ask about {file} of {}: {failure}", self.name)
+                    }
                 }
             }
         }
-        if !was_absent {
+        if !was_absent && need != Need::Hint {
             answers.unknown.insert(file.to_owned());
         }
         Ok(None)
@@ -153,7 +163,10 @@ impl Repo {
                     Some(_) => cache.note_absent(commit, file, Some(&client.identity())),
                     None => {
                         // A file that is known to exist shows that it is the mirror that answers.
-                        client.probe(commit, CONFIG, retries)?;
+                        if !answers.is_mirror_confirmed {
+                            client.probe(commit, CONFIG, retries)?;
+                            answers.is_mirror_confirmed = true;
+                        }
                         cache.note_absent(commit, file, None);
                     }
                 }

@@ -24,7 +24,8 @@ use self::lookup::{Answers, Need};
 use self::name::{RepoName, is_inner_path};
 use self::retry::RETRIES;
 use self::settings::Settings;
-use crate::error::{Error, Result, bail, error};
+use super::adapter;
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::progress::Reporter;
 
 /// The file whose presence shows that a repository is a model.
@@ -39,6 +40,8 @@ pub(crate) fn is_hub_name(name: &str) -> bool {
 pub(crate) struct Repo {
     name: RepoName,
     commit: String,
+    /// The cache has the branch or tag on another commit, until [`Self::move_ref`].
+    is_ahead_of_ref: bool,
     dir: PathBuf,
     cache: Cache,
     client: Client,
@@ -64,8 +67,10 @@ impl Repo {
             bail!(ModelNotFound, "{name} is neither a folder nor a hub name like owner/name");
         };
         let cache = Cache::new(&settings.cache, &name.id);
-        let cached = (cache.commit_of(&name.revision))
-            .filter(|commit| cache.snapshot(commit).join(CONFIG).is_file());
+        let on_record = cache.commit_of(&name.revision);
+        let cached_with =
+            |file| on_record.clone().filter(|commit| cache.snapshot(commit).join(file).is_file());
+        let cached = cached_with(CONFIG);
         let not_here =
             format!("{name} is neither a folder nor in the cache at {}", settings.cache.display());
         let client = Client::new(&name.id, settings, reporter.cancel.clone());
@@ -73,14 +78,30 @@ impl Repo {
             let (client, cache, reporter) = (&client, &cache, &reporter);
             (Download { client, cache, reporter, file: CONFIG, remote: &remote }.run())
                 .map_err(|error| not_downloaded(&name, CONFIG, error))?;
-            cache.set_commit(&name.revision, &remote.commit)?;
+            if on_record.is_none() {
+                cache.set_commit(&name.revision, &remote.commit)?;
+            }
             Ok(remote.commit)
         };
         let mut outage = None;
         let commit = match (cached, client.offline()) {
             (Some(commit), None) if name.follows_revision => {
                 match client.probe(&name.revision, CONFIG, 0) {
-                    Ok(remote) => fetch_config(remote)?,
+                    Ok(remote) if remote.commit == commit => commit,
+                    // The new config may be here already, in a cache that can take nothing more.
+                    Ok(remote) => {
+                        match cache.check_writable().and_then(|()| fetch_config(remote)) {
+                            Err(error)
+                                if matches!(error.kind(), ErrorKind::Io | ErrorKind::Download) =>
+                            {
+                                log::warn!(
+                                    "using {name} as it is in the cache, though the hub has a newer commit: {error}"
+                                );
+                                commit
+                            }
+                            newer => newer?,
+                        }
+                    }
                     Err(Failure::Stopped(error)) => return Err(error),
                     Err(failure @ (Failure::NoRevision | Failure::NoFile)) => bail!(
                         ModelNotFound,
@@ -95,14 +116,42 @@ impl Repo {
                 }
             }
             (Some(commit), _) => commit,
+            (None, Some(_)) if cached_with(adapter::CONFIG).is_some() => {
+                return Err(adapter::unmerged(&name.to_string(), adapter::CONFIG));
+            }
             (None, Some(reason)) => bail!(ModelNotFound, "{not_here}, and {reason}"),
             (None, None) => {
                 let remote = client.probe(&name.revision, CONFIG, RETRIES);
+                if matches!(remote, Err(Failure::NoFile | Failure::NotFound))
+                    && client.probe(&name.revision, adapter::CONFIG, 0).is_ok()
+                {
+                    return Err(adapter::unmerged(&name.to_string(), adapter::CONFIG));
+                }
                 fetch_config(remote.map_err(|failure| not_found(&not_here, failure))?)?
             }
         };
         let (dir, answers) = (cache.snapshot(&commit), Mutex::new(Answers::after(outage)));
-        Ok(Self { name, commit, dir, cache, client, reporter, answers })
+        let is_ahead_of_ref = on_record.is_some_and(|older| older != commit);
+        Ok(Self { name, commit, is_ahead_of_ref, dir, cache, client, reporter, answers })
+    }
+
+    /// For when a load has all its files. Any sooner, a model that worked offline would lose them.
+    pub(crate) fn move_ref(&self) {
+        if self.is_ahead_of_ref
+            && let Err(error) = self.cache.set_commit(&self.name.revision, &self.commit)
+        {
+            log::warn!("{} stays on its older commit in the cache: {error}", self.name);
+        }
+    }
+
+    /// The arguments that name this commit to `hf download`.
+    pub(super) fn download_arguments(&self) -> String {
+        format!("{} --revision {}", self.name.id, self.commit)
+    }
+
+    /// As [`has`](Self::has), but a hub that cannot be asked counts as a no.
+    pub(super) fn is_known_to_have(&self, file: &str) -> Result<bool> {
+        Ok(!matches!(self.locate(file, Need::Hint)?, Location::Nowhere))
     }
 
     /// The snapshot folder, which holds the files fetched so far.

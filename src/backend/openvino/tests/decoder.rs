@@ -125,11 +125,8 @@ fn reference(name: &str) -> (Vec<u32>, Array2<f32>) {
     let ids = |key: &str| serde_json::from_value::<Vec<u32>>(case[key].clone()).unwrap();
     let (prompt, answer) = (ids("prompt_token_ids"), ids("token_ids"));
     let shape = [answer.len(), checkpoint(name).0.decoder().vocabulary];
-    let file = Weights::open(
-        &WeightFiles(vec![fixture(name).join("expected.safetensors")]),
-        &Cancel::new(),
-    )
-    .unwrap();
+    let file =
+        Weights::open(&WeightFiles(vec![fixture(name).join("expected.safetensors")])).unwrap();
     let logits = file.root().at(case["name"].as_str().unwrap()).tensor("logits", &shape).unwrap();
     let logits = Array2::from_shape_vec(shape, logits.to_vec()).unwrap();
     ([&prompt, &answer[..answer.len() - 1]].concat(), logits)

@@ -8,7 +8,7 @@ use super::*;
 
 const GENERATION: &str = "generation_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
-const NEWER: &str = "fedcba9876543210fedcba9876543210fedcba98";
+pub(super) const NEWER: &str = "fedcba9876543210fedcba9876543210fedcba98";
 
 /// It sends no error codes. `listed` is its list of files, if it has one.
 fn mirror(listed: Option<&'static [&str]>) -> Hub {
@@ -25,7 +25,7 @@ fn mirror(listed: Option<&'static [&str]>) -> Hub {
     })
 }
 
-fn failing(status: u16, cache: tempfile::TempDir) -> Hub {
+pub(super) fn failing(status: u16, cache: tempfile::TempDir) -> Hub {
     Hub { cache, ..Hub::new(move |_| Response::new(status)) }
 }
 
@@ -103,6 +103,19 @@ fn a_mirrors_404_serves_offline_and_stays_out_of_pythons_marks() {
 }
 
 #[test]
+fn a_mirror_without_a_list_is_confirmed_once_for_each_load() {
+    let hub = Hub { cache: cache_from_python(), ..mirror(None) };
+    for _ in 0..2 {
+        let repo = hub.open(NAME).unwrap();
+        for file in [GENERATION, TEMPLATE, "ocelli.json"] {
+            assert!(!repo.has(file).unwrap());
+        }
+        let requests = hub.server.take_requests();
+        assert_eq!(requests.iter().filter(|asked| asked.path.ends_with("/config.json")).count(), 1);
+    }
+}
+
+#[test]
 fn a_404_for_a_listed_file_is_an_error() {
     let hub = mirror(Some(&["config.json", GENERATION]));
     assert_refused(hub.open(NAME).unwrap().fetch(GENERATION), ErrorKind::Download, &["404"]);
@@ -118,6 +131,8 @@ fn a_named_branch_is_followed_and_a_bare_name_stays() {
     assert_eq!(config(NAME), b"{}");
     assert!(hub.server.take_requests().is_empty());
     assert_eq!(config("acme/tiny@main"), b"[]");
+    assert_eq!(config(NAME), b"{}");
+    hub.open("acme/tiny@main").unwrap().move_ref();
     assert_eq!(fs::read_to_string(hub.path("refs/main")).unwrap(), NEWER);
     assert_eq!(config(NAME), b"[]");
     assert_eq!(config(&format!("{NAME}@{COMMIT}")), b"{}");

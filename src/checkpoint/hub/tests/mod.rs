@@ -5,6 +5,8 @@ mod absence;
 #[cfg(feature = "hub")]
 mod access;
 #[cfg(feature = "hub")]
+mod loading;
+#[cfg(feature = "hub")]
 mod mock;
 #[cfg(feature = "hub")]
 mod network;

@@ -268,7 +268,13 @@ fn refusals_name_their_cause() {
         let hub = Hub::new(move |_| Response::new(status).with("X-Error-Code", code));
         let hub = hub.with("HF_TOKEN", "");
         assert_refused(hub.open(NAME), kind, &[NAME, "neither a folder", phrase]);
-        assert_eq!(hub.server.take_requests().len(), if status == 503 { 4 } else { 1 });
+        let requests = match (status, code) {
+            (503, _) => 4,
+            // The second asks whether it is an adapter.
+            (404, "") => 2,
+            _ => 1,
+        };
+        assert_eq!(hub.server.take_requests().len(), requests);
         assert_eq!(fs::read_dir(hub.cache.path()).unwrap().count(), 0);
     }
 }
