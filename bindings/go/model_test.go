@@ -150,13 +150,10 @@ func TestAnEndedContextStartsNothing(t *testing.T) {
 }
 
 func TestTagsStayUnlessEverySpecialTokenIsSkipped(t *testing.T) {
-	r := referenceNamed(visionFolder, "text")
-	text := must(vision().Generate(t.Context(), r.messages(), twelve)).Text
-	// The tokenizer's names for the reference's tokens 368 and 383.
-	for _, tag := range []string{"<row_2_col_2>", "<row_4_col_5>"} {
-		before, after, found := strings.Cut(text, tag)
-		equal(t, found, true)
-		text = before + after
-	}
-	equal(t, text, r.Text)
+	model := loadTiny(checkout + "tests/fixtures/qwen2_vl")
+	defer model.Close()
+	const boxStart = 381
+	one, box := ocelli.WithMaxNewTokens(1), ocelli.WithLogitBias(map[uint32]float64{boxStart: 1000})
+	equal(t, must(model.Generate(t.Context(), question, one, box)).Text, "<|box_start|>")
+	equal(t, must(model.Generate(t.Context(), question, one, box, ocelli.WithSkipSpecialTokens(true))).Text, "")
 }
