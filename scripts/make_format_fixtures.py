@@ -9,6 +9,7 @@ pictures instead.
 import base64
 import io
 import json
+import re
 import struct
 import sys
 from collections.abc import Iterator
@@ -101,6 +102,10 @@ def bare_tiff(name: str, size: tuple[int, int], tags: dict[int, list[int]], stri
     return name
 
 
+def refused(name: str, cause: str) -> Row:
+    return {"file": name, "refused": cause}
+
+
 def packed(samples: Any, bits: int) -> bytes:
     each = (samples[..., None] >> np.arange(bits)[::-1]) & 1
     return bytes(np.packbits(each.reshape(len(samples), -1).astype(np.uint8), axis=1))
@@ -156,6 +161,59 @@ def pages() -> Iterator[Row]:
         file.write(np.asarray(noise(3, 2)), subfiletype=1, subifds=1, photometric="rgb")
         file.write(np.asarray(noise(6, 4)), photometric="rgb")
     yield seen("beneath-thumbnail.tiff", like=noise(6, 4))
+    # With no full page, the page bit or the largest size makes one.
+    for kind, sizes in [(1, [(6, 4), (4, 6), (6, 4)]), (3, [(6, 4), (7, 5), (5, 3)])]:
+        drawn = [noise(*size) for size in sizes]
+        with tifffile.TiffWriter(FOLDER / f"reduced-{kind}.tiff") as file:
+            file.write(np.asarray(noise(3, 2)), subfiletype=1, photometric="rgb")
+            for page in drawn:
+                file.write(np.asarray(page), subfiletype=kind, photometric="rgb")
+        stored = [tifffile.imread(FOLDER / f"reduced-{kind}.tiff", key=key) for key in (1, 2, 3)]
+        yield row(FOLDER / f"reduced-{kind}.tiff", list(map(Image.fromarray, stored)), 0, 0)
+    # Neither a thumbnail nor a gain map is a frame.
+    gain_map = noise(3, 2)
+    gain_map.encoderinfo = {"xmp": b'<x xmlns:hdrgm="http://ns.adobe.com/hdr-gain-map/1.0/"/>'}
+    yield saved("gain-map.mpo", noise(6, 4), save_all=True, append_images=[gain_map])
+    noise(6, 4).save(FOLDER / "thumbnail.mpo", save_all=True, append_images=[noise(3, 2)])
+    both = bytearray((FOLDER / "thumbnail.mpo").read_bytes())
+    struct.pack_into("<I", both, both.index(struct.pack("<I", 0x030000), 50) + 16, 0x010001)
+    (FOLDER / "thumbnail.mpo").write_bytes(both)
+    with Image.open(FOLDER / "thumbnail.mpo") as listed:
+        assert "Thumbnail" in listed.mpinfo[0xB002][1]["Attribute"]["MPType"]
+    yield seen("thumbnail.mpo")
+
+
+def loose_ends() -> Iterator[Row]:
+    for name, total in [("minus-one", 1), ("end", 1), ("promised", 2)]:
+        tags = {258: [8], 262: [1], 297: [0, total]}
+        path = FOLDER / bare_tiff(f"next-{name}.tiff", (6, 4), tags, noise(4, 2).tobytes())
+        expected, whole = seen(path.name), path.read_bytes()
+        pointer = 0xFFFFFFFF if name == "minus-one" else len(whole)
+        path.write_bytes(whole[:-4] + struct.pack("<I", pointer))
+        if name != "promised":
+            yield expected | ({"warns": "after page 1"} if name == "end" else {})
+
+
+def noisy_faxes() -> Iterator[Row]:
+    """Eight lines in a row are alike, so the line above is the right one for a lost line."""
+    page = noise(40, 5).convert("1").resize((203, 40), Image.Resampling.NEAREST)
+    for name, flags, lines, lost in [
+        ("bad-line", 0, [12], 1),
+        ("bad-last-line", 0, [39], 1),
+        ("bad-reference", 1, [12], 2),
+        ("ruined", 0, list(range(1, 40, 2)), 0),
+    ]:
+        path = FOLDER / f"fax-3-{name}.tiff"
+        expected = saved(path.name, page, compression="group3", tiffinfo={292: flags})
+        bits = np.unpackbits(np.frombuffer(path.read_bytes(), np.uint8))
+        marks = list(re.finditer("0{11}1", "".join(map(str, bits[64:]))))
+        for line in lines:
+            # No code starts with nine zeros.
+            start = 64 + marks[line].end() + flags
+            bits[start : start + 11] = [0] * 9 + [1, 1]
+        path.write_bytes(np.packbits(bits).tobytes())
+        if lost:
+            yield expected | {"warns": f"lost {lost} of the lines of page 1"}
 
 
 def animations() -> Iterator[Row]:
@@ -165,6 +223,10 @@ def animations() -> Iterator[Row]:
     for suffix in ["avif", "heic"]:
         frames = {"save_all": True, "append_images": [ImageOps.invert(GREY)]}
         yield saved(f"frames.{suffix}", GREY, YUV_ROUNDING, **frames)
+    yield saved("frames.mpo", first, save_all=True, append_images=more)
+    stack = np.stack([picture.convert("L") for picture in [first, *more]])
+    tifffile.imwrite(FOLDER / "frames.tiff", stack, imagej=True, truncate=True)
+    yield seen("frames.tiff")
     (FOLDER / "frames.pgm").write_bytes(b"P5 2 1 255\nabP5 2 1 255\ncd")
     yield seen("frames.pgm")
     both = np.stack([first, *more])
@@ -206,6 +268,16 @@ def tiffs() -> Iterator[Row]:
     yield written("planar-tiles.tiff", planes, None, tile=(16, 16), compression="lzw", **planar)
     yield written("planar-strips.tiff", planes, None, rowsperstrip=8, **planar)
     yield written("predictor.tiff", PHOTO, compression="zlib", predictor=True, tile=(16, 16))
+    # Pillow does not undo this predictor.
+    path = FOLDER / "packbits-predictor.tiff"
+    tifffile.imwrite(path, np.asarray(PHOTO), compression="packbits", predictor=True)
+    yield seen(path.name, like=Image.fromarray(tifffile.imread(path)))
+    yield written("bilevel-tiles.tiff", PHOTO.convert("1"), tile=(16, 16))
+    wide = {256: 1_000_000, 257: 1, 258: 64, 262: 2, 277: 8, 322: 8_000_000, 323: 1, 324: 8, 339: 3}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in wide.items())
+    header = b"II*\0" + struct.pack("<IH", 8, len(wide))
+    (FOLDER / "wide-tile.tiff").write_bytes(header + entries + bytes(4))
+    yield refused("wide-tile.tiff", "tiles of 8000000x1")
     grey = np.asarray(GREY).astype(int)
     for bits, zero_is_black in [(2, 1), (4, 1), (4, 0)]:
         tags = {258: [bits], 262: [zero_is_black]}
@@ -242,6 +314,21 @@ def sensors() -> Iterator[Row]:
         tags = {258: [16], 262: [1], 281: [stated]}
         name = bare_tiff(f"sensor-{top}.tiff", (6, 4), tags, samples.tobytes())
         yield seen(name, like=scaled(samples, white))
+
+
+def ranges() -> Iterator[Row]:
+    levels = np.asarray(noise(6, 4).convert("L"))
+    yield written("float-levels.tiff", levels.astype(np.float32) + 0.7)
+    yield written("32-bit-levels.tiff", levels.astype(np.uint32))
+    full = levels.astype(np.uint32) * 0x01010101
+    yield written("32-bit-full.tiff", full, scaled(full, 0xFFFFFFFF))
+    bright = (levels / 255).astype(np.float32)
+    bright[0, :3] = 900
+    yield written("float-highlights.tiff", bright, scaled(bright, 1))
+    for kind, cause in [(np.float32, "floats far over 255"), (np.uint32, "32-bit samples")]:
+        name = f"{kind.__name__}-deep.tiff"
+        tifffile.imwrite(FOLDER / name, levels.astype(kind) * 257, metadata=None)
+        yield refused(name, cause)
 
 
 def portable_maps() -> Iterator[Row]:
@@ -306,15 +393,46 @@ def jpegs() -> Iterator[Row]:
     yield saved("long-progressive.jpg", photo, progressive=True)
     yield saved("long-optimised.jpg", photo, optimize=True)
     yield saved("blank.jpg", Image.new("L", (400, 400), 128), optimize=True)
+    yield saved("progressive-cmyk.jpg", PHOTO.convert("CMYK"), ROUNDING, progressive=True)
+    # Pillow cannot write this sampling, and the header is enough to be refused.
+    (FOLDER / "sampling-3x1.jpg").write_bytes(frame.replace(b"\3\1\x22", b"\3\1\x31", 1))
+    yield refused("sampling-3x1.jpg", "3x1 sampling")
+
+
+def papers() -> Iterator[Row]:
+    """Each width ends its codes at another place in the last byte."""
+    for index in range(4):
+        page = Image.new("L", (400 + 8 * index, 408), 255)
+        yield saved(f"paper-blank-{index}.jpg", page, optimize=True)
+        ImageDraw.Draw(page).text((9, 9), "Paid")
+        yield saved(f"paper-sparse-{index}.jpg", page, optimize=True)
+        yield saved(f"paper-progressive-{index}.jpg", page, progressive=True)
+
+
+def short_jpegs() -> Iterator[Row]:
+    photo = noise(12, 18).resize((40, 72), Image.Resampling.BICUBIC).convert("L")
+    kinds: dict[str, Row] = {
+        "plain": {"optimize": True},
+        "progressive": {"progressive": True},
+        "restarts": {"optimize": True, "restart_marker_blocks": 13},
+    }
+    for kind, options in kinds.items():
+        for height in [16, 32, 56]:
+            path = FOLDER / f"short-{kind}-{height}.jpg"
+            photo.save(path, **options)
+            stated = struct.pack(">BHH", 8, photo.height, photo.width)
+            shorter = struct.pack(">BHH", 8, height, photo.width)
+            path.write_bytes(path.read_bytes().replace(stated, shorter, 1))
+            yield seen(path.name)
 
 
 def public(folder: Path) -> Iterator[Row]:
     """Digests and a few dozen pixels are recorded, never the pictures."""
-    refused = {"pil--hopper.Lab.tif": "Lab", "pil--test-card-lossless.jp2": "JPEG 2000"}
+    causes = {"pil--hopper.Lab.tif": "Lab", "pil--test-card-lossless.jp2": "JPEG 2000"}
     for path in sorted([*folder.glob("pictures/*"), *folder.glob("faults/upside-*.webp")]):
         place = {"file": path.relative_to(folder).as_posix()}
-        if path.name in refused:
-            yield place | {"refused": refused[path.name]}
+        if path.name in causes:
+            yield place | {"refused": causes[path.name]}
         elif path.suffix != ".md":
             # Pillow wants a JPEG's end marker, unless padding follows.
             end = b"\xff\xd9" if path.name.startswith("no-eoi") else b""
@@ -345,6 +463,7 @@ def main() -> None:
         return
     groups = [orientations, pages, animations, alpha_and_fill_order, tiffs, sensors]
     groups += [portable_maps, heifs, jpeg_xls, jpegs]
+    groups += [loose_ends, noisy_faxes, ranges, papers, short_jpegs]
     write("expected.jsonl", [{"group": make.__name__} | row for make in groups for row in make()])
 
 

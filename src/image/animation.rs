@@ -3,16 +3,44 @@
 use ::image::codecs::pnm::{PnmDecoder, SampleEncoding};
 use ::image::{ImageDecoder, ImageFormat};
 
-use super::png;
+use super::{jpeg, png, tiff};
 
 pub(super) fn has_more_frames(codec: ImageFormat, file: &[u8]) -> bool {
     match codec {
+        ImageFormat::Jpeg => in_jpeg(file).is_some(),
         ImageFormat::Png => in_png(file),
         ImageFormat::WebP => in_webp(file).is_some(),
         ImageFormat::Gif => in_gif(file).is_some(),
         ImageFormat::Pnm => in_pnm(file).is_some(),
         _ => false,
     }
+}
+
+/// An MPO lists its pictures in an index. Cameras list thumbnails and gain maps there too.
+fn in_jpeg(file: &[u8]) -> Option<()> {
+    const INDEX: u8 = 0xE2;
+    const UNDEFINED: u64 = 0;
+    const VIEWS: std::ops::Range<u64> = 0x02_0000..0x04_0000;
+    /// Each may take a search through the file.
+    const MOST_PICTURES: usize = 16;
+    let index = (jpeg::headers(file).filter(|&(marker, _)| marker == INDEX))
+        .find_map(|(_, segment)| segment.strip_prefix(b"MPF\0"))?;
+    let from_index = &file[index.as_ptr().addr() - file.as_ptr().addr()..];
+    tiff::listed_pictures(index)?.skip(1).take(MOST_PICTURES).find_map(|(kind, offset)| {
+        let picture = from_index.get(usize::try_from(offset).ok()?..)?;
+        let is_frame = picture.starts_with(&jpeg::START)
+            && (VIEWS.contains(&kind) || kind == UNDEFINED && !is_auxiliary(picture));
+        is_frame.then_some(())
+    })
+}
+
+/// Gain maps, depth maps and mattes often have no type in the index, and only their metadata tells.
+fn is_auxiliary(picture: &[u8]) -> bool {
+    const NAMES: [&[u8]; 4] =
+        [b"hdr-gain-map", b"HDRGainMap", b"iso:ts:21496", b"AuxiliaryImageType"];
+    jpeg::headers(picture).take(16).any(|(_, segment)| {
+        NAMES.iter().any(|name| segment.windows(name.len()).any(|text| text == *name))
+    })
 }
 
 /// Every frame but the first has its data in chunks of this type.

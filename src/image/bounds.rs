@@ -51,7 +51,9 @@ pub(super) fn check_tiles(size: (u32, u32), tile: (u32, u32)) -> Decoded<()> {
         return Err(Fault::damaged("its tiles are empty"));
     }
     let count = area((size.0.div_ceil(tile.0), size.1.div_ceil(tile.1)));
-    if count.saturating_mul(area(tile)) > 4 * area(size) + LARGEST_USUAL_TILE {
+    if tile.0.max(tile.1) > IMAGE_SIDE
+        || count.saturating_mul(area(tile)) > 4 * area(size) + LARGEST_USUAL_TILE
+    {
         let (width, height) = tile;
         return Err(Fault::unsupported(format_args!(
             "tiles of {width}x{height}, far over its size"

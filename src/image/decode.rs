@@ -14,8 +14,16 @@ use crate::threads::{catch, on_borrowed_stack, text_of};
 pub(super) struct Contents {
     /// At least one.
     pub(super) pages: Vec<Page>,
-    /// Whether frames or pictures follow the first, which are not pages.
-    pub(super) has_more_frames: bool,
+    pub(super) omission: Option<Omission>,
+}
+
+/// What a file has, or may have had, beside its pages.
+#[derive(Clone, Copy)]
+pub(super) enum Omission {
+    /// Frames or pictures follow the first.
+    Frames,
+    /// The last page points to another that is not there.
+    Pages,
 }
 
 pub(super) struct Page {
@@ -33,7 +41,8 @@ impl Contents {
         has_more_frames: bool,
     ) -> Self {
         let orientation = orientation.unwrap_or(Orientation::NoTransforms);
-        Self { pages: vec![Page { stored_size, orientation, offset: 0 }], has_more_frames }
+        let omission = has_more_frames.then_some(Omission::Frames);
+        Self { pages: vec![Page { stored_size, orientation, offset: 0 }], omission }
     }
 
     pub(super) fn read(format: Format, bytes: &[u8]) -> Result<Self> {
@@ -57,6 +66,14 @@ impl Page {
         match self.orientation {
             Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => (height, width),
             _ => (width, height),
+        }
+    }
+
+    /// How many lines of a fax `decode` replaces. Any other fault is for `decode` to report.
+    pub(super) fn lost_lines(&self, format: Format, bytes: &[u8]) -> usize {
+        match format {
+            Format::Tiff => guarded(format, || tiff::lost_lines(bytes, self.offset)).unwrap_or(0),
+            _ => 0,
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::bounds::{check_length, check_memory};
-use super::decode::Contents;
+use super::decode::{Contents, Omission};
 use super::format::Format;
 use super::pixels::{PixelFormat, Plane, to_rgb};
 use super::{RgbImage, YuvMatrix, YuvRange, file};
@@ -205,17 +205,34 @@ impl Image {
         Ok(self.decode()?.into_owned().into_raw())
     }
 
-    /// A sentence, if the file holds something to see that is in none of its pages.
+    /// A sentence, if the file holds something to see that is in none of its pages, or this page
+    /// has lost lines. What concerns the whole file is told once, with its last page.
     pub(crate) fn omitted(&self) -> Option<String> {
-        let Source::File { format, contents, path, .. } = &self.shared.0 else { return None };
-        contents.has_more_frames.then(|| {
-            let place = path.as_ref().map(|path| format!(" {}", path.display()));
+        let Source::File { bytes, format, contents, path } = &self.shared.0 else { return None };
+        let (index, count) = (self.page.unwrap_or(0), contents.pages.len());
+        let is_last = self.page.is_none_or(|page| page + 1 == count);
+        let of_file = contents.omission.filter(|_| is_last).map(|omission| match omission {
+            Omission::Frames => "has several frames, and the model sees only the first; \
+                                 pass each as a picture of its own"
+                .to_owned(),
+            Omission::Pages => format!(
+                "points to more after page {count}, which is not there; \
+                 if it should have more pages, copy or download it again"
+            ),
+        });
+        let lines = contents.pages[index].lost_lines(*format, bytes);
+        let of_page = (lines > 0).then(|| {
             format!(
-                "the {} file{} has several frames, and the model sees only the first; \
-                 pass each as a picture of its own",
-                format.name(),
-                place.unwrap_or_default()
+                "has lost {lines} of the lines of page {}, and the model sees the line above in \
+                 place of each; check what it reads there, or have the fax sent again",
+                index + 1
             )
+        });
+        let losses = Vec::from_iter(of_page.into_iter().chain(of_file));
+        (!losses.is_empty()).then(|| {
+            let place = path.as_ref().map(|path| format!(" {}", path.display()));
+            let (name, place) = (format.name(), place.unwrap_or_default());
+            format!("the {name} file{place} {}", losses.join(". It also "))
         })
     }
 

@@ -42,7 +42,9 @@ pub(super) fn decode(codec: ImageFormat, bytes: &[u8]) -> Decoded<RgbImage> {
     let (pixels, decoded_bytes) = (area(header.dimensions()), header.total_bytes());
     drop(header);
     // A progressive JPEG holds twice as much again while it is decoded, and others less.
-    check_memory(3 * decoded_bytes.max(CHANNELS as u64 * pixels))?;
+    let components =
+        if codec == ImageFormat::Jpeg { jpeg::progressive_components(&bytes) } else { 0 };
+    check_memory(3 * decoded_bytes.max(pixels * u64::from(components).max(CHANNELS as u64)))?;
     let decoder = decoder(codec, &bytes, WORKING_BYTES + 2 * decoded_bytes)?;
     let stored = DynamicImage::from_decoder(decoder).map_err(explain)?;
     Ok(if stored.color().has_alpha() { flatten(&stored.into_rgba8()) } else { stored.into_rgb8() })

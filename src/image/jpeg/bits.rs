@@ -4,11 +4,34 @@ use super::MARKER;
 use crate::image::fault::{Decoded, Fault};
 
 /// Codes up to this long are found by one look-up.
-const SHORT_BITS: usize = 9;
+const SHORT_BITS: usize = 10;
+/// The step of a code that ends its block, which no coefficient's index reaches.
+pub(super) const END_OF_BLOCK: u32 = 128;
+
+/// A Huffman code with the value that follows it. No value is needed, so both are skipped at once.
+#[derive(Clone, Copy, Default)]
+#[repr(align(4))]
+pub(super) struct Code {
+    bits: u8,
+    /// How far it moves through the coefficients of a sequential block.
+    pub(super) step: u8,
+    /// The zeros before its coefficient.
+    pub(super) zeros: u8,
+    /// The bits of its value.
+    pub(super) size: u8,
+}
+
+impl Code {
+    fn new(length: usize, symbol: u8) -> Self {
+        let (zeros, size) = (symbol >> 4, symbol & 15);
+        let step = if size == 0 && zeros < 15 { END_OF_BLOCK as u8 } else { zeros + 1 };
+        Self { bits: length as u8 + size, step, zeros, size }
+    }
+}
 
 pub(super) struct Table {
-    /// A short code's length and symbol, by the bits that start with it. Length 0 for the others.
-    short: Vec<(u8, u8)>,
+    /// The short codes, by the bits that start with them. The others have no bits here.
+    short: [Code; 1 << SHORT_BITS],
     /// For each length: where its codes end when they are padded to 16 bits, and its symbols do.
     ends: [(usize, usize); 17],
     symbols: Vec<u8>,
@@ -28,110 +51,183 @@ impl Table {
     }
 
     fn new(counts: &[u8; 16], symbols: &[u8]) -> Option<Self> {
-        let (mut short, mut ends) = (Vec::new(), [(0, 0); 17]);
+        let (mut short, mut ends) = ([Code::default(); _], [(0, 0); 17]);
         for (length, count) in (1..).zip(counts.map(usize::from)) {
             let (code, index) = ends[length - 1];
             ends[length] = (code + (count << (16 - length)), index + count);
             if ends[length].0 > 1 << 16 {
                 return None;
             }
-            for &symbol in symbols[index..][..count].iter().filter(|_| length <= SHORT_BITS) {
-                short.extend(std::iter::repeat_n(
-                    (length as u8, symbol),
-                    1 << (SHORT_BITS - length),
-                ));
+            if length <= SHORT_BITS {
+                let runs =
+                    short[code >> (16 - SHORT_BITS)..].chunks_mut(1 << (SHORT_BITS - length));
+                for (run, &symbol) in runs.zip(&symbols[index..][..count]) {
+                    run.fill(Code::new(length, symbol));
+                }
             }
         }
-        short.resize(1 << SHORT_BITS, (0, 0));
         Some(Self { short, ends, symbols: symbols.to_vec() })
     }
 
-    fn find(&self, bits: usize) -> Option<(u8, u8)> {
-        if let found @ (1.., _) = self.short[bits >> (16 - SHORT_BITS)] {
-            return Some(found);
-        }
-        let length = (SHORT_BITS + 1..=16).find(|&length| bits < self.ends[length].0)?;
+    /// Whether its code of all zeros says that a block's level is unchanged, or that it has ended.
+    pub(super) fn zeros_are_blank(&self) -> bool {
+        self.symbols.first() == Some(&0)
+    }
+
+    #[cold]
+    fn long_code(&self, bits: usize) -> Option<Code> {
+        let length = (SHORT_BITS + 1..17).find(|&length| bits < self.ends[length].0)?;
         let (first_code, first_index) = self.ends[length - 1];
-        Some((length as u8, self.symbols[first_index + ((bits - first_code) >> (16 - length))]))
+        Some(Code::new(length, self.symbols[first_index + ((bits - first_code) >> (16 - length))]))
     }
 }
 
-/// The bits from one marker to the next.
-pub(super) struct Bits {
-    /// Without the zero that follows each 0xFF in the file.
-    pub(super) bytes: Vec<u8>,
-    pub(super) position: usize,
+/// The bits from the start of `data` to its first marker, and zeros after that.
+///
+/// Its methods are inlined, or take a copy, so that it stays in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Bits<'a> {
+    data: &'a [u8],
+    /// The first byte that is not yet in `held`.
+    next: usize,
+    /// The next `count` bits, from the highest down.
+    held: u64,
+    count: u32,
+    /// How many zeros were added at the marker.
+    padding: u32,
 }
 
-impl Bits {
-    /// Takes the bytes before the next marker out of `data`.
-    pub(super) fn until_marker(data: &mut &[u8]) -> Self {
-        let mut bytes = Vec::new();
-        loop {
-            let plain = data.iter().position(|&byte| byte == MARKER).unwrap_or(data.len());
-            bytes.extend_from_slice(&data[..plain]);
-            *data = &data[plain..];
-            let Some(rest) = data.strip_prefix(&[MARKER, 0]) else {
-                return Self { bytes, position: 0 };
+impl<'a> Bits<'a> {
+    pub(super) fn new(data: &'a [u8]) -> Self {
+        Self { data, next: 0, held: 0, count: 0, padding: 0 }
+    }
+
+    /// Holds at least 32 bits, which is enough for any code with its value.
+    #[inline(always)]
+    fn fill(&mut self) {
+        const ONES: u64 = u64::MAX / 255;
+        if self.count >= 32 {
+            return;
+        }
+        if let Some(bytes) = self.data[self.next..].first_chunk() {
+            let word = u64::from_be_bytes(*bytes);
+            let has_marker = (!word).wrapping_sub(ONES) & word & (ONES << 7) != 0;
+            if !has_marker {
+                // What does not count yet is written again, to the same place, the next time.
+                self.held |= word >> self.count;
+                self.next += (63 - self.count as usize) / 8;
+                self.count |= 56;
+                return;
+            }
+        }
+        while self.count < 32 {
+            let (byte, length) = match self.data[self.next..] {
+                [MARKER, 0, ..] => (MARKER, 2),
+                [] | [MARKER, ..] => (0, 0),
+                [byte, ..] => (byte, 1),
             };
-            bytes.push(MARKER);
-            *data = rest;
+            self.held |= u64::from(byte) << (56 - self.count);
+            self.next += length;
+            self.count += 8;
+            self.padding += if length == 0 { 8 } else { 0 };
         }
     }
 
-    /// The next 16 bits, with zeros past the end.
-    fn peek(&self) -> usize {
-        let at = self.position / 8;
-        let window = match self.bytes.get(at..at + 3) {
-            Some(&[first, second, third]) => [0, first, second, third],
-            _ => {
-                [usize::MAX, at, at + 1, at + 2].map(|at| self.bytes.get(at).copied().unwrap_or(0))
-            }
-        };
-        (u32::from_be_bytes(window) >> (8 - self.position % 8) & 0xFFFF) as usize
+    /// No more than are held.
+    #[inline(always)]
+    fn consume(&mut self, count: u32) {
+        self.held = self.held.wrapping_shl(count);
+        self.count = self.count.wrapping_sub(count);
     }
 
+    #[inline(always)]
     pub(super) fn number(&mut self, count: u8) -> u32 {
-        let number = self.peek() >> (16 - count);
-        self.skip(count.into());
+        self.fill();
+        let number = self.held >> 32 >> (32 - count);
+        self.consume(count.into());
         number as u32
     }
 
-    pub(super) fn skip(&mut self, count: u32) {
-        self.position += count as usize;
+    #[inline(always)]
+    pub(super) fn skip(&mut self, mut count: u32) {
+        while count > self.count {
+            count -= self.count;
+            self.consume(self.count);
+            self.fill();
+        }
+        self.consume(count);
     }
 
-    pub(super) fn symbol(&mut self, table: &Table) -> Option<u8> {
-        let (length, symbol) = table.find(self.peek())?;
-        self.skip(length.into());
-        Some(symbol)
+    #[inline(always)]
+    pub(super) fn code(&mut self, table: &Table) -> Option<Code> {
+        self.fill();
+        let mut code = table.short[(self.held >> (64 - SHORT_BITS)) as usize];
+        if code.bits == 0 {
+            code = table.long_code((self.held >> 48) as usize)?;
+        }
+        self.consume(code.bits.into());
+        Some(code)
     }
 
+    #[inline(always)]
     pub(super) fn is_past_the_end(&self) -> bool {
-        self.position > 8 * self.bytes.len()
+        self.count < self.padding
     }
 
-    /// Whether all the bytes read from the bit `start` on are zeros.
-    pub(super) fn are_zeros_since(&self, start: usize) -> bool {
-        let bytes = self.bytes.get(start / 8..self.position.div_ceil(8));
-        bytes.is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0))
+    /// The bytes of which some bit has been read.
+    fn used(self) -> &'a [u8] {
+        let unread = self.count.saturating_sub(self.padding) / 8;
+        (0..unread).fold(&self.data[..self.next], |used, _| {
+            used.strip_suffix(&[MARKER, 0]).unwrap_or(&used[..used.len() - 1])
+        })
+    }
+
+    /// Whether all the bytes read since `start` are zeros.
+    #[inline(always)]
+    pub(super) fn are_zeros_since(self, start: Self) -> bool {
+        // A held byte tells most blocks apart at once.
+        start.held >> 56 == 0 && self.used()[start.used().len()..].iter().all(|&byte| byte == 0)
+    }
+
+    /// The marker, and all that follows it.
+    pub(super) fn rest(self) -> &'a [u8] {
+        let mut rest = &self.data[self.next..];
+        while let [MARKER, 0, after @ ..] | [..=0xFE, after @ ..] = rest {
+            rest = after;
+        }
+        rest
+    }
+
+    /// A writer fills the last byte with ones.
+    fn is_filled(self) -> bool {
+        self.held.leading_ones() >= self.count % 8
+    }
+
+    /// Whether nothing but such ones is left.
+    pub(super) fn is_at_the_end(mut self) -> bool {
+        self.fill();
+        matches!(self.count.checked_sub(self.padding), Some(..8)) && self.is_filled()
     }
 
     /// Whether the bytes that remain after the last block are only a writer's padding. Cameras
     /// leave some, of any value, so their mere presence is no damage.
-    pub(super) fn ends_well(&self) -> bool {
+    ///
+    /// Zeroed bytes use up blocks too early. But where `zeros_are_blank`, they are also how white
+    /// paper is coded, and only the last byte's fill can tell.
+    pub(super) fn ends_well(self, zeros_are_blank: bool) -> bool {
         const USUAL_SLACK: usize = 8;
-        const HOLE: [u8; 64] = [0; 64];
-        let (used, spare) = self.bytes.split_at(self.position.div_ceil(8));
-        if spare.len() <= USUAL_SLACK {
+        const HOLE: usize = 64;
+        let (used, rest) = (self.used(), self.rest());
+        let spare = &self.data[used.len()..self.data.len() - rest.len()];
+        if spare.iter().filter(|&&byte| byte == MARKER).count() + USUAL_SLACK >= spare.len() {
             return true;
         }
-        // A writer fills the last byte with ones.
-        let fill = (1 << (self.position.wrapping_neg() % 8)) - 1;
-        let is_filled = used.last().is_some_and(|last| last & fill == fill);
         if spare.iter().all(|&byte| byte == 0) {
-            return !used.ends_with(&[0, 0]);
+            // An unfinished download has no marker after its zeros.
+            let is_paper = zeros_are_blank && (self.is_filled() || !rest.is_empty());
+            return is_paper || !used.ends_with(&[0; 3]);
         }
-        is_filled && !used.windows(HOLE.len()).any(|window| window == HOLE)
+        let has_hole = || used.split(|&byte| byte != 0).any(|zeros| zeros.len() >= HOLE);
+        self.is_filled() && (zeros_are_blank || !has_hole())
     }
 }

@@ -27,14 +27,35 @@ fn starts_frame(marker: u8) -> bool {
     matches!(marker, 0xC0..=0xC3 | 0xC5..=0xC7 | 0xC9..=0xCB | 0xCD..=0xCF)
 }
 
+/// The segments before the first scan, each with its marker.
+pub(super) fn headers(mut file: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    std::iter::from_fn(move || next_segment(&mut file))
+        .take_while(|&(marker, _)| marker != START_OF_SCAN && marker != END_OF_IMAGE)
+}
+
+/// A progressive picture's decoder holds all the coefficients of this many components.
+pub(super) fn progressive_components(file: &[u8]) -> u8 {
+    match headers(file).find(|&(marker, _)| starts_frame(marker)) {
+        Some((0xC2, &[_, _, _, _, _, count, ..])) => count,
+        _ => 0,
+    }
+}
+
 /// Names the rare codings, which the decoder would call damaged.
-pub(super) fn check_coding(mut file: &[u8]) -> Decoded<()> {
-    let mut segments = std::iter::from_fn(|| next_segment(&mut file));
-    match segments.find(|&(marker, _)| starts_frame(marker)) {
+pub(super) fn check_coding(file: &[u8]) -> Decoded<()> {
+    match headers(file).find(|&(marker, _)| starts_frame(marker)) {
         Some((0xC5..=0xC7 | 0xCD..=0xCF, _)) => Err(Fault::unsupported("hierarchical coding")),
         Some((0xC9..=0xCB, _)) => Err(Fault::unsupported("arithmetic coding")),
         Some((_, [bits @ (12 | 16), ..])) => {
             Err(Fault::unsupported(format_args!("samples of {bits} bits")))
+        }
+        Some((_, [_, _, _, _, _, _, components @ ..])) => {
+            match components.as_chunks().0.iter().find(|[_, sampling, _]| sampling >> 4 == 3) {
+                Some([_, sampling, _]) => {
+                    Err(Fault::unsupported(format_args!("3x{} sampling", sampling & 15)))
+                }
+                None => Ok(()),
+            }
         }
         _ => Ok(()),
     }
@@ -85,9 +106,7 @@ pub(super) fn whole(file: &[u8]) -> Decoded<Cow<'_, [u8]>> {
 fn read_standard_tables(tables: &mut [Option<Table>; 8]) -> Decoded<()> {
     let mut file = Vec::new();
     JpegEncoder::new(&mut file).encode_image(&RgbImage::new(1, 1)).map_err(Fault::damaged)?;
-    let mut rest = &file[..];
-    let segments = std::iter::from_fn(|| next_segment(&mut rest));
-    (segments.take_while(|&(marker, _)| marker != START_OF_SCAN))
+    headers(&file)
         .filter(|&(marker, _)| marker == HUFFMAN_TABLES)
         .try_for_each(|(_, segment)| Table::read_all(segment, tables))
 }

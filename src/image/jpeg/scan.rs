@@ -1,7 +1,9 @@
 //! Counting a scan's blocks, by ITU-T T.81 annexes F and G. No pixel is computed.
 
+use std::ops::Range;
+
 use super::MARKER;
-use super::bits::{Bits, Table};
+use super::bits::{Bits, END_OF_BLOCK, Table};
 use crate::image::bounds::check_memory;
 use crate::image::fault::{Decoded, Fault};
 
@@ -13,6 +15,8 @@ pub(super) struct Frame {
     is_progressive: bool,
     components: Vec<Component>,
     scans: usize,
+    /// Whether rows are coded below its stated height. Decoders leave them out.
+    has_spare_rows: bool,
 }
 
 struct Component {
@@ -34,6 +38,9 @@ struct Band {
     refines: bool,
 }
 
+/// A block's tables for DC and for AC.
+type Tables<'a> = (Option<&'a Table>, Option<&'a Table>);
+
 impl Frame {
     pub(super) fn new(segment: &[u8], is_progressive: bool, file_bytes: usize) -> Decoded<Self> {
         let bad = || Fault::damaged("its frame header does not add up");
@@ -50,7 +57,7 @@ impl Frame {
         if !(1..=4).contains(&count) || !components.iter().all(is_sampled) {
             return Err(bad());
         }
-        let frame = Self { size, is_progressive, components, scans: 0 };
+        let frame = Self { size, is_progressive, components, scans: 0, has_spare_rows: false };
         // Each block of 64 pixels takes at least a bit.
         if file_bytes < frame.size.0 * frame.size.1 / (64 * 8) {
             return Err(Fault::Truncated);
@@ -113,7 +120,8 @@ impl Frame {
             let blocks = if members.len() == 1 { 1 } else { sampling.0 * sampling.1 };
             unit.extend(std::iter::repeat_n((dc, ac), blocks));
         }
-        let units = self.units(&taken);
+        let (across, down) = self.units(&taken);
+        let units = across * down;
         if units == 0 {
             // The height comes in a marker after the scan.
             return Ok(None);
@@ -124,31 +132,30 @@ impl Frame {
             nonzero.resize(units, 0);
         }
         let interval = if restart_interval == 0 { units } else { restart_interval.into() };
+        let is_blank = |table: Option<&Table>| table.is_some_and(Table::zeros_are_blank);
+        let zeros_are_blank = first == 0
+            && (band.refines
+                || unit.iter().all(|&(dc, ac)| is_blank(dc) && (last == 0 || is_blank(ac))));
         let mut rest = data;
         for (count, start) in (0..units).step_by(interval).enumerate() {
             if count > 0 {
                 rest = after_restart(rest, count - 1)?;
             }
-            let (mut bits, mut empty_blocks) = (Bits::until_marker(&mut rest), 0);
-            let is_sound = (start..units.min(start + interval)).all(|index| {
-                unit.iter().all(|&(dc, ac)| {
-                    let block = match (band.first, band.refines, ac) {
-                        (0, ..) => block_with_dc(&mut bits, band, dc, ac),
-                        (_, _, None) => None,
-                        (_, false, Some(ac)) => {
-                            first_ac(&mut bits, band, ac, &mut nonzero[index], &mut empty_blocks)
-                        }
-                        (_, true, Some(ac)) => {
-                            refined_ac(&mut bits, band, ac, &mut nonzero[index], &mut empty_blocks)
-                        }
-                    };
-                    block.is_some() && !bits.is_past_the_end()
-                })
-            });
-            if !is_sound && rest.len() < 2 {
-                return Err(Fault::Truncated);
+            let (bits, end) = (Bits::new(rest), units.min(start + interval));
+            let after = match unit[0] {
+                (_, Some(ac)) if first > 0 => after_ac(bits, band, ac, &mut nonzero[start..end]),
+                _ => after_units(bits, band, &unit, end - start),
+            };
+            let Some(bits) = after else {
+                return Err(if bits.rest().len() < 2 { Fault::Truncated } else { lost_data() });
+            };
+            rest = bits.rest();
+            if end == units && first == 0 && !band.refines && !rest.is_empty() {
+                let limit = if restart_interval == 0 { usize::MAX } else { start + interval };
+                self.has_spare_rows |= after_restart(rest, count).is_ok()
+                    || are_whole_rows(bits, band, &unit, end..limit, across);
             }
-            if !is_sound || !bits.ends_well() {
+            if !(end == units && self.has_spare_rows || bits.ends_well(zeros_are_blank)) {
                 return Err(lost_data());
             }
         }
@@ -157,11 +164,11 @@ impl Frame {
 
     /// A scan of one component has a unit for each of its blocks. Others have one for each area
     /// that holds a whole number of blocks of every component.
-    fn units(&self, members: &[usize]) -> usize {
+    fn units(&self, members: &[usize]) -> (usize, usize) {
         let samplings = self.components.iter().map(|component| component.sampling);
         let finest = samplings.fold((1, 1), |a, b| (a.0.max(b.0), a.1.max(b.1)));
         let own = if let [only] = members { self.components[*only].sampling } else { (1, 1) };
-        (self.size.0 * own.0).div_ceil(8 * finest.0) * (self.size.1 * own.1).div_ceil(8 * finest.1)
+        ((self.size.0 * own.0).div_ceil(8 * finest.0), (self.size.1 * own.1).div_ceil(8 * finest.1))
     }
 }
 
@@ -178,42 +185,90 @@ fn after_restart(data: &[u8], count: usize) -> Decoded<&[u8]> {
     }
 }
 
-/// A symbol for AC: the zeros before a coefficient, and the bits of its value.
-fn zeros_and_size(bits: &mut Bits, table: &Table) -> Option<(u8, u8)> {
-    bits.symbol(table).map(|symbol| (symbol >> 4, symbol & 15))
+/// Whether the bits that remain are some of the `units`, and end with a row of them.
+fn are_whole_rows(
+    mut bits: Bits<'_>,
+    band: Band,
+    unit: &[Tables<'_>],
+    units: Range<usize>,
+    across: usize,
+) -> bool {
+    for _ in units.step_by(across) {
+        let Some(after) = after_units(bits, band, unit, across) else { break };
+        if after.is_at_the_end() {
+            return true;
+        }
+        bits = after;
+    }
+    false
 }
 
-/// A whole sequential block, or the DC of a progressive one.
-fn block_with_dc(
-    bits: &mut Bits,
+/// Passes `count` units of a scan that has DC. Nothing if they do not add up.
+fn after_units<'a>(
+    start: Bits<'a>,
     band: Band,
-    dc: Option<&Table>,
-    ac: Option<&Table>,
-) -> Option<()> {
-    let start = bits.position;
-    let size = if band.refines { 1 } else { bits.symbol(dc?)? };
-    bits.skip(size.into());
-    let mut index = 1;
-    while index <= band.last {
-        match zeros_and_size(bits, ac?)? {
-            (15, 0) => index += 16,
-            (_, 0) => return Some(()),
-            (zeros, size) => {
-                index += u32::from(zeros) + 1;
-                bits.skip(size.into());
-                if index > 64 {
-                    return None;
-                }
+    unit: &[Tables<'_>],
+    count: usize,
+) -> Option<Bits<'a>> {
+    let mut bits = start;
+    for _ in 0..count {
+        for &(dc, ac) in unit {
+            match (band.refines, band.last) {
+                (true, _) => bits.skip(1),
+                (_, 0) => _ = bits.code(dc?)?,
+                _ => sequential_block(&mut bits, dc?, ac?)?,
             }
         }
+        if bits.is_past_the_end() {
+            return None;
+        }
     }
-    // Zeroed bytes read as blocks with 63 equal coefficients, which no picture has.
-    (band.last == 0 || !bits.are_zeros_since(start)).then_some(())
+    Some(bits)
+}
+
+#[inline(always)]
+fn sequential_block(bits: &mut Bits<'_>, dc: &Table, ac: &Table) -> Option<()> {
+    let start = *bits;
+    bits.code(dc)?;
+    let mut index = 1u32;
+    loop {
+        let code = bits.code(ac)?;
+        index = index.wrapping_add(code.step.into());
+        match index {
+            ..=63 => {}
+            END_OF_BLOCK.. => return Some(()),
+            65.. if code.size > 0 => return None,
+            // Zeroed bytes read as blocks with 63 equal coefficients, which no picture has.
+            _ => return (!bits.are_zeros_since(start)).then_some(()),
+        }
+    }
+}
+
+/// Passes a block of a progressive scan of AC for each of `nonzero`.
+fn after_ac<'a>(
+    start: Bits<'a>,
+    band: Band,
+    table: &Table,
+    nonzero: &mut [u64],
+) -> Option<Bits<'a>> {
+    let (mut bits, mut empty_blocks) = (start, 0);
+    for nonzero in nonzero {
+        if band.refines {
+            refined_ac(&mut bits, band, table, nonzero, &mut empty_blocks)?;
+        } else {
+            first_ac(&mut bits, band, table, nonzero, &mut empty_blocks)?;
+        }
+        if bits.is_past_the_end() {
+            return None;
+        }
+    }
+    Some(bits)
 }
 
 /// `empty_blocks` counts those, from this one on, that have no more new coefficients in the band.
+#[inline(always)]
 fn first_ac(
-    bits: &mut Bits,
+    bits: &mut Bits<'_>,
     band: Band,
     table: &Table,
     nonzero: &mut u64,
@@ -221,13 +276,13 @@ fn first_ac(
 ) -> Option<()> {
     let mut index = band.first;
     while *empty_blocks == 0 && index <= band.last {
-        match zeros_and_size(bits, table)? {
+        let code = bits.code(table)?;
+        match (code.zeros, code.size) {
             (15, 0) => index += 16,
             (log, 0) => *empty_blocks = (1 << log) + bits.number(log),
-            (zeros, size) => {
+            (zeros, _) => {
                 index += u32::from(zeros);
                 *nonzero |= (index <= band.last).then(|| 1 << index)?;
-                bits.skip(size.into());
                 index += 1;
             }
         }
@@ -237,8 +292,9 @@ fn first_ac(
 }
 
 /// Here only coefficients that are still zero count as zeros. Each of the others takes one bit.
+#[inline(always)]
 fn refined_ac(
-    bits: &mut Bits,
+    bits: &mut Bits<'_>,
     band: Band,
     table: &Table,
     nonzero: &mut u64,
@@ -246,20 +302,23 @@ fn refined_ac(
 ) -> Option<()> {
     let mut ahead = (u64::MAX << band.first) & (u64::MAX >> (63 - band.last));
     while *empty_blocks == 0 && ahead != 0 {
-        match zeros_and_size(bits, table)? {
+        let code = bits.code(table)?;
+        match (code.zeros, code.size) {
             (log @ ..15, 0) => *empty_blocks = (1 << log) + bits.number(log),
             (zeros, size @ (0 | 1)) => {
                 let free =
                     (0..zeros).fold(ahead & !*nonzero, |free, _| free & free.wrapping_sub(1));
                 let place = 1u64.checked_shl(free.trailing_zeros())?;
-                bits.skip(u32::from(size) + (*nonzero & ahead & (place - 1)).count_ones());
+                bits.skip((*nonzero & ahead & (place - 1)).count_ones());
                 *nonzero |= place * u64::from(size);
                 ahead &= !(place | (place - 1));
             }
             _ => return None,
         }
     }
-    bits.skip((*nonzero & ahead).count_ones());
+    if *nonzero & ahead != 0 {
+        bits.skip((*nonzero & ahead).count_ones());
+    }
     *empty_blocks = empty_blocks.saturating_sub(1);
     Some(())
 }

@@ -65,7 +65,11 @@ fn assert_read(rows: &[Value], bytes_of: impl Fn(&str) -> Vec<u8> + Sync) {
             Err(error) => return Some(error.to_string()),
         };
         assert_eq!(pages.len(), expected.len(), "{}", name(row));
-        assert_eq!(pages[0].omitted().is_some(), row["group"] == "animations", "{}", name(row));
+        let warnings = Vec::from_iter(pages.iter().filter_map(Image::omitted));
+        let warning =
+            if row["group"] == "animations" { Some("frames") } else { row["warns"].as_str() };
+        assert_eq!(warnings.len(), warning.iter().len(), "{}: {warnings:?}", name(row));
+        assert!(warning.is_none_or(|words| warnings[0].contains(words)), "{warnings:?}");
         pages.iter().zip(expected).find_map(|(page, expected)| difference(page, expected))
     };
     let wrong = std::thread::scope(|scope| {
@@ -143,6 +147,25 @@ fn a_sensors_range_is_stretched_unless_its_samples_exceed_it() {
 }
 
 #[test]
+fn floats_and_32_bit_samples_far_off_their_scale_are_shown_or_refused() {
+    assert_group_is_read("ranges");
+}
+
+#[test]
+fn a_chain_that_leads_nowhere_keeps_its_pages_unless_more_are_promised() {
+    assert_group_is_read("loose_ends");
+    let outcome = Image::from_bytes(file("next-promised.tiff"));
+    assert_fails(outcome, ErrorKind::InvalidImage, &["truncated"]);
+}
+
+#[test]
+fn a_bad_line_of_a_group_3_fax_is_replaced_and_told() {
+    assert_group_is_read("noisy_faxes");
+    let outcome = Image::from_bytes(file("fax-3-ruined.tiff")).unwrap().to_rgb();
+    assert_fails(outcome, ErrorKind::InvalidImage, &["does not add up"]);
+}
+
+#[test]
 fn portable_maps_are_read() {
     assert_group_is_read("portable_maps");
 }
@@ -184,8 +207,9 @@ fn rare_kinds_are_refused_by_name() {
 }
 
 #[test]
-fn a_cut_in_any_kind_is_an_error_or_loses_no_pixel() {
+fn a_cut_in_any_kind_is_reported_or_loses_no_pixel() {
     for row in rows("expected.jsonl") {
+        let Some(expected) = row["pages"].as_array() else { continue };
         let whole = file(name(&row));
         // WebP's orientation follows its pixels, and each cut through that is a file without one.
         let end = whole.windows(4).position(|code| matches!(code, b"EXIF" | b"XMP "));
@@ -196,8 +220,9 @@ fn a_cut_in_any_kind_is_an_error_or_loses_no_pixel() {
                 pages.iter().try_for_each(|it| it.decode().map(drop)).map(|()| pages)
             }) {
                 Ok(pages) => {
-                    let expected = row["pages"].as_array().unwrap();
-                    assert_eq!(pages.len(), expected.len(), "{} at {length}", name(&row));
+                    let is_told =
+                        pages.last().unwrap().omitted().is_some_and(|it| it.contains("not there"));
+                    assert!(pages.len() == expected.len() || is_told, "{} at {length}", name(&row));
                     for (page, expected) in pages.iter().zip(expected) {
                         assert_eq!(difference(page, expected), None, "{} at {length}", name(&row));
                     }

@@ -30,6 +30,40 @@ fn a_whole_jpeg_needs_no_end_marker_and_may_be_padded() {
 }
 
 #[test]
+fn white_paper_that_is_coded_as_zeros_is_no_hole() {
+    assert_group_is_read("papers");
+    for (width, kind) in
+        (0..4).flat_map(|width| ["blank", "sparse", "progressive"].map(|it| (width, it)))
+    {
+        let whole = file(&format!("paper-{kind}-{width}.jpg"));
+        let (body, end) = whole.split_at(whole.len() - 2);
+        let expected = pixels(&whole).unwrap();
+        for ending in [&[0; 100][..], b"23 bytes from a buffer."] {
+            for end in [end, &[]] {
+                assert!(
+                    pixels(&[body, ending, end].concat()).unwrap() == expected,
+                    "{kind} {width}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn rows_below_the_stated_height_are_left_out() {
+    assert_group_is_read("short_jpegs");
+}
+
+#[test]
+fn the_memory_of_a_progressive_jpeg_goes_by_its_components() {
+    let components = |name| jpeg::progressive_components(&file(name));
+    assert_eq!(
+        ["progressive-cmyk.jpg", "long-progressive.jpg", "long.jpg"].map(components),
+        [4, 3, 0]
+    );
+}
+
+#[test]
 fn a_jpeg_with_a_zeroed_or_missing_middle_is_an_error() {
     for name in LONG {
         let whole = file(name);

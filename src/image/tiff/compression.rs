@@ -73,13 +73,14 @@ impl<'a> Compression<'a> {
 }
 
 /// Fills `rows`, which come zeroed. A tile's rows below the picture are not asked for.
-pub(super) fn expand(layout: &Layout<'_>, stored: &[u8], rows: &mut [u8]) -> Decoded<()> {
+/// Returns how many lines of a fax were lost.
+pub(super) fn expand(layout: &Layout<'_>, stored: &[u8], rows: &mut [u8]) -> Decoded<usize> {
     match layout.compression {
         Compression::None => {
             rows.copy_from_slice(stored.get(..rows.len()).ok_or(Fault::Truncated)?);
             Ok(())
         }
-        Compression::Fax(coding) => fax::decode(coding, stored, layout.chunk_size.0, rows),
+        Compression::Fax(coding) => return fax::decode(coding, stored, layout.chunk_size.0, rows),
         Compression::Lzw => lzw(stored, rows),
         Compression::Deflate => deflate(stored, rows),
         Compression::PackBits => pack_bits(stored, rows).ok_or(Fault::Truncated),
@@ -89,7 +90,8 @@ pub(super) fn expand(layout: &Layout<'_>, stored: &[u8], rows: &mut [u8]) -> Dec
             let body = body.ok_or_else(|| Fault::damaged("a strip or tile is not a JPEG"))?;
             embedded_jpeg(layout, &[tables, body].concat(), is_ycbcr, rows)
         }
-    }
+    }?;
+    Ok(0)
 }
 
 fn lzw(mut stored: &[u8], mut rows: &mut [u8]) -> Decoded<()> {
@@ -144,6 +146,7 @@ fn pack_bits(mut stored: &[u8], mut rows: &mut [u8]) -> Option<()> {
 
 /// The TIFF's tags say what the components mean, so only YCbCr is converted.
 fn embedded_jpeg(layout: &Layout<'_>, file: &[u8], is_ycbcr: bool, rows: &mut [u8]) -> Decoded<()> {
+    jpeg::check_coding(file)?;
     let (width, height) = (layout.chunk_size.0 as usize, layout.chunk_size.1 as usize);
     let options = (DecoderOptions::default().set_strict_mode(false))
         .set_max_width(width.next_multiple_of(16))

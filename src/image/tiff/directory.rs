@@ -12,6 +12,7 @@ pub(super) enum Tag {
     Compression = 259,
     PhotometricInterpretation = 262,
     FillOrder = 266,
+    ImageDescription = 270,
     StripOffsets = 273,
     Orientation = 274,
     SamplesPerPixel = 277,
@@ -20,6 +21,7 @@ pub(super) enum Tag {
     MaxSampleValue = 281,
     PlanarConfiguration = 284,
     T4Options = 292,
+    PageNumber = 297,
     Predictor = 317,
     ColorMap = 320,
     TileWidth = 322,
@@ -36,6 +38,7 @@ pub(super) enum Tag {
     YCbCrSubSampling = 530,
     ReferenceBlackWhite = 532,
     Xmp = 700,
+    MpEntry = 0xB002,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +65,8 @@ impl<'a> File<'a> {
         let start = offset + count_bytes as u64;
         let entries = self.slice(start, length)?;
         let next = self.number_at(start + length, self.word)?;
+        // Some writers end the chain with -1.
+        let next = if next == u64::MAX >> (64 - 8 * self.word) { 0 } else { next };
         Ok(Directory { file: self, entries, offset, next })
     }
 

@@ -8,6 +8,8 @@ use ::fax::maps::{Mode, black, mode, white};
 
 use crate::image::fault::{Decoded, Fault};
 
+const END_OF_LINE_ZEROS: usize = 11;
+
 #[derive(Clone, Copy)]
 pub(super) enum Coding {
     /// Run lengths alone. Each row starts at a multiple of so many bits.
@@ -20,41 +22,85 @@ pub(super) enum Coding {
     Group4,
 }
 
-/// Sets the bits of the black runs in `rows`.
-pub(super) fn decode(coding: Coding, stored: &[u8], width: u32, rows: &mut [u8]) -> Decoded<()> {
+/// Sets the bits of the black runs in `rows`, and returns how many lines were lost.
+///
+/// Group 3 marks the end of each line, so a bad one costs only itself and those that are told by
+/// it. As on a fax machine, the line above is repeated in their place.
+pub(super) fn decode(coding: Coding, stored: &[u8], width: u32, rows: &mut [u8]) -> Decoded<usize> {
     let mut bits = Bits { bytes: stored, position: 0 };
     // The columns at which a row changes colour. It starts white.
     let (mut above, mut changes) = (Vec::new(), Vec::new());
-    for row in rows.chunks_exact_mut(width.div_ceil(8) as usize) {
+    let (mut lost, mut is_above_lost, mut has_marks) = (0, false, false);
+    let mut rows = rows.chunks_exact_mut(width.div_ceil(8) as usize);
+    while let Some(row) = rows.next() {
         let is_relative = match coding {
             Coding::Huffman { row_alignment } => {
                 bits.position = bits.position.next_multiple_of(row_alignment);
                 false
             }
             Coding::Group3 { is_two_dimensional } => {
-                bits.skip_end_of_line();
+                has_marks = bits.skip_end_of_line();
                 is_two_dimensional && !bits.take()
             }
             Coding::Group4 => true,
         };
+        let start = bits.position;
         changes.clear();
         let outcome = if is_relative {
             relative_row(&mut bits, width, &above, &mut changes)
         } else {
             plain_row(&mut bits, width, &mut changes)
         };
-        if bits.is_past_the_end() {
-            return Err(Fault::Truncated);
-        }
-        outcome.ok_or_else(|| Fault::damaged("a line of the fax does not add up"))?;
-        for run in changes.chunks(2) {
-            for column in run[0]..run.get(1).copied().unwrap_or(width) {
-                row[column as usize / 8] |= 0x80 >> (column % 8);
+        let fault = match (bits.is_past_the_end(), outcome) {
+            (true, _) => Some(Fault::Truncated),
+            (_, None) => Some(bad_line()),
+            _ => (has_marks && rows.len() > 0 && !bits.is_at_end_of_line()).then(bad_line),
+        };
+        is_above_lost = fault.is_some() || (is_above_lost && is_relative);
+        if let Some(fault) = fault {
+            if !matches!(coding, Coding::Group3 { .. }) {
+                return Err(fault);
+            }
+            bits.position = start;
+            while !bits.is_at_end_of_line() {
+                bits.position += 1;
+            }
+            // No mark follows the last line, and each bad line may have swallowed one.
+            let is_last = rows.len() == 0 && matches!(fault, Fault::Damaged(_));
+            if bits.position + END_OF_LINE_ZEROS > 8 * stored.len()
+                && !is_last
+                && rows.len() >= lost
+            {
+                return Err(fault);
             }
         }
-        std::mem::swap(&mut above, &mut changes);
+        if is_above_lost {
+            lost += 1;
+        } else {
+            std::mem::swap(&mut above, &mut changes);
+        }
+        for run in above.chunks(2) {
+            blacken(row, run[0] as usize, run.get(1).copied().unwrap_or(width) as usize);
+        }
     }
-    Ok(())
+    Ok(lost)
+}
+
+pub(super) fn bad_line() -> Fault {
+    Fault::damaged("a line of the fax does not add up")
+}
+
+fn blacken(row: &mut [u8], start: usize, end: usize) {
+    let (from_start, to_end) = (0xFF >> (start % 8), 0xFF << (end.wrapping_neg() % 8));
+    match &mut row[start / 8..end.div_ceil(8)] {
+        [] => {}
+        [only] => *only |= from_start & to_end,
+        [first, middle @ .., last] => {
+            *first |= from_start;
+            middle.fill(0xFF);
+            *last |= to_end;
+        }
+    }
 }
 
 fn plain_row(bits: &mut Bits<'_>, width: u32, changes: &mut Vec<u32>) -> Option<()> {
@@ -140,11 +186,15 @@ impl Bits<'_> {
         bit
     }
 
+    fn is_at_end_of_line(&self) -> bool {
+        self.peek(END_OF_LINE_ZEROS as u8) == Some(0)
+    }
+
     /// Eleven zeros or more, then a one. Some writers leave out the first line's.
-    fn skip_end_of_line(&mut self) {
-        if self.peek(11) == Some(0) {
-            while !self.take() && !self.is_past_the_end() {}
-        }
+    fn skip_end_of_line(&mut self) -> bool {
+        let is_there = self.is_at_end_of_line();
+        while is_there && !self.take() && !self.is_past_the_end() {}
+        is_there
     }
 }
 

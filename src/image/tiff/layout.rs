@@ -52,6 +52,13 @@ impl<'a> Layout<'a> {
         };
         let compression = Compression::of(directory, bits, samples)?;
         let predictor = match directory.get(Tag::Predictor)?.unwrap_or(1) {
+            // libtiff has no predictor for PackBits, but tifffile writes one.
+            2 if bits % 8 == 0 && matches!(compression, Compression::PackBits) => {
+                Predictor::Horizontal
+            }
+            3 if is_float && matches!(compression, Compression::PackBits) => {
+                Predictor::FloatingPoint
+            }
             _ if !matches!(compression, Compression::Lzw | Compression::Deflate) => Predictor::None,
             0 | 1 => Predictor::None,
             2 if bits % 8 == 0 => Predictor::Horizontal,
@@ -92,6 +99,12 @@ impl<'a> Layout<'a> {
     pub(super) fn chunk_counts(&self) -> (usize, usize) {
         let across = self.size.0.div_ceil(self.chunk_size.0) as usize;
         (across, across * self.size.1.div_ceil(self.chunk_size.1) as usize)
+    }
+
+    /// Those of a plane's chunk that lie in the picture.
+    pub(super) fn rows_in_chunk(&self, index: usize) -> usize {
+        let (height, chunk_height) = (self.size.1 as usize, self.chunk_size.1 as usize);
+        chunk_height.min(height - index / self.chunk_counts().0 * chunk_height)
     }
 
     /// For each pixel.

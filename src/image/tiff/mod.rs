@@ -15,8 +15,9 @@ use ::image::{ImageFormat, RgbImage};
 use self::colours::Colours;
 use self::compression::{Compression, OLD_JPEG};
 use self::directory::{Directory, File, Tag};
+use self::fax::Coding;
 use self::layout::Layout;
-use self::samples::Scale;
+use self::samples::{Scale, Spread};
 use super::bounds::{area, check_memory};
 use super::decode::Contents;
 use super::fault::{Decoded, Fault};
@@ -27,7 +28,15 @@ pub(super) fn contents(bytes: &[u8]) -> Decoded<Contents> {
     if bytes.get(8..11) == Some(b"CR\x02") {
         return Err(Fault::unsupported("a camera's raw data"));
     }
-    Ok(Contents { pages: pages::find(File::new(bytes))?, has_more_frames: false })
+    pages::find(File::new(bytes))
+}
+
+/// The type and the offset of each picture in an MPO's index, which is a TIFF directory.
+pub(super) fn listed_pictures(index: &[u8]) -> Option<impl Iterator<Item = (u64, u64)>> {
+    let file = File::new(index);
+    let directory = file.directory(file.first_directory().ok()?).ok()?;
+    let entries = directory.values(Tag::MpEntry).ok()?.bytes.as_chunks::<16>().0.iter();
+    Some(entries.map(move |it| (file.number(&it[..4]) & 0xFF_FFFF, file.number(&it[8..12]))))
 }
 
 pub(super) fn decode(bytes: &[u8], offset: u64) -> Decoded<RgbImage> {
@@ -35,19 +44,28 @@ pub(super) fn decode(bytes: &[u8], offset: u64) -> Decoded<RgbImage> {
     if directory.get(Tag::Compression)? == Some(OLD_JPEG) {
         return old_jpeg(directory);
     }
-    let layout = Layout::of(directory)?;
-    let colours = Colours::of(directory, &layout)?;
-    let is_reversed = directory.get(Tag::FillOrder)? == Some(2)
-        && !matches!(layout.compression, Compression::Jpeg { .. });
-    let page = Page { file: directory.file, layout, colours, is_reversed };
-    page.check_cost()?;
+    let page = Page::of(directory)?;
     if let Some(white) = page.colours.sensor_white(directory, &page.layout)?
-        && let (picture, highest) = page.draw(Scale::Whole(white))?
-        && highest <= white
+        && let (picture, spread) = page.draw(Scale::Whole(white))?
+        && spread.highest <= white
     {
         return Ok(picture);
     }
-    Ok(page.draw(Scale::full(&page.layout))?.0)
+    let (picture, spread) = page.draw(Scale::full(&page.layout))?;
+    let Some(scale) = spread.better_scale(&page.layout)? else { return Ok(picture) };
+    drop(picture);
+    Ok(page.draw(scale)?.0)
+}
+
+/// How many lines `decode` replaces. Warnings are gathered before any picture is drawn.
+pub(super) fn lost_lines(bytes: &[u8], offset: u64) -> Decoded<usize> {
+    let directory = File::new(bytes).directory(offset)?;
+    if !matches!(Layout::of(directory)?.compression, Compression::Fax(Coding::Group3 { .. })) {
+        return Ok(0);
+    }
+    let page = Page::of(directory)?;
+    let chunks = 0..page.layout.chunk_counts().1;
+    chunks.map(|index| Ok(page.chunk(index, page.layout.rows_in_chunk(index))?.1)).sum()
 }
 
 /// TIFF's first way of holding JPEG was withdrawn. Most scanners that use it store a whole file.
@@ -78,7 +96,17 @@ struct Page<'a> {
     is_reversed: bool,
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    fn of(directory: Directory<'a>) -> Decoded<Self> {
+        let layout = Layout::of(directory)?;
+        let colours = Colours::of(directory, &layout)?;
+        let is_reversed = directory.get(Tag::FillOrder)? == Some(2)
+            && !matches!(layout.compression, Compression::Jpeg { .. });
+        let page = Self { file: directory.file, layout, colours, is_reversed };
+        page.check_cost()?;
+        Ok(page)
+    }
+
     fn check_cost(&self) -> Decoded<()> {
         /// A JPEG's headers, which every chunk may repeat.
         const CHUNK_OVERHEAD: u64 = 1024;
@@ -91,17 +119,32 @@ impl Page<'_> {
         // Blank chunks may share their bytes, but large ones that did could take any time.
         let tables =
             if let Compression::Jpeg { tables, .. } = layout.compression { tables } else { &[] };
-        let stored = (0..count).try_fold(0, |sum: u64, index| {
-            Ok::<_, Fault>(sum + (self.stored(index)?.len() + tables.len()) as u64)
-        })?;
+        let (mut stored, mut longest) = (0, 0);
+        for index in 0..count {
+            let length = (self.stored(index)?.len() + tables.len()) as u64;
+            (stored, longest) = (stored + length, longest.max(length));
+        }
         if stored > file.bytes.len() as u64 + count as u64 * (2 * chunk_bytes + CHUNK_OVERHEAD) {
             return Err(Fault::damaged("its strips or tiles overlap"));
         }
-        // A JPEG's decoder holds up to three times a chunk again. The picture may yet be turned.
-        let copies = if matches!(layout.compression, Compression::Jpeg { .. }) { 4 } else { 1 };
-        let chunks = copies * layout.planes as u64 * chunk_bytes;
+        let (width, height) = (u64::from(layout.chunk_size.0), u64::from(layout.chunk_size.1));
+        let expanding = match layout.compression {
+            // The file is joined to its tables and to an end. Its decoder holds the chunk thrice.
+            Compression::Jpeg { .. } => 2 * longest + 3 * chunk_bytes,
+            // Two growing lists of columns.
+            Compression::Fax(_) => 16 * width,
+            _ => 0,
+        };
+        let reversed = if self.is_reversed { longest } else { 0 };
+        let blocks = self.colours.subsampling.map_or(0, |(across, down)| {
+            let (across, down) = (across as u64, down as u64);
+            width.div_ceil(across) * height.div_ceil(down) * (across * down + 2)
+        });
+        let samples = 8 * width * layout.samples as u64;
+        let drawing = layout.planes as u64 * chunk_bytes + expanding + reversed + blocks + samples;
+        // The picture may yet be turned.
         let picture = CHANNELS as u64 * area(layout.size);
-        Ok(check_memory(picture + chunks.max(picture))?)
+        Ok(check_memory(picture + drawing.max(picture))?)
     }
 
     fn stored(&self, index: usize) -> Decoded<&[u8]> {
@@ -121,8 +164,7 @@ impl Page<'_> {
         }
     }
 
-    /// The picture, and its highest sample.
-    fn draw(&self, scale: Scale) -> Decoded<(RgbImage, u64)> {
+    fn draw(&self, scale: Scale) -> Decoded<(RgbImage, Spread)> {
         let layout = &self.layout;
         let [(width, height), (chunk_width, chunk_height)] =
             [layout.size, layout.chunk_size].map(|(x, y)| (x as usize, y as usize));
@@ -132,38 +174,62 @@ impl Page<'_> {
         // One row of samples for each plane, and how far apart a pixel's samples are in that.
         let mut samples = vec![0; chunk_width * layout.samples];
         let gap = if layout.planes == 1 { 1 } else { chunk_width };
-        let (row_bytes, mut highest) = (layout.row_bytes(), 0);
+        let (row_bytes, mut spread, mut lost) = (layout.row_bytes(), Spread::default(), 0);
+        // For black and white, the eight pixels of each byte.
+        let octets = ((layout.bits, layout.samples) == (1, 1)).then(|| {
+            let colours = [0, 1].map(|bit| self.colours.rgb(scale, |_| bit));
+            Vec::from_iter(
+                (0..256).map(|byte| [7, 6, 5, 4, 3, 2, 1, 0].map(|n| colours[byte >> n & 1])),
+            )
+        });
         for index in 0..count {
             let (left, top) = (index % across * chunk_width, index / across * chunk_height);
-            let (columns, rows) = (chunk_width.min(width - left), chunk_height.min(height - top));
+            let (columns, rows) = (chunk_width.min(width - left), layout.rows_in_chunk(index));
             let planes = (0..layout.planes).map(|plane| self.chunk(plane * count + index, rows));
             let mut planes = planes.collect::<Decoded<Vec<_>>>()?;
+            lost += planes[0].1;
             for row in 0..rows {
-                for (plane, samples) in
+                let targets = &mut pixels[(top + row) * width + left..][..columns];
+                if let Some(octets) = &octets {
+                    let bytes = &planes[0].0[row * row_bytes..][..row_bytes];
+                    let (whole, rest) = targets.as_chunks_mut();
+                    for (target, &byte) in whole.iter_mut().zip(bytes) {
+                        *target = octets[usize::from(byte)];
+                    }
+                    rest.copy_from_slice(
+                        &octets[usize::from(bytes[(columns - 1) / 8])][..rest.len()],
+                    );
+                    continue;
+                }
+                for ((plane, _), samples) in
                     planes.iter_mut().zip(samples.chunks_mut(chunk_width * step))
                 {
                     let bytes = &mut plane[row * row_bytes..][..row_bytes];
                     samples::unpack(self.file, layout, bytes, samples);
-                    highest = samples[..columns * step].iter().copied().fold(highest, u64::max);
+                    spread.add(layout, &samples[..columns * step]);
                 }
-                let targets = &mut pixels[(top + row) * width + left..][..columns];
                 for (column, target) in targets.iter_mut().enumerate() {
                     *target = self.colours.rgb(scale, |n| samples[column * step + n * gap]);
                 }
             }
         }
-        Ok((picture, highest))
+        // So many are no noise on the line: the page is coded otherwise than it says.
+        if lost > height * across / 4 {
+            return Err(fax::bad_line());
+        }
+        Ok((picture, spread))
     }
 
-    /// The bytes of a chunk's first `rows`.
-    fn chunk(&self, index: usize, rows: usize) -> Decoded<Vec<u8>> {
+    /// The bytes of a chunk's first `rows`, and how many of those a fax has lost.
+    fn chunk(&self, index: usize, rows: usize) -> Decoded<(Vec<u8>, usize)> {
         let mut stored = Cow::Borrowed(self.stored(index)?);
         if self.is_reversed {
             stored.to_mut().iter_mut().for_each(|byte| *byte = byte.reverse_bits());
         }
         let mut bytes = vec![0; rows * self.layout.row_bytes()];
         let Some((across, down)) = self.colours.subsampling else {
-            return compression::expand(&self.layout, &stored, &mut bytes).map(|()| bytes);
+            return compression::expand(&self.layout, &stored, &mut bytes)
+                .map(|lost| (bytes, lost));
         };
         // Each block of pixels is stored as its lumas, then the two chromas that they share.
         let (width, lumas) = (self.layout.chunk_size.0 as usize, across * down);
@@ -175,6 +241,6 @@ impl Page<'_> {
             let block = &blocks[(y / down * blocks_across + x / across) * (lumas + 2)..];
             *pixel = [block[y % down * across + x % across], block[lumas], block[lumas + 1]];
         }
-        Ok(bytes)
+        Ok((bytes, 0))
     }
 }

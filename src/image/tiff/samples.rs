@@ -4,6 +4,7 @@ use half::f16;
 
 use super::directory::File;
 use super::layout::{Layout, Predictor};
+use crate::image::fault::{Decoded, Fault};
 use crate::image::yuv::level;
 
 /// Fills `samples` with the bits of each, with the predictor undone.
@@ -50,6 +51,8 @@ pub(super) enum Scale {
     Whole(u64),
     /// From 0 to 1, in so many bits.
     Float(u32),
+    /// Floats from 0 to 255, which are cut to whole levels as in Pillow.
+    FloatLevels(u32),
 }
 
 impl Scale {
@@ -63,9 +66,54 @@ impl Scale {
             Self::Whole(255) => sample as u8,
             Self::Whole(1) => sample as u8 * 255,
             Self::Whole(white) => ((sample * 255 + white / 2) / white) as u8,
-            Self::Float(16) => level(f16::from_bits(sample as u16).to_f32()),
-            Self::Float(32) => level(f32::from_bits(sample as u32)),
-            Self::Float(_) => level(f64::from_bits(sample) as f32),
+            Self::Float(bits) => level(float(bits, sample)),
+            Self::FloatLevels(bits) => float(bits, sample) as u8,
+        }
+    }
+}
+
+fn float(bits: u32, sample: u64) -> f32 {
+    match bits {
+        16 => f16::from_bits(sample as u16).to_f32(),
+        32 => f32::from_bits(sample as u32),
+        _ => f64::from_bits(sample) as f32,
+    }
+}
+
+/// Where a page's samples lie. No tag says what range floats and 32-bit samples use.
+#[derive(Default)]
+pub(super) struct Spread {
+    pub(super) highest: u64,
+    /// How many floats are over 0, over 2 and over 512: twice the white of each scale.
+    floats_over: [u64; 3],
+}
+
+impl Spread {
+    pub(super) fn add(&mut self, layout: &Layout<'_>, samples: &[u64]) {
+        if !layout.is_float {
+            self.highest = samples.iter().copied().fold(self.highest, u64::max);
+            return;
+        }
+        for &sample in samples {
+            let value = float(layout.bits, sample);
+            for (count, floor) in self.floats_over.iter_mut().zip([0.0, 2.0, 512.0]) {
+                *count += u64::from(value > floor);
+            }
+        }
+    }
+
+    /// Another scale, if the full one would show little but white or black. Floats go by their
+    /// majority, because a photo's highlights may lie far over 1.
+    pub(super) fn better_scale(&self, layout: &Layout<'_>) -> Decoded<Option<Scale>> {
+        let [lit, over_one, over_levels] = self.floats_over;
+        match self.highest {
+            _ if 2 * over_levels > lit => Err(Fault::unsupported("floats far over 255")),
+            _ if 2 * over_one > lit => Ok(Some(Scale::FloatLevels(layout.bits))),
+            1..=255 if layout.bits == 32 => Ok(Some(Scale::Whole(255))),
+            highest @ 256..0x100_0000 if layout.bits == 32 => Err(Fault::unsupported(
+                format_args!("32-bit samples that reach only {highest}, with no stated range"),
+            )),
+            _ => Ok(None),
         }
     }
 }
