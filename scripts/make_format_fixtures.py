@@ -273,6 +273,7 @@ def tiffs() -> Iterator[Row]:
     tifffile.imwrite(path, np.asarray(PHOTO), compression="packbits", predictor=True)
     yield seen(path.name, like=Image.fromarray(tifffile.imread(path)))
     yield written("bilevel-tiles.tiff", PHOTO.convert("1"), tile=(16, 16))
+    yield written("large-tile.tiff", PHOTO.convert("1"), tile=(4096, 4096), compression="zlib")
     wide = {256: 1_000_000, 257: 1, 258: 64, 262: 2, 277: 8, 322: 8_000_000, 323: 1, 324: 8, 339: 3}
     entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in wide.items())
     header = b"II*\0" + struct.pack("<IH", 8, len(wide))

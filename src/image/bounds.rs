@@ -46,7 +46,7 @@ pub(super) fn check_memory(bytes: u64) -> Result<()> {
 
 /// Tiles are decoded whole, so those that reach far past the edges would get round the limits.
 pub(super) fn check_tiles(size: (u32, u32), tile: (u32, u32)) -> Decoded<()> {
-    const LARGEST_USUAL_TILE: u64 = 2048 * 2048;
+    const LARGEST_USUAL_TILE: u64 = 4096 * 4096;
     if tile.0 == 0 || tile.1 == 0 {
         return Err(Fault::damaged("its tiles are empty"));
     }
