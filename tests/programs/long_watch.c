@@ -38,6 +38,8 @@ int main(int argc, char **argv) {
     set_string(options, "backend", argv[2]);
     // The default would take these tiny features the whole run to fill.
     set_int(options, "feature_cache_bytes", 1 << 20);
+    // OpenVINO's thread pool takes memory while other tests keep one of its workers from running.
+    set_int(options, "threads", 1);
     set_int(options, "max_image_tokens", 16);
     set_string(options, "regex", "no");
     OK(ocelli_options_set_bool(options, OCELLI_TEXT("drop_oldest_turns"), 1));

@@ -162,6 +162,7 @@ mod tests {
             }
         }
         let usual = placement(Precision::Int8, Vec::new());
-        assert!(arithmetic(true, "CPU", &usual, Stage::Encoder).is_empty());
+        let on_x86 = arithmetic(true, "CPU", &usual, Stage::Encoder);
+        assert_eq!(on_x86.is_empty(), !kernels_are_held_back());
     }
 }
