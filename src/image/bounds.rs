@@ -31,17 +31,7 @@ pub(super) fn check_size((width, height): (u32, u32)) -> Result<()> {
 
 /// An allocation that fails ends the process, so a picture's large ones are tried first.
 pub(super) fn check_memory(bytes: u64) -> Result<()> {
-    let mut trial = Vec::<u8>::new();
-    if trial.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX)).is_err() {
-        bail!(
-            LimitExceeded,
-            "the picture needs {} MiB of memory, which is more than this process can have; scale it down",
-            bytes >> 20
-        );
-    }
-    // Or else the compiler may leave the trial out.
-    std::hint::black_box(&mut trial);
-    Ok(())
+    crate::memory::check_memory(bytes, "the picture", "scale it down")
 }
 
 /// Tiles are decoded whole, so those that reach far past the edges would get round the limits.
