@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "requests.h"
@@ -49,6 +50,12 @@ static inline void together(unsigned count, void *(*work)(void *)) {
         REQUIRE(!pthread_create(&threads[i], &small, work, &indices[i]));
     for (size_t i = 0; i < count; i++) REQUIRE(!pthread_join(threads[i], NULL));
     REQUIRE(!pthread_barrier_destroy(&barrier) && !pthread_attr_destroy(&small));
+}
+
+static inline double milliseconds(void) {
+    struct timespec now;
+    REQUIRE(!clock_gettime(CLOCK_MONOTONIC, &now));
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
 // The heap in use and the resident set, in bytes.

@@ -3,17 +3,9 @@
 //
 //   camera MODEL BACKEND
 
-#include <time.h>
-
 #include "callers.h"
 
 enum { ROUNDS = 10, FRAMES = 1000, WIDTH = 64, HEIGHT = 48 };
-
-static double milliseconds(void) {
-    struct timespec now;
-    REQUIRE(!clock_gettime(CLOCK_MONOTONIC, &now));
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
 
 static int ascending(const void *one, const void *other) {
     const double first = *(const double *)one, second = *(const double *)other;

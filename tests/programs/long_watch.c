@@ -3,17 +3,9 @@
 //
 //   long_watch MODEL BACKEND
 
-#include <time.h>
-
 #include "callers.h"
 
 enum { ROUNDS = 10, FRAMES = 300, WIDTH = 96, HEIGHT = 64 };
-
-static double milliseconds(void) {
-    struct timespec now;
-    REQUIRE(!clock_gettime(CLOCK_MONOTONIC, &now));
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
 
 static ocelli_messages *next_frame(unsigned *seed) {
     uint8_t pixels[WIDTH * HEIGHT];

@@ -100,7 +100,7 @@ impl<'a> Job<'a> {
             } else {
                 Survey::default()
             };
-        if input.is_at_end()? && stale.is_empty() {
+        if input.is_at_end()? {
             return Ok(tally);
         }
         let model = crate::run::load(&self.arguments.model, &self.arguments.asking.loading)?;

@@ -156,10 +156,14 @@ pub fn is_failure(output: &str) -> bool {
         #[serde(rename = "message")]
         _message: IgnoredAny,
     }
-    let last = ChatRequest::fields(output).ok().and_then(|mut fields| fields.pop());
-    last.is_some_and(|(key, json)| {
+    added_field(output).is_some_and(|(key, json)| {
         key.ends_with(ERROR) && serde_json::from_str::<Account>(json).is_ok()
     })
+}
+
+/// The last field of a line of the output, which is its result or its error.
+pub fn added_field(output: &str) -> Option<(String, &str)> {
+    ChatRequest::fields(output).ok()?.pop()
 }
 
 /// The request in a line of OpenAI's batch files.

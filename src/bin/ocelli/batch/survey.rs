@@ -1,7 +1,6 @@
 //! What a run has to do, found by reading its input and its output side by side before any work.
 
 use indexmap::IndexMap;
-use ocelli::ChatRequest;
 use serde::de::IgnoredAny;
 
 use super::Job;
@@ -9,7 +8,7 @@ use super::input::Input;
 use super::lines::Line;
 use super::origin::Weights;
 use super::output::Output;
-use super::row::{Row, is_failure};
+use super::row::{Row, added_field, is_failure};
 use super::tally::{Recorded, Tally};
 use crate::failure::{Failure, Result};
 
@@ -143,8 +142,8 @@ impl NextAnswer<'_> {
 }
 
 fn is_cut_inside_constraint(output: &str) -> bool {
-    let last = ChatRequest::fields(output).ok().and_then(|mut fields| fields.pop());
-    let result = last.and_then(|(_, json)| serde_json::from_str::<Recorded>(json).ok());
+    let result =
+        added_field(output).and_then(|(_, json)| serde_json::from_str::<Recorded>(json).ok());
     result.is_some_and(|result| result.is_cut_inside_constraint())
 }
 
