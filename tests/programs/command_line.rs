@@ -262,3 +262,18 @@ fn a_prepared_folder_needs_no_network_and_no_cache() {
             .assert_fails(1, &["OCELLI_CACHE"]);
     }
 }
+
+#[test]
+fn page_picks_pages_of_a_file_counting_from_1() {
+    let ask = |flags: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
+        command.args(["run", "tests/fixtures/idefics3", "What?", "--json", "--precision", "f32"]);
+        command.args(["--max-new-tokens", "1", "--logprobs", "0"]);
+        run(command.args(["--image", "tests/fixtures/formats/pages.tiff"]).args(flags))
+    };
+    let logprobs = |flags: &[&str]| ask(flags).json()["logprobs"].take();
+    let whole = logprobs(&[]);
+    assert_eq!(logprobs(&["--page", "1,2", "--page", "3"]), whole);
+    assert_ne!(logprobs(&["--page", "2,1,3"]), whole);
+    ask(&["--page", "4"]).assert_fails(2, &["pages.tiff has no page 4; it has 3"]);
+}
