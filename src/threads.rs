@@ -55,12 +55,21 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
 #[cfg(feature = "onnx")]
 pub(crate) fn check_room_for(count: usize) -> Result<()> {
     const USUAL_STACK_BYTES: usize = 8 << 20;
-    let gate = Mutex::new(());
+    const SPARE_BYTES: usize = 1 << 20;
+    let (gate, has_started) = (Mutex::new(()), std::sync::Barrier::new(2));
     std::thread::scope(|scope| {
         let (closed, mut started) = (lock(&gate), Vec::new());
         let outcome = (0..count).try_for_each(|_| {
+            // A thread that gets its stack, but not the little that it needs next, aborts the process.
+            // So each starts with room to spare, and before the next can take that room.
+            drop(memmap2::MmapMut::map_anon(USUAL_STACK_BYTES + SPARE_BYTES)?);
             let builder = std::thread::Builder::new().stack_size(USUAL_STACK_BYTES);
-            builder.spawn_scoped(scope, || drop(lock(&gate))).map(|thread| started.push(thread))
+            started.push(builder.spawn_scoped(scope, || {
+                has_started.wait();
+                drop(lock(&gate));
+            })?);
+            has_started.wait();
+            Ok(())
         });
         drop(closed);
         // Only a join waits until a thread's stack is free again.
