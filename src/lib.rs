@@ -15,48 +15,40 @@
 compile_error!("ocelli needs an engine: turn on the `onnx` feature, `openvino`, or both");
 
 mod backend;
-mod cache;
-mod cancel;
 mod chat_request;
 mod checkpoint;
+mod concurrency;
 mod error;
 mod family;
+mod feedback;
 mod ffi;
-mod fork;
-mod gate;
 mod graph;
-mod hash;
 mod image;
 mod limits;
-mod memory;
-mod named;
 mod network;
+mod options;
 mod pipeline;
 mod prepare;
-mod progress;
 mod sampler;
-mod tensor;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod text;
-mod threads;
-mod warning;
 
 pub use self::image::{Image, PixelFormat, YuvMatrix, YuvRange};
 pub use backend::{Backend, Precision};
-pub use cancel::Cancel;
 pub use chat_request::{ChatRequest, FileAccess};
+pub use concurrency::Cancel;
 pub use error::{Error, ErrorKind, Result};
+pub use feedback::{Progress, Task, Warning};
 pub use limits::{limit, set_limit};
 pub use pipeline::{
     Answer, Batch, Embeddings, FinishReason, Generation, GenerationOptions, Model, Sequence,
     Session, Timings, Usage, engines, inspect,
 };
 pub use prepare::{FolderLayout, LoadOptions, prepare};
-pub use progress::{Progress, Task};
 pub use sampler::{Alternative, Constraint, DateOrder, TokenLogprobs};
 pub use text::{Message, Role};
-pub use warning::Warning;
 
 /// This release's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use super::{Engine, Runtime, installation, native};
-use crate::cache;
+use crate::concurrency::fork::Owner;
+use crate::concurrency::threads::lock;
 use crate::error::{Result, bail, error};
-use crate::fork::Owner;
-use crate::threads::lock;
+use crate::storage::cache_folder;
 
 /// An engine that is loaded, and where it came from.
 pub(crate) struct Located {
@@ -141,7 +141,7 @@ impl Library {
             });
         }
 
-        let cache = cache::root().ok().map(|root| root.join("engines").join(engine.key()));
+        let cache = cache_folder::root().ok().map(|root| root.join("engines").join(engine.key()));
         let mut tried = Vec::new();
         let bundled = bundled.map(|folder| (folder, "ocelli's folder"));
         for (folder, origin) in bundled.chain(cache.map(|folder| (folder, "ocelli's cache"))) {

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use crate::tensor::TokenInputs;
+use crate::backend::tensor::TokenInputs;
 
 /// The lowest f16, so that the bias stays finite on a device that computes in half precision.
 pub(crate) const HIDDEN: f32 = -65504.0;

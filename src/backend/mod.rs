@@ -1,6 +1,5 @@
 //! What the rest of the crate asks of an engine, and the engines that answer.
 
-mod batch;
 mod installation;
 mod locate;
 mod mask;
@@ -12,6 +11,8 @@ mod openvino;
 mod placement;
 pub(crate) mod ports;
 mod rotary;
+mod step_tensors;
+pub(crate) mod tensor;
 
 use std::path::Path;
 
@@ -25,9 +26,9 @@ pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
 pub(crate) use rotary::{Rotary, RotaryPair};
 
-use crate::cancel::Cancel;
+use crate::backend::tensor::{Tensor, TokenInputs};
+use crate::concurrency::Cancel;
 use crate::error::Result;
-use crate::tensor::{Tensor, TokenInputs};
 
 /// An engine's native library, which is loaded once and stays for the life of the process.
 pub(crate) trait Runtime: Send + Sync {

@@ -6,7 +6,7 @@ use std::path::Path;
 use libloading::Library;
 
 use crate::error::{Error, Result, error};
-use crate::memory::shortage_in_loading;
+use crate::limits::memory::shortage_in_loading;
 
 /// Engines start threads and register exit handlers, so the library is never unloaded. The
 /// engines' crates, which open it again by the same path, are given this copy.

@@ -4,7 +4,7 @@
 
 use ndarray::Array2;
 
-use crate::tensor::TokenInputs;
+use crate::backend::tensor::TokenInputs;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rotary {

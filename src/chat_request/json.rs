@@ -7,9 +7,9 @@ use serde::de::{DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result, bail, error, shortened};
+use crate::feedback::Warning;
 use crate::limits::MESSAGE_PARTS;
-use crate::named::{self, near_miss};
-use crate::warning::Warning;
+use crate::options::{self, near_miss};
 
 /// More would hide the others.
 const MOST_UNUSED: usize = 16;
@@ -135,7 +135,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn take_count(&mut self, name: &str) -> Result<Option<usize>> {
-        self.take_parsed::<f64>(name)?.map(|count| named::parse(name, count.into())).transpose()
+        self.take_parsed::<f64>(name)?.map(|count| options::parse(name, count.into())).transpose()
     }
 
     pub fn take_if(&mut self, name: &str, is_taken: impl Fn(Json<'_>) -> bool) {

@@ -16,12 +16,13 @@ use json::{Json, Object};
 use pictures::{PICTURE_LISTS, Pictures};
 use turns::{OTHER_MEDIA, Turns};
 
+use crate::concurrency::threads::on_borrowed_stack;
 use crate::error::{Result, error};
-use crate::memory::check_memory;
-use crate::named::{near_miss, without_bom};
+use crate::limits::memory::check_memory;
+use crate::options::near_miss;
 use crate::pipeline::GenerationOptions;
+use crate::storage::without_bom;
 use crate::text::Message;
-use crate::threads::on_borrowed_stack;
 
 static FIELDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     [&["messages", "system"], PICTURE_LISTS, OTHER_MEDIA, &settings::names()].concat()

@@ -1,7 +1,7 @@
 //! Refusing LoRA adapters: to run the base model in their place would be a wrong answer.
 
 use super::hub::Repo;
-use super::{Checkpoint, Source};
+use super::{Checkpoint, Location};
 use crate::error::{Error, Result, error};
 
 pub(super) const CONFIG: &str = "adapter_config.json";
@@ -11,19 +11,19 @@ const FILES: [&str; 3] = [CONFIG, "adapter_model.safetensors", "adapter_model.bi
 pub(crate) fn refuse_adapter(checkpoint: &Checkpoint) -> Result<()> {
     let name = checkpoint.name();
     match &checkpoint.source {
-        Source::Folder(folder) => match FILES.iter().find(|file| folder.join(file).is_file()) {
+        Location::Folder(folder) => match FILES.iter().find(|file| folder.join(file).is_file()) {
             Some(file) => Err(beside_weights(name, file, "remove the adapter's files")),
             None => Ok(()),
         },
-        Source::Hub(repo) if repo.is_known_to_have(CONFIG)? => Err(on_the_hub(name, repo)),
-        Source::Hub(_) => Ok(()),
+        Location::Hub(repo) if repo.is_known_to_have(CONFIG)? => Err(on_the_hub(name, repo)),
+        Location::Hub(_) => Ok(()),
     }
 }
 
 /// Before weights are downloaded, the hub has to answer.
 pub(super) fn refuse_adapter_on_the_hub(checkpoint: &Checkpoint) -> Result<()> {
     match &checkpoint.source {
-        Source::Hub(repo) if repo.has(CONFIG)? => Err(on_the_hub(checkpoint.name(), repo)),
+        Location::Hub(repo) if repo.has(CONFIG)? => Err(on_the_hub(checkpoint.name(), repo)),
         _ => Ok(()),
     }
 }

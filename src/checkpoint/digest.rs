@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::file::Stamp;
-use crate::cache;
-use crate::hash::{Hash, hash};
+use crate::storage::cache_folder;
+use crate::storage::hash::{Hash, hash};
 
 /// A smaller file is hashed about as quickly as it is looked up.
 const WORTH_REMEMBERING: u64 = 1 << 20;
@@ -18,7 +18,7 @@ pub(super) struct Digests(Option<PathBuf>);
 
 impl Digests {
     pub(super) fn in_cache() -> Self {
-        Self(cache::root().ok().map(|root| root.join("digests")))
+        Self(cache_folder::root().ok().map(|root| root.join("digests")))
     }
 
     /// `checksum` and `compute` read the file of `stamp`, and fail if it is no longer that file.

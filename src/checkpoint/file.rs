@@ -12,9 +12,9 @@ use std::time::{Duration, SystemTime};
 use sha2::{Digest, Sha256};
 
 use super::digest::Digests;
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Error, Result, error};
-use crate::hash::Hash;
+use crate::storage::hash::Hash;
 
 const BLOCK_BYTES: u64 = 1 << 18;
 
@@ -252,8 +252,8 @@ mod tests {
 
     use super::*;
     use crate::ErrorKind;
+    use crate::concurrency::threads::lock;
     use crate::tests::support::assert_fails;
-    use crate::threads::lock;
 
     /// Three blocks of `byte`, under a stamp that differs with `seconds`.
     fn write(path: &Path, byte: u8, seconds: u64) {

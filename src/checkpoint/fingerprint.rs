@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::external_data;
 use super::file::{ModelFile, Stamp, changed};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
-use crate::hash::hash;
+use crate::storage::hash::hash;
 
 /// By their names within the model, each as it was when it was first asked for.
 #[derive(Clone, Default)]

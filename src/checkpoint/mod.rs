@@ -21,11 +21,11 @@ pub(crate) use fingerprint::FilesUsed;
 pub(crate) use tensor::StoredTensor;
 pub(crate) use weights::{Scope, WeightFiles, Weights};
 
+use crate::concurrency::threads::lock;
 use crate::error::{Error, Result, bail, error};
+use crate::feedback::Reporter;
 use crate::limits::MODEL_TEXT_BYTES;
-use crate::named::without_bom;
-use crate::progress::Reporter;
-use crate::threads::lock;
+use crate::storage::without_bom;
 
 const USE_THE_ORIGINAL: &str = "use the model's original f32, f16 or bf16 safetensors, which ocelli \
                                 quantises itself to int8 or int4";
@@ -33,12 +33,12 @@ const USE_THE_ORIGINAL: &str = "use the model's original f32, f16 or bf16 safete
 /// Hands out a model's files by name. A hub model's files are fetched when first asked for.
 pub(crate) struct Checkpoint {
     name: String,
-    source: Source,
+    source: Location,
     files_read: Mutex<BTreeMap<String, PathBuf>>,
     files_used: Mutex<FilesUsed>,
 }
 
-enum Source {
+enum Location {
     Folder(PathBuf),
     Hub(Box<hub::Repo>),
 }
@@ -48,7 +48,7 @@ impl Checkpoint {
     pub(crate) fn open(model: &Path, reporter: &Reporter) -> Result<Self> {
         let name = model.display().to_string();
         let source = if model.is_dir() {
-            Source::Folder(model.to_owned())
+            Location::Folder(model.to_owned())
         } else if name.to_lowercase().ends_with("gguf") {
             bail!(UnsupportedModel, "{name} is in GGUF; {USE_THE_ORIGINAL}");
         } else if model.exists() {
@@ -57,7 +57,7 @@ impl Checkpoint {
                 "{name} is a file; give the folder that holds config.json and the weights"
             );
         } else if hub::is_hub_name(&name) {
-            Source::Hub(hub::Repo::open(&name, reporter.clone())?.into())
+            Location::Hub(hub::Repo::open(&name, reporter.clone())?.into())
         } else {
             bail!(
                 ModelNotFound,
@@ -68,7 +68,7 @@ impl Checkpoint {
         Ok(Self::new(name, source))
     }
 
-    fn new(name: String, source: Source) -> Self {
+    fn new(name: String, source: Location) -> Self {
         Self { name, source, files_read: Mutex::default(), files_used: Mutex::default() }
     }
 
@@ -79,14 +79,14 @@ impl Checkpoint {
     /// Never downloads the file.
     pub(crate) fn has(&self, file: &str) -> Result<bool> {
         match &self.source {
-            Source::Folder(folder) => Ok(folder.join(self.checked(file)?).is_file()),
-            Source::Hub(repo) => repo.has(self.checked(file)?),
+            Location::Folder(folder) => Ok(folder.join(self.checked(file)?).is_file()),
+            Location::Hub(repo) => repo.has(self.checked(file)?),
         }
     }
 
     /// Says that every file that the model needs has been fetched.
     pub(crate) fn mark_complete(&self) {
-        if let Source::Hub(repo) = &self.source {
+        if let Location::Hub(repo) = &self.source {
             repo.move_ref();
         }
     }
@@ -95,8 +95,8 @@ impl Checkpoint {
     pub(crate) fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         let file = self.checked(file)?;
         let found = match &self.source {
-            Source::Folder(folder) => Some(folder.join(file)).filter(|path| path.is_file()),
-            Source::Hub(repo) => repo.fetch(file)?,
+            Location::Folder(folder) => Some(folder.join(file)).filter(|path| path.is_file()),
+            Location::Hub(repo) => repo.fetch(file)?,
         };
         Ok(found.inspect(|path| lock(&self.files_used).add(file, path)))
     }
@@ -108,7 +108,7 @@ impl Checkpoint {
     /// The error for a model that is without `what`.
     pub(crate) fn lacks(&self, what: &str) -> Error {
         let note = match &self.source {
-            Source::Folder(folder) => {
+            Location::Folder(folder) => {
                 let mut files = std::fs::read_dir(folder).into_iter().flatten().flatten();
                 files.find_map(|file| {
                     let name = file.file_name().into_string().ok()?;
@@ -116,7 +116,7 @@ impl Checkpoint {
                     is_other.then(|| format!("{name} cannot be read: {USE_THE_ORIGINAL}"))
                 })
             }
-            Source::Hub(repo) => repo.absence_note(),
+            Location::Hub(repo) => repo.absence_note(),
         };
         let remedy = note.unwrap_or_else(|| "check that the model is complete".into());
         error!(InvalidModel, "{} has no {what}; {remedy}", self.name)

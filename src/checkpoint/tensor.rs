@@ -11,9 +11,9 @@ use safetensors::Dtype;
 use serde_json::json;
 
 use super::file::ModelFile;
-use crate::cancel::Cancel;
+use crate::backend::tensor::all_finite;
+use crate::concurrency::Cancel;
 use crate::error::{Error, Result, error};
-use crate::tensor::all_finite;
 
 /// The first thing that went wrong in reading any of a checkpoint's tensors.
 pub(super) type FirstFault = Arc<OnceLock<Error>>;

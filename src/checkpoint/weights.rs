@@ -11,10 +11,10 @@ use super::adapter::{is_adapter_tensor, refuse_adapter_on_the_hub, unmerged};
 use super::file::ModelFile;
 use super::tensor::{FirstFault, StoredTensor};
 use super::{Checkpoint, USE_THE_ORIGINAL};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail, error};
-use crate::hash::{Hash, hash};
 use crate::limits::MODEL_TEXT_BYTES;
+use crate::storage::hash::{Hash, hash};
 
 const SINGLE_FILE: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";

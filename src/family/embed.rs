@@ -10,15 +10,15 @@ use ndarray::{Array2, Array3, ArrayD, Axis, s};
 use super::feature_cache::FeatureCache;
 use super::{Features, InputsEmbedder, Plan, Span};
 use crate::backend::Encoder;
-use crate::cancel::Cancel;
+use crate::backend::tensor::{Tensor, TokenInputs, all_finite};
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::image::RgbImage;
 use crate::network::PATCHES;
-use crate::tensor::{Tensor, TokenInputs, all_finite};
 
 /// Who made a model's graphs, which decides their names and ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layout {
+pub(crate) enum GraphOrigin {
     /// ocelli, from safetensors.
     Built,
     /// optimum-intel.
@@ -29,7 +29,7 @@ pub(crate) enum Layout {
 
 /// The graphs that run before the decoder.
 pub(crate) struct Encoders {
-    pub(crate) layout: Layout,
+    pub(crate) origin: GraphOrigin,
     /// `None` when the decoder looks ids up itself.
     text: Option<Box<dyn Encoder>>,
     vision: HashMap<&'static str, Box<dyn Encoder>>,
@@ -40,13 +40,13 @@ pub(crate) struct Encoders {
 
 impl Encoders {
     pub(crate) fn new(
-        layout: Layout,
+        origin: GraphOrigin,
         text: Option<Box<dyn Encoder>>,
         vision: HashMap<&'static str, Box<dyn Encoder>>,
         extra_inputs: Vec<(&'static str, usize)>,
         cache_bytes: usize,
     ) -> Self {
-        Self { layout, text, vision, extra_inputs, features: FeatureCache::new(cache_bytes) }
+        Self { origin, text, vision, extra_inputs, features: FeatureCache::new(cache_bytes) }
     }
 
     #[cfg(test)]
@@ -80,8 +80,8 @@ impl Encoders {
         patches: impl FnOnce() -> Array2<f32>,
         planes: impl FnOnce() -> Array3<f32>,
     ) -> (&'static str, Tensor) {
-        match self.layout {
-            Layout::Built => (PATCHES, patches().insert_axis(Axis(0)).into()),
+        match self.origin {
+            GraphOrigin::Built => (PATCHES, patches().insert_axis(Axis(0)).into()),
             _ => ("pixel_values", planes().insert_axis(Axis(0)).into()),
         }
     }

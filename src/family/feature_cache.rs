@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use lru::LruCache;
 
 use super::Features;
+use crate::concurrency::threads::lock;
 use crate::error::Result;
-use crate::hash::{Hash, hash};
 use crate::image::RgbImage;
-use crate::threads::lock;
+use crate::storage::hash::{Hash, hash};
 
 pub(super) struct FeatureCache(Mutex<Entries>);
 

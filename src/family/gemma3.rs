@@ -2,10 +2,11 @@
 //! tokens attend to each other both ways.
 
 use super::{
-    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision, decoders,
+    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+    decoders,
 };
-use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::graph::{Graph, Op};
 use crate::image::{Filter, Normalization, RgbImage, resize};
@@ -89,12 +90,12 @@ impl Vision for Gemma3 {
         vec![resize(image, self.view.width, self.view.height, self.filter)]
     }
 
-    fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        match layout {
-            Layout::Built => &["vision"],
-            Layout::OptimumIntel => &["vision_embeddings"],
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        match origin {
+            GraphOrigin::Built => &["vision"],
+            GraphOrigin::OptimumIntel => &["vision_embeddings"],
             // Its decoder cannot be told which tokens attend both ways.
-            Layout::HubOnnx => &[],
+            GraphOrigin::HubOnnx => &[],
         }
     }
 
@@ -120,6 +121,6 @@ impl Vision for Gemma3 {
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
         let patches = || self.normalization.patches(view, self.tower.patch_size);
         let input = encoders.plain_input(patches, || self.normalization.planes(view));
-        encoders.run(self.stages(encoders.layout)[0], &[input], cancel).map(Features::from)
+        encoders.run(self.stages(encoders.origin)[0], &[input], cancel).map(Features::from)
     }
 }

@@ -4,17 +4,18 @@ use ndarray::{Array2, Array3, Array4, Axis};
 use serde_json::json;
 
 use super::{
-    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision, decoders,
+    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+    decoders,
 };
-use crate::cancel::Cancel;
+use crate::backend::tensor::Tensor;
 use crate::checkpoint::{Checkpoint, Config, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
-use crate::graph::{Graph, Role};
+use crate::graph::{Graph, MatrixRole};
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
 use crate::network::{
     ClipTower, DecoderConfig, DecoderPlace, PATCHES, TokenGrid, linear, space_to_depth,
 };
-use crate::tensor::Tensor;
 
 const IMAGE: &str = "<image>";
 const FENCE: &str = "<fake_token_around_image>";
@@ -159,11 +160,11 @@ impl Vision for Idefics3 {
         views
     }
 
-    fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        match layout {
-            Layout::Built => &["vision"],
-            Layout::OptimumIntel => &["vision_embeddings"],
-            Layout::HubOnnx => &["vision_encoder"],
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        match origin {
+            GraphOrigin::Built => &["vision"],
+            GraphOrigin::OptimumIntel => &["vision_embeddings"],
+            GraphOrigin::HubOnnx => &["vision_encoder"],
         }
     }
 
@@ -174,7 +175,8 @@ impl Vision for Idefics3 {
         let blocks = space_to_depth(&mut graph, patches, grid, self.factor, false);
         let projector = model.at("connector.modality_projection.proj");
         let width = self.decoder.width;
-        let features = linear(&mut graph, &projector, blocks, width, Role::TowerWithOutliers)?;
+        let features =
+            linear(&mut graph, &projector, blocks, width, MatrixRole::TowerWithOutliers)?;
         graph.output("features", features);
         Ok(graph)
     }
@@ -182,12 +184,12 @@ impl Vision for Idefics3 {
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
         let (side, tile) = (self.tower.side(), self.tower.image_size);
         let pixels = || self.normalization.planes(view).insert_axis(Axis(0));
-        let inputs: Vec<(&str, Tensor)> = match encoders.layout {
-            Layout::Built => {
+        let inputs: Vec<(&str, Tensor)> = match encoders.origin {
+            GraphOrigin::Built => {
                 let patches = self.normalization.patches(view, self.tower.patch_size);
                 vec![(PATCHES, patches.insert_axis(Axis(0)).into())]
             }
-            Layout::OptimumIntel => {
+            GraphOrigin::OptimumIntel => {
                 let positions = Array2::from_shape_fn((1, side * side), |(_, patch)| patch as i64);
                 vec![
                     ("pixel_values", pixels().into()),
@@ -195,11 +197,11 @@ impl Vision for Idefics3 {
                     ("patch_position_ids", positions.into()),
                 ]
             }
-            Layout::HubOnnx => vec![
+            GraphOrigin::HubOnnx => vec![
                 ("pixel_values", pixels().insert_axis(Axis(0)).into()),
                 ("pixel_attention_mask", Array4::from_elem((1, 1, tile, tile), true).into()),
             ],
         };
-        encoders.run(self.stages(encoders.layout)[0], &inputs, cancel).map(Features::from)
+        encoders.run(self.stages(encoders.origin)[0], &inputs, cancel).map(Features::from)
     }
 }

@@ -4,10 +4,11 @@
 use ndarray::{Array1, Array2, Array3, Axis};
 
 use super::{
-    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision, decoders,
+    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+    decoders,
 };
-use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::graph::Graph;
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
@@ -171,11 +172,11 @@ impl Vision for MiniCpmV {
         views
     }
 
-    fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        match layout {
-            Layout::Built => &["vision"],
-            Layout::OptimumIntel => &["vision_embeddings", "resampler"],
-            Layout::HubOnnx => &[],
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        match origin {
+            GraphOrigin::Built => &["vision"],
+            GraphOrigin::OptimumIntel => &["vision_embeddings", "resampler"],
+            GraphOrigin::HubOnnx => &[],
         }
     }
 
@@ -198,8 +199,8 @@ impl Vision for MiniCpmV {
         let patches = self.normalization.patches(view, patch);
         let waves = self.resampler.waves(columns, rows);
 
-        let stages = self.stages(encoders.layout);
-        let inputs = if encoders.layout == Layout::Built {
+        let stages = self.stages(encoders.origin);
+        let inputs = if encoders.origin == GraphOrigin::Built {
             vec![
                 (PATCHES, patches.insert_axis(Axis(0)).into()),
                 (POSITIONS, positions.into()),

@@ -21,13 +21,13 @@ mod text_only;
 use ndarray::Array2;
 
 pub(crate) use description::Description;
-pub(crate) use embed::{Embedding, Encoders, Layout};
+pub(crate) use embed::{Embedding, Encoders, GraphOrigin};
 pub(crate) use image_options::ImageOptions;
 pub(crate) use layout::{ImageLayout, Run, View};
 pub(crate) use plan::{Plan, PlanOptions, Span, shared_tokens};
 
-use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::graph::Graph;
 use crate::image::RgbImage;
@@ -149,11 +149,11 @@ pub(crate) trait Vision: Send + Sync {
     /// The pixels of each of the layout's views.
     fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage>;
 
-    /// The graphs that [`encode`](Self::encode) runs, by the names that they have in `layout`.
+    /// The graphs that [`encode`](Self::encode) runs, by the names that `origin` gives them.
     /// None means that the family has no such export.
-    fn stages(&self, layout: Layout) -> &'static [&'static str];
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str];
 
-    /// One of the stages of [`Layout::Built`].
+    /// One of the stages of [`GraphOrigin::Built`].
     fn build(&self, stage: &str, weights: &Weights) -> Result<Graph>;
 
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features>;

@@ -6,11 +6,11 @@ use ndarray::{Array2, Axis};
 
 use super::{ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision};
 use crate::error::{Result, bail, error};
-use crate::hash::{Hash, hash};
+use crate::feedback::Warning;
 use crate::image::Image;
 use crate::limits::VIEW_PIXELS;
+use crate::storage::hash::{Hash, hash};
 use crate::text::{Message, PromptText, Tokenizer};
-use crate::warning::Warning;
 
 #[derive(Default)]
 pub(crate) struct PlanOptions {

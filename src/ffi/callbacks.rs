@@ -10,9 +10,9 @@ use super::arguments::Lent;
 use super::error::{guard, ocelli_error};
 use super::handle::exclusive;
 use super::options::ocelli_options;
+use crate::concurrency::fork::Owner;
+use crate::concurrency::threads::lock;
 use crate::error::bail;
-use crate::fork::Owner;
-use crate::threads::lock;
 use crate::{Progress, Task};
 
 /// How much a log message matters.

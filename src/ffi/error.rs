@@ -116,8 +116,9 @@ pub unsafe extern "C" fn ocelli_error_free(error: *mut ocelli_error) {
 #[cfg(test)]
 #[test]
 fn a_panic_becomes_an_error_with_its_text() {
-    let error =
-        guard(|| crate::threads::on_large_stack(|| panic!("row {}", std::hint::black_box(7))));
+    let error = guard(|| {
+        crate::concurrency::threads::on_large_stack(|| panic!("row {}", std::hint::black_box(7)))
+    });
     // SAFETY: `guard` has just made it.
     let error = unsafe { Box::from_raw(error) };
     assert_eq!(error.code as u32, ocelli_code::OCELLI_ERROR_INTERNAL as u32);

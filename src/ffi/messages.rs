@@ -8,7 +8,7 @@ use super::handle::{exclusive, free, shared};
 use super::image::ocelli_image;
 use super::options::ocelli_options;
 use crate::error::{Result, bail};
-use crate::named::without_bom;
+use crate::storage::without_bom;
 use crate::text::{Part, check_text_bytes};
 use crate::{ChatRequest, FileAccess, Message, Role};
 

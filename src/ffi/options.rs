@@ -10,7 +10,7 @@ use super::cancel::ocelli_cancel;
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, or_default, shared};
 use crate::error::{Result, error};
-use crate::{GenerationOptions, LoadOptions, named};
+use crate::{GenerationOptions, LoadOptions, options};
 
 /// Options by name, as docs/options.md lists them. Loading reads the loading options and a request
 /// the others, so one object can serve both. Each call copies what it needs.
@@ -43,11 +43,11 @@ unsafe fn set<'a>(
         let (for_requests, is_for_loading) =
             (GenerationOptions::names(), LoadOptions::FIELDS.contains(&name));
         if !is_for_loading && !for_requests.contains(&name) {
-            return Err(named::unknown(name, &[LoadOptions::FIELDS, &for_requests].concat()));
+            return Err(options::unknown(name, &[LoadOptions::FIELDS, &for_requests].concat()));
         }
         match (value(name)?, is_for_loading) {
             (Given::Value(value), true) => options.load.set(name, value),
-            (Given::Json(json), true) => options.load.set(name, named::parse_json(name, json)?),
+            (Given::Json(json), true) => options.load.set(name, options::parse_json(name, json)?),
             (Given::Value(value), false) => options.generation.set(name, value),
             (Given::Json(json), false) => options.generation.set_json(name, json),
         }
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn ocelli_options_set_string(
     unsafe {
         set(options, name, name_length, |name| {
             let value = text(value, value_length, "value")?;
-            named::check_length(name, value).map(|()| Given::Value(value.into()))
+            options::check_length(name, value).map(|()| Given::Value(value.into()))
         })
     }
 }

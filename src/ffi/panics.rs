@@ -3,8 +3,8 @@
 use std::panic;
 use std::sync::Once;
 
+use crate::concurrency::threads::{self, text_of};
 use crate::error::{Result, error};
-use crate::threads::{self, text_of};
 
 pub(super) fn catch(body: impl FnOnce() -> Result<()>) -> Result<()> {
     static HOOK: Once = Once::new();

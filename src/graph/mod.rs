@@ -59,7 +59,7 @@ pub(crate) enum Op {
         input: Value,
         weight: Matrix,
         bias: Option<Vec<f32>>,
-        role: Role,
+        role: MatrixRole,
     },
     LayerNorm {
         input: Value,
@@ -113,7 +113,7 @@ pub(crate) enum Op {
         bias: Value,
     },
     /// Causal attention over the keys and values of earlier steps too.
-    CachedAttention(Attention, Cache),
+    CachedAttention(Attention, CachedLayer),
 }
 
 /// Scaled by `head_width^-0.5`. Query head `h` reads key and value head `h / (heads / kv_heads)`.
@@ -136,7 +136,7 @@ impl Attention {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Cache {
+pub(crate) struct CachedLayer {
     pub(crate) layer: usize,
     /// How many tokens a token sees, itself included.
     pub(crate) window: Option<usize>,
@@ -158,7 +158,7 @@ const QUICK_GELU_SLOPE: f32 = 1.702;
 
 /// What a matrix is for, which decides how it may be quantised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum MatrixRole {
     /// In a tower, after a norm or attention: many tokens at once, with values of even size.
     Tower,
     /// In a tower or projector, where a few inputs are far larger than the rest.
@@ -171,7 +171,7 @@ pub(crate) enum Role {
     Head,
 }
 
-impl Role {
+impl MatrixRole {
     /// Bits for each weight; `None` keeps f32.
     fn bits(self, precision: Precision) -> Option<u8> {
         match (precision, self) {

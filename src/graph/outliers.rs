@@ -4,7 +4,7 @@
 //! channel leaves the others only a few levels. Dividing that channel of the norm and multiplying
 //! that column of the weights by one power of two changes nothing in exact arithmetic.
 
-use super::{Graph, Matrix, Op, Role, Value};
+use super::{Graph, Matrix, MatrixRole, Op, Value};
 
 /// How many times the median a channel's size must be to count as an outlier. Trained towers that
 /// keep the KL bound have channels of up to 7 times.
@@ -32,7 +32,9 @@ impl Graph {
         for (index, reader) in self.nodes.iter().enumerate().skip(node + 1) {
             if reader.op.inputs().iter().any(|input| input.node == node) {
                 match reader.op {
-                    Op::Linear { role: Role::Tower | Role::TowerWithOutliers, .. } => {
+                    Op::Linear {
+                        role: MatrixRole::Tower | MatrixRole::TowerWithOutliers, ..
+                    } => {
                         products.push(index);
                     }
                     Op::Reorder { .. } | Op::Join { .. } => {
@@ -127,7 +129,8 @@ mod tests {
         let normed = graph.add("", Op::LayerNorm { input, weight, bias, epsilon: 1e-6 });
         let input = graph.add("", Op::Join { input: normed, count: 2 });
         let weight = Matrix::computed(arr2(&[[1.0, column, 1.0, 1.0, -column, 1.0]]));
-        let product = graph.add("", Op::Linear { input, weight, bias: None, role: Role::Tower });
+        let product =
+            graph.add("", Op::Linear { input, weight, bias: None, role: MatrixRole::Tower });
         if is_also_added {
             graph.add("", Op::Add(normed, normed));
         }

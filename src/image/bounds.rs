@@ -31,7 +31,7 @@ pub(super) fn check_size((width, height): (u32, u32)) -> Result<()> {
 
 /// An allocation that fails ends the process, so a picture's large ones are tried first.
 pub(super) fn check_memory(bytes: u64) -> Result<()> {
-    crate::memory::check_memory(bytes, "the picture", "scale it down")
+    crate::limits::memory::check_memory(bytes, "the picture", "scale it down")
 }
 
 /// Tiles are decoded whole, so those that reach far past the edges would get round the limits.

@@ -7,8 +7,8 @@ use super::bounds::check_size;
 use super::fault::{Decoded, Fault};
 use super::format::Format;
 use super::{tiff, web};
+use crate::concurrency::threads::{catch, on_borrowed_stack, text_of};
 use crate::error::Result;
-use crate::threads::{catch, on_borrowed_stack, text_of};
 
 /// What is known of a file before its pixels are decoded.
 pub(super) struct Contents {

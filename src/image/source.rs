@@ -11,7 +11,7 @@ use super::format::Format;
 use super::pixels::{PixelFormat, Plane, to_rgb};
 use super::{RgbImage, YuvMatrix, YuvRange, file};
 use crate::error::{Result, bail};
-use crate::hash::{Hash, hash};
+use crate::storage::hash::{Hash, hash};
 
 /// What a YUV frame is taken for when its caller does not say.
 const USUAL_COLOURS: (YuvMatrix, YuvRange) = (YuvMatrix::Bt601, YuvRange::Limited);
@@ -25,12 +25,12 @@ const USUAL_COLOURS: (YuvMatrix, YuvRange) = (YuvMatrix::Bt601, YuvRange::Limite
 /// [pages](Self::pages). Of an animation the model sees the first frame.
 #[derive(Clone)]
 pub struct Image {
-    shared: Arc<(Source, OnceLock<Hash>)>,
+    shared: Arc<(Content, OnceLock<Hash>)>,
     /// Set when this is one page of a file that has several.
     page: Option<usize>,
 }
 
-enum Source {
+enum Content {
     File { bytes: Vec<u8>, format: Format, contents: Contents, path: Option<PathBuf> },
     Frame(RgbImage),
 }
@@ -124,10 +124,10 @@ impl Image {
         planes: &[(&[u8], usize)],
     ) -> Result<Self> {
         let planes = Vec::from_iter(planes.iter().map(|&(bytes, stride)| Plane { bytes, stride }));
-        Ok(Self::whole(Source::Frame(to_rgb(format, colours, size, &planes)?)))
+        Ok(Self::whole(Content::Frame(to_rgb(format, colours, size, &planes)?)))
     }
 
-    fn whole(source: Source) -> Self {
+    fn whole(source: Content) -> Self {
         Self { shared: Arc::new((source, OnceLock::new())), page: None }
     }
 
@@ -141,7 +141,7 @@ impl Image {
         check_length(bytes.len() as u64)?;
         let format = Format::of(&bytes)?;
         let contents = Contents::read(format, &bytes)?;
-        Ok(Self::whole(Source::File { bytes, format, contents, path }))
+        Ok(Self::whole(Content::File { bytes, format, contents, path }))
     }
 
     /// The width in pixels, when upright. Of several pages, it is the first one's.
@@ -156,15 +156,15 @@ impl Image {
 
     fn size(&self) -> (u32, u32) {
         match &self.shared.0 {
-            Source::File { contents, .. } => contents.pages[self.page.unwrap_or(0)].upright_size(),
-            Source::Frame(pixels) => pixels.dimensions(),
+            Content::File { contents, .. } => contents.pages[self.page.unwrap_or(0)].upright_size(),
+            Content::Frame(pixels) => pixels.dimensions(),
         }
     }
 
     /// The number of pages, which is 1 for all but a multi-page TIFF. Thumbnails are not pages.
     pub fn page_count(&self) -> usize {
         match (&self.shared.0, self.page) {
-            (Source::File { contents, .. }, None) => contents.pages.len(),
+            (Content::File { contents, .. }, None) => contents.pages.len(),
             _ => 1,
         }
     }
@@ -208,7 +208,7 @@ impl Image {
     /// A sentence, if the file holds something to see that is in none of its pages, or this page
     /// has lost lines. What concerns the whole file is told once, with its last page.
     pub(crate) fn omitted(&self) -> Option<String> {
-        let Source::File { bytes, format, contents, path } = &self.shared.0 else { return None };
+        let Content::File { bytes, format, contents, path } = &self.shared.0 else { return None };
         let (index, count) = (self.page.unwrap_or(0), contents.pages.len());
         let is_last = self.page.is_none_or(|page| page + 1 == count);
         let of_file = contents.omission.filter(|_| is_last).map(|omission| match omission {
@@ -238,8 +238,8 @@ impl Image {
 
     pub(crate) fn hash(&self) -> Hash {
         let whole = *self.shared.1.get_or_init(|| match &self.shared.0 {
-            Source::File { bytes, .. } => hash([bytes]),
-            Source::Frame(pixels) => hash([&pixels.width().to_le_bytes()[..], pixels]),
+            Content::File { bytes, .. } => hash([bytes]),
+            Content::Frame(pixels) => hash([&pixels.width().to_le_bytes()[..], pixels]),
         });
         self.page.map_or(whole, |page| hash([&whole[..], &page.to_le_bytes()]))
     }
@@ -247,8 +247,8 @@ impl Image {
     /// The upright pixels, on white.
     pub(crate) fn decode(&self) -> Result<Cow<'_, RgbImage>> {
         match &self.shared.0 {
-            Source::Frame(pixels) => Ok(Cow::Borrowed(pixels)),
-            Source::File { bytes, format, contents, path } => {
+            Content::Frame(pixels) => Ok(Cow::Borrowed(pixels)),
+            Content::File { bytes, format, contents, path } => {
                 let page = &contents.pages[self.page.unwrap_or(0)];
                 page.decode(*format, bytes).map(Cow::Owned).map_err(|mut error| {
                     if let Some(index) = self.page {
@@ -267,8 +267,8 @@ impl Image {
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (format, path) = match &self.shared.0 {
-            Source::File { format, path, .. } => (format.name(), path.as_ref()),
-            Source::Frame(_) => ("pixels", None),
+            Content::File { format, path, .. } => (format.name(), path.as_ref()),
+            Content::Frame(_) => ("pixels", None),
         };
         f.debug_struct("Image")
             .field("format", &format)

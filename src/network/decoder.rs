@@ -6,7 +6,7 @@ use super::{Projection, Qkv};
 use crate::backend::{Rotary, ports};
 use crate::checkpoint::{Config, Scope, StoredTensor, Weights};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Attention, Cache, Graph, Matrix, Op, Role, Value};
+use crate::graph::{Activation, Attention, CachedLayer, Graph, Matrix, MatrixRole, Op, Value};
 use crate::limits::CONTEXT_TOKENS;
 
 /// Where a family's checkpoints keep the decoder. Each list has the spellings that are in use.
@@ -213,7 +213,7 @@ impl DecoderConfig {
                     .map(|input| graph.add(layer.path(), Op::Select { input, port }));
             }
             let output = attention.at(names.output);
-            let update = linear(&mut graph, &output, attended, self.width, Role::Decoder)?;
+            let update = linear(&mut graph, &output, attended, self.width, MatrixRole::Decoder)?;
             hidden = self.add_update(&mut graph, &layer, 0, [hidden, update])?;
             let normed = self.norm.apply(&mut graph, &layer.at(names.norms[1]), hidden)?;
             let update = self.mlp(&mut graph, &layer, normed)?;
@@ -227,9 +227,9 @@ impl DecoderConfig {
         let head = weights.first_of(self.place.head);
         let logits = if self.tied && !head.has("weight") {
             let weight = Matrix::stack(vec![self.embedding_table(weights)?], self.width);
-            graph.add(head.path(), Op::Linear { input, weight, bias: None, role: Role::Head })
+            graph.add(head.path(), Op::Linear { input, weight, bias: None, role: MatrixRole::Head })
         } else {
-            linear(&mut graph, &head, input, self.vocabulary, Role::Head)?
+            linear(&mut graph, &head, input, self.vocabulary, MatrixRole::Head)?
         };
         graph.output(ports::LOGITS, logits);
         Ok(graph)
@@ -265,7 +265,7 @@ impl DecoderConfig {
         )?;
         let layers = [self.paired(query, self.heads), self.paired(key, self.kv_heads), value];
         let [mut query, mut key, value] =
-            Projection::apply_packed(layers, graph, scope.path(), input, Role::Decoder);
+            Projection::apply_packed(layers, graph, scope.path(), input, MatrixRole::Decoder);
         if let Some(HeadNorms { score_divisor }) = self.head_norms {
             if self.turned != self.head_width {
                 bail!(UnsupportedModel, "partial_rotary_factor cannot go with norms on the heads");
@@ -279,7 +279,7 @@ impl DecoderConfig {
             [query, key].map(|input| graph.add(scope.path(), Op::Rotary { input, cos, sin }));
         let attention = Attention { query, key, value, head_width: self.head_width };
         let window = self.window.filter(|_| self.slides[layer]);
-        let cache = Cache { layer, window, two_way: self.two_way_images };
+        let cache = CachedLayer { layer, window, two_way: self.two_way_images };
         Ok(graph.add(scope.path(), Op::CachedAttention(attention, cache)))
     }
 
@@ -307,7 +307,7 @@ impl DecoderConfig {
             }
             GateAndUp::Fused(both) => read(both, 2 * self.mlp_width)?.split([self.mlp_width; 2]),
         };
-        let inner = gated(graph, layer.path(), input, layers, self.activation, Role::Decoder);
-        linear(graph, &layer.at(self.names.down), inner, self.width, Role::Decoder)
+        let inner = gated(graph, layer.path(), input, layers, self.activation, MatrixRole::Decoder);
+        linear(graph, &layer.at(self.names.down), inner, self.width, MatrixRole::Decoder)
     }
 }

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::Projection;
 use crate::checkpoint::{Config, Scope};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Graph, Matrix, Op, Role, Value};
+use crate::graph::{Activation, Graph, Matrix, MatrixRole, Op, Value};
 
 /// A linear layer, with a bias if the checkpoint has one.
 pub(crate) fn linear(
@@ -13,7 +13,7 @@ pub(crate) fn linear(
     layer: &Scope<'_>,
     input: Value,
     width: usize,
-    role: Role,
+    role: MatrixRole,
 ) -> Result<Value> {
     Ok(Projection::of(layer, width, input.width)?.apply(graph, layer.path(), input, role))
 }
@@ -29,7 +29,7 @@ pub(crate) fn transposed_linear(
     let stored = scope.tensor(name, &[input.width, width])?.to_vec();
     let stored = Array2::from_shape_vec((input.width, width), stored);
     let weight = Matrix::computed(stored.expect("its shape was checked").reversed_axes());
-    let role = Role::TowerWithOutliers;
+    let role = MatrixRole::TowerWithOutliers;
     Ok(graph.add(scope.path(), Op::Linear { input, weight, bias: None, role }))
 }
 
@@ -87,11 +87,11 @@ pub(crate) fn mlp(
     input: Value,
     [(first, inner), (second, width)]: [(Scope<'_>, usize); 2],
     activation: Activation,
-    first_role: Role,
+    first_role: MatrixRole,
 ) -> Result<Value> {
     let hidden = linear(graph, &first, input, inner, first_role)?;
     let hidden = graph.add(first.path(), Op::Activation(hidden, activation));
-    linear(graph, &second, hidden, width, Role::TowerWithOutliers)
+    linear(graph, &second, hidden, width, MatrixRole::TowerWithOutliers)
 }
 
 /// The first half of a gated MLP: `activation(gate(input)) * up(input)`.
@@ -101,7 +101,7 @@ pub(super) fn gated(
     input: Value,
     gate_and_up: [Projection; 2],
     activation: Activation,
-    role: Role,
+    role: MatrixRole,
 ) -> Value {
     let [gate, up] = gate_and_up.map(|rows| rows.apply(graph, name, input, role));
     let gate = graph.add(name, Op::Activation(gate, activation));

@@ -20,6 +20,6 @@ pub(crate) use projection::{Projection, Qkv};
 pub(crate) use resampler::Resampler;
 pub(crate) use rotary::frequencies;
 pub(crate) use vision::{
-    BlockNames, Blocks, MlpNames, PATCHES, Surroundings, add_positions, embed_patches,
+    BlockNames, Blocks, MlpNames, PATCHES, TokenPlacement, add_positions, embed_patches,
 };
 pub(crate) use windows::Windows;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::checkpoint::{Scope, StoredTensor};
 use crate::error::Result;
-use crate::graph::{Graph, Matrix, Op, Role, Value};
+use crate::graph::{Graph, Matrix, MatrixRole, Op, Value};
 
 /// Some rows of a layer's weight, with their biases.
 #[derive(Clone)]
@@ -69,7 +69,13 @@ impl Projection {
     }
 
     /// Of a weight with more columns than `input` is wide, the first are used.
-    pub(crate) fn apply(self, graph: &mut Graph, name: &str, input: Value, role: Role) -> Value {
+    pub(crate) fn apply(
+        self,
+        graph: &mut Graph,
+        name: &str,
+        input: Value,
+        role: MatrixRole,
+    ) -> Value {
         let weight = Matrix::stack(self.parts, input.width);
         graph.add(name, Op::Linear { input, weight, bias: self.bias, role })
     }
@@ -80,7 +86,7 @@ impl Projection {
         graph: &mut Graph,
         name: &str,
         input: Value,
-        role: Role,
+        role: MatrixRole,
     ) -> [Value; N] {
         let widths = layers.each_ref().map(Self::outputs);
         let own_bias =

@@ -5,10 +5,10 @@ use ndarray::Array2;
 use super::{Norm, Projection, frequencies, linear, transposed_linear};
 use crate::checkpoint::Scope;
 use crate::error::Result;
-use crate::graph::{Attention, Graph, Op, Role, Value};
+use crate::graph::{Attention, Graph, MatrixRole, Op, Value};
 
 const NORM: Norm = Norm::Layer(1e-6);
-const ROLE: Role = Role::TowerWithOutliers;
+const ROLE: MatrixRole = MatrixRole::TowerWithOutliers;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Resampler {
@@ -42,7 +42,7 @@ impl Resampler {
         let names = ["in_proj_weight", "in_proj_bias"];
         let [q, k, v] = Projection::named(&scope.at("attn").biased(true), names, 3 * width, width)?
             .split([width; 3]);
-        let query = q.apply(graph, name, queries, Role::OverConstants);
+        let query = q.apply(graph, name, queries, MatrixRole::OverConstants);
         let (key, value) =
             (k.apply(graph, name, placed, ROLE), v.apply(graph, name, patches, ROLE));
         let attention = Attention { query, key, value, head_width: Self::HEAD_WIDTH };

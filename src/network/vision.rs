@@ -6,7 +6,7 @@ use super::layers::{Norm, activation, gated, linear, mlp};
 use super::{Projection, Qkv, Windows};
 use crate::checkpoint::{Config, Scope};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Attention, Graph, Matrix, Op, Role, Value};
+use crate::graph::{Activation, Attention, Graph, Matrix, MatrixRole, Op, Value};
 
 /// The input port: f32 `[1, patches, 3 * patch_size^2]`. Cutting patches on the host turns the
 /// convolution into a matrix product.
@@ -22,7 +22,7 @@ pub(crate) fn embed_patches(
     let input = graph.input(PATCHES, 3 * patch * patch);
     let weight =
         Matrix::stack(vec![layer.tensor("weight", &[width, 3, patch, patch])?], input.width);
-    let role = Role::TowerWithOutliers;
+    let role = MatrixRole::TowerWithOutliers;
     Ok(graph.add(layer.path(), Op::Linear { input, weight, bias: None, role }))
 }
 
@@ -70,7 +70,7 @@ impl MlpNames {
 
 /// How the tokens' places in the view bear on attention.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct TokenPlacement<'a> {
     /// The cosines and sines that turn queries and keys.
     pub(crate) rotary: Option<[Value; 2]>,
     pub(crate) windows: Option<&'a Windows>,
@@ -129,7 +129,7 @@ impl Blocks {
 
     /// The last block's result.
     pub(crate) fn build(&self, graph: &mut Graph, list: &Scope<'_>, input: Value) -> Result<Value> {
-        Ok(self.build_each(graph, list, input, Surroundings::default())?.pop().unwrap_or(input))
+        Ok(self.build_each(graph, list, input, TokenPlacement::default())?.pop().unwrap_or(input))
     }
 
     /// Every block's result.
@@ -138,13 +138,13 @@ impl Blocks {
         graph: &mut Graph,
         list: &Scope<'_>,
         mut hidden: Value,
-        surroundings: Surroundings<'_>,
+        surroundings: TokenPlacement<'_>,
     ) -> Result<Vec<Value>> {
         let mut results = Vec::new();
         for index in 0..self.layers {
             let block = list.at(index).biased(true);
             let windows = surroundings.windows.filter(|windows| !windows.except.contains(&index));
-            let surroundings = Surroundings { windows, ..surroundings };
+            let surroundings = TokenPlacement { windows, ..surroundings };
             for half in 0..2 {
                 let normed = self.norm.apply(graph, &block.at(self.names.norms[half]), hidden)?;
                 let mut update = if half == 0 {
@@ -168,13 +168,14 @@ impl Blocks {
         match self.names.mlp {
             MlpNames::Plain([up, down]) => {
                 let layers = [(block.at(up), self.mlp_width), (block.at(down), self.width)];
-                mlp(graph, input, layers, self.activation, Role::Tower)
+                mlp(graph, input, layers, self.activation, MatrixRole::Tower)
             }
             MlpNames::Gated([gate, up, down]) => {
                 let read = |name| Projection::of(&block.at(name), self.mlp_width, self.width);
                 let layers = [read(gate)?, read(up)?];
-                let inner = gated(graph, block.path(), input, layers, self.activation, Role::Tower);
-                linear(graph, &block.at(down), inner, self.width, Role::TowerWithOutliers)
+                let inner =
+                    gated(graph, block.path(), input, layers, self.activation, MatrixRole::Tower);
+                linear(graph, &block.at(down), inner, self.width, MatrixRole::TowerWithOutliers)
             }
         }
     }
@@ -184,7 +185,7 @@ impl Blocks {
         graph: &mut Graph,
         scope: &Scope<'_>,
         input: Value,
-        Surroundings { rotary, windows }: Surroundings<'_>,
+        TokenPlacement { rotary, windows }: TokenPlacement<'_>,
     ) -> Result<Value> {
         let (width, output) = (self.width, scope.at(self.names.output));
         // Some checkpoints add heads of zeros, to divide evenly among training devices.
@@ -206,7 +207,7 @@ impl Blocks {
         }
         let layers = [query, key, value].map(|[real, _]| real);
         let [mut query, mut key, value] =
-            Projection::apply_packed(layers, graph, scope.path(), input, Role::Tower);
+            Projection::apply_packed(layers, graph, scope.path(), input, MatrixRole::Tower);
 
         for (input, norm) in [(&mut query, "q_norm.weight"), (&mut key, "k_norm.weight")] {
             if let Some(epsilon) = self.qk_norm {
@@ -226,7 +227,7 @@ impl Blocks {
             graph,
             output.path(),
             attended,
-            Role::Tower,
+            MatrixRole::Tower,
         ))
     }
 }

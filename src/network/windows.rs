@@ -5,8 +5,8 @@
 use ndarray::{Array1, Array3};
 
 use crate::backend::HIDDEN;
+use crate::backend::tensor::Tensor;
 use crate::graph::{Attention, Graph, Op, Value};
-use crate::tensor::Tensor;
 
 /// i64 `[windows * size]`: the token in each slot of each window.
 const TOKENS: &str = "window_tokens";

@@ -5,12 +5,12 @@ use ndarray::Array2;
 use super::FinishReason;
 use super::beams::Search;
 use super::conversation::{Conversation, PrefillReport};
-use super::model::Loaded;
+use super::model::LoadedModel;
 use super::task::{Step, Task};
 use crate::error::{ErrorKind, Result};
 
 pub(super) struct Alone<'a> {
-    pub(super) model: &'a Loaded,
+    pub(super) model: &'a LoadedModel,
     pub(super) conversation: &'a mut Conversation,
     pub(super) task: &'a mut Task,
 }

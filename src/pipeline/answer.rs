@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use crate::feedback::Warning;
 use crate::sampler::TokenLogprobs;
-use crate::warning::Warning;
 
 /// An answer, whole or so far.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -7,15 +7,15 @@ use ndarray::{Array2, s};
 
 use super::alone::Alone;
 use super::conversation::{Conversation, Feed};
-use super::model::Loaded;
+use super::model::LoadedModel;
 use super::session::Lease;
 use super::shared_prefill::prefill_together;
 use super::task::{Step, Task};
 use super::{Answer, Generation, GenerationOptions};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{ErrorKind, Result};
 use crate::text::Message;
-use crate::threads::on_large_stack;
 
 /// Requests that run together, each with its own messages and options. Each item is the index that
 /// [`add`](Self::add) gave and the whole answer, in the order in which they end.
@@ -136,7 +136,11 @@ impl Batch {
     }
 }
 
-fn start(model: &Loaded, conversation: &mut Conversation, members: &mut [Member]) -> Result<()> {
+fn start(
+    model: &LoadedModel,
+    conversation: &mut Conversation,
+    members: &mut [Member],
+) -> Result<()> {
     let prompts = Vec::from_iter(
         members.iter().map(|member| (&member.task.request.plan, &member.task.cancel)),
     );
@@ -149,7 +153,11 @@ fn start(model: &Loaded, conversation: &mut Conversation, members: &mut [Member]
     Ok(())
 }
 
-fn step(model: &Loaded, conversation: &mut Conversation, members: &mut [Member]) -> Result<()> {
+fn step(
+    model: &LoadedModel,
+    conversation: &mut Conversation,
+    members: &mut [Member],
+) -> Result<()> {
     let (mut feeds, mut steps) = (Vec::new(), Vec::new());
     for (row, member) in members.iter_mut().enumerate() {
         let joined = join(model, conversation, row, &mut member.task).unwrap_or_else(|error| {
@@ -174,7 +182,7 @@ fn step(model: &Loaded, conversation: &mut Conversation, members: &mut [Member])
 
 /// A task's part in the shared step. `None` if it has had to take its step apart.
 fn join(
-    model: &Loaded,
+    model: &LoadedModel,
     conversation: &mut Conversation,
     row: usize,
     task: &mut Task,

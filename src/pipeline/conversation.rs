@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use ndarray::Array2;
 
-use super::model::Loaded;
+use super::model::LoadedModel;
+use crate::backend::tensor::TokenInputs;
 use crate::backend::{DecoderState, Rotary, RowStep};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
-use crate::family::{Embedding, Layout, Plan, Span, shared_tokens};
-use crate::tensor::TokenInputs;
+use crate::family::{Embedding, GraphOrigin, Plan, Span, shared_tokens};
 
 /// Tokens in one step of the prefill. It bounds the step's memory, and how long a cancel waits.
 pub(crate) const CHUNK: usize = 256;
@@ -46,7 +46,7 @@ pub(crate) struct PrefillReport {
 }
 
 impl Conversation {
-    pub(crate) fn new(model: &Loaded) -> Result<Self> {
+    pub(crate) fn new(model: &LoadedModel) -> Result<Self> {
         Ok(Self { state: model.networks.decoder.new_state()?, rows: vec![Row::default()] })
     }
 
@@ -56,7 +56,7 @@ impl Conversation {
     }
 
     /// How many of the plan's first tokens a row holds in a form that the plan can use.
-    pub(super) fn reusable(&self, row: usize, model: &Loaded, plan: &Plan) -> usize {
+    pub(super) fn reusable(&self, row: usize, model: &LoadedModel, plan: &Plan) -> usize {
         let Row { ids, spans, is_long, is_spoilt } = &self.rows[row];
         let same = shared_tokens((ids, spans), (&plan.ids, &plan.spans));
         if !is_spoilt && *is_long == model.is_long(plan.ids.len()) { same } else { 0 }
@@ -66,7 +66,7 @@ impl Conversation {
     pub(super) fn rewind(
         &mut self,
         row: usize,
-        model: &Loaded,
+        model: &LoadedModel,
         plan: &Plan,
         most: usize,
     ) -> Result<()> {
@@ -83,7 +83,7 @@ impl Conversation {
     pub(super) fn chunk_end(
         &self,
         row: usize,
-        model: &Loaded,
+        model: &LoadedModel,
         plan: &Plan,
         tokens: usize,
     ) -> usize {
@@ -91,7 +91,8 @@ impl Conversation {
         let shorter = (CHUNK * CHUNK / (CHUNK + 2 * self.len(row))).max(SMALLEST_CHUNK);
         let tokens = if self.state.is_interruptible() { tokens } else { tokens.min(shorter) };
         // An export picks its rotary frequencies step by step, from the step's last position.
-        let is_blind = self.rows[row].is_long && model.networks.encoders.layout != Layout::Built;
+        let is_blind =
+            self.rows[row].is_long && model.networks.encoders.origin != GraphOrigin::Built;
         let longest_short = model.description.embedder.decoder().rotary.long_after;
         let earliest = longest_short.filter(|_| is_blind).map_or(0, |short| short + 1);
         plan.boundary_after(earliest.max(self.len(row) + tokens))
@@ -101,7 +102,7 @@ impl Conversation {
     pub(crate) fn prefill(
         &mut self,
         row: usize,
-        model: &Loaded,
+        model: &LoadedModel,
         plan: &Plan,
         logits: usize,
         report: &mut PrefillReport,
@@ -132,7 +133,7 @@ impl Conversation {
     pub(super) fn continuation(
         &self,
         row: usize,
-        model: &Loaded,
+        model: &LoadedModel,
         plan: &Plan,
         ids: &[u32],
         cancel: &Cancel,
@@ -148,7 +149,7 @@ impl Conversation {
     pub(crate) fn feed(
         &mut self,
         row: usize,
-        model: &Loaded,
+        model: &LoadedModel,
         plan: &Plan,
         ids: &[u32],
         logits: usize,
@@ -163,7 +164,7 @@ impl Conversation {
 
     /// How many guesses may follow a row's next `sure` tokens. They must not be what takes it past
     /// the length at which the rotary frequencies change.
-    pub(super) fn room_for_guesses(&self, row: usize, model: &Loaded, sure: usize) -> usize {
+    pub(super) fn room_for_guesses(&self, row: usize, model: &LoadedModel, sure: usize) -> usize {
         let longest_short = model.description.embedder.decoder().rotary.long_after;
         let room = longest_short.and_then(|short| short.checked_sub(self.len(row) + sure));
         if self.state.takes_guesses() { room.unwrap_or(usize::MAX) } else { 0 }
@@ -180,7 +181,7 @@ impl Conversation {
     /// Returns each row's logits.
     pub(super) fn feed_rows(
         &mut self,
-        model: &Loaded,
+        model: &LoadedModel,
         plan: &Plan,
         sources: &[usize],
         answers: &[&[u32]],

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::GenerationOptions;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{Result, bail};
 use crate::sampler::{Converting, Sampler, SamplerSettings, TokenRules, Vocabulary};
-use crate::threads::on_large_stack;
 
 /// transformers' default, when it samples.
 const DEFAULT_TOP_K: usize = 50;

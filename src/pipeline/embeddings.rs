@@ -1,7 +1,7 @@
 //! The decoder's input for a message list, for a caller that has a decoder of its own.
 
 use super::GenerationOptions;
-use super::model::Loaded;
+use super::model::LoadedModel;
 use super::request::plan_to_fit;
 use crate::error::{Result, bail};
 use crate::family::Embedding;
@@ -25,7 +25,7 @@ pub struct Embeddings {
 
 impl Embeddings {
     pub(super) fn new(
-        model: &Loaded,
+        model: &LoadedModel,
         messages: &[Message],
         options: &GenerationOptions,
     ) -> Result<Self> {

@@ -6,9 +6,9 @@ use super::alone::Alone;
 use super::session::Lease;
 use super::task::Task;
 use super::{Answer, FinishReason};
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{ErrorKind, Result};
 use crate::text::Message;
-use crate::threads::on_large_stack;
 
 /// An answer in the making. Each item is the next piece of its text, in whole characters.
 ///

@@ -7,8 +7,8 @@ use super::GenerationOptions;
 use super::defaults::INHERITED;
 use crate::checkpoint::Config;
 use crate::error::Result;
+use crate::feedback::Warning;
 use crate::sampler::TokenRules;
-use crate::warning::Warning;
 
 /// transformers' settings that change an answer and that we lack, with any number that turns one off.
 const UNSUPPORTED: &[(&str, Option<f64>)] = &[

@@ -11,20 +11,20 @@ use super::generation_config::GenerationConfig;
 use super::instructions::with_instructions;
 use super::{Embeddings, Generation, GenerationOptions, Session, report};
 use crate::checkpoint::Checkpoint;
+use crate::concurrency::Gate;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::Result;
 use crate::family::Description;
-use crate::gate::Gate;
 use crate::limits::CONCURRENT_REQUESTS;
 use crate::prepare::{self, LoadOptions, Networks};
 use crate::sampler::Vocabulary;
 use crate::text::Message;
-use crate::threads::on_large_stack;
 
 /// A model that is ready to answer. It is immutable, and its clones share one copy of the weights.
 #[derive(Clone)]
-pub struct Model(pub(crate) Arc<Loaded>);
+pub struct Model(pub(crate) Arc<LoadedModel>);
 
-pub(crate) struct Loaded {
+pub(crate) struct LoadedModel {
     pub(crate) description: Description,
     pub(crate) networks: Networks,
     pub(super) vocabulary: Vocabulary,
@@ -49,7 +49,7 @@ impl Model {
             prepare::check_format(&checkpoint)?;
             let description = Description::read(&checkpoint)?;
             let networks = prepare::load(&checkpoint, &*description.embedder, options)?;
-            Ok(Self(Arc::new(Loaded {
+            Ok(Self(Arc::new(LoadedModel {
                 vocabulary: Vocabulary::new(
                     description.tokenizer.shared(),
                     description.tokenizer.control_ids(),
@@ -139,7 +139,7 @@ impl Model {
     }
 }
 
-impl Loaded {
+impl LoadedModel {
     /// Whether a sequence of this many tokens takes the long rotary frequencies.
     pub(super) fn is_long(&self, tokens: usize) -> bool {
         self.description.embedder.decoder().rotary.is_long(tokens)

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::family::{ImageOptions, PlanOptions};
 use crate::limits::{BEAMS, LOGPROBS, SLICES, STOP_STRING_BYTES};
-use crate::named::{self, named_options, without_bom};
+use crate::options::{self, named_options};
 use crate::sampler::{Constraint, DateOrder};
+use crate::storage::without_bom;
 
 /// How one answer is to be generated. A field left at `None` takes its value from the model's
 /// `generation_config.json`, and failing that from transformers' default.
@@ -160,7 +161,7 @@ impl GenerationOptions {
         let (mut changed, value) = (self.clone(), value.into());
         if name == "json_object" {
             let any_object = Constraint::JsonSchema(json!({ "type": "object" }));
-            match named::parse(name, value)? {
+            match options::parse(name, value)? {
                 Some(true) => changed.constraint = Some(any_object),
                 _ => changed.constraint = changed.constraint.filter(|set| *set != any_object),
             }
@@ -171,7 +172,7 @@ impl GenerationOptions {
         } else if Self::FIELDS.contains(&name) {
             changed.set_field(name, value)?;
         } else {
-            return Err(named::unknown(name, &Self::names()));
+            return Err(options::unknown(name, &Self::names()));
         }
         changed.check()?;
         *self = changed;
@@ -184,7 +185,7 @@ impl GenerationOptions {
         if name == "json_schema" && without_bom(json).trim_start().starts_with('{') {
             return self.set(name, json);
         }
-        self.set(name, named::parse_json(name, json)?)
+        self.set(name, options::parse_json(name, json)?)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -255,8 +256,8 @@ fn constraint(name: &str, value: Value) -> Result<Constraint> {
     Ok(match (name, value) {
         ("json_schema", Value::String(text)) => Constraint::of_schema_text(&text)?,
         ("json_schema", schema) => Constraint::JsonSchema(schema),
-        ("regex", pattern) => Constraint::Regex(named::parse(name, pattern)?),
-        ("grammar", grammar) => Constraint::Grammar(named::parse(name, grammar)?),
-        (_, choices) => Constraint::Choice(named::parse(name, choices)?),
+        ("regex", pattern) => Constraint::Regex(options::parse(name, pattern)?),
+        ("grammar", grammar) => Constraint::Grammar(options::parse(name, grammar)?),
+        (_, choices) => Constraint::Choice(options::parse(name, choices)?),
     })
 }

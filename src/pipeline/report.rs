@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::GenerationOptions;
 use super::instructions::with_instructions;
-use super::model::Loaded;
+use super::model::LoadedModel;
 use crate::backend::{Engine, is_named, locate};
-use crate::cache;
 use crate::checkpoint::Checkpoint;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{ErrorKind, Result};
 use crate::family::{Description, ImageLayout};
 use crate::image::Image;
 use crate::prepare::{self, LoadOptions};
+use crate::storage::cache_folder;
 use crate::text::{Message, check_sizes};
-use crate::threads::on_large_stack;
 
 /// What a model is, and what it would be fed for `messages`, without its weights or an engine.
 ///
@@ -72,7 +72,7 @@ pub(crate) fn inspect_with(
     })
 }
 
-pub(super) fn of_model(model: &Loaded) -> Value {
+pub(super) fn of_model(model: &LoadedModel) -> Value {
     let mut report = of_description(&model.description);
     report["layout"] = json!(model.networks.layout);
     report["stages"] = json!(model.networks.stages);
@@ -127,7 +127,7 @@ pub fn engines(options: &LoadOptions) -> Value {
     let built_in = Engine::ALL.into_iter().filter(|engine| engine.is_compiled_in());
     json!({
         "version": crate::VERSION,
-        "cache": cache::root().ok().map(|root| root.to_string_lossy().into_owned()),
+        "cache": cache_folder::root().ok().map(|root| root.to_string_lossy().into_owned()),
         "engines": Vec::from_iter(built_in.map(of_engine)),
     })
 }

@@ -7,14 +7,14 @@ use super::GenerationOptions;
 use super::beams::BeamSettings;
 use super::draft::Draft;
 use super::instructions::with_instructions;
-use super::model::Loaded;
-use crate::cancel::Cancel;
+use super::model::LoadedModel;
+use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Description, Plan, PlanOptions};
+use crate::feedback::Warning;
 use crate::image::{Image, PixelFormat};
 use crate::sampler::{Constraint, Sampler};
 use crate::text::{Message, Role, TextStream, Tokenizer};
-use crate::warning::Warning;
 
 pub(super) struct Request {
     pub(super) plan: Plan,
@@ -33,7 +33,7 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn new(
-        model: &Loaded,
+        model: &LoadedModel,
         messages: &[Message],
         options: &GenerationOptions,
         cancel: &Cancel,
@@ -121,7 +121,7 @@ impl Request {
 }
 
 /// Fails if every request with these options would.
-pub(super) fn check(model: &Loaded, options: &GenerationOptions) -> Result<()> {
+pub(super) fn check(model: &LoadedModel, options: &GenerationOptions) -> Result<()> {
     let options = options.over(&model.defaults.options, &model.vocabulary)?;
     with_instructions(&[Message::new(Role::User)], &options)?;
     let embedder = &model.description.embedder;
@@ -132,7 +132,7 @@ pub(super) fn check(model: &Loaded, options: &GenerationOptions) -> Result<()> {
     sampler(model, &options, &[]).map(drop)
 }
 
-fn sampler(model: &Loaded, options: &GenerationOptions, prompt: &[u32]) -> Result<Sampler> {
+fn sampler(model: &LoadedModel, options: &GenerationOptions, prompt: &[u32]) -> Result<Sampler> {
     let own_stop_ids = Vec::from_iter(model.description.stop_tokens.keys().copied());
     options.sampler(&model.vocabulary, &own_stop_ids, model.defaults.token_rules.clone(), prompt)
 }

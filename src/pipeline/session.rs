@@ -4,19 +4,19 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use super::conversation::Conversation;
-use super::model::Loaded;
+use super::model::LoadedModel;
 use super::task::Task;
 use super::{Batch, Generation, GenerationOptions};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
+use crate::concurrency::Pass;
+use crate::concurrency::threads::{lock, on_large_stack};
 use crate::error::{Result, error};
-use crate::gate::Pass;
 use crate::text::Message;
-use crate::threads::{lock, on_large_stack};
 
 /// One conversation's KV cache. Each request computes only what follows the longest prefix that the
 /// cache already holds. A session gives one answer at a time; several can share a model.
 pub struct Session {
-    model: Arc<Loaded>,
+    model: Arc<LoadedModel>,
     /// Empty while it is lent.
     idle: Arc<Mutex<Option<State>>>,
 }
@@ -28,7 +28,7 @@ pub(super) struct State {
 }
 
 impl Session {
-    pub(super) fn new(model: &Arc<Loaded>) -> Result<Self> {
+    pub(super) fn new(model: &Arc<LoadedModel>) -> Result<Self> {
         let state = State {
             conversation: on_large_stack(|| Conversation::new(model))?,
             history: Vec::new(),
@@ -102,7 +102,7 @@ impl Session {
 pub(super) struct Lease {
     state: Option<State>,
     home: Arc<Mutex<Option<State>>>,
-    model: Arc<Loaded>,
+    model: Arc<LoadedModel>,
     /// Its place among the requests that the model runs at once.
     pass: Option<Pass>,
 }
@@ -112,7 +112,7 @@ impl Lease {
         self.state.as_mut().expect("it is taken only on drop")
     }
 
-    pub(super) fn parts(&mut self) -> (&Loaded, &mut Conversation) {
+    pub(super) fn parts(&mut self) -> (&LoadedModel, &mut Conversation) {
         (&self.model, &mut self.state.as_mut().expect("it is taken only on drop").conversation)
     }
 

@@ -6,10 +6,10 @@ use std::time::Instant;
 use ndarray::{Array2, s};
 
 use super::conversation::{CHUNK, Conversation, Feed, PrefillReport, SMALLEST_CHUNK};
-use super::model::Loaded;
-use crate::cancel::Cancel;
+use super::model::LoadedModel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
-use crate::family::{Embedding, Layout, Plan, shared_tokens};
+use crate::family::{Embedding, GraphOrigin, Plan, shared_tokens};
 
 /// The logits after a prompt, or the fault that was its own.
 type Prefilled = (PrefillReport, Result<Array2<f32>>);
@@ -26,7 +26,7 @@ struct Prompt<'a> {
 
 /// Leaves one row for each prompt, in their order.
 pub(super) fn prefill_together(
-    model: &Loaded,
+    model: &LoadedModel,
     conversation: &mut Conversation,
     requests: &[(&Plan, &Cancel)],
 ) -> Result<Vec<Prefilled>> {
@@ -86,11 +86,11 @@ pub(super) fn prefill_together(
 }
 
 /// The tokens that one row can compute for both. Each runs its own last token, for its logits.
-fn common(model: &Loaded, one: &Plan, other: &Plan) -> usize {
+fn common(model: &LoadedModel, one: &Plan, other: &Plan) -> usize {
     let [one_is_long, other_is_long] = [one, other].map(|plan| model.is_long(plan.ids.len()));
     // An export cannot be told that a short step belongs to a long sequence.
     if one_is_long != other_is_long
-        || (one_is_long && model.networks.encoders.layout != Layout::Built)
+        || (one_is_long && model.networks.encoders.origin != GraphOrigin::Built)
     {
         return 0;
     }
@@ -100,7 +100,7 @@ fn common(model: &Loaded, one: &Plan, other: &Plan) -> usize {
 
 /// Gives a row of its own to each prompt that parts from its neighbour here, or has lost its leader.
 fn fork(
-    model: &Loaded,
+    model: &LoadedModel,
     conversation: &mut Conversation,
     groups: &[Range<usize>],
     prompts: &mut [Prompt<'_>],
@@ -132,7 +132,7 @@ fn fork(
 
 /// Stops where the first of the group parts from the others.
 fn next_chunk(
-    model: &Loaded,
+    model: &LoadedModel,
     conversation: &Conversation,
     row: usize,
     group: &mut [Prompt<'_>],

@@ -7,14 +7,14 @@ use ndarray::ArrayRef2;
 use super::answer::milliseconds;
 use super::conversation::PrefillReport;
 use super::draft::contiguous;
-use super::model::Loaded;
+use super::model::LoadedModel;
 use super::request::Request;
 use super::{Answer, FinishReason, GenerationOptions, guess};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{ErrorKind, Result};
+use crate::feedback::Warning;
 use crate::text::Message;
-use crate::threads::on_large_stack;
-use crate::warning::Warning;
 
 /// Forced tokens in one step. Each may need a row of logits.
 const MOST_FORCED: usize = 64;
@@ -47,7 +47,7 @@ impl Step {
 
 impl Task {
     pub(super) fn new(
-        model: &Loaded,
+        model: &LoadedModel,
         messages: &[Message],
         options: &GenerationOptions,
     ) -> Result<Self> {
@@ -105,7 +105,7 @@ impl Task {
     /// right. Returns how many of the fed tokens are not part of the answer.
     pub(super) fn absorb(
         &mut self,
-        model: &Loaded,
+        model: &LoadedModel,
         step: &Step,
         logits: &ArrayRef2<f32>,
     ) -> Result<usize> {

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{DECODER, LoadOptions};
 use crate::backend::{Engine, Precision};
-use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{Error, Result, bail};
 use crate::family::InputsEmbedder;
+use crate::feedback::{Reporter, Task};
 use crate::graph::{self, WriteOptions};
-use crate::hash::{Hash, hash};
-use crate::progress::{Reporter, Task};
+use crate::storage::hash::{Hash, hash};
 
 /// All that a graph depends on beside its model. Manifests store it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,10 +10,10 @@ use super::graph_cache::{Entry, GraphCache};
 use super::target::Target;
 use crate::backend::Engine;
 use crate::backend::ports::weights_beside;
-use crate::cancel::Cancel;
 use crate::checkpoint::{ModelFile, external_data};
+use crate::concurrency::Cancel;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::hash::hash;
+use crate::storage::hash::hash;
 
 pub(super) fn open_built<T>(
     builder: &Builder<'_>,

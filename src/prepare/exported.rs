@@ -6,7 +6,7 @@ use super::{DECODER, FolderLayout, LoadOptions};
 use crate::backend::{Engine, Precision};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Result, bail};
-use crate::family::{InputsEmbedder, Layout};
+use crate::family::{GraphOrigin, InputsEmbedder};
 
 /// The suffixes of the hub's ONNX files, the most exact first. Its 8-bit files share one scale
 /// over all of a layer's input, which costs more accuracy than `int8` is allowed.
@@ -35,10 +35,10 @@ impl<'a> Folder<'a> {
         self.engine
     }
 
-    pub(super) fn layout(&self) -> Layout {
+    pub(super) fn layout(&self) -> GraphOrigin {
         match self.engine {
-            Engine::Onnx => Layout::HubOnnx,
-            Engine::OpenVino => Layout::OptimumIntel,
+            Engine::Onnx => GraphOrigin::HubOnnx,
+            Engine::OpenVino => GraphOrigin::OptimumIntel,
         }
     }
 

@@ -7,12 +7,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::cache;
-use crate::cancel::Cancel;
 use crate::checkpoint::ModelFile;
+use crate::concurrency::Cancel;
 use crate::error::{Error, Result};
-use crate::hash::{Hash, checksum, hash};
 use crate::limits::GRAPH_CACHE_BYTES;
+use crate::storage::cache_folder;
+use crate::storage::hash::{Hash, checksum, hash};
 
 /// Lists an entry's files with their checksums.
 const CONTENTS: &str = "contents.json";
@@ -30,7 +30,7 @@ pub(super) struct GraphCache {
 
 impl GraphCache {
     pub(super) fn open() -> Result<Self> {
-        Ok(Self { root: cache::root()?.join("graphs"), budget: GRAPH_CACHE_BYTES.get() })
+        Ok(Self { root: cache_folder::root()?.join("graphs"), budget: GRAPH_CACHE_BYTES.get() })
     }
 
     pub(super) fn entry(self, key: Hash) -> Entry {
@@ -38,7 +38,8 @@ impl GraphCache {
     }
 
     pub(super) fn check_writable(&self) -> Result<()> {
-        cache::try_writing_in(&self.root).map_err(|cause| Error::io("write to", &self.root, &cause))
+        cache_folder::try_writing_in(&self.root)
+            .map_err(|cause| Error::io("write to", &self.root, &cause))
     }
 
     /// For a copy of `sources`, made as `how` says. Its key starts with what is known without reading
@@ -150,7 +151,7 @@ impl Entry {
         let failed = |cause| Error::io("write to", root, &cause);
         fs::create_dir_all(root).map_err(failed)?;
         let lock = File::create(self.folder.with_extension("lock")).map_err(failed)?;
-        cancel.lock_file(&lock)?.map_err(failed)?;
+        crate::storage::lock_file(&lock, cancel)?.map_err(failed)?;
         if self.is_whole() {
             return Ok(());
         }

@@ -26,7 +26,7 @@ use self::target::{Part, Target};
 use crate::backend::{Decoder, Encoder, Engine, Precision};
 use crate::checkpoint::{Checkpoint, FilesUsed, WeightFiles};
 use crate::error::{Result, bail};
-use crate::family::{Encoders, InputsEmbedder, Layout};
+use crate::family::{Encoders, GraphOrigin, InputsEmbedder};
 use crate::limits::FEATURE_CACHE_BYTES;
 
 /// The name of the language model's stage. Families name the others.
@@ -53,7 +53,7 @@ pub(crate) struct StageReport {
 }
 
 /// Where a model's graphs come from.
-enum Source<'a> {
+enum GraphSource<'a> {
     Weights(Builder<'a>),
     Shipped(Manifest),
     Exported(exported::Folder<'a>),
@@ -67,13 +67,20 @@ pub(crate) fn load(
     options.check()?;
     let folder_layout = choose_layout(checkpoint, embedder, options)?;
     let source = match folder_layout {
-        FolderLayout::Safetensors => Source::Weights(Builder::new(checkpoint, embedder, options)),
-        FolderLayout::Prepared => Source::Shipped(Manifest::read(checkpoint)?),
-        _ => Source::Exported(exported::Folder::new(checkpoint, embedder, folder_layout, options)),
+        FolderLayout::Safetensors => {
+            GraphSource::Weights(Builder::new(checkpoint, embedder, options))
+        }
+        FolderLayout::Prepared => GraphSource::Shipped(Manifest::read(checkpoint)?),
+        _ => GraphSource::Exported(exported::Folder::new(
+            checkpoint,
+            embedder,
+            folder_layout,
+            options,
+        )),
     };
     let layout = match &source {
-        Source::Exported(folder) => folder.layout(),
-        _ => Layout::Built,
+        GraphSource::Exported(folder) => folder.layout(),
+        _ => GraphOrigin::Built,
     };
     let vision_stages = embedder.vision().map_or(&[][..], |vision| vision.stages(layout));
     if embedder.vision().is_some() && vision_stages.is_empty() {
@@ -152,7 +159,7 @@ fn choose_layout(
 struct Loader<'a> {
     checkpoint: &'a Checkpoint,
     options: &'a LoadOptions,
-    source: Source<'a>,
+    source: GraphSource<'a>,
     reports: Vec<StageReport>,
 }
 
@@ -160,9 +167,11 @@ impl Loader<'_> {
     fn target(&self, stage: &str) -> Result<Target> {
         let part = Part::of(stage);
         match &self.source {
-            Source::Weights(_) => Target::choose(part, None, self.options),
-            Source::Exported(folder) => Target::choose(part, Some(folder.engine()), self.options),
-            Source::Shipped(manifest) => manifest.target(stage, self.options),
+            GraphSource::Weights(_) => Target::choose(part, None, self.options),
+            GraphSource::Exported(folder) => {
+                Target::choose(part, Some(folder.engine()), self.options)
+            }
+            GraphSource::Shipped(manifest) => manifest.target(stage, self.options),
         }
     }
 
@@ -172,11 +181,13 @@ impl Loader<'_> {
         target: &Target,
     ) -> Result<Option<Box<dyn Encoder>>> {
         let rows = match &self.source {
-            Source::Weights(builder) => embedder.decoder().embedding_table(builder.weights()?)?,
-            Source::Shipped(manifest) => {
+            GraphSource::Weights(builder) => {
+                embedder.decoder().embedding_table(builder.weights()?)?
+            }
+            GraphSource::Shipped(manifest) => {
                 manifest.embedding_table(self.checkpoint, embedder, &self.options.cancel)?
             }
-            Source::Exported(folder) => {
+            GraphSource::Exported(folder) => {
                 let Some(stage) = folder.text_embeddings_stage() else { return Ok(None) };
                 return self.open(stage, target, |graph| target.encoder(graph)).map(Some);
             }
@@ -192,14 +203,14 @@ impl Loader<'_> {
     ) -> Result<T> {
         let open_file = |graph: PathBuf| open(&graph).map(|loaded| (graph, loaded));
         let (graph, loaded) = match &self.source {
-            Source::Weights(builder) => {
+            GraphSource::Weights(builder) => {
                 cached::open_built(builder, stage, target, self.options, open_file)
             }
-            Source::Shipped(manifest) => {
+            GraphSource::Shipped(manifest) => {
                 let graph = manifest.graph(self.checkpoint, stage)?;
                 cached::open_shipped(graph, target, self.options, open_file)
             }
-            Source::Exported(folder) => {
+            GraphSource::Exported(folder) => {
                 cached::open_exported(folder.graph(stage)?, target, self.options, open_file)
             }
         }?;

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backend::{Backend, Engine, Precision};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
-use crate::named::named_options;
-use crate::progress::{Progress, Reporter};
+use crate::feedback::{Progress, Reporter};
+use crate::options::named_options;
 
 /// Far above any machine's cores, and low enough that the threads can be started.
 const MOST_THREADS: usize = 1024;

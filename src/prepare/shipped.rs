@@ -13,12 +13,12 @@ use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
 use super::{DECODER, LoadOptions, destination};
 use crate::backend::Engine;
-use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights};
+use crate::concurrency::Cancel;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{Error, Result, bail, error};
-use crate::family::{Description, InputsEmbedder, Layout};
-use crate::hash::checksum;
-use crate::threads::on_large_stack;
+use crate::family::{Description, GraphOrigin, InputsEmbedder};
+use crate::storage::hash::checksum;
 
 pub(super) const MANIFEST: &str = "ocelli.json";
 const FORMAT_VERSION: u64 = 1;
@@ -209,7 +209,7 @@ fn write(
         );
     }
     let builder = Builder::new(checkpoint, embedder, options);
-    let vision = embedder.vision().map_or(&[][..], |vision| vision.stages(Layout::Built));
+    let vision = embedder.vision().map_or(&[][..], |vision| vision.stages(GraphOrigin::Built));
     let mut stages = BTreeMap::new();
     for &stage in vision.iter().chain(&[DECODER]) {
         let recipe = recipe(Part::of(stage), options)?;

@@ -3,10 +3,10 @@
 use ndarray::{Array3, ArrayD};
 
 use crate::backend::Encoder;
-use crate::cancel::Cancel;
+use crate::backend::tensor::Tensor;
 use crate::checkpoint::StoredTensor;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
-use crate::tensor::Tensor;
 
 pub(super) struct EmbeddingTable {
     /// `[vocabulary, width]`.

@@ -6,11 +6,11 @@ use super::build::Recipe;
 use super::graph_cache::GraphCache;
 use super::{DECODER, LoadOptions};
 use crate::backend::{Decoder, Encoder, Engine, Placement, Runtime, is_named, locate};
-use crate::cancel::Cancel;
 use crate::checkpoint::ModelFile;
+use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail, error};
-use crate::hash::hash;
 use crate::network::DecoderConfig;
+use crate::storage::hash::hash;
 
 const MAPS_WEIGHTS: &str = "ENABLE_MMAP";
 

@@ -26,7 +26,7 @@ use constraint::{Matcher, Wish};
 use distribution::Distribution;
 pub use logprobs::{Alternative, TokenLogprobs};
 use mask::Mask;
-use penalty::History;
+use penalty::SeenTokens;
 use random::Random;
 use ranking::{Candidate, Ranking};
 pub(crate) use settings::SamplerSettings;
@@ -42,7 +42,7 @@ pub(crate) struct Sampler {
     vocabulary_size: usize,
     /// How many ids both the vocabulary and the last logits have.
     width: usize,
-    history: History,
+    history: SeenTokens,
     matcher: Option<Matcher>,
     /// The model has left a value that is the whole answer, with a token that is no part of it.
     has_left: bool,
@@ -63,7 +63,7 @@ impl Sampler {
         Ok(Self {
             vocabulary_size: vocabulary.size(),
             width: vocabulary.size(),
-            history: History::new(prompt),
+            history: SeenTokens::new(prompt),
             matcher: constraint
                 .map(|form| vocabulary.matcher(form, settings.converting, &settings.cancel))
                 .transpose()?,

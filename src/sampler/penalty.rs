@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::SamplerSettings;
 
 #[derive(Clone)]
-pub(super) struct History {
+pub(super) struct SeenTokens {
     /// The prompt's, then the answer's.
     tokens: Vec<u32>,
     prompt_len: usize,
@@ -19,7 +19,7 @@ struct Count {
     in_answer: u32,
 }
 
-impl History {
+impl SeenTokens {
     pub(super) fn new(prompt: &[u32]) -> Self {
         let counts = prompt.iter().map(|&id| (id, Count { in_prompt: true, in_answer: 0 }));
         Self { tokens: prompt.to_vec(), prompt_len: prompt.len(), counts: counts.collect() }

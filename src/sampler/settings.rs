@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Converting, TokenRules};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 
 /// Options with transformers' meanings, already range-checked. The default is neutral and greedy.
 #[derive(Clone, Debug)]

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use lru::LruCache;
 use tokenizers::{Model, Tokenizer};
 
-use super::constraint::{Constraint, Converting, Lexicon, Matcher, Source, guarded};
-use crate::cancel::Cancel;
+use super::constraint::{Constraint, ConstraintText, Converting, Lexicon, Matcher, guarded};
+use crate::concurrency::Cancel;
+use crate::concurrency::threads::{lock, on_large_stack};
 use crate::error::{Result, bail, error};
 use crate::limits::{CONSTRAINT_CACHE_ENTRIES, TOKEN_BYTES, VOCABULARY_TOKENS};
-use crate::threads::{lock, on_large_stack};
 
 /// A model's tokens, and the constraints lately compiled for them.
 pub(crate) struct Vocabulary {
@@ -18,7 +18,7 @@ pub(crate) struct Vocabulary {
     /// Built for the first constraint, so that loading a model stays quick.
     lexicon: OnceLock<Result<Arc<Lexicon>>>,
     /// Matchers at the start of an answer, with their first masks.
-    compiled: Mutex<LruCache<Source, Matcher>>,
+    compiled: Mutex<LruCache<ConstraintText, Matcher>>,
 }
 
 enum Tokens {
@@ -85,7 +85,7 @@ impl Vocabulary {
         cancel: &Cancel,
     ) -> Result<Matcher> {
         guarded(|| {
-            let source = constraint.to_source(converting)?;
+            let source = constraint.to_text(converting)?;
             if let Some(matcher) = lock(&self.compiled).get(&source) {
                 return Ok(matcher.independent_copy());
             }

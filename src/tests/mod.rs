@@ -14,37 +14,7 @@ macro_rules! on_each_engine {
     };
 }
 
-mod batches;
-mod beams;
-mod callers;
-mod cases;
-mod checkpoints;
-mod constraints;
-mod conversations;
-mod devices;
-mod exports;
-mod families;
-mod faults;
-mod frozen;
-mod geometry;
-#[cfg(all(feature = "onnx", target_arch = "x86_64"))]
-mod kernels;
-mod left_out;
-mod model_files;
-mod options;
-mod parity;
-mod pictures;
-mod precision;
-mod prompts;
-mod real_models;
-mod rows;
-mod scripted;
-mod sessions;
-mod shipped;
-mod stopping;
-mod streaming;
+mod models;
+pub(crate) mod published;
+mod requests;
 pub(crate) mod support;
-mod text_files;
-mod values;
-mod variants;
-pub(crate) mod vocabularies;

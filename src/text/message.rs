@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use crate::error::{Result, bail};
+use crate::feedback::Warning;
 use crate::image::Image;
 use crate::limits::{MESSAGE_PARTS, PROMPT_BYTES};
-use crate::warning::Warning;
 
 /// Who speaks in a [`Message`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

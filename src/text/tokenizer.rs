@@ -14,8 +14,8 @@ use super::vocabulary_files::{self, WordPatterns};
 use super::{Message, Role, check_sizes};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
-use crate::memory::check_memory;
-use crate::warning::Warning;
+use crate::feedback::Warning;
+use crate::limits::memory::check_memory;
 
 const FILE: &str = "tokenizer.json";
 const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";

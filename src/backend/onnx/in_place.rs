@@ -9,12 +9,12 @@ use ort::value::TensorRefMut;
 
 use super::session::Destination;
 use super::{DecoderGraph, value};
-use crate::backend::batch::{Batch, join_logits};
+use crate::backend::step_tensors::{StepTensors, join_logits};
+use crate::backend::tensor::Tensor;
 use crate::backend::{Decoder, DecoderState, RowStep, mask, ports};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
-use crate::memory::out_of_memory;
-use crate::tensor::Tensor;
+use crate::limits::memory::out_of_memory;
 
 /// The cache grows by a quarter at a time, and by whole blocks of this many slots.
 const SLOT_BLOCK: usize = 256;
@@ -100,8 +100,8 @@ impl State {
     ) -> Result<Array2<f32>> {
         let graph = Arc::clone(&self.graph);
         let (rows, lens) = (&rows[range.clone()], &self.lens[range.clone()]);
-        let batch = Batch::new(rows, &graph.rotary);
-        let total = lens.iter().max().unwrap_or(&0) + batch.tokens;
+        let step_tensors = StepTensors::new(rows, &graph.rotary);
+        let total = lens.iter().max().unwrap_or(&0) + step_tensors.tokens;
         let counts = Array1::from_iter(rows.iter().map(|row| row.inputs.len() as i32));
         let last_slots = Array1::from_iter(lens.iter().map(|&len| len as i32 - 1)) + &counts;
 
@@ -113,7 +113,7 @@ impl State {
                 ports::TOTAL_LENGTH => arr0(total as i32).into(),
                 name => match ports::window_of_bias(name) {
                     Some(window) => mask::for_one_row(lens[0], rows[0].inputs, window).into(),
-                    None => batch.input(name)?,
+                    None => step_tensors.input(name)?,
                 },
             };
             values.push((port.name.as_str(), value::for_port(port, &tensor)?));
@@ -137,7 +137,7 @@ impl State {
             outputs.push((&port.present, Destination::Into(view)));
         }
         let results = graph.session.run_bound(&inputs, &outputs, cancel)?;
-        batch.logits(value::to_f32(&results[0])?, true)
+        step_tensors.logits(value::to_f32(&results[0])?, true)
     }
 }
 

@@ -3,7 +3,7 @@
 mod in_place;
 pub(crate) mod kernels;
 mod paged;
-mod passed;
+mod pass_through;
 mod provider;
 mod session;
 mod value;
@@ -16,11 +16,11 @@ use ort::environment::Environment;
 use ort::logging::LogLevel;
 
 use self::provider::Provider;
-use self::session::Session;
+use self::session::LoadedGraph;
 use super::native::{self, unusable};
 use super::{Decoder, Encoder, Placement, Rotary, Runtime, ports};
 use crate::error::{Error, Result, bail, error};
-use crate::memory::shortage_in;
+use crate::limits::memory::shortage_in;
 
 /// The first release whose attention takes padded rows.
 const OLDEST_VERSION: (u32, u32) = (1, 32);
@@ -91,7 +91,7 @@ impl Runtime for OnnxRuntime {
     }
 
     fn encoder(&self, graph: &Path, placement: &Placement) -> Result<Box<dyn Encoder>> {
-        Ok(Box::new(Session::load(&self.environment, graph, placement)?))
+        Ok(Box::new(LoadedGraph::load(&self.environment, graph, placement)?))
     }
 
     fn decoder(
@@ -101,7 +101,7 @@ impl Runtime for OnnxRuntime {
         _: Option<usize>,
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>> {
-        let session = Session::load(&self.environment, graph, placement)?;
+        let session = LoadedGraph::load(&self.environment, graph, placement)?;
         let has_cache = session.inputs.iter().any(|port| port.name.starts_with(ports::PAST));
         if let Some(kernels) = session.kernels.clone()
             && session.takes(ports::LOGIT_INDICES)
@@ -113,14 +113,14 @@ impl Runtime for OnnxRuntime {
         Ok(if graph.session.takes(ports::LAST_SLOTS) {
             Box::new(in_place::InPlace(graph))
         } else {
-            Box::new(passed::Passed(graph))
+            Box::new(pass_through::PassThrough(graph))
         })
     }
 }
 
 /// A decoder's session, with its cache ports paired up.
 struct DecoderGraph {
-    session: Session,
+    session: LoadedGraph,
     rotary: Vec<Rotary>,
     caches: Vec<CachePort>,
 }
@@ -134,7 +134,7 @@ struct CachePort {
 }
 
 impl DecoderGraph {
-    fn new(session: Session, rotary: &[Rotary]) -> Result<Self> {
+    fn new(session: LoadedGraph, rotary: &[Rotary]) -> Result<Self> {
         let mut caches = Vec::new();
         for port in &session.inputs {
             let Some(layer) = port.name.strip_prefix(ports::PAST) else { continue };

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::kernels::{CachedRow, Feed, Kernels};
-use super::session::{Destination, Session};
+use super::kernels::{CachedRow, Kernels, NewTokens};
+use super::session::{Destination, LoadedGraph};
 use super::value;
-use crate::backend::batch::Batch;
+use crate::backend::step_tensors::StepTensors;
 use crate::backend::{Decoder, DecoderState, Placement, Precision, Rotary, RowStep, ports};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
+use crate::concurrency::Gate;
 use crate::error::{Result, bail};
-use crate::gate::Gate;
 
 /// The engine property that turns guessed tokens off.
 const DRAFTS: &str = "ocelli.drafts";
@@ -19,7 +19,7 @@ const DRAFTS: &str = "ocelli.drafts";
 pub(super) struct Paged(Arc<Graph>);
 
 struct Graph {
-    session: Session,
+    session: LoadedGraph,
     kernels: Arc<Kernels>,
     rotary: Vec<Rotary>,
     /// The kernels hold one state's rows at a time.
@@ -29,7 +29,7 @@ struct Graph {
 
 impl Paged {
     pub(super) fn new(
-        session: Session,
+        session: LoadedGraph,
         kernels: Arc<Kernels>,
         rotary: &[Rotary],
         placement: &Placement,
@@ -59,15 +59,17 @@ struct State {
 impl DecoderState for State {
     fn step(&mut self, steps: &[RowStep<'_>], cancel: &Cancel) -> Result<Array2<f32>> {
         let Graph { session, kernels, rotary, loans, .. } = &*self.graph;
-        let batch = Batch::end_to_end(steps, rotary);
-        if batch.tokens == 0 {
+        let step_tensors = StepTensors::end_to_end(steps, rotary);
+        if step_tensors.tokens == 0 {
             return Ok(Array2::default((0, 0)));
         }
-        let values =
-            session.inputs.iter().map(|port| value::for_port(port, &batch.input(&port.name)?));
+        let values = session
+            .inputs
+            .iter()
+            .map(|port| value::for_port(port, &step_tensors.input(&port.name)?));
         let values = values.collect::<Result<Vec<_>>>()?;
         let inputs = Vec::from_iter(session.inputs.iter().map(|port| &*port.name).zip(&values));
-        let feed = |step: &RowStep<'_>| Feed {
+        let feed = |step: &RowStep<'_>| NewTokens {
             tokens: step.inputs.len(),
             two_way: step.inputs.two_way.clone(),
         };
@@ -77,7 +79,7 @@ impl DecoderState for State {
             session.run_bound(&inputs, &[(ports::LOGITS, Destination::Host)], cancel)
         })?;
         drop(turn);
-        let logits = batch.logits(value::to_f32(&outputs[0])?, true)?;
+        let logits = step_tensors.logits(value::to_f32(&outputs[0])?, true)?;
         self.rows.iter_mut().zip(steps).for_each(|(row, step)| row.len += step.inputs.len());
         Ok(logits)
     }

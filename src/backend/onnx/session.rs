@@ -17,15 +17,15 @@ use ort::{AsPointer, ortsys};
 use super::kernels::{self, Kernels};
 use super::provider::{self, Provider};
 use super::value;
+use crate::backend::tensor::Tensor;
 use crate::backend::{Encoder, Placement};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
+use crate::concurrency::Gate;
+use crate::concurrency::threads::{check_room_for, lock};
 use crate::error::{Result, bail, error};
-use crate::gate::Gate;
-use crate::memory::shortage_in;
-use crate::tensor::Tensor;
-use crate::threads::{check_room_for, lock};
+use crate::limits::memory::shortage_in;
 
-pub(super) struct Session {
+pub(super) struct LoadedGraph {
     /// One run at a time, since each uses all the cores.
     turns: Gate,
     engine: Mutex<ort::session::Session>,
@@ -52,7 +52,7 @@ pub(super) enum Destination<'a> {
     Into(&'a DynTensor),
 }
 
-impl Session {
+impl LoadedGraph {
     pub(super) fn load(
         environment: &Environment,
         graph: &Path,
@@ -225,7 +225,7 @@ fn ports(outlets: &[Outlet]) -> Result<Vec<Port>> {
     outlets.iter().map(port).collect()
 }
 
-impl Encoder for Session {
+impl Encoder for LoadedGraph {
     fn input_names(&self) -> Vec<&str> {
         self.inputs.iter().map(|port| port.name.as_str()).collect()
     }

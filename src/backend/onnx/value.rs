@@ -6,8 +6,8 @@ use ort::memory::{AllocationDevice, Allocator};
 use ort::value::{DynTensor, PrimitiveTensorElementType, Shape, TensorElementType as Element};
 
 use super::session::Port;
+use crate::backend::tensor::Tensor;
 use crate::error::{Result, bail};
-use crate::tensor::Tensor;
 
 pub(super) fn shape(sizes: &[usize]) -> Shape {
     Shape::new(sizes.iter().map(|&size| size as i64))

@@ -10,9 +10,9 @@ use super::compiled_cache::CompiledCache;
 use super::device::{self, Device};
 use super::properties::{self, Properties, Stage};
 use crate::backend::Placement;
+use crate::concurrency::threads::on_large_stack;
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::hash::hash;
-use crate::threads::on_large_stack;
+use crate::storage::hash::hash;
 
 pub(super) fn compile(
     core: &Core,

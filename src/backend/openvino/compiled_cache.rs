@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::hash::checksum;
+use crate::storage::hash::checksum;
 
 const LIST: &str = "finished";
 

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use ndarray::{Array1, Array2, Array4, Axis};
 
-use super::api::{CompiledModel, Core, Request};
+use super::api::{CompiledModel, Core, InferRequest};
 use super::compile::compile;
 use super::history::blank_like;
 use super::properties::Stage;
-use crate::backend::batch::Batch;
+use crate::backend::step_tensors::StepTensors;
+use crate::backend::tensor::Tensor;
 use crate::backend::{Placement, Rotary, RowStep, mask, ports};
+use crate::concurrency::threads::lock;
 use crate::error::{Result, bail};
-use crate::tensor::Tensor;
-use crate::threads::lock;
 
 /// An export's i64 `[rows, slots]`, with a zero for each slot to hide.
 const ATTENTION_MASK: &str = "attention_mask";
@@ -34,8 +34,8 @@ pub(super) struct DecoderGraph {
 }
 
 /// A request's KV cache, which can only grow, and by as many slots in every row.
-pub(super) struct Cache {
-    pub(super) request: Request,
+pub(super) struct EngineCache {
+    pub(super) request: InferRequest,
     pub(super) rows: Vec<CacheRow>,
 }
 
@@ -49,7 +49,7 @@ pub(super) struct CacheRow {
     pub(super) lead: usize,
 }
 
-impl Cache {
+impl EngineCache {
     pub(super) fn slots(&self) -> usize {
         self.rows.first().map_or(0, |row| row.live.len())
     }
@@ -86,15 +86,15 @@ impl DecoderGraph {
         self.model.takes(TOKEN_TYPES)
     }
 
-    pub(super) fn empty_cache(&self, rows: usize) -> Result<Cache> {
+    pub(super) fn empty_cache(&self, rows: usize) -> Result<EngineCache> {
         let rows = (0..rows).map(|source| CacheRow { source, live: Vec::new(), lead: 0 }).collect();
-        Ok(Cache { request: self.model.request()?, rows })
+        Ok(EngineCache { request: self.model.request()?, rows })
     }
 
     /// Appends the tokens, of which there is at least one. After an error the cache is useless.
     ///
     /// This is never interrupted, because that would do the damage that [`Self::repair`] undoes.
-    pub(super) fn append(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<()> {
+    pub(super) fn append(&self, cache: &mut EngineCache, steps: &[RowStep<'_>]) -> Result<()> {
         let sizes = self.set_inputs(cache, steps)?;
         let mut last_sizes = lock(&self.last_sizes);
         if let Err(cause) = cache.request.infer() {
@@ -106,7 +106,7 @@ impl DecoderGraph {
         }
         *last_sizes = sizes;
 
-        let slots = cache.slots() + Batch::new(steps, &self.rotary).tokens;
+        let slots = cache.slots() + StepTensors::new(steps, &self.rotary).tokens;
         for (index, (row, step)) in cache.rows.iter_mut().zip(steps).enumerate() {
             row.source = index;
             let end = row.live.len() + step.inputs.len();
@@ -118,15 +118,20 @@ impl DecoderGraph {
     }
 
     /// The logits of the steps that were appended last.
-    pub(super) fn logits(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<Array2<f32>> {
-        let batch = Batch::new(steps, &self.rotary);
+    pub(super) fn logits(
+        &self,
+        cache: &mut EngineCache,
+        steps: &[RowStep<'_>],
+    ) -> Result<Array2<f32>> {
+        let step_tensors = StepTensors::new(steps, &self.rotary);
         let selected = self.model.takes(ports::LOGIT_INDICES);
-        cache.request.output_rows(self.logits, |shape| batch.logit_rows(shape, selected))
+        cache.request.output_rows(self.logits, |shape| step_tensors.logit_rows(shape, selected))
     }
 
-    fn set_inputs(&self, cache: &mut Cache, steps: &[RowStep<'_>]) -> Result<Sizes> {
-        let batch = Batch::new(steps, &self.rotary);
-        let (rows, tokens, slots) = (steps.len(), batch.tokens, cache.slots() + batch.tokens);
+    fn set_inputs(&self, cache: &mut EngineCache, steps: &[RowStep<'_>]) -> Result<Sizes> {
+        let step_tensors = StepTensors::new(steps, &self.rotary);
+        let (rows, tokens, slots) =
+            (steps.len(), step_tensors.tokens, cache.slots() + step_tensors.tokens);
         let input = |port: &str| -> Result<Tensor> {
             Ok(match (port, ports::window_of_bias(port)) {
                 (ports::BEAM_IDX, _) => {
@@ -152,7 +157,7 @@ impl DecoderGraph {
                     }
                     bias.into()
                 }
-                _ => batch.input(port)?,
+                _ => step_tensors.input(port)?,
             })
         };
         let tensors = self.model.inputs.iter().map(|port| input(&port.name));

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayD;
 
-use super::api::{CompiledModel, Core, Request};
+use super::api::{CompiledModel, Core, InferRequest};
 use super::compile::compile;
 use super::properties::Stage;
+use crate::backend::tensor::Tensor;
 use crate::backend::{Encoder, Placement};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
+use crate::concurrency::Gate;
+use crate::concurrency::threads::lock;
 use crate::error::{Error, Result, error};
-use crate::gate::Gate;
-use crate::tensor::Tensor;
-use crate::threads::lock;
 
 pub(super) struct EncoderGraph {
     inputs: Vec<String>,
@@ -21,19 +21,19 @@ pub(super) struct EncoderGraph {
     /// One run at a time, since each uses all the cores.
     turns: Gate,
     /// `None` is compiled again when needed.
-    loaded: Mutex<Option<Loaded>>,
+    loaded: Mutex<Option<Compiled>>,
     core: Arc<Core>,
     path: PathBuf,
     placement: Placement,
 }
 
-struct Loaded {
-    request: Request,
+struct Compiled {
+    request: InferRequest,
     /// The input shapes of the latest run.
     shapes: Option<Vec<Vec<usize>>>,
 }
 
-impl Loaded {
+impl Compiled {
     fn new(model: &Arc<CompiledModel>) -> Result<Self> {
         Ok(Self { request: model.request()?, shapes: None })
     }
@@ -46,7 +46,7 @@ impl EncoderGraph {
             inputs: model.inputs.iter().map(|port| port.name.clone()).collect(),
             outputs: model.outputs.iter().map(|port| port.name.clone()).collect(),
             turns: Gate::new(1),
-            loaded: Mutex::new(Some(Loaded::new(&model)?)),
+            loaded: Mutex::new(Some(Compiled::new(&model)?)),
             core: Arc::clone(core),
             path: std::path::absolute(path).map_err(|cause| Error::io("find", path, &cause))?,
             placement: placement.clone(),
@@ -84,7 +84,7 @@ impl Encoder for EncoderGraph {
             Some(loaded) => loaded,
             None => {
                 let model = compile(&self.core, &self.path, &self.placement, Stage::Encoder)?;
-                slot.insert(Loaded::new(&model)?)
+                slot.insert(Compiled::new(&model)?)
             }
         };
         loaded.request.set_inputs(tensors)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ndarray::{Array2, s};
 
-use crate::tensor::TokenInputs;
+use crate::backend::tensor::TokenInputs;
 
 /// Forked rows share the steps that they have in common.
 #[derive(Clone, Default)]

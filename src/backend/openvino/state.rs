@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::decoder::{Cache, CacheRow, DecoderGraph};
+use super::decoder::{CacheRow, DecoderGraph, EngineCache};
 use super::history::History;
 use crate::backend::{Decoder, DecoderState, RowStep};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 
 /// How many tokens a row replays between two checks for a cancel.
@@ -29,7 +29,7 @@ impl Decoder for Arc<DecoderGraph> {
 pub(super) struct State {
     graph: Arc<DecoderGraph>,
     rows: Vec<History>,
-    pub(super) cache: Option<Cache>,
+    pub(super) cache: Option<EngineCache>,
     /// The dead slots that the last replay made itself, and another would make again.
     unavoidable: usize,
 }
@@ -49,13 +49,13 @@ impl State {
     }
 
     /// With half as many dead slots as live ones allowed, each costs two replayed tokens at most.
-    fn is_wasteful(&self, cache: &Cache) -> bool {
+    fn is_wasteful(&self, cache: &EngineCache) -> bool {
         let live = self.longest();
         cache.slots() > live + self.unavoidable + DEAD_SLOTS_ALLOWED.max(live / 2)
     }
 
     /// Whether a window that counts slots would lose a live token to a dead slot.
-    fn narrows_a_window(&self, cache: &Cache, steps: &[RowStep<'_>]) -> bool {
+    fn narrows_a_window(&self, cache: &EngineCache, steps: &[RowStep<'_>]) -> bool {
         let Some(window) = self.graph.window_in_slots else { return false };
         let narrows = |(row, step): (&CacheRow, &RowStep<'_>)| {
             let span = &row.live[row.live.iter().take_while(|live| !**live).count()..];
@@ -69,7 +69,7 @@ impl State {
 
     /// Shorter rows start later, so that all end together and have no dead slots between tokens.
     /// Only a two-way run, which cannot be split, may put them out of step.
-    fn replay(&mut self, cancel: &Cancel) -> Result<Cache> {
+    fn replay(&mut self, cancel: &Cancel) -> Result<EngineCache> {
         let mut cache = self.graph.empty_cache(self.rows.len())?;
         let mut left: Vec<_> = self.rows.iter().map(History::len).collect();
         while let Some(&most) = left.iter().max().filter(|&&most| most > 0) {
@@ -134,7 +134,7 @@ impl DecoderState for State {
         }
         // Taken out, so that it is gone after any error.
         let usable =
-            |cache: &Cache| !self.is_wasteful(cache) && !self.narrows_a_window(cache, steps);
+            |cache: &EngineCache| !self.is_wasteful(cache) && !self.narrows_a_window(cache, steps);
         let kept = self.cache.as_ref().is_some_and(usable);
         let cache = self.cache.take().filter(|_| kept);
         if self.graph.takes_runs_only_at_first()

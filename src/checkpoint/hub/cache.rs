@@ -15,7 +15,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::name::is_commit;
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Error, Result, error};
 
 const SHARED_MARKS: &str = ".no_exist";
@@ -30,12 +30,12 @@ pub(super) enum Absence {
     Unknown,
 }
 
-pub(super) struct Cache {
+pub(super) struct HubCache {
     folder: PathBuf,
     locks: PathBuf,
 }
 
-impl Cache {
+impl HubCache {
     pub(super) fn new(root: &Path, id: &str) -> Self {
         let name = format!("models--{}", id.replace('/', "--"));
         Self { folder: root.join(&name), locks: root.join(".locks").join(name) }
@@ -69,7 +69,8 @@ impl Cache {
     pub(super) fn check_writable(&self) -> Result<()> {
         let own = ["blobs", "snapshots"].map(|folder| self.folder.join(folder));
         own.iter().chain([&self.locks]).try_for_each(|folder| {
-            crate::cache::try_writing_in(folder).map_err(|cause| unwritable(folder, &cause))
+            crate::storage::cache_folder::try_writing_in(folder)
+                .map_err(|cause| unwritable(folder, &cause))
         })
     }
 
@@ -103,7 +104,7 @@ impl Cache {
             return Ok(file);
         }
         log::info!("waiting for another download, which holds {}", path.display());
-        match cancel.lock_file(&file)? {
+        match crate::storage::lock_file(&file, cancel)? {
             // Some network file systems have no locks. The checks on a download still hold there.
             Err(cause) if cause.kind() != io::ErrorKind::Unsupported => {
                 Err(Error::io("lock", &path, &cause))

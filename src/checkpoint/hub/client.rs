@@ -12,9 +12,9 @@ use super::http::{Reply, Request, Transport};
 use super::name::{is_commit, is_name_part};
 use super::retry;
 use super::settings::Settings;
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Error, error};
-use crate::hash::hash;
+use crate::storage::hash::hash;
 
 const MAX_REDIRECTS: usize = 10;
 const LONGEST_LISTING_BYTES: u64 = 16 << 20;

@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::cache::{Cache, open_to_append, unwritable};
+use super::cache::{HubCache, open_to_append, unwritable};
 use super::client::{Client, Failure, RemoteFile};
 use super::name::is_hex;
 use super::retry::RETRIES;
 use crate::error::{Error, Result, bail};
-use crate::progress::{Reporter, Task};
+use crate::feedback::{Reporter, Task};
 
 /// Bytes between two writes, and so between two progress reports.
 const CHUNK_BYTES: u64 = 256 << 10;
 
 pub(super) struct Download<'a> {
     pub(super) client: &'a Client,
-    pub(super) cache: &'a Cache,
+    pub(super) cache: &'a HubCache,
     pub(super) reporter: &'a Reporter,
     pub(super) file: &'a str,
     pub(super) remote: &'a RemoteFile,

@@ -10,8 +10,8 @@ use super::cache::Absence;
 use super::client::{Failure, RemoteFile};
 use super::retry::RETRIES;
 use super::{CONFIG, Repo, not_downloaded};
+use crate::concurrency::threads::lock;
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::threads::lock;
 
 const GENERATION_CONFIG: &str = "generation_config.json";
 

@@ -17,7 +17,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use self::cache::Cache;
+use self::cache::HubCache;
 use self::client::{Client, Failure, RemoteFile};
 use self::download::Download;
 use self::lookup::{Answers, Need};
@@ -26,7 +26,7 @@ use self::retry::RETRIES;
 use self::settings::Settings;
 use super::adapter;
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::progress::Reporter;
+use crate::feedback::Reporter;
 
 /// The file whose presence shows that a repository is a model.
 const CONFIG: &str = "config.json";
@@ -43,7 +43,7 @@ pub(crate) struct Repo {
     /// The cache has the branch or tag on another commit, until [`Self::move_ref`].
     is_ahead_of_ref: bool,
     dir: PathBuf,
-    cache: Cache,
+    cache: HubCache,
     client: Client,
     reporter: Reporter,
     answers: Mutex<Answers>,
@@ -66,7 +66,7 @@ impl Repo {
         let Some(name) = RepoName::parse(name) else {
             bail!(ModelNotFound, "{name} is neither a folder nor a hub name like owner/name");
         };
-        let cache = Cache::new(&settings.cache, &name.id);
+        let cache = HubCache::new(&settings.cache, &name.id);
         let on_record = cache.commit_of(&name.revision);
         let cached_with =
             |file| on_record.clone().filter(|commit| cache.snapshot(commit).join(file).is_file());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 
 use super::client::Failure;
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
 
 pub(super) const RETRIES: u32 = 3;

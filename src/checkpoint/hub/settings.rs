@@ -9,7 +9,7 @@ use std::time::Duration;
 #[cfg(feature = "hub")]
 use super::proxy::Proxies;
 use super::retry;
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Result, error};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::InternVl;
-use super::conversation::Conversation;
+use super::chat_format::ChatFormat;
 use super::tower::{Names, Tower};
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Result, bail};
@@ -52,12 +52,12 @@ const NATIVE: Names = Names {
 
 /// `internvl_chat`, as its makers publish it.
 pub(in crate::family) fn chat(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let conversation = Conversation::named(&config.require::<String>("template")?)?;
-    Ok(Box::new(original(config, conversation)?))
+    let chat_format = ChatFormat::named(&config.require::<String>("template")?)?;
+    Ok(Box::new(original(config, chat_format)?))
 }
 
 pub(in crate::family) fn nvlm(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let mut model = original(config, Conversation::NVLM)?;
+    let mut model = original(config, ChatFormat::NVLM)?;
     if !model.adds_thumbnail {
         bail!(
             UnsupportedModel,
@@ -73,7 +73,7 @@ pub(in crate::family) fn nvlm(_: &Checkpoint, config: &Config) -> Result<Box<dyn
 }
 
 /// Its preprocessor_config.json is left over from CLIP, and its own code does not read it.
-fn original(config: &Config, conversation: Conversation) -> Result<InternVl> {
+fn original(config: &Config, chat_format: ChatFormat) -> Result<InternVl> {
     let vision = config.section("vision_config")?.with_defaults(json!({
         "hidden_size": 3200, "intermediate_size": 12_800, "norm_type": "rms_norm",
         "num_attention_heads": 25, "num_hidden_layers": 48, "qk_normalization": true,
@@ -90,7 +90,7 @@ fn original(config: &Config, conversation: Conversation) -> Result<InternVl> {
     Ok(InternVl {
         decoder: decoders::nested(config, "llm_config", "qwen2", decoders::LANGUAGE_MODEL)?,
         tower,
-        conversation: Some(conversation),
+        chat_format: Some(chat_format),
         tags_tiles: false,
         tiles,
         adds_thumbnail: config.get_or("use_thumbnail", false)?,
@@ -122,7 +122,7 @@ pub(in crate::family) fn native(
     Ok(Box::new(InternVl {
         decoder,
         tower,
-        conversation: None,
+        chat_format: None,
         tags_tiles: false,
         // Its processor tiles whatever `crop_to_patches` says.
         tiles: tile_range(&processor, ["min_patches", "max_patches"], 12)?,

@@ -1,17 +1,19 @@
 //! InternVL 2, 2.5 and 3 in both of their forms, and NVLM-D, which is built on them: square tiles
 //! and a thumbnail, an InternViT tower, and one of several decoders.
 
-mod conversation;
+mod chat_format;
 mod forms;
 mod tower;
 
 pub(super) use forms::{chat, native, nvlm};
 
-use self::conversation::Conversation;
+use self::chat_format::ChatFormat;
 use self::tower::Tower;
-use super::{Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision};
-use crate::cancel::Cancel;
+use super::{
+    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+};
 use crate::checkpoint::Weights;
+use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::image::{Filter, Normalization, RgbImage, resize, tiles};
@@ -25,7 +27,7 @@ struct InternVl {
     decoder: DecoderConfig,
     tower: Tower,
     /// The template that the model was trained on. The native form's own files have it right.
-    conversation: Option<Conversation>,
+    chat_format: Option<ChatFormat>,
     /// NVLM-D announces each tile with a tag.
     tags_tiles: bool,
     /// The fewest and the most.
@@ -41,15 +43,15 @@ impl InputsEmbedder for InternVl {
     }
 
     fn end_of_turn(&self, _: &str) -> Vec<&str> {
-        self.conversation.as_ref().map_or(vec!["<|im_end|>"], |own| own.stop_tokens.to_vec())
+        self.chat_format.as_ref().map_or(vec!["<|im_end|>"], |own| own.stop_tokens.to_vec())
     }
 
     fn template(&self) -> Option<String> {
-        self.conversation.as_ref().map(Conversation::to_jinja)
+        self.chat_format.as_ref().map(ChatFormat::to_jinja)
     }
 
     fn content(&self) -> Content {
-        match self.conversation {
+        match self.chat_format {
             Some(_) => Content::Joined { image: "<image>\n", between: "" },
             None => Content::Parts,
         }
@@ -84,7 +86,7 @@ impl InternVl {
 
 impl Vision for InternVl {
     fn placeholder(&self) -> &str {
-        if self.conversation.is_some() { "<image>" } else { CONTEXT_TOKEN }
+        if self.chat_format.is_some() { "<image>" } else { CONTEXT_TOKEN }
     }
 
     fn feature_token(&self) -> &str {
@@ -121,11 +123,11 @@ impl Vision for InternVl {
         views
     }
 
-    fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        match layout {
-            Layout::Built => &["vision"],
-            Layout::OptimumIntel => &["vision_embeddings"],
-            Layout::HubOnnx => &[],
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        match origin {
+            GraphOrigin::Built => &["vision"],
+            GraphOrigin::OptimumIntel => &["vision_embeddings"],
+            GraphOrigin::HubOnnx => &[],
         }
     }
 
@@ -136,6 +138,6 @@ impl Vision for InternVl {
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
         let patches = || self.normalization.patches_after_a_blank(view, self.tower.patch);
         let input = encoders.plain_input(patches, || self.normalization.planes(view));
-        encoders.run(self.stages(encoders.layout)[0], &[input], cancel).map(Features::from)
+        encoders.run(self.stages(encoders.origin)[0], &[input], cancel).map(Features::from)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::checkpoint::{Config, Scope, Weights};
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Graph, Role, Value};
+use crate::graph::{Activation, Graph, MatrixRole, Value};
 use crate::network::{
     BlockNames, Blocks, Norm, TokenGrid, add_positions, embed_patches, mlp, space_to_depth,
 };
@@ -97,8 +97,13 @@ impl Tower {
         let [norm, first, second] = self.names.projector_parts.map(|part| projector.at(part));
         let normed = Norm::Layer(1e-5).apply(&mut graph, &norm, blocks)?;
         let layers = [(first, self.projector_width.unwrap_or(width)), (second, width)];
-        let features =
-            mlp(&mut graph, normed, layers, self.projector_activation, Role::TowerWithOutliers)?;
+        let features = mlp(
+            &mut graph,
+            normed,
+            layers,
+            self.projector_activation,
+            MatrixRole::TowerWithOutliers,
+        )?;
         graph.output("features", features);
         Ok(graph)
     }

@@ -7,12 +7,13 @@ use serde_json::json;
 
 use self::tiling::Tiling;
 use super::{
-    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, View, Vision, decoders,
+    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+    decoders,
 };
-use crate::cancel::Cancel;
 use crate::checkpoint::{Checkpoint, Config, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
-use crate::graph::{Activation, Graph, Op, Role};
+use crate::graph::{Activation, Graph, MatrixRole, Op};
 use crate::image::{Filter, Normalization, RgbImage, resize_and_crop};
 use crate::network::{ClipTower, DecoderConfig, TokenGrid, activation, mlp, space_to_depth};
 
@@ -143,11 +144,11 @@ impl Vision for Llava {
         }
     }
 
-    fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        match layout {
-            Layout::Built => &["vision"],
-            Layout::OptimumIntel => &["vision_embeddings"],
-            Layout::HubOnnx => &[],
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        match origin {
+            GraphOrigin::Built => &["vision"],
+            GraphOrigin::OptimumIntel => &["vision_embeddings"],
+            GraphOrigin::HubOnnx => &[],
         }
     }
 
@@ -159,8 +160,13 @@ impl Vision for Llava {
         let projector = weights.first_of(&["multi_modal_projector", "model.multi_modal_projector"]);
         let layers = ["linear_1", "linear_2"]
             .map(|name| (projector.biased(self.projector_bias).at(name), width));
-        let features =
-            mlp(&mut graph, patches, layers, self.projector_activation, Role::TowerWithOutliers)?;
+        let features = mlp(
+            &mut graph,
+            patches,
+            layers,
+            self.projector_activation,
+            MatrixRole::TowerWithOutliers,
+        )?;
         graph.output("features", features);
         if self.tiling.is_some() {
             let nested = Some(weights.root().at("model")).filter(|model| model.has(NEWLINE));
@@ -176,7 +182,7 @@ impl Vision for Llava {
         let patches = || self.normalization.patches_after_a_blank(view, self.tower.patch_size);
         let input = encoders.plain_input(patches, || self.normalization.planes(view));
         let (mut features, further) =
-            encoders.run_for_all(self.stages(encoders.layout)[0], &[input], cancel)?;
+            encoders.run_for_all(self.stages(encoders.origin)[0], &[input], cancel)?;
         if self.tiling.is_some() {
             let newline =
                 further.first().and_then(|row| row.as_slice()).unwrap_or(&self.exported_newline);

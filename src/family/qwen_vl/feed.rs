@@ -4,11 +4,11 @@ use ndarray::{Array1, Array2, Array3, Axis, arr2, concatenate, s};
 
 use super::tower::{CORNERS, ROTARY_PORTS, SHARES, Tower};
 use crate::backend::ports;
-use crate::cancel::Cancel;
+use crate::backend::tensor::Tensor;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail, error};
-use crate::family::{Encoders, Features, Layout};
+use crate::family::{Encoders, Features, GraphOrigin};
 use crate::network::{PATCHES, frequencies};
-use crate::tensor::Tensor;
 
 /// An export's mask for its windows has a number for each pair of patches: here, 1 GiB of them.
 const MOST_MASKED_PATCHES: usize = 1 << 14;
@@ -34,10 +34,10 @@ pub(super) fn encode(
     let grid = Grid::new(tower, columns, rows);
     let order = Vec::from_iter(grid.places.iter().map(|[row, column]| row * columns + column));
     let patches = patches.select(Axis(0), &order);
-    let inputs = match encoders.layout {
-        Layout::Built => grid.for_built(patches),
-        Layout::OptimumIntel => grid.for_merger(&patches, encoders, cancel)?,
-        Layout::HubOnnx => {
+    let inputs = match encoders.origin {
+        GraphOrigin::Built => grid.for_built(patches),
+        GraphOrigin::OptimumIntel => grid.for_merger(&patches, encoders, cancel)?,
+        GraphOrigin::HubOnnx => {
             let sizes = arr2(&[[1, rows as i64, columns as i64]]);
             vec![
                 ("pixel_values", grid.with_frames(&patches).into()),
@@ -46,7 +46,7 @@ pub(super) fn encode(
             ]
         }
     };
-    let last_stage = tower.stages(encoders.layout).last().expect("this layout was loaded");
+    let last_stage = tower.stages(encoders.origin).last().expect("this layout was loaded");
     let (embeddings, taps) = encoders.run_for_all(last_stage, &inputs, cancel)?;
     if tower.taps.is_empty() {
         return Ok(embeddings.into());
@@ -100,7 +100,7 @@ impl<'a> Grid<'a> {
         encoders: &Encoders,
         cancel: &Cancel,
     ) -> Result<Inputs> {
-        let (stages, count) = (self.tower.stages(encoders.layout), self.places.len());
+        let (stages, count) = (self.tower.stages(encoders.origin), self.places.len());
         let mut inputs = match &self.tower.windows {
             Some(grid) => self.masked_windows(grid.cells)?,
             None => Vec::new(),

@@ -11,10 +11,10 @@ pub(super) use versions::{version_2, version_2_5, version_3};
 
 use self::tower::Tower;
 use super::{
-    Encoders, Features, ImageLayout, ImageOptions, InputsEmbedder, Layout, Span, View, Vision,
+    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, Span, View, Vision,
 };
-use crate::cancel::Cancel;
 use crate::checkpoint::Weights;
+use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::graph::Graph;
 use crate::image::{Filter, Normalization, RgbImage, resize};
@@ -115,8 +115,8 @@ impl Vision for QwenVl {
         vec![resize(image, layout.scaled.0, layout.scaled.1, self.filter)]
     }
 
-    fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        self.tower.stages(layout)
+    fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        self.tower.stages(origin)
     }
 
     fn build(&self, _: &str, weights: &Weights) -> Result<Graph> {

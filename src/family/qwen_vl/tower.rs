@@ -5,9 +5,9 @@ use serde_json::json;
 
 use crate::checkpoint::{Config, Scope, Weights};
 use crate::error::{Result, bail};
-use crate::family::Layout;
-use crate::graph::{Activation, Graph, Matrix, Op, Role, Value};
-use crate::network::{BlockNames, Blocks, PATCHES, Surroundings, Windows, mlp, sum_parts};
+use crate::family::GraphOrigin;
+use crate::graph::{Activation, Graph, Matrix, MatrixRole, Op, Value};
+use crate::network::{BlockNames, Blocks, PATCHES, TokenPlacement, Windows, mlp, sum_parts};
 
 pub(super) const ROTARY_PORTS: [&str; 2] = ["rotary_cos", "rotary_sin"];
 /// i64 `[4 * patches]`: the rows of the position table that lie around each patch.
@@ -15,7 +15,7 @@ pub(super) const CORNERS: &str = "position_corners";
 /// f32 `[1, 4 * patches, 1]`: how much each of those counts.
 pub(super) const SHARES: &str = "position_shares";
 
-const ROLE: Role = Role::TowerWithOutliers;
+const ROLE: MatrixRole = MatrixRole::TowerWithOutliers;
 
 pub(super) struct Tower {
     pub(super) blocks: Blocks,
@@ -75,16 +75,16 @@ impl Tower {
         self.patch * self.merge
     }
 
-    pub(super) fn stages(&self, layout: Layout) -> &'static [&'static str] {
-        match (layout, self.table_side) {
-            (Layout::Built, _) => &["vision"],
-            (Layout::OptimumIntel, None) => &["vision_embeddings", "vision_embeddings_merger"],
-            (Layout::OptimumIntel, Some(_)) => {
+    pub(super) fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
+        match (origin, self.table_side) {
+            (GraphOrigin::Built, _) => &["vision"],
+            (GraphOrigin::OptimumIntel, None) => &["vision_embeddings", "vision_embeddings_merger"],
+            (GraphOrigin::OptimumIntel, Some(_)) => {
                 &["vision_embeddings", "vision_embeddings_pos", "vision_embeddings_merger"]
             }
-            (Layout::HubOnnx, None) => &["vision_encoder"],
+            (GraphOrigin::HubOnnx, None) => &["vision_encoder"],
             // That layout leaves out what the taps add.
-            (Layout::HubOnnx, Some(_)) => &[],
+            (GraphOrigin::HubOnnx, Some(_)) => &[],
         }
     }
 
@@ -92,7 +92,7 @@ impl Tower {
     pub(super) fn build(&self, weights: &Weights, width: usize) -> Result<Graph> {
         let (mut graph, tower) = (Graph::default(), weights.first_of(&["visual", "model.visual"]));
         let hidden = self.embed(&mut graph, &tower)?;
-        let surroundings = Surroundings {
+        let surroundings = TokenPlacement {
             rotary: Some(ROTARY_PORTS.map(|port| graph.input(port, self.blocks.head_width / 2))),
             windows: self.windows.as_ref().map(|grid| &grid.windows),
         };

@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::proto::{Attribute, Element};
 use super::{Form, Writer};
 use crate::backend::ports;
-use crate::graph::{Attention, Cache, Value};
+use crate::graph::{Attention, CachedLayer, Value};
 
 impl Writer {
     pub(super) fn attention(&mut self, attention: &Attention) -> String {
@@ -31,7 +31,11 @@ impl Writer {
         plain(onnx, attention, [&query, &key, &value], Some(&bias))
     }
 
-    pub(super) fn cached_attention(&mut self, attention: &Attention, cache: &Cache) -> String {
+    pub(super) fn cached_attention(
+        &mut self,
+        attention: &Attention,
+        cache: &CachedLayer,
+    ) -> String {
         let [query, key, value] = self.operands(attention);
         let onnx = &mut self.onnx;
         let shape = [None, Some(attention.kv_heads()), None, Some(attention.head_width)];
@@ -85,7 +89,7 @@ impl Writer {
     }
 }
 
-fn bias_port(onnx: &mut Builder, cache: &Cache) -> String {
+fn bias_port(onnx: &mut Builder, cache: &CachedLayer) -> String {
     onnx.input(&ports::attention_bias(cache.window), Element::F32, &[None, Some(1), None, None])
 }
 

@@ -5,7 +5,7 @@ use super::proto::{Attribute, Element};
 use super::{Form, Writer};
 use crate::error::Result;
 use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
-use crate::graph::{Matrix, Role, Value};
+use crate::graph::{Matrix, MatrixRole, Value};
 
 /// Weights that share a scale. The kernel quantises its input in groups of the same size, which
 /// is what keeps an outlier from flattening the rest of a token.
@@ -19,15 +19,15 @@ impl Writer {
         input: Value,
         weight: &Matrix,
         bias: Option<&[f32]>,
-        role: Role,
+        role: MatrixRole,
     ) -> Result<String> {
         let input = self.name(input);
         let onnx = &mut self.onnx;
         let bias = bias.map(|bias| onnx.vector(bias)).transpose()?;
         let product = match (role.bits(self.precision), role, self.form) {
             (None, _, form) => exact(onnx, &input, weight, form)?,
-            (Some(8), Role::Tower, Form::Fused) => by_token(onnx, &input, weight)?,
-            (Some(8), Role::TowerWithOutliers, Form::Fused) => {
+            (Some(8), MatrixRole::Tower, Form::Fused) => by_token(onnx, &input, weight)?,
+            (Some(8), MatrixRole::TowerWithOutliers, Form::Fused) => {
                 grouped(onnx, &input, weight, 8, TOWER_GROUP)?
             }
             (Some(bits), _, _) => grouped(onnx, &input, weight, bits, GROUP)?,

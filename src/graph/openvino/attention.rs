@@ -4,7 +4,7 @@ use super::builder::{Attributes, Builder, Output};
 use super::{Lowered, SWAP_TOKENS_AND_HEADS, Writer};
 use crate::backend::ports;
 use crate::error::Result;
-use crate::graph::{Attention, Cache, Value};
+use crate::graph::{Attention, CachedLayer, Value};
 
 impl Writer {
     /// `x * cos + [-high, low] * sin`, which the plugins make into one kernel.
@@ -38,7 +38,7 @@ impl Writer {
     pub(super) fn attention(
         &mut self,
         attention: &Attention,
-        cache: Option<&Cache>,
+        cache: Option<&CachedLayer>,
     ) -> Result<Lowered> {
         let head_width = attention.head_width;
         let mut inputs = vec![self.by_head(attention.query, head_width)?];

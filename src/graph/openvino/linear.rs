@@ -4,7 +4,7 @@ use super::Writer;
 use super::builder::{Attributes, Builder, Output};
 use crate::error::Result;
 use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
-use crate::graph::{Matrix, Role, Value};
+use crate::graph::{Matrix, MatrixRole, Value};
 
 impl Writer {
     pub(super) fn linear(
@@ -12,7 +12,7 @@ impl Writer {
         input: Value,
         weight: &Matrix,
         bias: Option<&[f32]>,
-        role: Role,
+        role: MatrixRole,
     ) -> Result<Output> {
         let input = self.flat(input)?;
         let ir = &mut self.ir;
@@ -22,7 +22,7 @@ impl Writer {
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
                 multiply(ir, input, weight)
             }
-            (Some(8), Role::Tower) => in_integers(ir, input, weight)?,
+            (Some(8), MatrixRole::Tower) => in_integers(ir, input, weight)?,
             (Some(bits), _) => {
                 let (weight, padding) = compressed(ir, weight, bits)?;
                 let input = ir.with_zero_channels(input, padding)?;

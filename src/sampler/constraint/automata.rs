@@ -9,7 +9,7 @@ use llguidance::toktrie::{Recognizer, SimpleVob, TokTrie};
 use lru::LruCache;
 
 use super::failure;
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
 
 /// Steps spent on finding whether a language is empty.

@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Kind;
+use crate::concurrency::threads::on_borrowed_stack;
 use crate::error::{Error, Result, bail, error, shortened};
-use crate::threads::on_borrowed_stack;
 
 /// Runs llguidance, which recurses on its input and asserts rather than fails in places.
 pub(in crate::sampler) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

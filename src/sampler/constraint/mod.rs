@@ -20,11 +20,11 @@ mod tests;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::limits::CONSTRAINT_BYTES;
-use crate::memory::check_memory;
-use crate::named::without_bom;
+use crate::limits::memory::check_memory;
+use crate::storage::without_bom;
 use automata::Automata;
 pub(super) use failure::guarded;
 use follower::Follower;
@@ -71,7 +71,7 @@ pub(crate) struct Converting {
 /// A constraint that is within the limits, as text for the compiler. Being text, it also tells
 /// apart schemas that differ only in the order of their fields, which compare equal as values.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Source {
+pub(super) struct ConstraintText {
     kind: Kind,
     /// One for each choice; otherwise one.
     texts: Vec<String>,
@@ -122,11 +122,11 @@ impl Constraint {
     }
 
     /// Recurses within the limits, so it needs the large stack.
-    pub(super) fn to_source(&self, converting: Option<Converting>) -> Result<Source> {
+    pub(super) fn to_text(&self, converting: Option<Converting>) -> Result<ConstraintText> {
         if let Self::Grammar(grammar) = self
             && let Some(schema) = lark::lone_schema(without_bom(grammar))
         {
-            return Self::JsonSchemaText(schema.into()).to_source(converting);
+            return Self::JsonSchemaText(schema.into()).to_text(converting);
         }
         self.schema()?.map_or(Ok(()), |schema| schema::size::check_nesting(&schema))?;
         let (kind, texts) = match self {
@@ -139,11 +139,11 @@ impl Constraint {
         Self::check_bytes(
             texts.iter().map(String::len).sum::<usize>() + texts.len().saturating_sub(1),
         )?;
-        Ok(Source { kind, texts, converting })
+        Ok(ConstraintText { kind, texts, converting })
     }
 }
 
-impl Source {
+impl ConstraintText {
     fn compile(&self, lexicon: &Lexicon, cancel: &Cancel) -> Result<Box<dyn Follower>> {
         let bytes = self.texts.iter().map(|text| text.len() as u64).sum::<u64>();
         check_memory(bytes * MEMORY_PER_BYTE, "compiling the constraint", "shorten it")?;

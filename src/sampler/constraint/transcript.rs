@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::printed::DateOrder;
 use crate::error::{Error, Result};
-use crate::warning::Warning;
+use crate::feedback::Warning;
 
 /// It only grows, so that a trial is undone by going back to a [`Mark`].
 #[derive(Clone, Default)]

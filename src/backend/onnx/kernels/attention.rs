@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ndarray::Axis;
 
 use super::allocate::zeroed;
-use super::pages::{Head, PAGE, Page, Pairs, Storing, Turned, WIDEST_HEAD, row};
+use super::pages::{Head, PAGE, Page, Pairs, Storing, Unrotated, WIDEST_HEAD, row};
 use super::pool::Pool;
 use super::simd::{
     HALF_PANEL, MOST_ROWS, PANEL, Simd, Work, each_row, prefetch_all, stream, with_rows,
@@ -28,7 +28,7 @@ type Levels = [i32; SPAN / 2 + 16];
 const _: () = assert!(WIDEST_HEAD <= SPAN);
 
 /// One row of a step. Its tokens follow those of the rows before it.
-pub(super) struct Sequence<'a> {
+pub(super) struct RowKeys<'a> {
     pub(super) heads: &'a mut [Head],
     /// Tokens that the heads hold already.
     pub(super) past: usize,
@@ -38,8 +38,8 @@ pub(super) struct Sequence<'a> {
 }
 
 pub(super) struct Attention<'a> {
-    pub(super) queries: Turned<'a>,
-    pub(super) keys: Turned<'a>,
+    pub(super) queries: Unrotated<'a>,
+    pub(super) keys: Unrotated<'a>,
     pub(super) values: Rows<'a>,
     pub(super) head_width: usize,
 }
@@ -48,11 +48,11 @@ impl Attention<'_> {
     pub(super) fn run(
         &self,
         pool: Pool<'_>,
-        sequences: &mut [Sequence<'_>],
+        sequences: &mut [RowKeys<'_>],
         mut output: RowsMut<'_>,
     ) {
         let (width, mut first, mut stores) = (self.head_width, 0, Vec::new());
-        for Sequence { heads, past, new_keys, .. } in &mut *sequences {
+        for RowKeys { heads, past, new_keys, .. } in &mut *sequences {
             stores.extend(heads.iter_mut().enumerate().map(|(index, head)| Storing {
                 head,
                 first_slot: *past,
@@ -73,7 +73,7 @@ impl Attention<'_> {
         let group = output.ncols() / self.values.ncols();
         let tokens_per_share = SHARE_QUERIES.div_ceil(group);
         let (mut first_token, mut bands) = (0, Vec::new());
-        for Sequence { heads, visible, .. } in &*sequences {
+        for RowKeys { heads, visible, .. } in &*sequences {
             for visible in visible.chunks(tokens_per_share) {
                 let (mut all_heads, later) = output.split_at(Axis(0), visible.len());
                 output = later;

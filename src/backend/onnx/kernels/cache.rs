@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::attention::Sequence;
+use super::attention::RowKeys;
 use super::pages::Head;
 
 /// A clone shares its pages, so forking a row copies next to nothing.
@@ -13,7 +13,7 @@ pub(crate) struct CachedRow {
 }
 
 /// A row's part in a step.
-pub(crate) struct Feed {
+pub(crate) struct NewTokens {
     pub(crate) tokens: usize,
     /// Runs of these tokens that attend to each other in both directions.
     pub(crate) two_way: Vec<Range<usize>>,
@@ -31,8 +31,8 @@ impl CachedRow {
         layer: usize,
         heads: usize,
         window: Option<usize>,
-        feed: &Feed,
-    ) -> Sequence<'_> {
+        feed: &NewTokens,
+    ) -> RowKeys<'_> {
         let past = self.len;
         let visible = |token: usize| {
             let run = feed.two_way.iter().find(|run| run.contains(&token));
@@ -42,7 +42,7 @@ impl CachedRow {
         };
         self.layers.resize(self.layers.len().max(layer + 1), Vec::new());
         self.layers[layer].resize(heads, Head::default());
-        Sequence {
+        RowKeys {
             heads: &mut self.layers[layer],
             past,
             new_keys: feed.tokens,

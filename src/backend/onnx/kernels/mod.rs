@@ -20,7 +20,7 @@ mod x86;
 
 use ndarray::{ArrayBase, Ix2, ViewRepr};
 
-pub(super) use cache::{CachedRow, Feed};
+pub(super) use cache::{CachedRow, NewTokens};
 pub(crate) use inputs::{BLOCK, STEP};
 pub(super) use operators::Kernels;
 pub(crate) use operators::{DOMAIN, attention_node, linear_node};

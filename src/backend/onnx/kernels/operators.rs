@@ -15,16 +15,16 @@ use ort::{AsPointer, ortsys, sys};
 
 use super::activation::Activation;
 use super::allocate::OutOfMemory;
-use super::attention::{Attention, Sequence};
-use super::cache::{CachedRow, Feed};
+use super::attention::{Attention, RowKeys};
+use super::cache::{CachedRow, NewTokens};
 use super::inputs::{Norm, TileBlock};
 use super::linear::Linear;
-use super::pages::{Head, Turned, WIDEST_HEAD};
+use super::pages::{Head, Unrotated, WIDEST_HEAD};
 use super::pool::Pool;
 use super::simd::InstructionSet;
 use super::weights::Weights;
 use super::{Rows, RowsMut};
-use crate::threads::{catch, lock, text_of};
+use crate::concurrency::threads::{catch, lock, text_of};
 
 pub(crate) const DOMAIN: &str = "ocelli";
 
@@ -74,7 +74,7 @@ struct Workspace {
     /// For attention that has no cache.
     heads: Vec<Head>,
     rows: Vec<CachedRow>,
-    feeds: Vec<Feed>,
+    feeds: Vec<NewTokens>,
 }
 
 impl Kernels {
@@ -94,7 +94,7 @@ impl Kernels {
     pub(crate) fn lend<T>(
         &self,
         rows: &mut Vec<CachedRow>,
-        feeds: Vec<Feed>,
+        feeds: Vec<NewTokens>,
         run: impl FnOnce() -> T,
     ) -> T {
         struct Loan<'a>(&'a Kernels, &'a mut Vec<CachedRow>);
@@ -261,7 +261,7 @@ fn attention<'node>(
                 let count = operands[0].rows;
                 let (new_keys, asking) = (keys.nrows() / count, queries.nrows() / count);
                 heads.resize(count * kv_heads, Head::default());
-                sequences.extend(heads.chunks_mut(kv_heads).map(|heads| Sequence {
+                sequences.extend(heads.chunks_mut(kv_heads).map(|heads| RowKeys {
                     heads,
                     past: 0,
                     new_keys,
@@ -271,7 +271,7 @@ fn attention<'node>(
             let asking: usize = sequences.iter().map(|sequence| sequence.visible.len()).sum();
             require(asking == queries.nrows() && keys.dim() == values.dim(), "tokens")?;
             with_output(context, &operands[0], queries.ncols(), |output| {
-                let [queries, keys] = [queries, keys].map(|values| Turned { values, rotary });
+                let [queries, keys] = [queries, keys].map(|values| Unrotated { values, rotary });
                 Attention { queries, keys, values, head_width }.run(pool, &mut sequences, output);
                 Ok(())
             })

@@ -64,7 +64,7 @@ impl Head {
 
 /// The queries or keys of one head or several, with the cosines and sines that turn them.
 #[derive(Clone, Copy)]
-pub(super) struct Turned<'a> {
+pub(super) struct Unrotated<'a> {
     pub(super) values: Rows<'a>,
     pub(super) rotary: Option<[Rows<'a>; 2]>,
 }
@@ -73,7 +73,7 @@ pub(super) fn row<'a>(rows: &'a Rows<'_>, index: usize) -> &'a [f32] {
     rows.row(index).to_slice().expect("tensors are row-major")
 }
 
-impl Turned<'_> {
+impl Unrotated<'_> {
     /// Writes some channels of a token as `levels`, and returns their scale. Past the channels,
     /// `scratch` holds zeros.
     #[inline(always)]
@@ -121,7 +121,7 @@ pub(super) struct Storing<'a> {
     pub(super) first_slot: usize,
     pub(super) tokens: Range<usize>,
     pub(super) channels: Range<usize>,
-    pub(super) keys: &'a Turned<'a>,
+    pub(super) keys: &'a Unrotated<'a>,
     pub(super) values: Rows<'a>,
 }
 

@@ -5,7 +5,7 @@ use std::panic::resume_unwind;
 use std::sync::Mutex;
 
 use super::simd::{InstructionSet, Work};
-use crate::threads::{catch, lock};
+use crate::concurrency::threads::{catch, lock};
 
 /// Calls a function once with each index below a count, and returns when all have.
 pub(super) type Spread<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));

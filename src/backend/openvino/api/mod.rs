@@ -12,9 +12,9 @@ use std::ptr::{self, NonNull};
 use openvino_sys::{self as sys, ov_status_e as Status};
 
 pub(super) use self::core::Core;
-pub(super) use self::model::{CompiledModel, Request};
+pub(super) use self::model::{CompiledModel, InferRequest};
 use crate::error::{Result, bail, error};
-use crate::memory::shortage_in;
+use crate::limits::memory::shortage_in;
 
 /// An object of the engine's, which is freed exactly once.
 struct Owned<T> {

@@ -8,9 +8,9 @@ use openvino_sys::{self as sys, ov_status_e as Status};
 
 use super::value::{Element, Value};
 use super::{Owned, check, take_string};
-use crate::cancel::Cancel;
+use crate::backend::tensor::Tensor;
+use crate::concurrency::Cancel;
 use crate::error::Result;
-use crate::tensor::Tensor;
 
 type Handle = sys::ov_compiled_model_t;
 
@@ -46,14 +46,14 @@ impl CompiledModel {
     }
 
     /// Each request of a stateful graph has a state of its own, which starts empty.
-    pub(crate) fn request(self: &Arc<Self>) -> Result<Request> {
+    pub(crate) fn request(self: &Arc<Self>) -> Result<InferRequest> {
         // SAFETY: the two calls are a pair.
         let handle = unsafe {
             Owned::new(sys::ov_infer_request_free, |out| {
                 sys::ov_compiled_model_create_infer_request(self.handle.get(), out)
             })
         }?;
-        Ok(Request { handle: Arc::new(RequestHandle(handle)), model: Arc::clone(self) })
+        Ok(InferRequest { handle: Arc::new(RequestHandle(handle)), model: Arc::clone(self) })
     }
 }
 
@@ -79,7 +79,7 @@ fn ports(
     (0..len).map(port).collect()
 }
 
-pub(crate) struct Request {
+pub(crate) struct InferRequest {
     /// Before `model`, so that it is freed first.
     handle: Arc<RequestHandle>,
     model: Arc<CompiledModel>,
@@ -104,7 +104,7 @@ impl RequestHandle {
     }
 }
 
-impl Request {
+impl InferRequest {
     /// Takes a tensor for each input port, in their order, and copies it.
     pub(crate) fn set_inputs<'a>(
         &mut self,

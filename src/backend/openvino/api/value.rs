@@ -10,8 +10,8 @@ use openvino_sys::{self as sys, ov_element_type_e as Type};
 
 use super::model::Port;
 use super::{Owned, check};
+use crate::backend::tensor::Tensor;
 use crate::error::{Result, bail};
-use crate::tensor::Tensor;
 
 /// A port's element type, if it is one that we can convert.
 #[derive(Clone, Copy)]

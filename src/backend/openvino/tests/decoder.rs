@@ -6,11 +6,11 @@ use ndarray::{Array2, Axis, s};
 use super::super::decoder::DecoderGraph;
 use super::super::state::State;
 use super::{assert_close, checkpoint, core, exact, fixture, on_cpu, runtime, write};
+use crate::backend::tensor::TokenInputs;
 use crate::backend::{DecoderState, Placement, Precision, RowStep};
-use crate::cancel::Cancel;
 use crate::checkpoint::{WeightFiles, Weights};
+use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result};
-use crate::tensor::TokenInputs;
 
 const EXPORT: &str = "exports/llama-openvino/openvino_model.xml";
 

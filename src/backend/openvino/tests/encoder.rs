@@ -3,12 +3,12 @@ use std::sync::Barrier;
 use ndarray::{Array2, Array3, Array4, ArrayD, Axis, arr2, arr3};
 
 use super::{assert_close, checkpoint, exact, fixture, on_cpu, pattern, runtime, write};
+use crate::backend::tensor::Tensor;
 use crate::backend::{Encoder, Precision};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result};
 use crate::graph::{Activation, Attention, Graph, Matrix, Op, Role};
 use crate::network::PATCHES;
-use crate::tensor::Tensor;
 
 fn exported(part: &str) -> Box<dyn Encoder> {
     let path = fixture(&format!("exports/idefics3-openvino/openvino_{part}_embeddings_model.xml"));

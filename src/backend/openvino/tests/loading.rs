@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayD};
 
 use super::{assert_close, exact, fixture, on_cpu, runtime};
 use crate::backend::{Engine, Placement, Precision, locate};
-use crate::cancel::Cancel;
+use crate::concurrency::Cancel;
 use crate::error::{Error, ErrorKind, Result};
 
 const TOWER: &str = "exports/idefics3-openvino/openvino_vision_embeddings_model.xml";

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::mock::{Request, Response};
 use super::network::{Hub, WEIGHTS, answer};
 use super::*;
-use crate::threads::lock;
+use crate::concurrency::threads::lock;
 
 fn refusing_tokens(request: &Request) -> Response {
     match request.authorization {

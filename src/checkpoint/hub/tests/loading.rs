@@ -4,7 +4,7 @@ use super::absence::{NEWER, failing};
 use super::mock::Response;
 use super::network::Hub;
 use super::*;
-use crate::checkpoint::{Checkpoint, Source};
+use crate::checkpoint::{Checkpoint, Location};
 use crate::family::Description;
 use crate::tests::support::{Edited, assert_fails};
 use crate::{LoadOptions, prepare};
@@ -27,7 +27,7 @@ fn serving(folder: Edited, commit: &'static str, withheld: &'static str) -> Hub 
 }
 
 fn checkpoint(repo: Repo) -> Checkpoint {
-    Checkpoint::new(NAME.into(), Source::Hub(repo.into()))
+    Checkpoint::new(NAME.into(), Location::Hub(repo.into()))
 }
 
 fn inspect(repo: Result<Repo>) -> Result<()> {

@@ -7,8 +7,8 @@ use tempfile::TempDir;
 
 use super::mock::{Request, Response, Server};
 use super::*;
-use crate::progress::Task;
-use crate::threads::lock;
+use crate::concurrency::threads::lock;
+use crate::feedback::Task;
 
 pub(super) const WEIGHTS: &str = "onnx/model.onnx";
 const SIZE: usize = 1_000_000;

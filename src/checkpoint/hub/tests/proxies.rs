@@ -8,7 +8,7 @@ use std::thread;
 use super::mock::{Response, Server};
 use super::network::{Hub, WEIGHTS, answer, weights};
 use super::*;
-use crate::threads::lock;
+use crate::concurrency::threads::lock;
 
 /// An HTTP and SOCKS5 proxy that leads only to ports of the loopback interface.
 struct Relay {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::source::Source;
+use super::written::WrittenGraph;
 use crate::backend::kernels::{DOMAIN, WIDEST_HEAD, attention_node};
 use crate::backend::ports;
 use crate::graph::onnx::builder::Builder;
@@ -15,7 +15,7 @@ pub(super) struct Attention<'a> {
 }
 
 impl<'a> Attention<'a> {
-    pub(super) fn of(source: &'a Source, node: &'a Node) -> Option<Self> {
+    pub(super) fn of(source: &'a WrittenGraph, node: &'a Node) -> Option<Self> {
         let is_cached = match node.op_type.as_str() {
             "MultiHeadAttention" => false,
             "GroupQueryAttention" => true,
@@ -64,7 +64,7 @@ impl<'a> Attention<'a> {
 }
 
 /// The tensor that `value` is cut from, and which of its columns.
-fn part_of_split<'a>(source: &'a Source, value: &str) -> Option<(&'a str, Range<usize>)> {
+fn part_of_split<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Range<usize>)> {
     let index =
         source.producer(value, "Split")?.output.iter().position(|output| output == value)?;
     let [whole, sizes] = source.operands(value, "Split")?;

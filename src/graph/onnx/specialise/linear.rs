@@ -1,7 +1,7 @@
 //! Finding an 8-bit product with the operations around it, and writing them as one node.
 
 use super::packing::{self, Product};
-use super::source::Source;
+use super::written::WrittenGraph;
 use crate::backend::kernels::{BLOCK, DOMAIN, linear_node};
 use crate::error::Result;
 use crate::graph::onnx::builder::Builder;
@@ -21,7 +21,7 @@ pub(super) struct Linear<'a> {
 }
 
 impl<'a> Linear<'a> {
-    pub(super) fn giving(source: &'a Source, value: &str) -> Option<Self> {
+    pub(super) fn giving(source: &'a WrittenGraph, value: &str) -> Option<Self> {
         let with_residual = || {
             let [residual, update] = source.operands(value, "Add")?;
             // A constant may be narrower than the tokens, and be repeated.
@@ -45,7 +45,7 @@ impl<'a> Linear<'a> {
         Some(linear)
     }
 
-    fn before_residual(source: &'a Source, value: &str) -> Option<Self> {
+    fn before_residual(source: &'a WrittenGraph, value: &str) -> Option<Self> {
         let plain = |value: &str, attributes| {
             let (input, product) = with_bias(source, value)?;
             Some(Self {
@@ -70,7 +70,12 @@ impl<'a> Linear<'a> {
         plain(value, Vec::new()).or_else(|| activated(value)).or_else(gated)
     }
 
-    pub(super) fn write(&self, source: &Source, onnx: &mut Builder, output: &str) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        source: &WrittenGraph,
+        onnx: &mut Builder,
+        output: &str,
+    ) -> Result<()> {
         use linear_node::*;
         let Product { inputs, outputs, group, .. } = self.products[0];
         let mut attributes = self.attributes.clone();
@@ -86,7 +91,7 @@ impl<'a> Linear<'a> {
 }
 
 /// What goes into the activation that gives `value`, and the attribute that stands for it.
-fn activation<'a>(source: &'a Source, value: &str) -> Option<(&'a str, Attribute)> {
+fn activation<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Attribute)> {
     if let Some(gelu) = source.producer(value, "Gelu") {
         let is_tanh = gelu.attribute("approximate").is_some();
         let name = if is_tanh { linear_node::GELU_TANH } else { linear_node::GELU };
@@ -104,13 +109,13 @@ fn activation<'a>(source: &'a Source, value: &str) -> Option<(&'a str, Attribute
 }
 
 /// The product that gives `value`, and its input.
-fn with_bias<'a>(source: &'a Source, value: &str) -> Option<(&'a str, Product<'a>)> {
+fn with_bias<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Product<'a>)> {
     let Some([sum, bias]) = source.operands(value, "Add") else { return product(source, value) };
     let bias = Some(source.constant(bias).filter(|bias| bias.dims.len() == 1)?);
     product(source, sum).map(|(input, product)| (input, Product { bias, ..product }))
 }
 
-fn product<'a>(source: &'a Source, value: &str) -> Option<(&'a str, Product<'a>)> {
+fn product<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Product<'a>)> {
     let sizes = |tensor: &Tensor| Vec::from_iter(tensor.dims.iter().map(|&size| size as usize));
     let (input, levels, scales, inputs, outputs, group);
     if let Some(node) = source.producer(value, "MatMulNBits") {

@@ -6,16 +6,16 @@
 mod attention;
 mod linear;
 mod packing;
-mod source;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
+mod written;
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use self::attention::Attention;
 use self::linear::Linear;
-use self::source::Source;
+use self::written::WrittenGraph;
 use super::builder::Builder;
 use crate::backend::kernels::DOMAIN;
 use crate::backend::ports;
@@ -29,7 +29,7 @@ enum Rewrite<'a> {
 
 /// Writes `to`, and its weights beside it. `go_on` is asked before each node.
 pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>) -> Result<()> {
-    let source = Source::read(from)?;
+    let source = WrittenGraph::read(from)?;
     let graph = &source.graph;
     // Our attention keeps its cache to itself. Any other must still hand it out.
     let attentions = graph.node.iter().filter(|node| Attention::of(&source, node).is_some());

@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::source::Source;
+use super::written::WrittenGraph;
 use crate::backend::kernels::{BLOCK, PANEL, STEP, linear_node};
 use crate::error::Result;
 use crate::graph::onnx::builder::Builder;
@@ -22,7 +22,7 @@ pub(super) struct Product<'a> {
     pub(super) bias: Option<&'a Tensor>,
 }
 
-struct Loaded {
+struct ProductValues {
     levels: Vec<u8>,
     scales: Vec<f32>,
     bias: Vec<f32>,
@@ -38,10 +38,10 @@ impl Product<'_> {
         self.group.map_or(1, |group| self.inputs.div_ceil(group))
     }
 
-    fn load(&self, source: &Source) -> Result<Loaded> {
+    fn load(&self, source: &WrittenGraph) -> Result<ProductValues> {
         let scales = self.groups();
         let levels = self.group.map_or(self.inputs, |group| scales * group);
-        Ok(Loaded {
+        Ok(ProductValues {
             levels: source.exactly(self.levels, levels * self.outputs)?,
             scales: source.exactly(self.scales, scales * self.outputs)?,
             bias: match self.bias {
@@ -55,7 +55,7 @@ impl Product<'_> {
 /// Returns the attributes that say where the tensors are. Of two products, each fills half of every
 /// panel.
 pub(super) fn write(
-    source: &Source,
+    source: &WrittenGraph,
     products: &[Product<'_>],
     onnx: &mut Builder,
 ) -> Result<Vec<Attribute>> {
@@ -73,7 +73,7 @@ pub(super) fn write(
 
     let levels = (0..panels).map(|panel| {
         let mut packed = vec![[[MIDDLE_LEVEL; STEP]; PANEL]; steps];
-        for (lane, Loaded { levels, .. }, output) in lanes(panel) {
+        for (lane, ProductValues { levels, .. }, output) in lanes(panel) {
             if let Some(group) = group {
                 let row = levels[output * groups * group..].as_chunks().0;
                 packed.iter_mut().zip(row).for_each(|(step, levels)| step[lane] = *levels);
@@ -90,7 +90,7 @@ pub(super) fn write(
     let mut shares = vec![[f16::ZERO; PANEL]; panels * groups];
     let mut scales_and_biases = vec![[[0.0; PANEL]; 2]; panels];
     for (panel, [largest, biases]) in scales_and_biases.iter_mut().enumerate() {
-        for (lane, Loaded { scales, bias, .. }, output) in lanes(panel) {
+        for (lane, ProductValues { scales, bias, .. }, output) in lanes(panel) {
             let scales = &scales[output * groups..][..groups];
             largest[lane] = scales.iter().fold(f32::MIN_POSITIVE, |most, scale| scale.max(most));
             biases[lane] = bias[output];

@@ -8,12 +8,14 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::backend::kernels::{InstructionSet, PROPERTY};
+use crate::backend::tensor::{Tensor, TokenInputs};
 use crate::backend::{
     DecoderState, Engine, Placement, Rotary, RotaryPair, RowStep, Runtime, locate,
 };
 use crate::graph::onnx::{Form, write};
-use crate::graph::{self, Activation, Cache, Graph, Matrix, Op, Role, Value, WriteOptions};
-use crate::tensor::{Tensor, TokenInputs};
+use crate::graph::{
+    self, Activation, CachedLayer, Graph, Matrix, MatrixRole, Op, Value, WriteOptions,
+};
 use crate::{Cancel, ErrorKind, Precision};
 
 struct Random(ChaCha12Rng);
@@ -44,7 +46,7 @@ impl Written {
             write(graph, &written.path(name), Form::Fused, &options).unwrap();
         }
         specialise(&written.path("off"), &written.path("ours"), &|| Ok(())).unwrap();
-        let nodes = Source::read(&written.path("ours")).unwrap().graph.node;
+        let nodes = WrittenGraph::read(&written.path("ours")).unwrap().graph.node;
         assert_eq!(Vec::from_iter(nodes.iter().map(|node| &node.op_type)), left);
         written
     }
@@ -112,7 +114,7 @@ fn products_are_as_exact_as_the_engines() {
         (17, 200, 1000, "layer", Some(QuickGelu), false, false),
         (202, 96, 2000, "", Some(Gelu), false, true),
     ];
-    for role in [Role::Tower, Role::TowerWithOutliers, Role::Decoder] {
+    for role in [MatrixRole::Tower, MatrixRole::TowerWithOutliers, MatrixRole::Decoder] {
         for case @ (tokens, inputs, outputs, norm, activation, is_gated, has_residual) in cases {
             let mut graph = Graph::default();
             let (mut input, residual) = (graph.input("x", inputs), graph.input("y", outputs));
@@ -167,7 +169,7 @@ fn activations_match_the_engines() {
         let mut graph = Graph::default();
         let (input, weight) = (graph.input("x", 96), Matrix::computed(Array2::from_diag(&weights)));
         let product =
-            graph.add("product", Op::Linear { input, weight, bias: None, role: Role::Tower });
+            graph.add("product", Op::Linear { input, weight, bias: None, role: MatrixRole::Tower });
         let output = graph.add("activation", Op::Activation(product, activation));
         graph.output("y", output);
         let written = Written::new(&graph, &["Linear", "Identity"]);
@@ -184,7 +186,8 @@ fn a_nan_reaches_the_output() {
     let mut graph = Graph::default();
     let (input, weight) =
         (graph.input("x", 64), Matrix::computed(Random::new().matrix(8, 64, 1.0)));
-    let output = graph.add("product", Op::Linear { input, weight, bias: None, role: Role::Head });
+    let output =
+        graph.add("product", Op::Linear { input, weight, bias: None, role: MatrixRole::Head });
     graph.output("y", output);
     let written = Written::new(&graph, &["Linear", "Identity"]);
     let mut tokens = Array2::zeros((2, 64));
@@ -260,8 +263,10 @@ fn cached_attention_matches_the_engines_whatever_is_done_to_the_rows() {
             [Rotary { name: "r", pairs: (0..width / 2).map(pair).collect(), long_after: None }];
         let mut graph = Graph::default();
         let attention = attending(&mut graph, shape, Some(["r_cos", "r_sin"]));
-        let input = graph
-            .add("attention", Op::CachedAttention(attention, Cache { layer: 0, window, two_way }));
+        let input = graph.add(
+            "attention",
+            Op::CachedAttention(attention, CachedLayer { layer: 0, window, two_way }),
+        );
         let output = graph.add("select", Op::Select { input, port: ports::LOGIT_INDICES });
         graph.output(ports::LOGITS, output);
         let written = Written::new(&graph, &["Attention", "Reshape", "Gather", "Identity"]);

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use llguidance::toktrie::{SimpleVob, TokTrie};
 
 use super::follower::Follower;
-use super::{Lexicon, Source, Transcript, guarded};
-use crate::cancel::Cancel;
+use super::{ConstraintText, Lexicon, Transcript, guarded};
+use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
 pub(in crate::sampler) use steering::Wish;
 
@@ -35,7 +35,7 @@ impl Matcher {
     /// Needs the large stack.
     pub(in crate::sampler) fn compile(
         lexicon: Arc<Lexicon>,
-        source: &Source,
+        source: &ConstraintText,
         cancel: &Cancel,
     ) -> Result<Self> {
         let mut follower = source.compile(&lexicon, cancel)?;

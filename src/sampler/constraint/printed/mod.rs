@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::transcript::Remark;
 use crate::error::{Error, error};
-use crate::warning::Warning;
+use crate::feedback::Warning;
 pub(super) use moment::Moment;
 pub(super) use scale::{is_currency, is_scale_word};
 pub(super) use words::{Span, Words};

@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::error::Result;
+use crate::feedback::Warning;
 use crate::sampler::{Converting, DateOrder, Sampler, SamplerSettings};
-use crate::warning::Warning;
 
 #[derive(Debug)]
 pub struct Written {

@@ -3,10 +3,10 @@
 use super::ValueFollower;
 use super::parser::Writer;
 use super::state::{Expected, Place, Progress, Reader, Scalar};
+use crate::feedback::Warning;
 use crate::sampler::constraint::follower::Follower;
 use crate::sampler::constraint::printed;
 use crate::sampler::constraint::transcript::Remark;
-use crate::warning::Warning;
 
 /// What a model writes for a value that the document does not show.
 const ABSENT: [&str; 6] = ["null", "none", "n/a", "nan", "unknown", "\"\""];

@@ -1,0 +1,101 @@
+//! Our own operators in whole models. `graph::onnx::specialise` tests them one by one.
+
+use serde_json::json;
+
+use crate::backend::kernels::InstructionSet;
+use crate::tests::models::parity::{FAMILIES, QUANTISED, divergence_from_oracle};
+use crate::tests::support::*;
+use crate::{Answer, Backend, ErrorKind, LoadOptions, Model, Precision, Result};
+
+fn load(model: impl AsRef<std::path::Path>, name: &str, value: &str) -> Result<Model> {
+    let mut options = load_options(Backend::Onnx, Precision::Int8);
+    options.onnx_properties.insert(name.into(), value.into());
+    Model::load(model, &options)
+}
+
+/// The best instruction set is what every other test runs.
+#[test]
+fn every_family_stays_near_its_oracle_with_the_other_operators() {
+    let others = InstructionSet::available().skip(1).map(InstructionSet::name).chain(["off"]);
+    for kernels in others {
+        for family in FAMILIES {
+            let model = load(fixture(family), "ocelli.kernels", kernels).unwrap();
+            let divergence = divergence_from_oracle(&model, family);
+            assert!(divergence < QUANTISED[0].1, "{family} {kernels}: {divergence}");
+        }
+    }
+    for name in ["ocelli.kernels", "ocelli.drafts"] {
+        assert_fails(
+            load(fixture("llama"), name, "neon"),
+            ErrorKind::InvalidArgument,
+            &[name, "off"],
+        );
+    }
+}
+
+#[test]
+fn a_shipped_folder_holds_none_of_them_and_still_gains_them() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::prepare(fixture("idefics3"), &folder, &load_options(Backend::Onnx, Precision::Int8))
+        .unwrap();
+    let models = [
+        Model::load(&folder, &LoadOptions::default()).unwrap(),
+        load(fixture("idefics3"), "ocelli.drafts", "on").unwrap(),
+        load(&folder, "ocelli.kernels", "off").unwrap(),
+    ];
+    let runs_in_place = |model: &Model| {
+        let info = model.info();
+        let stages = info["stages"].as_array().unwrap().iter();
+        stages
+            .filter(|stage| {
+                stage["graph"].as_str().unwrap().starts_with(folder.path().to_str().unwrap())
+            })
+            .count()
+    };
+    assert_eq!(models.each_ref().map(runs_in_place), [0, 0, 0]);
+    let [shipped, built, plain] = models.map(|model| divergence_from_oracle(&model, "idefics3"));
+    assert!(
+        shipped == built && plain != built && plain < QUANTISED[0].1,
+        "{shipped} {built} {plain}"
+    );
+}
+
+/// Greedy answers of random weights soon go round in circles, so most guesses are right; with
+/// penalties and sampling most are wrong.
+#[test]
+fn drafts_change_no_answer_and_save_steps() {
+    let cases = [
+        json!({ "logit_bias": { "50": 6.0, "51": 6.0 } }),
+        json!({ "repetition_penalty": 1.5, "logprobs": 2 }),
+        json!({ "temperature": 0.7, "seed": 3, "top_k": 3, "logprobs": 0 }),
+        json!({ "regex": "(total|tot al|12 and 30;){9}", "logprobs": 0 }),
+        json!({ "regex": "(total|tot al|12 and 30;){9}", "temperature": 2.0, "seed": 1 }),
+        json!({ "logit_bias": { "50": 99.0 }, "max_new_tokens": 7 }),
+    ];
+    // Phi-3's rotary frequencies change on the way.
+    for family in ["llama", "mistral", "phi3"] {
+        let models =
+            ["on", "off"].map(|drafts| load(fixture(family), "ocelli.drafts", drafts).unwrap());
+        for case in &cases {
+            let mut options = options(case.clone());
+            (options.ignore_eos, options.max_new_tokens) =
+                (Some(true), options.max_new_tokens.or(Some(90)));
+            let [with, without] = models.each_ref().map(|model| {
+                let session = model.session().unwrap();
+                let turn = |text| {
+                    session.continue_with(&[user(text)], &options).unwrap().finish().unwrap()
+                };
+                let turns = [turn("The total of 12 and 30? The total?"), turn("Again")];
+                turns.map(|answer| json!(Answer { timings: Default::default(), ..answer }))
+            });
+            assert_eq!(with, without, "{family} {case}");
+        }
+    }
+    let letter = tokenizer_of(fixture("llama")).id("a").unwrap().to_string();
+    let options = options(json!({ "logit_bias": { letter: 99.0 }, "max_new_tokens": 40 }));
+    let pieces = |drafts| {
+        let model = load(fixture("llama"), "ocelli.drafts", drafts).unwrap();
+        model.generate(&[user("Hi")], &options).unwrap().count()
+    };
+    assert!(pieces("off") == 40 && pieces("on") <= 21, "{} {}", pieces("off"), pieces("on"));
+}

@@ -1,0 +1,15 @@
+//! Loading and running each kind of model, on tiny checkpoints.
+
+pub(crate) mod checkpoints;
+pub(crate) mod exports;
+pub(crate) mod families;
+pub(crate) mod faults;
+pub(crate) mod frozen;
+pub(crate) mod geometry;
+#[cfg(all(feature = "onnx", target_arch = "x86_64"))]
+pub(crate) mod kernels;
+pub(crate) mod model_files;
+pub(crate) mod parity;
+pub(crate) mod rows;
+pub(crate) mod shipped;
+pub(crate) mod variants;

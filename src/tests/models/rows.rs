@@ -1,0 +1,194 @@
+//! The decoder state's contract: whatever is done to its rows, each gives the logits of a fresh
+//! run over its own tokens. The parity tests tie such a fresh run to the oracle.
+
+use std::path::Path;
+
+use ndarray::{Array2, s};
+use rand::rngs::ChaCha12Rng;
+use rand::{RngExt, SeedableRng};
+
+use crate::backend::tensor::TokenInputs;
+use crate::backend::{Decoder, DecoderState, Placement, RowStep, locate};
+use crate::graph::{self, WriteOptions};
+use crate::network::DecoderConfig;
+use crate::tests::models::parity::EXACT;
+use crate::tests::support::*;
+use crate::{Backend, Cancel, ErrorKind, Model, Precision};
+
+on_each_engine!(
+    rows_can_be_fed_forked_dropped_and_cut,
+    a_cancelled_step_leaves_the_rows_as_they_were,
+    a_row_keeps_its_tokens_when_a_later_one_outgrows_the_cache,
+    a_two_way_run_sees_its_own_later_tokens,
+);
+
+fn inputs(model: &Model, ids: &[u32], start: usize) -> TokenInputs {
+    let positions = Array2::from_shape_fn((ids.len(), 1), |(at, _)| (start + at) as i64);
+    match ids {
+        [] => TokenInputs { positions, ..TokenInputs::default() },
+        _ => model.0.networks.encoders.text(ids, positions, &Cancel::new()).unwrap(),
+    }
+}
+
+fn step(state: &mut dyn DecoderState, inputs: &TokenInputs, logits: usize) -> Array2<f32> {
+    state.step(&[RowStep { inputs, logits }], &Cancel::new()).unwrap()
+}
+
+fn fresh(model: &Model, ids: &[u32], logits: usize) -> Array2<f32> {
+    step(&mut *model.0.networks.decoder.new_state().unwrap(), &inputs(model, ids, 0), logits)
+}
+
+fn rows_can_be_fed_forked_dropped_and_cut(backend: Backend) {
+    let export = if backend == Backend::Onnx { "llama-onnx" } else { "llama-openvino" };
+    for name in ["llama", "mistral", &format!("exports/{export}")] {
+        let model = load_exact(fixture(name), backend);
+        random_operations(&model, &*model.0.networks.decoder, name);
+    }
+}
+
+fn random_operations(model: &Model, decoder: &dyn Decoder, name: &str) {
+    let mut random = ChaCha12Rng::seed_from_u64(7);
+    let (mut state, mut rows) = (decoder.new_state().unwrap(), vec![Vec::<u32>::new()]);
+    for turn in 0..120 {
+        match random.random_range(0..6) {
+            0 => {
+                let count = random.random_range(1..=4);
+                let sources =
+                    Vec::from_iter((0..count).map(|_| random.random_range(0..rows.len())));
+                state.select_rows(&sources).unwrap();
+                rows = sources.iter().map(|&source| rows[source].clone()).collect();
+            }
+            1 => {
+                let row = random.random_range(0..rows.len());
+                let len = random.random_range(0..=rows[row].len());
+                state.truncate(row, len).unwrap();
+                rows[row].truncate(len);
+            }
+            _ => {
+                let mut feeds = Vec::new();
+                for row in &mut rows {
+                    let count = [0, 1, 1, 2, 5, 11][random.random_range(0..6)];
+                    let ids = Vec::from_iter((0..count).map(|_| random.random_range(5..390)));
+                    feeds.push((inputs(model, &ids, row.len()), random.random_range(0..=count)));
+                    row.extend(ids);
+                }
+                let steps = Vec::from_iter(
+                    feeds.iter().map(|(inputs, logits)| RowStep { inputs, logits: *logits }),
+                );
+                let logits = state.step(&steps, &Cancel::new()).unwrap();
+                assert_eq!(logits.nrows(), steps.iter().map(|step| step.logits).sum::<usize>());
+                let mut first = 0;
+                for (row, step) in rows.iter().zip(&steps).filter(|(_, step)| step.logits > 0) {
+                    let own = logits.slice(s![first..first + step.logits, ..]);
+                    assert_close(
+                        &own,
+                        &fresh(model, row, step.logits),
+                        EXACT,
+                        &format!("{name}, turn {turn}"),
+                    );
+                    first += step.logits;
+                }
+            }
+        }
+    }
+}
+
+fn a_row_keeps_its_tokens_when_a_later_one_outgrows_the_cache(backend: Backend) {
+    let model = load_exact(fixture("llama"), backend);
+    let mut state = model.0.networks.decoder.new_state().unwrap();
+    state.select_rows(&[0; 3]).unwrap();
+    let mut feed = |rows: [&[u32]; 3], start| {
+        let rows = rows.map(|ids| inputs(&model, ids, start));
+        let steps = rows.each_ref().map(|inputs| RowStep { inputs, logits: inputs.len().min(1) });
+        state.step(&steps, &Cancel::new()).unwrap()
+    };
+    feed([&[10, 11, 12], &[], &[20; 300]], 0);
+    let logits = feed([&[13], &[], &[]], 3);
+    assert_close(&logits, &fresh(&model, &[10, 11, 12, 13], 1), EXACT, "the first row");
+}
+
+fn a_cancelled_step_leaves_the_rows_as_they_were(backend: Backend) {
+    let model = load_exact(fixture("llama"), backend);
+    let mut state = model.0.networks.decoder.new_state().unwrap();
+    step(&mut *state, &inputs(&model, &[10, 11, 12], 0), 0);
+    let cancel = Cancel::new();
+    cancel.cancel();
+    let refused = RowStep { inputs: &inputs(&model, &[90, 91], 3), logits: 1 };
+    assert_fails(state.step(&[refused], &cancel), ErrorKind::Cancelled, &[]);
+    let logits = step(&mut *state, &inputs(&model, &[13], 3), 1);
+    assert_close(&logits, &fresh(&model, &[10, 11, 12, 13], 1), EXACT, "after the cancel");
+}
+
+/// A fixture's decoder, written by `write` into `file` from a config that `edit` has changed.
+fn rebuilt(
+    name: &str,
+    backend: Backend,
+    edit: impl FnOnce(&mut DecoderConfig),
+    write: impl FnOnce(&graph::Graph, &Path, &WriteOptions) -> crate::Result<()>,
+) -> (Box<dyn Decoder>, tempfile::TempDir) {
+    let (embedder, weights) = checkpoint(name);
+    let mut config = embedder.decoder().clone();
+    edit(&mut config);
+    let folder = tempfile::tempdir().unwrap();
+    let file =
+        folder.path().join(if backend == Backend::Onnx { "graph.onnx" } else { "graph.xml" });
+    let precision = Precision::F32;
+    write(
+        &config.build(&weights).unwrap(),
+        &file,
+        &WriteOptions { precision, progress: &|_| Ok(()) },
+    )
+    .unwrap();
+    let placement = Placement {
+        device: "cpu".into(),
+        precision,
+        threads: None,
+        properties: Vec::new(),
+        compiled_cache: None,
+    };
+    let runtime = &locate(backend.engine().unwrap(), None).unwrap().runtime;
+    (runtime.decoder(&file, &[config.rotary], config.window, &placement).unwrap(), folder)
+}
+
+/// The form that other providers get, which only the CPU is here to run.
+#[cfg(feature = "onnx")]
+#[test]
+fn the_portable_onnx_form_agrees_with_the_fused_one() {
+    for name in ["llama", "mistral"] {
+        let model = load_exact(fixture(name), Backend::Onnx);
+        let write = |graph: &_, path: &_, options: &WriteOptions| {
+            graph::onnx::write(graph, path, graph::onnx::Form::Portable, options)
+        };
+        random_operations(&model, &*rebuilt(name, Backend::Onnx, |_| (), write).0, name);
+    }
+}
+
+fn a_two_way_run_sees_its_own_later_tokens(backend: Backend) {
+    let model = load_exact(fixture("llama"), backend);
+    let write = |graph: &_, path: &_, options: &WriteOptions| match backend {
+        #[cfg(feature = "onnx")]
+        Backend::Onnx => graph::onnx::write(graph, path, graph::onnx::Form::Fused, options),
+        #[cfg(feature = "openvino")]
+        Backend::OpenVino => graph::openvino::write(graph, path, options),
+        _ => unreachable!(),
+    };
+    let (decoder, _folder) =
+        rebuilt("llama", backend, |config| config.two_way_images = true, write);
+    let run = |ids: [u32; 5], two_way: Option<std::ops::Range<usize>>| {
+        let mut state = decoder.new_state().unwrap();
+        step(&mut *state, &inputs(&model, &ids[..1], 0), 0);
+        let inputs =
+            TokenInputs { two_way: Vec::from_iter(two_way), ..inputs(&model, &ids[1..], 1) };
+        step(&mut *state, &inputs, 4)
+    };
+    let ids = [10, 11, 12, 13, 14];
+    assert_close(&run(ids, None), &fresh(&model, &ids, 4), EXACT, "without a run");
+
+    // The run is the tokens 12 and 13. Which logits does a change to one token reach?
+    let reached = |changed: [u32; 5]| {
+        let gaps = (run(ids, Some(1..3)) - run(changed, Some(1..3))).abs();
+        Vec::from_iter(gaps.outer_iter().map(|row| row.iter().any(|&gap| gap > 0.01)))
+    };
+    assert_eq!(reached([10, 11, 12, 99, 14]), [false, true, true, true]);
+    assert_eq!(reached([10, 11, 12, 13, 99]), [false, false, false, true]);
+}

@@ -1,0 +1,16 @@
+//! What a request gets, on tiny checkpoints.
+
+pub(crate) mod batches;
+pub(crate) mod beams;
+pub(crate) mod callers;
+pub(crate) mod constraints;
+pub(crate) mod conversations;
+pub(crate) mod left_out;
+pub(crate) mod options;
+pub(crate) mod pictures;
+pub(crate) mod prompts;
+pub(crate) mod sessions;
+pub(crate) mod stopping;
+pub(crate) mod streaming;
+pub(crate) mod text_files;
+pub(crate) mod values;
