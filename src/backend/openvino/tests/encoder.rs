@@ -7,7 +7,7 @@ use crate::backend::tensor::Tensor;
 use crate::backend::{Encoder, Precision};
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{Activation, Attention, Graph, Matrix, Op, Role};
+use crate::graph::{Activation, Attention, Graph, Matrix, MatrixRole, Op};
 use crate::network::PATCHES;
 
 fn exported(part: &str) -> Box<dyn Encoder> {
@@ -49,7 +49,7 @@ fn widths_that_no_group_divides_still_get_a_scale_for_each_group() {
 
         let mut graph = Graph::default();
         let (input, weight) = (graph.input("tokens", width), Matrix::computed(weights));
-        let role = Role::TowerWithOutliers;
+        let role = MatrixRole::TowerWithOutliers;
         let product = graph.add("down", Op::Linear { input, weight, bias: None, role });
         graph.output("product", product);
         let (folder, int8) = (tempfile::tempdir().unwrap(), Precision::Int8);
