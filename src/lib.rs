@@ -42,6 +42,9 @@ pub use concurrency::Cancel;
 pub use error::{Error, ErrorKind, Result};
 pub use feedback::{Progress, Task, Warning};
 pub use limits::{limit, set_limit};
+/// For the command line and the generators of the bindings. It may change in any release.
+#[doc(hidden)]
+pub use options::description as option_description;
 pub use pipeline::{
     Answer, Batch, Embeddings, FinishReason, Generation, GenerationOptions, Model, Sequence,
     Session, Timings, Usage, engines, inspect,

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::generation_config::GenerationConfig;
 use super::instructions::with_instructions;
+use super::options::GenerationConfig;
 use super::{Embeddings, Generation, GenerationOptions, Session, report};
 use crate::checkpoint::Checkpoint;
 use crate::concurrency::Gate;

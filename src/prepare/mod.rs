@@ -27,7 +27,6 @@ use crate::backend::{Decoder, Encoder, Engine, Precision};
 use crate::checkpoint::{Checkpoint, FilesUsed, WeightFiles};
 use crate::error::{Result, bail};
 use crate::family::{Encoders, GraphOrigin, InputsEmbedder};
-use crate::limits::FEATURE_CACHE_BYTES;
 
 /// The name of the language model's stage. Families name the others.
 const DECODER: &str = "decoder";
@@ -105,13 +104,8 @@ pub(crate) fn load(
     let config = embedder.decoder();
     let decoder =
         loader.open(DECODER, &decoder_target, |graph| decoder_target.decoder(graph, config))?;
-    let encoders = Encoders::new(
-        layout,
-        text,
-        vision,
-        config.extra_inputs(),
-        options.feature_cache_bytes.unwrap_or(FEATURE_CACHE_BYTES),
-    );
+    let encoders =
+        Encoders::new(layout, text, vision, config.extra_inputs(), options.feature_cache_bytes());
     checkpoint.mark_complete();
     let files = checkpoint.files_used();
     Ok(Networks { encoders, decoder, layout: folder_layout, stages: loader.reports, files })

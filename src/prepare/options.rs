@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use crate::backend::{Backend, Engine, Precision};
 use crate::concurrency::Cancel;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::feedback::{Progress, Reporter};
-use crate::options::named_options;
+use crate::limits;
+use crate::options::{Description, Kind, OptionType, kind_of_enum, option_table};
 
 /// Far above any machine's cores, and low enough that the threads can be started.
 const MOST_THREADS: usize = 1024;
@@ -45,46 +46,66 @@ impl FolderLayout {
     }
 }
 
-/// How a model is to be loaded. The default runs `int8` on all cores of the CPU.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct LoadOptions {
-    /// The engine.
-    pub backend: Backend,
-    /// `cpu`, one of ONNX Runtime's providers (`cuda`, `cuda:1`, `coreml`, `directml`), or one of
-    /// OpenVINO's devices (`GPU`, `AUTO`).
-    pub device: Option<String>,
-    /// The vision tower's engine, if it is not to be [`backend`](Self::backend).
-    pub vision_backend: Option<Backend>,
-    /// The vision tower's device, if it is not to be [`device`](Self::device).
-    pub vision_device: Option<String>,
-    /// `None` is `int8`, or what a prepared folder holds.
-    pub precision: Option<Precision>,
-    /// Threads for each graph. `None` uses all cores.
-    pub threads: Option<usize>,
-    /// How many requests run at once; the others wait in order. `None` is 4.
-    pub max_concurrent_requests: Option<usize>,
-    /// Bytes of image features to keep between requests. `None` is 64 MiB.
-    pub feature_cache_bytes: Option<usize>,
-    /// Which of the model's files to run.
-    pub layout: FolderLayout,
-    /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It implies
-    /// that layout.
-    pub variant: Option<String>,
-    /// ONNX Runtime's shared library, or its folder.
-    pub onnx_library: Option<PathBuf>,
-    /// OpenVINO's C library, or its folder.
-    pub openvino_library: Option<PathBuf>,
-    /// ONNX Runtime's session settings (names with a dot) and provider options.
-    pub onnx_properties: BTreeMap<String, String>,
-    /// OpenVINO's properties.
-    pub openvino_properties: BTreeMap<String, String>,
-    /// Ends a download or the writing of a graph, from any thread. A later load resumes a download.
-    pub cancel: Cancel,
-    pub(crate) reporter: Reporter,
+option_table! {
+    /// How a model is to be loaded. The default runs `int8` on all cores of the CPU.
+    /// `docs/options.md` has the ranges, and what `None` stands for.
+    #[derive(Clone, Debug, Default)]
+    #[non_exhaustive]
+    pub struct LoadOptions {
+        Target {
+            /// The engine. `auto` goes by the model's files, the device and what is installed.
+            backend: Backend, unset("`auto`"), placeholder("BACKEND");
+            /// `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or `directml`; or OpenVINO's `GPU`
+            /// or `AUTO`.
+            device: Option<String>, unset("the CPU"), placeholder("DEVICE");
+            /// Another engine for the vision tower.
+            vision_backend: Option<Backend>, unset("`backend`"), placeholder("BACKEND");
+            /// Another device for the vision tower.
+            vision_device: Option<String>, unset("`device`"), placeholder("DEVICE");
+            /// How exactly weights are stored and arithmetic is done.
+            precision: Option<Precision>, unset("`int8`, or what a prepared folder holds"),
+                placeholder("PRECISION");
+        }
+        Loading {
+            /// Threads for each graph.
+            threads: Option<usize>, between(1, MOST_THREADS), unset("all cores");
+            /// How many requests run at once; the others wait in order. A request whose caller has
+            /// stopped pulling gives up its place to one that waits.
+            max_concurrent_requests: Option<usize> = limits::CONCURRENT_REQUESTS, at_least(1),
+                no_flag, details("See [Many callers](conversations.md#many-callers).");
+            /// Bytes of image features to keep between requests. 0 keeps none.
+            feature_cache_bytes: Option<usize> = limits::FEATURE_CACHE_BYTES, bytes;
+            /// Which of the model's files to run. `auto` takes the first of the others that it has.
+            layout: FolderLayout, unset("`auto`"), placeholder("LAYOUT");
+            /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It
+            /// implies that layout.
+            variant: Option<String>, placeholder("SUFFIX");
+            /// ONNX Runtime's shared library, or its folder.
+            onnx_library: Option<PathBuf>, unset("searched for"), variable("OCELLI_ONNXRUNTIME");
+            /// OpenVINO's C library, or its folder.
+            openvino_library: Option<PathBuf>, unset("searched for"), variable("OCELLI_OPENVINO");
+            /// ONNX Runtime's session settings (names with a dot) and provider options.
+            onnx_properties: BTreeMap<String, String>, flag("onnx-property"),
+                details("There are also [two of ours](engines.md#our-own-operators).");
+            /// OpenVINO's properties.
+            openvino_properties: BTreeMap<String, String>, flag("openvino-property");
+        }
+    }
+    beside {
+        /// Ends a download or the writing of a graph, from any thread. A later load resumes a
+        /// download.
+        pub cancel: Cancel,
+        pub(crate) reporter: Reporter,
+    }
 }
 
 impl LoadOptions {
+    /// Every option, section by section.
+    #[doc(hidden)]
+    pub fn descriptions() -> Vec<Description> {
+        Self::rows().to_vec()
+    }
+
     /// Has `callback` told of downloads and of graphs being written, on a thread of ocelli's.
     pub fn on_progress(&mut self, callback: impl Fn(Progress<'_>) + Send + Sync + 'static) {
         self.reporter = Reporter::new(callback);
@@ -99,23 +120,13 @@ impl LoadOptions {
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         let mut changed = self.clone();
         changed.set_field(name, value.into())?;
-        changed.check_values()?;
+        changed.check_ranges()?;
         *self = changed;
         Ok(())
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.check_values().and_then(|()| self.cancel.check())
-    }
-
-    fn check_values(&self) -> Result<()> {
-        if let Some(threads) = self.threads.filter(|n| !(1..=MOST_THREADS).contains(n)) {
-            bail!(InvalidArgument, "threads is {threads}; it must be from 1 to {MOST_THREADS}");
-        }
-        if self.max_concurrent_requests == Some(0) {
-            bail!(InvalidArgument, "max_concurrent_requests is 0; it must be at least 1");
-        }
-        Ok(())
+        self.check_ranges().and_then(|()| self.cancel.check())
     }
 
     pub(crate) fn reporter(&self) -> Reporter {
@@ -137,19 +148,20 @@ impl LoadOptions {
     }
 }
 
-named_options!(LoadOptions {
-    backend,
-    device,
-    vision_backend,
-    vision_device,
-    precision,
-    threads,
-    max_concurrent_requests,
-    feature_cache_bytes,
-    layout,
-    variant,
-    onnx_library,
-    openvino_library,
-    onnx_properties,
-    openvino_properties
-});
+impl OptionType for Backend {
+    fn kind() -> Kind {
+        kind_of_enum::<Self>()
+    }
+}
+
+impl OptionType for Precision {
+    fn kind() -> Kind {
+        kind_of_enum::<Self>()
+    }
+}
+
+impl OptionType for FolderLayout {
+    fn kind() -> Kind {
+        kind_of_enum::<Self>()
+    }
+}

@@ -14,6 +14,7 @@ mod heavy_input;
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/checkpoint/hub/tests/mock.rs"]
 mod mock_hub;
+mod option_files;
 mod plugin;
 mod samples;
 mod setup;

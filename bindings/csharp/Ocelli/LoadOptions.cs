@@ -6,54 +6,10 @@ using Ocelli.Interop;
 namespace Ocelli;
 
 /// <summary>How a model is loaded. An option that is null has the library's default.</summary>
-public sealed record LoadOptions
+public sealed partial record LoadOptions
 {
     /// <summary>The names that the library takes for loading.</summary>
     public static IReadOnlyList<string> Names => Settings.Names("loading");
-
-    /// <summary>The engine.</summary>
-    public Backend? Backend { get; init; }
-
-    /// <summary>Such as <c>cpu</c>, ONNX Runtime's <c>cuda:1</c> or OpenVINO's <c>GPU</c>.</summary>
-    public string? Device { get; init; }
-
-    /// <summary>Another engine for the vision tower.</summary>
-    public Backend? VisionBackend { get; init; }
-
-    /// <summary>Another device for the vision tower.</summary>
-    public string? VisionDevice { get; init; }
-
-    /// <summary>How exactly weights are stored and arithmetic is done.</summary>
-    public Precision? Precision { get; init; }
-
-    /// <summary>Threads for each graph.</summary>
-    public int? Threads { get; init; }
-
-    /// <summary>How many requests run at once. The others wait in order.</summary>
-    public int? MaxConcurrentRequests { get; init; }
-
-    /// <summary>The budget for image features kept between requests. 0 keeps none.</summary>
-    public long? FeatureCacheBytes { get; init; }
-
-    /// <summary>Which of the model's files to run.</summary>
-    public ModelLayout? Layout { get; init; }
-
-    /// <summary>The suffix of the files to take from an ONNX export, such as <c>fp16</c>.</summary>
-    public string? Variant { get; init; }
-
-    /// <summary>ONNX Runtime's shared library, or its folder.</summary>
-    public string? OnnxLibrary { get; init; }
-
-    /// <summary>OpenVINO's C library, or its folder.</summary>
-    [JsonPropertyName("openvino_library")]
-    public string? OpenVinoLibrary { get; init; }
-
-    /// <summary>ONNX Runtime's session settings (names with a dot) and provider options.</summary>
-    public IReadOnlyDictionary<string, string>? OnnxProperties { get; init; }
-
-    /// <summary>OpenVINO's properties.</summary>
-    [JsonPropertyName("openvino_properties")]
-    public IReadOnlyDictionary<string, string>? OpenVinoProperties { get; init; }
 
     /// <summary>Options by their names in the library, which go over the properties.</summary>
     [JsonIgnore]

@@ -64,7 +64,7 @@ pub fn load(model: &Path, loading: &Loading) -> Result<Model> {
     let options = loading.to_options()?;
     match Model::load(model, &options) {
         Err(error) if error.kind() == ErrorKind::EngineNotFound => {
-            setup::install_missing(&error, &loading.target.backend)?;
+            setup::install_missing(&error, loading.backend())?;
             Ok(Model::load(model, &options)?)
         }
         loaded => Ok(loaded?),

@@ -1,5 +1,6 @@
 //! The commands, and the flags that make up their messages.
 
+mod flags;
 mod generation;
 mod loading;
 
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use ocelli::{GenerationOptions, Image, Message, Role};
 
-use self::generation::{Constraints, Sampling};
+use self::generation::{Generating, Prompting};
 pub use self::loading::Loading;
 use self::loading::Target;
 use crate::failure::{Failure, Result};
@@ -175,29 +176,14 @@ impl Shard {
 #[derive(Args)]
 pub struct Asking {
     #[command(flatten)]
-    prompting: Prompting,
-    /// Leave out the oldest turns, rather than fail on a full context
-    #[arg(long)]
-    drop_oldest_turns: bool,
-    /// Fail a request that takes longer than this
-    #[arg(long, value_name = "MILLISECONDS")]
-    timeout_ms: Option<u64>,
-    #[command(flatten)]
     pub loading: Loading,
     #[command(flatten)]
-    sampling: Sampling,
-    #[command(flatten)]
-    constraint: Constraints,
+    generating: Generating,
 }
 
 impl Asking {
     pub fn to_options(&self) -> Result<GenerationOptions> {
-        let mut options = self.prompting.to_options()?;
-        options.drop_oldest_turns = self.drop_oldest_turns;
-        options.timeout_ms = self.timeout_ms;
-        self.sampling.apply(&mut options)?;
-        self.constraint.apply(&mut options)?;
-        Ok(options)
+        self.generating.to_options()
     }
 }
 
@@ -251,33 +237,5 @@ impl Context {
         }
         let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
         Ok(system.chain([question.text(prompt)]).collect())
-    }
-}
-
-/// How messages become a prompt.
-#[derive(Args)]
-pub struct Prompting {
-    /// Apply no chat template: the prompt has its own control tokens and image placeholders
-    #[arg(long)]
-    raw: bool,
-    /// The most tokens that one picture may cost; fewer is faster, and shows less detail
-    #[arg(long, value_name = "N")]
-    max_image_tokens: Option<usize>,
-    /// For models that slice pictures: the most slices; 1 does not slice
-    #[arg(long, value_name = "N")]
-    max_slice_nums: Option<usize>,
-    /// For models that number their pictures: whether to
-    #[arg(long, value_name = "BOOL")]
-    use_image_id: Option<bool>,
-}
-
-impl Prompting {
-    pub fn to_options(&self) -> Result<GenerationOptions> {
-        let mut options = GenerationOptions::default();
-        options.raw = self.raw;
-        options.use_image_id = self.use_image_id;
-        options.set("max_slice_nums", self.max_slice_nums)?;
-        options.set("max_image_tokens", self.max_image_tokens)?;
-        Ok(options)
     }
 }

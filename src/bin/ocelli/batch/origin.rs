@@ -80,7 +80,7 @@ pub fn settings(
     settings.retain(|name, value| name != "timeout_ms" && defaults.get(name) != Some(value));
     let disowned = keys.own.iter().filter(|key| OURS.contains(&key.as_str()));
     let others = [
-        ("variant", json!(arguments.asking.loading.variant)),
+        ("variant", json!(arguments.asking.loading.text("variant"))),
         (
             "request_key",
             json!(Some(BTreeSet::from_iter(&keys.request)).filter(|keys| !keys.is_empty())),

@@ -4,7 +4,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::GenerationOptions;
-use super::defaults::INHERITED;
 use crate::checkpoint::Config;
 use crate::error::Result;
 use crate::feedback::Warning;
@@ -37,16 +36,16 @@ const UNSUPPORTED: &[(&str, Option<f64>)] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct GenerationConfig {
-    pub(super) options: GenerationOptions,
-    pub(super) token_rules: TokenRules,
+pub(crate) struct GenerationConfig {
+    pub(crate) options: GenerationOptions,
+    pub(crate) token_rules: TokenRules,
     /// One for each setting that is not honoured.
-    pub(super) warnings: Vec<Warning>,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl GenerationConfig {
     /// The file also holds keys that say nothing about an answer, and those are passed over.
-    pub(super) fn read(file: &Config) -> Self {
+    pub(crate) fn read(file: &Config) -> Self {
         let mut config = Self::default();
         for (name, value) in file.entries() {
             let why = match config.take(file, name, value) {
@@ -71,12 +70,14 @@ impl GenerationConfig {
             "bad_words_ids" => read(&mut rules.bad_words_ids, file, name),
             "sequence_bias" => read(&mut rules.sequence_bias, file, name),
             "stop_strings" if value.is_string() => self.options.set(name, [value.clone()]),
-            _ if name == "stop_token_ids" || INHERITED.contains(&name) => {
-                self.options.set(name, value.clone())
-            }
+            _ if is_inherited(name) => self.options.set(name, value.clone()),
             _ => Ok(()),
         }
     }
+}
+
+fn is_inherited(name: &str) -> bool {
+    GenerationOptions::rows().iter().any(|row| row.is_inherited && row.name == name)
 }
 
 fn is_unsupported(name: &str, value: &Value) -> bool {

@@ -7,53 +7,14 @@ use crate::concurrency::threads::on_large_stack;
 use crate::error::{Result, bail};
 use crate::sampler::{Converting, Sampler, SamplerSettings, TokenRules, Vocabulary};
 
-/// transformers' default, when it samples.
-const DEFAULT_TOP_K: usize = 50;
-
-/// Lists the fields that `generation_config.json` may set, and that a request may leave to it.
-/// `use_cache` is not one: a checkpoint that turns it off has that left over from its training.
-macro_rules! inherited {
-    ($($field:ident),+) => {
-        pub(super) const INHERITED: &[&str] = &[$(stringify!($field)),+];
-
-        fn inherit(options: &mut GenerationOptions, defaults: &GenerationOptions) {
-            $(if options.$field.is_none() {
-                options.$field.clone_from(&defaults.$field);
-            })+
-        }
-    };
-}
-
-inherited!(
-    max_new_tokens,
-    min_new_tokens,
-    max_length,
-    do_sample,
-    temperature,
-    top_k,
-    top_p,
-    min_p,
-    repetition_penalty,
-    presence_penalty,
-    frequency_penalty,
-    no_repeat_ngram_size,
-    logit_bias,
-    seed,
-    stop_strings,
-    include_stop_string,
-    ignore_eos,
-    echo,
-    skip_special_tokens,
-    logprobs,
-    num_beams,
-    length_penalty,
-    num_return_sequences
-);
-
 impl GenerationOptions {
     /// These options with the defaults filled in. Where two options cannot go together, a default
     /// gives way to the request, and two of the request's own are an error.
-    pub(super) fn over(&self, defaults: &Self, vocabulary: &Vocabulary) -> Result<Self> {
+    pub(in crate::pipeline) fn over(
+        &self,
+        defaults: &Self,
+        vocabulary: &Vocabulary,
+    ) -> Result<Self> {
         self.check()?;
         vocabulary.check_ids("stop_token_ids", &self.stop_token_ids)?;
         vocabulary.check_ids("logit_bias", self.logit_bias.iter().flat_map(|bias| bias.keys()))?;
@@ -73,21 +34,21 @@ impl GenerationOptions {
         if self.constraint.is_some() {
             // Either could make the text invalid.
             let has_stop_strings = self.stop_strings.iter().flatten().next().is_some();
-            if has_stop_strings || self.echo == Some(true) {
+            if has_stop_strings || self.echo() {
                 let name = if has_stop_strings { "stop_strings" } else { "echo" };
                 bail!(InvalidArgument, "{name} cannot go with a constraint; leave one of them out");
             }
             (options.stop_strings, options.echo) = (Some(Vec::new()), Some(false));
         }
 
-        inherit(&mut options, defaults);
+        options.inherit(defaults);
         if self.max_length.is_some() {
             options.max_new_tokens = self.max_new_tokens;
         }
-        if options.ignore_eos != Some(true) {
-            options.stop_token_ids.extend(&defaults.stop_token_ids);
+        if options.ignore_eos() {
+            options.stop_token_ids.clone_from(&self.stop_token_ids);
         }
-        let beams = options.num_beams.unwrap_or(1);
+        let beams = options.num_beams();
         if let Some(wanted) = self.num_return_sequences.filter(|&wanted| wanted > beams) {
             bail!(
                 InvalidArgument,
@@ -114,29 +75,29 @@ impl GenerationOptions {
     }
 
     /// For options that came from [`over`](Self::over).
-    pub(super) fn sampler(
+    pub(in crate::pipeline) fn sampler(
         &self,
         vocabulary: &Vocabulary,
         own_stop_ids: &[u32],
         token_rules: TokenRules,
         prompt: &[u32],
     ) -> Result<Sampler> {
-        let own_stop_ids = if self.ignore_eos == Some(true) { &[] } else { own_stop_ids };
+        let own_stop_ids = if self.ignore_eos() { &[] } else { own_stop_ids };
         let mut stop_token_ids = [own_stop_ids, &self.stop_token_ids].concat();
         stop_token_ids.sort_unstable();
         stop_token_ids.dedup();
         let settings = SamplerSettings {
-            temperature: if self.samples() { self.temperature.unwrap_or(1.0) } else { 0.0 },
-            top_k: self.top_k.unwrap_or(DEFAULT_TOP_K),
-            top_p: self.top_p.unwrap_or(1.0),
-            min_p: self.min_p.unwrap_or(0.0),
-            repetition_penalty: self.repetition_penalty.unwrap_or(1.0),
-            presence_penalty: self.presence_penalty.unwrap_or(0.0),
-            frequency_penalty: self.frequency_penalty.unwrap_or(0.0),
-            no_repeat_ngram_size: self.no_repeat_ngram_size.unwrap_or(0),
+            temperature: if self.samples() { self.temperature() } else { 0.0 },
+            top_k: self.top_k(),
+            top_p: self.top_p(),
+            min_p: self.min_p(),
+            repetition_penalty: self.repetition_penalty(),
+            presence_penalty: self.presence_penalty(),
+            frequency_penalty: self.frequency_penalty(),
+            no_repeat_ngram_size: self.no_repeat_ngram_size(),
             logit_bias: self.logit_bias.clone().unwrap_or_default(),
             token_rules,
-            min_new_tokens: self.min_new_tokens.unwrap_or(0),
+            min_new_tokens: self.min_new_tokens(),
             seed: self.seed,
             logprobs: self.logprobs,
             stop_token_ids,
@@ -147,6 +108,6 @@ impl GenerationOptions {
     }
 
     fn samples(&self) -> bool {
-        self.do_sample == Some(true) && self.temperature != Some(0.0)
+        self.do_sample() && self.temperature != Some(0.0)
     }
 }

@@ -1,0 +1,92 @@
+//! How one answer is to be generated.
+
+mod constraints;
+mod defaults;
+mod generation_config;
+mod table;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub(super) use self::generation_config::GenerationConfig;
+pub use self::table::GenerationOptions;
+use crate::error::{Result, bail};
+use crate::family::{ImageOptions, PlanOptions};
+use crate::limits::STOP_STRING_BYTES;
+use crate::options::{self, Description};
+use crate::storage::without_bom;
+
+impl GenerationOptions {
+    /// Every option, section by section.
+    #[doc(hidden)]
+    pub fn descriptions() -> Vec<Description> {
+        let mut rows = [&Self::constraint_rows()[..], Self::rows()].concat();
+        rows.sort_by_key(|row| row.section);
+        rows
+    }
+
+    /// The names that [`set`](Self::set) takes.
+    pub fn names() -> Vec<&'static str> {
+        [Self::FIELDS, Self::CONSTRAINTS].concat()
+    }
+
+    /// Sets the field that has this name. `json_schema` (a schema, or its text), `json_object`
+    /// (true), `regex`, `grammar` and `choice` set the constraint. Null unsets an optional field,
+    /// or a constraint of that kind.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for an unknown name or a value that
+    /// does not suit it. The options are then unchanged.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        let (mut changed, value) = (self.clone(), value.into());
+        if Self::CONSTRAINTS.contains(&name) {
+            changed.set_constraint(name, value)?;
+        } else if Self::FIELDS.contains(&name) {
+            changed.set_field(name, value)?;
+        } else {
+            return Err(options::unknown(name, &Self::names()));
+        }
+        changed.check()?;
+        *self = changed;
+        Ok(())
+    }
+
+    /// As [`set`](Self::set), from JSON text, in which a schema's numbers keep all their digits.
+    pub(crate) fn set_json(&mut self, name: &str, json: &str) -> Result<()> {
+        // A `Value` would round any number beyond 64 bits.
+        if name == "json_schema" && without_bom(json).trim_start().starts_with('{') {
+            return self.set(name, json);
+        }
+        self.set(name, options::parse_json(name, json)?)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.check_ranges()?;
+        let mut biases = self.logit_bias.iter().flat_map(BTreeMap::values);
+        if let Some(bias) = biases.find(|bias| !bias.is_finite()) {
+            bail!(InvalidArgument, "a logit_bias is {bias}; it must be finite");
+        }
+        let stop_strings = self.stop_strings.as_deref().unwrap_or_default();
+        if stop_strings.iter().any(String::is_empty) {
+            bail!(InvalidArgument, "one of the stop_strings is empty; remove it");
+        }
+        if stop_strings.iter().map(String::len).sum::<usize>() > STOP_STRING_BYTES {
+            bail!(
+                LimitExceeded,
+                "the stop_strings are over the limit of {STOP_STRING_BYTES} bytes"
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn for_plan(&self) -> PlanOptions {
+        let Self { raw, max_image_tokens, max_slice_nums, use_image_id, .. } = *self;
+        PlanOptions {
+            raw,
+            must_fit: false,
+            images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id },
+        }
+    }
+}
