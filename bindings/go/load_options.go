@@ -50,6 +50,12 @@ func WithFeatureCacheBytes(n int64) LoadOption {
 	return loadOption("feature_cache_bytes", n)
 }
 
+// WithKVCacheBytes sets kv_cache_bytes. Bytes of KV cache that one batch may fill. Further requests
+// wait for room; one request always runs. The default is 2 GiB.
+func WithKVCacheBytes(n int64) LoadOption {
+	return loadOption("kv_cache_bytes", n)
+}
+
 // WithLayout sets layout. Which of the model's files to run. "auto" takes the first of the others
 // that it has. The default is "auto". It is one of "auto", "prepared", "safetensors", "onnx",
 // "openvino".

@@ -55,6 +55,7 @@ var loadOptions = []LoadOption{
 	WithThreads(1024),
 	WithMaxConcurrentRequests(1),
 	WithFeatureCacheBytes(1),
+	WithKVCacheBytes(1),
 	WithLayout("auto"),
 	WithVariant("a"),
 	WithONNXLibrary("a"),

@@ -73,6 +73,8 @@ pub(crate) const BEAMS: usize = 64;
 pub(crate) const CONCURRENT_REQUESTS: usize = 4;
 /// Bytes of image features that a model keeps between requests, unless its options say otherwise.
 pub(crate) const FEATURE_CACHE_BYTES: usize = 64 << 20;
+/// Bytes of KV cache that one batch may fill, unless the model's options say otherwise.
+pub(crate) const KV_CACHE_BYTES: usize = 2 << 30;
 
 /// Properties of one object in a schema.
 pub(crate) const SCHEMA_OBJECT_PROPERTIES: usize = 500;

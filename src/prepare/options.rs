@@ -75,6 +75,9 @@ option_table! {
                 no_flag, details("See [Many callers](conversations.md#many-callers).");
             /// Bytes of image features to keep between requests. 0 keeps none.
             feature_cache_bytes: Option<usize> = limits::FEATURE_CACHE_BYTES, bytes;
+            /// Bytes of KV cache that one batch may fill. Further requests wait for room; one
+            /// request always runs.
+            kv_cache_bytes: Option<usize> = limits::KV_CACHE_BYTES, at_least(1), bytes;
             /// Which of the model's files to run. `auto` takes the first of the others that it has.
             layout: FolderLayout, unset("`auto`"), placeholder("LAYOUT");
             /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It

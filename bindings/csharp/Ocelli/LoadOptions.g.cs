@@ -60,6 +60,13 @@ public sealed partial record LoadOptions
     public long? FeatureCacheBytes { get; init; }
 
     /// <summary>
+    /// Bytes of KV cache that one batch may fill. Further requests wait for room; one request always runs. The default
+    /// is 2 GiB.
+    /// </summary>
+    [JsonPropertyName("kv_cache_bytes")]
+    public long? KvCacheBytes { get; init; }
+
+    /// <summary>
     /// Which of the model's files to run. <c>auto</c> takes the first of the others that it has. The default is
     /// <c>auto</c>.
     /// </summary>
