@@ -44,6 +44,7 @@ var requestOptions = []Option{
 	WithSchemaInPrompt(true),
 	WithDateOrder(MonthFirst),
 	WithExactMask(true),
+	WithChoiceProbabilities(true),
 }
 
 var loadOptions = []LoadOption{

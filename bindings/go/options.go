@@ -241,3 +241,9 @@ func WithDateOrder(order DateOrder) Option {
 func WithExactMask(on bool) Option {
 	return option("exact_mask", on)
 }
+
+// WithChoiceProbabilities sets choice_probabilities. With a [WithChoice] constraint: scores each
+// choice whole, answers with the likeliest, and reports each one's probability. The default is off.
+func WithChoiceProbabilities(on bool) Option {
+	return option("choice_probabilities", on)
+}

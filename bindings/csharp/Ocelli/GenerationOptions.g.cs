@@ -235,4 +235,11 @@ public sealed partial record GenerationOptions
     /// </summary>
     [JsonPropertyName("exact_mask")]
     public bool? ExactMask { get; init; }
+
+    /// <summary>
+    /// With a <c>choice</c> constraint: scores each choice whole, answers with the likeliest, and reports each one's
+    /// probability. The default is off.
+    /// </summary>
+    [JsonPropertyName("choice_probabilities")]
+    public bool? ChoiceProbabilities { get; init; }
 }

@@ -136,6 +136,9 @@ option_table! {
             /// added to the prompt, and an object may have properties that its schema does not
             /// list.
             exact_mask: bool;
+            /// With a `choice` constraint: scores each choice whole, answers with the likeliest,
+            /// and reports each one's probability.
+            choice_probabilities: bool;
         }
     }
     beside {
