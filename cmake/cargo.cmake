@@ -16,6 +16,7 @@ foreach(
     jxl
     onnx
     openvino
+    pdf
 )
     string(TOUPPER "OCELLI_${feature}" switch)
     if(${switch})

@@ -48,8 +48,9 @@ foreach(crate IN LISTS crates)
     cmake_path(GET manifest PARENT_PATH folder)
 
     file(GLOB_RECURSE files RELATIVE "${folder}" "${folder}/*")
+    # Embedded fonts, character maps and colour profiles have their credits among the assets.
     set(words "LICEN[CS]E|[Ll]icen[cs]e|UNLICENSE|COPYING|COPYRIGHT|NOTICE")
-    list(FILTER files INCLUDE REGEX "(^|/)(${words})[^/]*$")
+    list(FILTER files INCLUDE REGEX "(^|/)([A-Z]+_)?(${words})[^/]*$|^assets/README")
     list(FILTER files EXCLUDE REGEX "\\.rs$|^tests/")
     foreach(file IN LISTS files)
         file(READ "${folder}/${file}" text)

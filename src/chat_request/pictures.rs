@@ -12,8 +12,16 @@ use crate::error::{Result, bail, error, shortened};
 use crate::image::Image;
 
 /// The types of a part that is a picture.
-pub(super) const PICTURE_TYPES: &[&str] =
-    &["image_url", "image", "input_image", "image_path", "image_binary", "file", "input_file"];
+pub(super) const PICTURE_TYPES: &[&str] = &[
+    "image_url",
+    "image",
+    "input_image",
+    "image_path",
+    "image_binary",
+    "file",
+    "input_file",
+    "document",
+];
 /// The members of a request or a message that hold pictures beside the content.
 pub(super) const PICTURE_LISTS: &[&str] = &["images", "image", "image_url", "image_path"];
 /// The members that may hold a part's picture, or an object with another of them.
@@ -27,6 +35,7 @@ pub(super) const SOURCES: &[&str] = &[
     "source",
     "file",
     "file_data",
+    "file_url",
     "base64",
     "binary",
     "data",

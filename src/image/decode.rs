@@ -53,6 +53,8 @@ impl Contents {
             Format::Heif(_) => super::heif::contents(bytes),
             #[cfg(feature = "jxl")]
             Format::JpegXl => super::jxl::contents(bytes),
+            #[cfg(feature = "pdf")]
+            Format::Pdf => unreachable!("a PDF is opened as a document"),
         })?;
         contents.pages.iter().try_for_each(|page| check_size(page.stored_size))?;
         Ok(contents)
@@ -86,6 +88,8 @@ impl Page {
             Format::Heif(_) => super::heif::decode(bytes),
             #[cfg(feature = "jxl")]
             Format::JpegXl => super::jxl::decode(bytes),
+            #[cfg(feature = "pdf")]
+            Format::Pdf => unreachable!("a PDF is opened as a document"),
         })?;
         let mut picture = DynamicImage::ImageRgb8(stored);
         picture.apply_orientation(self.orientation);
@@ -94,7 +98,7 @@ impl Page {
 }
 
 /// The video codecs need more stack than a caller may have, and any decoder may panic on damage.
-fn guarded<T>(format: Format, work: impl FnOnce() -> Decoded<T>) -> Result<T> {
+pub(super) fn guarded<T>(format: Format, work: impl FnOnce() -> Decoded<T>) -> Result<T> {
     on_borrowed_stack(|| Ok(catch(work)))?
         .unwrap_or_else(|panic| Err(Fault::damaged(text_of(&*panic))))
         .map_err(|fault| fault.in_format(format))

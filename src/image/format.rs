@@ -4,7 +4,7 @@ use ::image::ImageFormat;
 
 use crate::error::{Result, bail};
 
-const READABLE: &str = "JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF and JPEG XL";
+const READABLE: &str = "JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF, JPEG XL and PDF";
 /// How far into a file its signature is looked for. An SVG's may follow a prologue and comments.
 const SIGNATURE_BYTES: usize = 1024;
 
@@ -18,6 +18,8 @@ pub(super) enum Format {
     Heif(&'static str),
     #[cfg(feature = "jxl")]
     JpegXl,
+    #[cfg(feature = "pdf")]
+    Pdf,
 }
 
 impl Format {
@@ -50,6 +52,10 @@ impl Format {
                 (Ok(codec @ ImageFormat::WebP), _) => Self::Web(codec, "WebP"),
                 (Ok(codec @ ImageFormat::Gif), _) => Self::Web(codec, "GIF"),
                 (Ok(codec @ ImageFormat::Bmp), _) => Self::Web(codec, "BMP"),
+                _ if pdf_header(start).is_some() => cfg_select! {
+                    feature = "pdf" => Self::Pdf,
+                    _ => return not_built("PDF", "pdf"),
+                },
                 (_, Some((name, remedy))) => {
                     bail!(InvalidImage, "{name} files cannot be read; {remedy}")
                 }
@@ -69,11 +75,13 @@ impl Format {
             Self::Heif(name) => name,
             #[cfg(feature = "jxl")]
             Self::JpegXl => "JPEG XL",
+            #[cfg(feature = "pdf")]
+            Self::Pdf => "PDF",
         }
     }
 }
 
-#[cfg(not(all(feature = "avif", feature = "heic", feature = "jxl")))]
+#[cfg(not(all(feature = "avif", feature = "heic", feature = "jxl", feature = "pdf")))]
 fn not_built(name: &str, feature: &str) -> Result<Format> {
     bail!(
         InvalidImage,
@@ -82,12 +90,15 @@ fn not_built(name: &str, feature: &str) -> Result<Format> {
     )
 }
 
+/// Where a PDF starts. Web servers and mail gateways leave a few lines before that.
+pub(super) fn pdf_header(bytes: &[u8]) -> Option<usize> {
+    bytes.windows(5).take(SIGNATURE_BYTES).position(|window| window == b"%PDF-")
+}
+
 /// The name of a format that people often bring, and what to do about it.
 fn unreadable_format(start: &[u8]) -> Option<(&'static str, &'static str)> {
     let contains = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
-    if start.starts_with(b"%PDF-") {
-        Some(("PDF", "render each page to PNG, for example with `pdftoppm -png`"))
-    } else if start.starts_with(b"\0\0\0\x0CjP  ") || start.starts_with(b"\xFF\x4F\xFF\x51") {
+    if start.starts_with(b"\0\0\0\x0CjP  ") || start.starts_with(b"\xFF\x4F\xFF\x51") {
         Some(("JPEG 2000", "convert it to PNG, for example with `opj_decompress`"))
     } else if contains(b"<svg") && !contains(b"<html") {
         Some(("SVG", "render it to PNG, for example with `rsvg-convert`"))

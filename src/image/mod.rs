@@ -13,6 +13,8 @@ mod jpeg;
 mod jxl;
 mod normalize;
 mod orientation;
+#[cfg(feature = "pdf")]
+mod pdf;
 mod pixels;
 mod png;
 mod resize;

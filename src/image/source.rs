@@ -16,12 +16,12 @@ use crate::storage::hash::{Hash, hash};
 /// What a YUV frame is taken for when its caller does not say.
 const USUAL_COLOURS: (YuvMatrix, YuvRange) = (YuvMatrix::Bt601, YuvRange::Limited);
 
-/// A JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL picture, or a frame of pixels.
-/// Clones and pages share its bytes.
+/// A JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL picture, a PDF, or a frame of
+/// pixels. Clones and pages share its bytes.
 ///
 /// A file's format is told by content, and only the header is read until a model needs the pixels, so
 /// damage further on is reported by the request that uses the picture. The model sees it upright,
-/// as its metadata says, with transparency composited on white. A TIFF file may have several
+/// as its metadata says, with transparency composited on white. A TIFF or PDF may have several
 /// [pages](Self::pages). Of an animation the model sees the first frame.
 #[derive(Clone)]
 pub struct Image {
@@ -31,7 +31,17 @@ pub struct Image {
 }
 
 enum Content {
-    File { bytes: Vec<u8>, format: Format, contents: Contents, path: Option<PathBuf> },
+    File {
+        bytes: Vec<u8>,
+        format: Format,
+        contents: Contents,
+        path: Option<PathBuf>,
+    },
+    #[cfg(feature = "pdf")]
+    Pdf {
+        document: super::pdf::Document,
+        path: Option<PathBuf>,
+    },
     Frame(RgbImage),
 }
 
@@ -140,6 +150,11 @@ impl Image {
     fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {
         check_length(bytes.len() as u64)?;
         let format = Format::of(&bytes)?;
+        #[cfg(feature = "pdf")]
+        if format == Format::Pdf {
+            let document = super::pdf::Document::open(bytes)?;
+            return Ok(Self::whole(Content::Pdf { document, path }));
+        }
         let contents = Contents::read(format, &bytes)?;
         Ok(Self::whole(Content::File { bytes, format, contents, path }))
     }
@@ -157,14 +172,19 @@ impl Image {
     fn size(&self) -> (u32, u32) {
         match &self.shared.0 {
             Content::File { contents, .. } => contents.pages[self.page.unwrap_or(0)].upright_size(),
+            #[cfg(feature = "pdf")]
+            Content::Pdf { document, .. } => document.size(self.page.unwrap_or(0)),
             Content::Frame(pixels) => pixels.dimensions(),
         }
     }
 
-    /// The number of pages, which is 1 for all but a multi-page TIFF. Thumbnails are not pages.
+    /// The number of pages, which is 1 for all but a multi-page TIFF or PDF. Thumbnails are not
+    /// pages.
     pub fn page_count(&self) -> usize {
         match (&self.shared.0, self.page) {
             (Content::File { contents, .. }, None) => contents.pages.len(),
+            #[cfg(feature = "pdf")]
+            (Content::Pdf { document, .. }, None) => document.page_count(),
             _ => 1,
         }
     }
@@ -206,8 +226,21 @@ impl Image {
     }
 
     /// A sentence, if the file holds something to see that is in none of its pages, or this page
-    /// has lost lines. What concerns the whole file is told once, with its last page.
+    /// has lost something. What concerns the whole file is told once, with its last page.
     pub(crate) fn omitted(&self) -> Option<String> {
+        #[cfg(feature = "pdf")]
+        if let Content::Pdf { document, path } = &self.shared.0 {
+            let index = self.page.unwrap_or(0);
+            let place = path.as_ref().map(|path| format!(" {}", path.display()));
+            return document.losses(index).map(|losses| {
+                format!(
+                    "page {} of the PDF file{} is shown without {losses}; check what the model \
+                     reads there, or render the page to PNG with another program",
+                    index + 1,
+                    place.unwrap_or_default()
+                )
+            });
+        }
         let Content::File { bytes, format, contents, path } = &self.shared.0 else { return None };
         let (index, count) = (self.page.unwrap_or(0), contents.pages.len());
         let is_last = self.page.is_none_or(|page| page + 1 == count);
@@ -239,6 +272,8 @@ impl Image {
     pub(crate) fn hash(&self) -> Hash {
         let whole = *self.shared.1.get_or_init(|| match &self.shared.0 {
             Content::File { bytes, .. } => hash([bytes]),
+            #[cfg(feature = "pdf")]
+            Content::Pdf { document, .. } => hash([document.bytes()]),
             Content::Frame(pixels) => hash([&pixels.width().to_le_bytes()[..], pixels]),
         });
         self.page.map_or(whole, |page| hash([&whole[..], &page.to_le_bytes()]))
@@ -246,21 +281,24 @@ impl Image {
 
     /// The upright pixels, on white.
     pub(crate) fn decode(&self) -> Result<Cow<'_, RgbImage>> {
-        match &self.shared.0 {
-            Content::Frame(pixels) => Ok(Cow::Borrowed(pixels)),
+        let index = self.page.unwrap_or(0);
+        let (pixels, path) = match &self.shared.0 {
+            Content::Frame(pixels) => return Ok(Cow::Borrowed(pixels)),
             Content::File { bytes, format, contents, path } => {
-                let page = &contents.pages[self.page.unwrap_or(0)];
-                page.decode(*format, bytes).map(Cow::Owned).map_err(|mut error| {
-                    if let Some(index) = self.page {
-                        error = error.within(format_args!("page {}", index + 1));
-                    }
-                    match path {
-                        Some(path) => error.within(path.display()),
-                        None => error,
-                    }
-                })
+                (contents.pages[index].decode(*format, bytes), path)
             }
-        }
+            #[cfg(feature = "pdf")]
+            Content::Pdf { document, path } => (document.render(index), path),
+        };
+        pixels.map(Cow::Owned).map_err(|mut error| {
+            if self.page.is_some() {
+                error = error.within(format_args!("page {}", index + 1));
+            }
+            match path {
+                Some(path) => error.within(path.display()),
+                None => error,
+            }
+        })
     }
 }
 
@@ -268,6 +306,8 @@ impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (format, path) = match &self.shared.0 {
             Content::File { format, path, .. } => (format.name(), path.as_ref()),
+            #[cfg(feature = "pdf")]
+            Content::Pdf { path, .. } => (Format::Pdf.name(), path.as_ref()),
             Content::Frame(_) => ("pixels", None),
         };
         f.debug_struct("Image")

@@ -16,6 +16,10 @@ const MIB: u64 = 1 << 20;
 pub(crate) static IMAGE_BYTES: Limit = Limit::new("image_bytes", 512 * MIB, 1 << 36);
 /// Pixels of one picture; a 200-megapixel phone photo passes.
 pub(crate) static IMAGE_PIXELS: Limit = Limit::new("image_pixels", 256_000_000, 1 << 32);
+/// Instructions that drawing one page of a PDF takes, with its other work counted as such.
+pub(crate) static PDF_PAGE_STEPS: Limit = Limit::new("pdf_page_steps", 10_000_000, 1 << 40);
+/// Bytes of memory that drawing one page of a PDF is estimated to take.
+pub(crate) static PDF_PAGE_BYTES: Limit = Limit::new("pdf_page_bytes", 2048 * MIB, 1 << 40);
 /// Bytes of text in one request's messages.
 pub(crate) static PROMPT_BYTES: Limit = Limit::new("prompt_bytes", 2 * MIB, 1 << 30);
 /// Tokens of a prompt and its answer, where the model would take more.
@@ -36,9 +40,11 @@ static BATCH_LINE_BYTES: Limit = Limit::new("batch_line_bytes", 64 * MIB, 1 << 3
 /// Bytes of prepared and compiled graphs kept on disk.
 pub(crate) static GRAPH_CACHE_BYTES: Limit = Limit::new("graph_cache_bytes", 32 << 30, 1 << 50);
 
-static ADJUSTABLE: [&Limit; 10] = [
+static ADJUSTABLE: [&Limit; 12] = [
     &IMAGE_BYTES,
     &IMAGE_PIXELS,
+    &PDF_PAGE_STEPS,
+    &PDF_PAGE_BYTES,
     &PROMPT_BYTES,
     &CONTEXT_TOKENS,
     &TEMPLATE_STEPS,
@@ -55,6 +61,23 @@ pub(crate) const IMAGE_SIDE: u32 = 1_000_000;
 pub(crate) const VIEW_PIXELS: u64 = 64_000_000;
 /// Slices or tiles of one picture.
 pub(crate) const SLICES: usize = 256;
+
+/// Pages of a PDF.
+#[cfg(feature = "pdf")]
+pub(crate) const PDF_PAGES: u64 = 1 << 16;
+/// Objects of a PDF, and dictionaries in them.
+#[cfg(feature = "pdf")]
+pub(crate) const PDF_OBJECTS: u64 = 2_000_000;
+/// Unpacked bytes of a PDF's index, of a page's instructions, or of one font or other resource.
+#[cfg(feature = "pdf")]
+pub(crate) const PDF_STREAM_BYTES: u64 = 64 * MIB;
+/// Levels of forms, patterns, masks and drawn glyphs. The renderer leaves out what lies below 50
+/// levels, and counts a mask as two.
+#[cfg(feature = "pdf")]
+pub(crate) const PDF_NESTING: usize = 24;
+/// The long side of a page that is not a scan. It is the most that the format allows in points.
+#[cfg(feature = "pdf")]
+pub(crate) const PDF_PAGE_INCHES: u32 = 200;
 
 /// Messages and their parts, in one request.
 pub(crate) const MESSAGE_PARTS: usize = 1 << 17;

@@ -33,6 +33,13 @@ pub(super) fn headers(mut file: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
         .take_while(|&(marker, _)| marker != START_OF_SCAN && marker != END_OF_IMAGE)
 }
 
+#[cfg(feature = "pdf")]
+pub(super) fn size(file: &[u8]) -> Option<(u32, u32)> {
+    let (_, frame) = headers(file).find(|&(marker, _)| starts_frame(marker))?;
+    let side = |at| Some(u16::from_be_bytes(*frame.get(at..)?.first_chunk()?).into());
+    side(3).zip(side(1))
+}
+
 /// A progressive picture's decoder holds all the coefficients of this many components.
 pub(super) fn progressive_components(file: &[u8]) -> u8 {
     match headers(file).find(|&(marker, _)| starts_frame(marker)) {

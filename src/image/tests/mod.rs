@@ -2,6 +2,8 @@
 
 mod formats;
 mod jpegs;
+#[cfg(feature = "pdf")]
+mod pdfs;
 #[cfg(unix)]
 mod pipes;
 
@@ -174,7 +176,10 @@ fn other_formats_are_named() {
     let cases: [(&[u8], &[&str]); 6] = [
         (b"\0\0\0\x0CjP  \r\n\x87\n", &["JPEG 2000", "convert"]),
         (b"P2P notes", &["not a picture"]),
-        (b"%PDF-1.7\n", &["PDF", "render"]),
+        (
+            b"%PDF-1.7\n",
+            &["PDF", if cfg!(feature = "pdf") { "truncated" } else { "feature `pdf`" }],
+        ),
         (b"\xEF\xBB\xBF<?xml version=\"1.0\"?>\n<svg/>", &["SVG", "render"]),
         (b"<html><svg/></html>", &["not a picture"]),
         (b"hello", &["not a picture", "JPEG, PNG, WebP, GIF, BMP, TIFF, PNM"]),
