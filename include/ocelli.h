@@ -581,8 +581,8 @@ struct ocelli_error *ocelli_generation_warning(struct ocelli_generation *generat
 OCELLI_API void ocelli_generation_free(struct ocelli_generation *generation);
 
 // Makes a picture for the caller to free, from the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF,
-// PNM, HEIC, AVIF or JPEG XL file. Only its header is checked now; damage further on is reported
-// by the request that uses it.
+// PNM, HEIC, AVIF, JPEG XL or PDF file. Only its header is checked now; damage further on is
+// reported by the request that uses it.
 OCELLI_API
 struct ocelli_error *ocelli_image_from_bytes(const uint8_t *bytes,
                                              size_t length,
@@ -640,7 +640,7 @@ struct ocelli_error *ocelli_image_from_yuv(uint32_t format,
                                            size_t third_stride,
                                            struct ocelli_image **image);
 
-// The number of pages, which is 1 for all but a multi-page TIFF. Thumbnails are not pages.
+// The number of pages, which is 1 for all but a multi-page TIFF or PDF. Thumbnails are not pages.
 OCELLI_API
 struct ocelli_error *ocelli_image_page_count(const struct ocelli_image *image,
                                              size_t *count);

@@ -304,7 +304,7 @@ class Image : public detail::Handle<ocelli_image> {
         const auto name = detail::utf8(path);
         return Image(ocelli_image_free, ocelli_image_open, name.data(), name.size());
     }
-    // The contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL file.
+    // The contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF, JPEG XL or PDF file.
     static Image from_bytes(const void *encoded, std::size_t length) {
         return Image(ocelli_image_free, ocelli_image_from_bytes, detail::bytes(encoded), length);
     }
@@ -348,7 +348,7 @@ class Image : public detail::Handle<ocelli_image> {
         run(ocelli_image_size, &size.width, &size.height);
         return size;
     }
-    // 1 for all but a multi-page TIFF.
+    // 1 for all but a multi-page TIFF or PDF.
     std::size_t page_count() const { return ask<std::size_t>(ocelli_image_page_count); }
     // Counted from 0. It shares the bytes, and may outlive this picture.
     Image page(std::size_t index) const {

@@ -72,8 +72,8 @@ func OpenImage(path string) (*Image, error) {
 	return ownImage(made)
 }
 
-// ImageFromBytes takes the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL
-// file. Only its header is checked now; damage further on is reported by the request that
+// ImageFromBytes takes the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF, JPEG XL
+// or PDF file. Only its header is checked now; damage further on is reported by the request that
 // uses it.
 func ImageFromBytes(encoded []byte) (*Image, error) {
 	var made *C.ocelli_image
@@ -177,7 +177,7 @@ func NewImage(source image.Image) (*Image, error) {
 // Size returns the size in pixels, when upright.
 func (i *Image) Size() (width, height int) { return i.width, i.height }
 
-// PageCount returns the number of pages, which is 1 for all but a multi-page TIFF.
+// PageCount returns the number of pages, which is 1 for all but a multi-page TIFF or PDF.
 func (i *Image) PageCount() int { return i.pages }
 
 // Page returns one page as a picture of its own, counted from 0. It shares the bytes, and either

@@ -42,7 +42,7 @@ pub(super) const SOURCES: &[&str] = &[
     "bytes",
 ];
 /// What describes a picture whose format and size are told by its content.
-const DESCRIPTIONS: &[&str] = &["filename", "media_type", "mime_type", "type"];
+const DESCRIPTIONS: &[&str] = &["filename", "media_type", "mime_type", "title", "type"];
 /// A longer text with only the letters of base64 is surely no path.
 const LONGEST_PATH: usize = 1024;
 
@@ -79,6 +79,15 @@ impl<'a> Pictures<'a> {
     ) -> Result<Image> {
         let (name, source) = if source.is_object() {
             let mut members = source.object()?;
+            if members
+                .take_if("type", |kind| matches!(kind.0, "\"text\"" | "\"content\""))
+                .is_some()
+            {
+                bail!(
+                    InvalidArgument,
+                    "a document must be a PDF or a picture; give its text as a part of the type \"text\""
+                );
+            }
             let inner = take_source(&mut members)?.ok_or_else(|| members.lacks("url"))?;
             unused.note(members, place, &[]);
             inner

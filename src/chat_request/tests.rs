@@ -80,6 +80,30 @@ fn with_fields(mut fields: Value) -> Result<ChatRequest> {
 }
 
 #[test]
+#[cfg(feature = "pdf")]
+fn a_pdf_comes_as_a_file_a_document_or_a_picture() {
+    let pdf = fs::read(fixture("pdfs/boxes.pdf")).unwrap();
+    let (encoded, whole) = (BASE64_STANDARD.encode(&pdf), Image::from_bytes(pdf).unwrap());
+    let uri = format!("data:application/pdf;base64,{encoded}");
+    let source = json!({ "type": "base64", "media_type": "application/pdf", "data": encoded });
+    let parse = |part: Value| Folder::new().parse(asking(json!([part])));
+    let cases = [
+        (json!({ "type": "file", "file": { "filename": "a.pdf", "file_data": uri } }), &whole),
+        (json!({ "type": "input_file", "filename": "a.pdf", "file_data": encoded }), &whole),
+        (json!({ "type": "document", "source": source, "title": "A" }), &whole),
+        (json!({ "type": "image_url", "image_url": uri, "page": 3 }), &whole.page(2).unwrap()),
+    ];
+    for (part, expected) in cases {
+        let message = parse(part).unwrap().messages.remove(0);
+        assert!(matches!(&message.parts[..], [Part::Image(it)] if it.hash() == expected.hash()));
+        assert_eq!(message.warnings, []);
+    }
+    let source = json!({ "type": "text", "media_type": "text/plain", "data": "Total" });
+    let plain = parse(json!({ "type": "document", "source": source }));
+    assert_fails(plain, InvalidArgument, &["give its text"]);
+}
+
+#[test]
 fn every_spelling_of_a_part_gives_its_picture() {
     let folder = Folder::new();
     let (encoded, for_urls) =

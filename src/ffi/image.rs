@@ -88,8 +88,8 @@ fn yuv_range(value: u32) -> Result<YuvRange> {
 pub struct ocelli_image(pub(super) Image);
 
 /// Makes a picture for the caller to free, from the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF,
-/// PNM, HEIC, AVIF or JPEG XL file. Only its header is checked now; damage further on is reported
-/// by the request that uses it.
+/// PNM, HEIC, AVIF, JPEG XL or PDF file. Only its header is checked now; damage further on is
+/// reported by the request that uses it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_image_from_bytes(
     bytes: *const u8,
@@ -194,7 +194,7 @@ pub unsafe extern "C" fn ocelli_image_from_yuv(
     }
 }
 
-/// The number of pages, which is 1 for all but a multi-page TIFF. Thumbnails are not pages.
+/// The number of pages, which is 1 for all but a multi-page TIFF or PDF. Thumbnails are not pages.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_image_page_count(
     image: *const ocelli_image,

@@ -8,9 +8,11 @@ use crate::dice::Dice;
 use crate::{allowed, fixture};
 
 static FILES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-    let entries = ["formats", "images"].map(|name| std::fs::read_dir(fixture(name)).unwrap());
+    let entries =
+        ["formats", "images", "pdfs"].map(|name| std::fs::read_dir(fixture(name)).unwrap());
     let mut paths = Vec::from_iter(entries.into_iter().flatten().map(|it| it.unwrap().path()));
     paths.retain(|path| path.extension().is_some_and(|suffix| suffix != "jsonl"));
+    paths.retain(|path| !path.starts_with(fixture("pdfs")) || path.extension().unwrap() == "pdf");
     paths.sort();
     paths.iter().map(|path| std::fs::read(path).unwrap()).collect()
 });

@@ -10,6 +10,7 @@ mod chat;
 mod command_line;
 mod faults;
 mod heavy_input;
+mod heavy_pdfs;
 #[cfg(feature = "hub")]
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/checkpoint/hub/tests/mock.rs"]

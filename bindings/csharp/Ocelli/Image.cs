@@ -21,13 +21,13 @@ public sealed class Image : IDisposable
     /// <summary>The height in pixels, when upright.</summary>
     public int Height { get; }
 
-    /// <summary>The number of pages, which is 1 for all but a multi-page TIFF.</summary>
+    /// <summary>The number of pages, which is 1 for all but a multi-page TIFF or PDF.</summary>
     public int PageCount { get; }
 
     internal ImageHandle Handle { get; }
 
     /// <summary>
-    /// From the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF or JPEG XL file.
+    /// From the contents of a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM, HEIC, AVIF, JPEG XL or PDF file.
     /// Only its header is checked now; damage further on is reported by the request that uses it.
     /// </summary>
     public static Image FromBytes(ReadOnlySpan<byte> bytes)

@@ -3,6 +3,8 @@
 mod formats;
 mod jpegs;
 #[cfg(feature = "pdf")]
+mod pdf_writer;
+#[cfg(feature = "pdf")]
 mod pdfs;
 #[cfg(unix)]
 mod pipes;
