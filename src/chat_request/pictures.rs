@@ -79,9 +79,7 @@ impl<'a> Pictures<'a> {
     ) -> Result<Image> {
         let (name, source) = if source.is_object() {
             let mut members = source.object()?;
-            if members
-                .take_if("type", |kind| matches!(kind.0, "\"text\"" | "\"content\""))
-                .is_some()
+            if members.take("type").is_some_and(|kind| matches!(kind.0, "\"text\"" | "\"content\""))
             {
                 bail!(
                     InvalidArgument,

@@ -86,7 +86,8 @@ pub(super) fn check(image: &Image<'_, '_>, budget: &mut Budget) -> Decoded<()> {
 fn check_layer(layer: &Stream<'_>, bytes: &mut u64, budget: &mut Budget) -> Decoded<()> {
     let stated = stated_size(layer.dict()).ok_or_else(undecodable)?;
     let most = (area(stated) * WIDEST_PIXEL_BYTES).min(PDF_PAGE_BYTES.get() / 3);
-    let Unpacked { bytes: data, codec } = streams::unpack(layer, most.max(PDF_STREAM_BYTES))?;
+    let Unpacked { bytes: data, handled, codec } =
+        streams::unpack(layer, most.max(PDF_STREAM_BYTES))?;
     let filter = codec.as_ref().map(|(filter, _)| *filter);
     // A codec goes by its own header, whatever the page says.
     let (coded, pixel_bytes) = match codec {
@@ -107,7 +108,7 @@ fn check_layer(layer: &Stream<'_>, bytes: &mut u64, budget: &mut Budget) -> Deco
     let coded = coded.ok_or_else(undecodable)?;
     check_size(coded)?;
     let unstated = area(coded).saturating_sub(area(stated));
-    budget.spend(unstated / PIXELS_PER_STEP + data.len() as u64 / (8 * PIXELS_PER_STEP))?;
+    budget.spend(unstated / PIXELS_PER_STEP + handled / (8 * PIXELS_PER_STEP))?;
     *bytes += 2 * data.len() as u64 + pixel_bytes * (area(stated) + unstated);
     budget.borrow(*bytes)?;
     budget.check_memory()?;

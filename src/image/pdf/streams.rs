@@ -14,6 +14,7 @@ use crate::error::{Result, bail};
 use crate::image::fault::{Decoded, Fault};
 use crate::limits::memory::check_memory;
 
+const MOST_FILTERS: usize = 8;
 const CHUNK_BYTES: usize = 32 << 10;
 /// How a writer that flushes and never finishes ends its Deflate data.
 const FLUSH_MARK: [u8; 4] = [0, 0, 0xFF, 0xFF];
@@ -21,6 +22,8 @@ const FLUSH_MARK: [u8; 4] = [0, 0, 0xFF, 0xFF];
 pub(super) struct Unpacked<'a> {
     /// With the predictor, if any, still to be undone.
     pub(super) bytes: Cow<'a, [u8]>,
+    /// The bytes that all the filters read and wrote, which may be far more.
+    pub(super) handled: u64,
     /// The picture's codec that the bytes are still in, and its parameters.
     pub(super) codec: Option<(Filter, Dict<'a>)>,
 }
@@ -29,6 +32,7 @@ pub(super) struct Unpacked<'a> {
 pub(super) fn unpack<'a>(stream: &Stream<'a>, limit: u64) -> Decoded<Unpacked<'a>> {
     let mut filters = filters(stream)?.into_iter().peekable();
     let (mut bytes, mut codec) = (stream.raw_data(), None);
+    let mut handled = bytes.len() as u64;
     while let Some((filter, parameters)) = filters.next() {
         let is_last = filters.peek().is_none();
         if !is_last && parameters.get::<u32>("Predictor").is_some_and(|kind| kind > 1) {
@@ -50,24 +54,29 @@ pub(super) fn unpack<'a>(stream: &Stream<'a>, limit: u64) -> Decoded<Unpacked<'a
             }
             _ => return Err(Fault::unsupported("a filter after a picture's codec")),
         });
+        handled += bytes.len() as u64;
     }
     check_room(bytes.len(), limit)?;
-    Ok(Unpacked { bytes, codec })
+    Ok(Unpacked { bytes, handled, codec })
 }
 
-/// The contents of a stream that is not a picture.
-pub(super) fn read<'a>(stream: &Stream<'a>, limit: u64) -> Decoded<Cow<'a, [u8]>> {
-    unpack(stream, limit)?;
-    stream.decoded_data().map_err(|_| broken())
+/// The contents of a stream that is not a picture, and the bytes that were handled to get them.
+pub(super) fn read<'a>(stream: &Stream<'a>, limit: u64) -> Decoded<(Cow<'a, [u8]>, u64)> {
+    let handled = unpack(stream, limit)?.handled;
+    Ok((stream.decoded_data().map_err(|_| broken())?, handled))
 }
 
 fn filters<'a>(stream: &Stream<'a>) -> Decoded<Vec<(Filter, Dict<'a>)>> {
     let list = |keys: [&str; 2]| match keys.iter().find_map(|key| stream.dict().get(key)) {
-        Some(Object::Array(items)) => items.iter().collect(),
+        Some(Object::Array(items)) => items.iter().take(MOST_FILTERS + 1).collect(),
         Some(Object::Null(_)) | None => Vec::new(),
         Some(one) => vec![one],
     };
-    let (names, known) = (list(["F", "Filter"]), stream.filters());
+    let names = list(["F", "Filter"]);
+    if names.len() > MOST_FILTERS {
+        return Err(Fault::unsupported(format_args!("a stream with over {MOST_FILTERS} filters")));
+    }
+    let known = stream.filters();
     if names.len() != known.len() {
         return Err(Fault::unsupported("a stream with an unknown filter, or in another file"));
     }

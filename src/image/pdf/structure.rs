@@ -112,8 +112,8 @@ fn check_index(file: &[u8]) -> Decoded<()> {
     let mut read = |offset: usize| {
         let stream = Reader::new_with(file, offset).read_indirect(&ReaderContext::dummy());
         let stream: Stream<'_> = stream.ok_or_else(|| Fault::damaged("a stream has no end"))?;
-        let bytes = streams::read(&stream, room)?;
-        room = room.saturating_sub(bytes.len().max(stream.raw_data().len()) as u64);
+        let (bytes, handled) = streams::read(&stream, room)?;
+        room = room.saturating_sub(handled);
         Ok::<_, Fault>(bytes)
     };
     let (streams, mut holders) = (find_streams(file)?, HashSet::new());

@@ -69,6 +69,8 @@ struct Surveyor<'a> {
     losses: Losses,
     xref: &'a XRef,
     checked: HashSet<ObjRef>,
+    /// The steps spent on checks, which drawing a form again does not repeat.
+    check_steps: u64,
     /// By where a stream and the resources that it sees lie in memory.
     costs: HashMap<[*const u8; 7], Cost>,
 }
@@ -76,7 +78,8 @@ struct Surveyor<'a> {
 impl Survey {
     pub(super) fn of(page: &Page<'_>) -> Decoded<(Self, Losses)> {
         let (survey, losses, checked, costs) = Default::default();
-        let mut surveyor = Surveyor { survey, losses, xref: page.xref(), checked, costs };
+        let mut surveyor =
+            Surveyor { survey, losses, xref: page.xref(), checked, check_steps: 0, costs };
         surveyor.instructions(page.page_stream().unwrap_or_default(), page.resources(), 0)?;
         for annotation in fields::annotations(page) {
             surveyor.survey.budget.spend(STEPS_PER_CALL)?;
@@ -90,21 +93,25 @@ impl Survey {
 
 /// The bytes of a page's own instructions. The parser may unpack them only after this.
 pub(super) fn content_length(page: &Page<'_>) -> Decoded<usize> {
-    let missing = || Fault::damaged("the page's content is missing");
-    let parts = match page.raw().get("Contents") {
-        Some(Object::Array(parts)) => {
-            let objects = Vec::from_iter(parts.iter::<Object<'_>>());
-            (objects.len() == parts.raw_iter().count()).then_some(objects).ok_or_else(missing)?
+    let (mut length, mut room) = (0, PDF_STREAM_BYTES);
+    let mut add = |part: Option<Object<'_>>| {
+        match part {
+            Some(Object::Stream(stream)) => {
+                let (bytes, handled) = streams::read(&stream, room)?;
+                (length, room) = (length + bytes.len(), room.saturating_sub(handled));
+            }
+            Some(Object::Null(_)) => {}
+            _ => return Err(Fault::damaged("the page's content is missing")),
         }
-        Some(one) => vec![one],
-        None if page.raw().contains_key("Contents") => return Err(missing()),
-        None => Vec::new(),
+        Ok(())
     };
-    let mut length = 0;
-    for part in parts.into_iter().filter(|part| !matches!(part, Object::Null(_))) {
-        let stream = part.into_stream().ok_or_else(missing)?;
-        let bytes = streams::read(&stream, PDF_STREAM_BYTES.saturating_sub(length as u64))?;
-        length += bytes.len().max(stream.raw_data().len());
+    match page.raw().get("Contents") {
+        Some(Object::Array(parts)) => {
+            let mut resolved = parts.iter();
+            parts.raw_iter().try_for_each(|_| add(resolved.next()))?;
+        }
+        None if !page.raw().contains_key("Contents") => {}
+        one => add(one)?,
     }
     check_memory(4 * length as u64, "the PDF page", REMEDY)?;
     Ok(length)
@@ -117,7 +124,7 @@ impl<'a> Surveyor<'a> {
         resources: &Resources<'a>,
         depth: usize,
     ) -> Decoded<Cost> {
-        let start = self.survey.budget.steps;
+        let start = self.drawing_steps();
         self.survey.budget.spend(STEPS_PER_CALL + bytes.len() as u64 / BYTES_PER_STEP)?;
         self.survey.budget.keep(3 * bytes.len() as u64)?;
         self.check_memory_for(bytes.len())?;
@@ -171,7 +178,7 @@ impl<'a> Surveyor<'a> {
             return Err(Fault::damaged("the page's instructions break off"));
         }
         self.survey.budget.borrow(most_pending * PENDING_BYTES)?;
-        Ok(Cost { steps: self.survey.budget.steps - start, levels: levels + 1 })
+        Ok(Cost { steps: self.drawing_steps() - start, levels: levels + 1 })
     }
 
     /// Checks a resource, and returns what each further use of it costs.
@@ -271,8 +278,11 @@ impl<'a> Surveyor<'a> {
             check_nesting(depth + cost.levels - 1)?;
             return Ok(self.survey.budget.spend(cost.steps).map(|()| cost)?);
         }
-        let mut cost = self.instructions(&streams::read(stream, PDF_STREAM_BYTES)?, seen, depth)?;
-        cost.steps += stream.raw_data().len() as u64 / BYTES_PER_STEP;
+        let (bytes, handled) = streams::read(stream, PDF_STREAM_BYTES)?;
+        let unpacking = (handled - bytes.len() as u64) / BYTES_PER_STEP;
+        self.survey.budget.spend(unpacking)?;
+        let mut cost = self.instructions(&bytes, seen, depth)?;
+        cost.steps += unpacking;
         self.costs.insert(key, cost);
         Ok(cost)
     }
@@ -285,6 +295,7 @@ impl<'a> Surveyor<'a> {
             let glyph = glyphs.get(name).ok_or_else(|| Fault::damaged("a font lacks a glyph"))?;
             let cost = self.stream(&glyph, own.as_ref().unwrap_or(inherited), depth)?;
             self.survey.glyph_steps = self.survey.glyph_steps.max(cost.steps);
+            self.check_steps += cost.steps;
             levels = levels.max(cost.levels);
         }
         Ok(Cost { steps: 0, levels })
@@ -309,7 +320,7 @@ impl<'a> Surveyor<'a> {
 
     /// Checks every stream that a font, colour space, shading or function leads to.
     fn resource(&mut self, value: MaybeRef<Object<'_>>, depth: usize) -> Decoded<()> {
-        self.survey.budget.spend(1)?;
+        self.spend_on_check(1)?;
         if depth > RESOURCE_DEPTH {
             return Err(Fault::damaged("a font or colour space is nested without end"));
         }
@@ -324,8 +335,9 @@ impl<'a> Surveyor<'a> {
             }
             MaybeRef::NotRef(Object::Dict(dict)) => self.entries(&dict, depth)?,
             MaybeRef::NotRef(Object::Stream(stream)) => {
-                let length = streams::unpack(&stream, PDF_STREAM_BYTES)?.bytes.len();
-                self.survey.budget.keep(4 * length as u64)?;
+                let handled = streams::unpack(&stream, PDF_STREAM_BYTES)?.handled;
+                self.spend_on_check(handled / BYTES_PER_STEP)?;
+                self.survey.budget.keep(4 * handled)?;
                 self.entries(stream.dict(), depth)?;
             }
             MaybeRef::NotRef(_) => {}
@@ -337,6 +349,15 @@ impl<'a> Surveyor<'a> {
         let keys = dict.keys().filter(|key| !OTHER_KEYS.contains(&&**key));
         keys.filter_map(|key| dict.get_raw(key))
             .try_for_each(|value| self.resource(value, depth + 1))
+    }
+
+    fn spend_on_check(&mut self, steps: u64) -> Decoded<()> {
+        self.check_steps += steps;
+        Ok(self.survey.budget.spend(steps)?)
+    }
+
+    fn drawing_steps(&self) -> u64 {
+        self.survey.budget.steps - self.check_steps
     }
 
     /// A trial for every glyph would take longer than the glyph.
