@@ -67,8 +67,9 @@ fn qwen_tokenizer_json() -> String {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folder = root.join("target/vocabularies");
     if !folder.join("qwen/tokenizer_config.json").exists() {
-        let script = root.join("scripts/fetch_vocabularies.py");
-        assert!(Command::new("python3").arg(script).arg(&folder).status().unwrap().success());
+        let mut fetch = Command::new("python3");
+        fetch.current_dir(root).args(["-m", "tools.vocabularies.fetch"]).arg(&folder);
+        assert!(fetch.status().unwrap().success());
     }
     let read = |name| std::fs::read_to_string(folder.join("qwen").join(name)).unwrap();
     let parse = |name| serde_json::from_str::<Value>(&read(name)).unwrap();

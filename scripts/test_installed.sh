@@ -137,7 +137,7 @@ suite_frozen() {
 
 suite_abi() {
   cd "$root"
-  python3 scripts/check_abi.py target/cmake/libocelli.so --self-test
+  python3 -m tools.checks.abi target/cmake/libocelli.so --self-test
 }
 
 suite_archive() {

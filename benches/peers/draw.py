@@ -1,4 +1,4 @@
-"""draw.py PICTURE OUT: draws the pictures that the cases need. Needs scripts/ on the path."""
+"""draw.py PICTURE OUT: draws the pictures that the cases need. Needs the root on the path."""
 
 import io
 import json
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from make_pictures import Canvas
 from receipts import PROMPT, Receipt, draw_receipt
+from tools.fixtures.pictures import Canvas
 
 COUNT = 10
 TABLE = (1200, 1600)

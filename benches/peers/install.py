@@ -8,13 +8,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from processes import HERE, SCRIPTS, build, say
+from processes import HERE, ROOT, build, say
 
 LLAMA_CPP_PYTHON = "0.3.38"
 REQUIREMENTS = {
     "genai": HERE / "requirements-genai.txt",
-    "export": SCRIPTS / "requirements-export.txt",
-    "oracle": SCRIPTS / "requirements-oracle.txt",
+    "export": ROOT / "tools/requirements/export.txt",
+    "oracle": ROOT / "tools/requirements/oracle.txt",
 }
 
 

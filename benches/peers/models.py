@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from install import llama_cpp_source, once, python, site_packages
-from processes import SCRIPTS, build
+from processes import build
 
 HUB_NAMES = {
     "smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct",
@@ -34,14 +34,14 @@ def checkpoint(work: Path, model: str) -> Path:
 def random_qwen(work: Path, settings: Path | None) -> Path:
     def make(out: Path) -> None:
         source = settings or download(work, QWEN_HUB_NAME, ["*config.json", "chat_template.json"])
-        build([python(work, "oracle"), SCRIPTS / "make_random_checkpoint.py", source, out])
+        build([python(work, "oracle"), "-m", "tools.fixtures.qwen_vl.full_size", source, out])
 
     return once(work / "models" / QWEN, make)
 
 
 def openvino(work: Path, model: str) -> Path:
     def make(out: Path) -> None:
-        command = [python(work, "export"), SCRIPTS / "make_exports.py", checkpoint(work, model)]
+        command = [python(work, "export"), "-m", "tools.exports.make", checkpoint(work, model)]
         build([*command, out, "--layout", "openvino", "--weights", "int8"])
 
     return once(work / "models" / f"{model}-openvino-int8", make)

@@ -1,4 +1,4 @@
-"""Draws the receipts that are read at each picture size. Needs scripts/ on the path."""
+"""Draws the receipts that are read at each picture size. Needs the root on the path."""
 
 import datetime
 import io
@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from make_pictures import Canvas
+from tools.fixtures.pictures import Canvas
 
 PROMPT = "Read this receipt."
 PLACES = ["Maple", "Harbour", "Golden", "Corner", "Willow", "Station", "Sunny"]

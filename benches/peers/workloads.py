@@ -12,7 +12,7 @@ import install
 import models
 import runners
 from arithmetic import cost
-from processes import HERE, SCRIPTS, Failure, build, execute, say
+from processes import HERE, ROOT, Failure, build, execute, say
 from request import Request, Sample
 from runners import Ocelli, Runner
 
@@ -42,7 +42,7 @@ class Bench:
     @cached_property
     def drawn(self) -> Path:
         out, python = self.work / "pictures", install.python(self.work, "genai")
-        build([python, HERE / "draw.py", self.picture, out], {"PYTHONPATH": SCRIPTS})
+        build([python, HERE / "draw.py", self.picture, out], {"PYTHONPATH": ROOT})
         return out
 
     def checkpoint(self, model: str) -> Path:

@@ -19,7 +19,7 @@ int main(int argc, char **argv) {
             answer.finish_reason() != ocelli::FinishReason::none);
     REQUIRE(!(std::ofstream(argv[1], std::ios::binary) << answer.text() << std::flush).fail());
 
-    // scripts/make_pictures.py draws the circle in red.
+    // tools/fixtures/pictures.py draws the circle in red.
     const ocelli::Options colour{{"max_image_tokens", 64}, {"choice", {"Red", "Green", "Blue"}}};
     ocelli::Batch batch{ocelli::Session(model)};
     batch.add({image, "What colour is the circle?"}, colour);

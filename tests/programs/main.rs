@@ -77,7 +77,7 @@ fn expected(fixture: &str, case: usize) -> Value {
     serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap()[case].take()
 }
 
-/// What `scripts/make_pictures.py` prints on the sample receipt.
+/// What `tools/fixtures/pictures.py` prints on the sample receipt.
 fn receipt() -> Value {
     serde_json::json!({ "shop": "Maple Bakery", "date": "2025-03-14", "total": 13.8 })
 }

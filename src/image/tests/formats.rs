@@ -1,4 +1,4 @@
-//! Expected values come from `scripts/make_format_fixtures.py`.
+//! Expected values come from `tools/fixtures/formats.py`.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

@@ -1,4 +1,4 @@
-//! Expected values come from `scripts/make_image_fixtures.py`.
+//! Expected values come from `tools/fixtures/images.py`.
 
 mod formats;
 mod jpegs;

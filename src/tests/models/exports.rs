@@ -144,7 +144,7 @@ fn the_layout_follows_what_the_folder_holds_and_the_backend() {
     assert_eq!(Model::load(&folder, &options).unwrap().info()["layout"], "openvino");
 }
 
-/// The exports of `scripts/make_exports.py --full`.
+/// The exports of `python -m tools.exports.make --full`.
 fn full_size_exports_match_transformers(backend: Backend) {
     let folder = |name: &str| -> PathBuf { folder_from("OCELLI_EXPORTS").join(name) };
     if backend == Backend::Onnx {

@@ -11,7 +11,7 @@ use crate::tests::support::cases::Case;
 use crate::tests::support::*;
 use crate::{Backend, ErrorKind};
 
-/// A fixture with the changes that `scripts/make_variant_references.py` made to it.
+/// A fixture with the changes that `tools/references/variants.py` made to it.
 #[derive(Deserialize)]
 struct Variant {
     fixture: String,

@@ -13,14 +13,8 @@ static DOWNLOADED: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = in_repository("target/vocabularies");
     if !folder.join("mistral/tokenizer_config.json").exists() {
         let mut fetch = Command::new("python3");
-        assert!(
-            fetch
-                .arg(in_repository("scripts/fetch_vocabularies.py"))
-                .arg(&folder)
-                .status()
-                .unwrap()
-                .success()
-        );
+        fetch.current_dir(in_repository("")).args(["-m", "tools.vocabularies.fetch"]).arg(&folder);
+        assert!(fetch.status().unwrap().success());
     }
     folder
 });

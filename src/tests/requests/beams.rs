@@ -1,4 +1,4 @@
-//! Beam search, against the sequences that `scripts/make_beam_references.py` records.
+//! Beam search, against the sequences that `tools/references/beams.py` records.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! Conversations with the answers that transformers gave, as `scripts/cases.py` records them.
+//! Conversations with the answers that transformers gave, as `tools/cases.py` records them.
 
 use std::path::Path;
 

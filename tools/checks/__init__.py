@@ -1,0 +1,1 @@
+"""Checks of the built library and of the exports, against independent judges."""

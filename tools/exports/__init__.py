@@ -1,0 +1,1 @@
+"""Exports of checkpoints in the layouts that other tools write."""

@@ -1,0 +1,1 @@
+"""The ways to get an expected answer that several families share."""

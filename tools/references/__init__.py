@@ -1,0 +1,1 @@
+"""What writes tests/references."""

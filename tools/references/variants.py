@@ -1,0 +1,124 @@
+"""Records what PyTorch answers with fixtures whose configs are changed, and its position buckets.
+
+Needs tools/requirements/oracle.txt.
+"""
+
+import json
+import shutil
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from tools.cases import Case, Message, write_cases
+from tools.fixtures.minicpmv.networks import position_buckets
+from tools.fixtures.models import CHECKPOINTS, ONE_IMAGE, TEXT_ONLY
+from tools.fixtures.tiny.weights import Config
+from tools.oracles.generate import Oracle
+from tools.oracles.uncached import read_json
+from tools.repository import FIXTURES, REFERENCES
+
+MAX_NEW_TOKENS = 4
+# Along a side of MiniCPM-V's table of positions.
+TABLE_SIDE = 70
+MOST_PATCHES = 1024
+
+
+@dataclass
+class Variant:
+    fixture: str
+    config: Config
+    messages: list[Message] = field(default_factory=lambda: TEXT_ONLY["text"])
+    processor: Config = field(default_factory=dict)
+    # Tensors whose rows are repeated until there are this many.
+    rows: dict[str, int] = field(default_factory=dict)
+
+    def keys(self) -> dict[str, Config]:
+        files = {"config.json": self.config, "preprocessor_config.json": self.processor}
+        return {name: keys for name, keys in files.items() if keys}
+
+    def write(self, folder: Path) -> None:
+        shutil.copytree(FIXTURES / self.fixture, folder)
+        for name, keys in self.keys().items():
+            (folder / name).write_text(json.dumps(read_json(folder / name) | keys))
+        for name, rows in self.rows.items():
+            tensors = load_file(folder / "model.safetensors")
+            tensors[name] = tensors[name][torch.arange(rows) % len(tensors[name])]
+            save_file(tensors, folder / "repeated.safetensors")
+            (folder / "repeated.safetensors").replace(folder / "model.safetensors")
+
+    def answer(self, name: str) -> Case:
+        with TemporaryDirectory() as place:
+            folder = Path(place) / "model"
+            self.write(folder)
+            oracle = CHECKPOINTS[self.fixture].oracle
+            if oracle is None:
+                return Oracle(folder).answer(name, self.messages, MAX_NEW_TOKENS).case
+            return oracle(folder).answer(name, self.messages, MAX_NEW_TOKENS, {}).case
+
+
+def yarn(**keys: float) -> Variant:
+    scaling = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+    return Variant("qwen2", {"rope_scaling": scaling | keys})
+
+
+def with_vision(fixture: str, **keys: object) -> Config:
+    return {"vision_config": read_json(FIXTURES / fixture / "config.json")["vision_config"] | keys}
+
+
+LINEAR = {"rope_type": "linear", "factor": 3.0}
+
+VARIANTS = {
+    "yarn_mscale": yarn(mscale=2.0, mscale_all_dim=0.5),
+    "yarn_mscale_alone": yarn(mscale=2.0),
+    "yarn_mscale_all_dim_zero": yarn(mscale=2.0, mscale_all_dim=0),
+    "yarn_attention_factor": yarn(attention_factor=0.8, mscale=2.0, mscale_all_dim=0.5),
+    "yarn_untruncated": yarn(truncate=False),
+    "yarn_betas": yarn(beta_fast=4.0, beta_slow=0),
+    "yarn_below_one": yarn(factor=0.5),
+    "linear_attention_factor": Variant("qwen2", {"rope_scaling": LINEAR | {"attention_factor": 2}}),
+    "scaling_beside_parameters": Variant("mistral", {"rope_scaling": LINEAR, "rope_theta": 500.0}),
+    "scaling_beside_layer_parameters": Variant("gemma3_text", {"rope_scaling": LINEAR}),
+    "mistral_always_slides": Variant(
+        "mistral", {"use_sliding_window": False, "max_window_layers": 1}
+    ),
+    "tower_theta": Variant(
+        "qwen2_vl", with_vision("qwen2_vl", rope_parameters={"rope_theta": 20.0}), ONE_IMAGE
+    ),
+    # One view of 25 by 16 patches, over a table of the published size.
+    "side_of_25_patches": Variant(
+        "minicpmv",
+        with_vision("minicpmv", image_size=4 * TABLE_SIDE),
+        ONE_IMAGE,
+        {"max_slice_nums": 1, "scale_resolution": 80},
+        {"vpm.embeddings.position_embedding.weight": TABLE_SIDE**2},
+    ),
+}
+
+
+def write_buckets() -> None:
+    """For each side of a table, the CRC-32 of the buckets of 1, 2, 3... patches."""
+    checksums = {
+        side: [zlib.crc32(bytes(position_buckets(n, side).tolist())) for n in range(1, most + 1)]
+        for side, most in [(TABLE_SIDE, MOST_PATCHES), (13, 200), (27, 200)]
+    }
+    (REFERENCES / "position-buckets.json").write_text(json.dumps(checksums) + "\n")
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
+    write_buckets()
+    records = [
+        {"fixture": it.fixture, "keys": it.keys(), "rows": it.rows, "case": it.answer(name)}
+        for name, it in VARIANTS.items()
+    ]
+    write_cases(REFERENCES / "variants.json", records)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Published vocabularies that come without a tokenizer.json."""
