@@ -22,7 +22,7 @@ fn answers(files: &[Vec<u8>], parts: impl Iterator<Item = Value>) -> Vec<Value> 
     for (index, file) in files.iter().enumerate() {
         fs::write(job.path(&format!("{index}.pdf")), file).unwrap();
     }
-    let batch = job.command("out", &["--threads", "1"]);
+    let batch = job.command_for("qwen2_vl", "out", &["--threads", "1", "--max-image-tokens", "1"]);
     let mut capped = Command::new("sh");
     capped.args(["-c", "ulimit -v 1000000 && ulimit -t 300 && exec \"$@\"", "sh"]);
     let outcome = run(capped.arg(batch.get_program()).args(batch.get_args()));
@@ -123,6 +123,5 @@ fn the_pages_of_a_long_file_are_not_kept() {
     let tree = format!("<</Type/Pages/Count 200/MediaBox[0 0 18 18]/Kids[{kids}]>>");
     let long = file(&["<</Type/Catalog/Pages 2 0 R>>".into(), tree.into(), content]);
     let rows = answers(&[long], [json!({ "type": "image", "path": "0.pdf" })].into_iter());
-    // Every page has been read by then, for its size.
-    assert!(rows[0]["error"]["message"].as_str().unwrap().contains("context"), "{}", rows[0]);
+    assert!(rows[0]["result"].is_object(), "{}", rows[0]);
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use hayro::hayro_syntax::content::TypedIter;
 use hayro::hayro_syntax::content::ops::TypedInstruction as Op;
-use hayro::hayro_syntax::object::{self, Array, Dict, Name, Object, Rect, Stream};
+use hayro::hayro_syntax::object::{self, Array, Dict, MaybeRef, Name, Object, Rect, Stream};
 use hayro::hayro_syntax::page::Page;
 
 use super::loss::{Loss, Losses};
@@ -37,7 +37,12 @@ pub(super) struct Fields {
 /// Those that are meant to be seen.
 pub(super) fn annotations<'a>(page: &Page<'a>) -> impl Iterator<Item = Dict<'a>> + use<'a> {
     let all = page.raw().get::<Array<'a>>("Annots").into_iter();
-    all.flat_map(|all| all.filter_iter::<Dict<'a>>())
+    let xref = page.xref();
+    all.flat_map(|all| all.raw_iter())
+        .filter_map(move |item| match item {
+            MaybeRef::Ref(id) => xref.get(id.into()),
+            MaybeRef::NotRef(object) => object.into_dict(),
+        })
         .filter(|annotation| annotation.get::<u32>("F").unwrap_or(0) & UNSEEN == 0)
 }
 
