@@ -14,15 +14,18 @@ mod pdf_writer;
 
 const TWICE: &str = "/Filter[/FlateDecode/FlateDecode]";
 
-/// The rows of a batch with one question about each of `parts`.
+/// The rows of a batch that has a message for each of `parts`.
 fn answers(files: &[Vec<u8>], parts: impl Iterator<Item = Value>) -> Vec<Value> {
-    let row =
-        |part| json!({ "messages": [{ "role": "user", "content": [part] }], "max_tokens": 1 });
+    let row = |part| json!({ "messages": [{ "role": "user", "content": [part] }] });
     let job = Job::new(String::from_iter(parts.map(|part| format!("{}\n", row(part)))));
     for (index, file) in files.iter().enumerate() {
         fs::write(job.path(&format!("{index}.pdf")), file).unwrap();
     }
-    let batch = job.command_for("qwen2_vl", "out", &["--threads", "1", "--max-image-tokens", "1"]);
+    let batch = job.command_for(
+        "qwen2_vl",
+        "out",
+        &["--threads", "1", "--max-image-tokens", "1", "--max-new-tokens", "1"],
+    );
     let mut capped = Command::new("sh");
     capped.args(["-c", "ulimit -v 1000000 && ulimit -t 300 && exec \"$@\"", "sh"]);
     let outcome = run(capped.arg(batch.get_program()).args(batch.get_args()));

@@ -8,6 +8,7 @@ use hayro::hayro_syntax::content::ops::TypedInstruction as Op;
 use hayro::hayro_syntax::object::{self, Array, Dict, MaybeRef, Name, Object, Rect, Stream};
 use hayro::hayro_syntax::page::Page;
 
+use super::glyphs::{from_pdf_doc, win_ansi};
 use super::loss::{Loss, Losses};
 use crate::image::fault::{Decoded, Fault};
 
@@ -23,10 +24,6 @@ const USUAL_FONT_SIZE: f64 = 12.0;
 const LETTER_WIDTH: f64 = 0.58;
 const LINE_HEIGHT: f64 = 1.15;
 const PADDING: f64 = 2.0;
-/// Codes 0x80 to 0x9F of WinAnsiEncoding, and 0x80 to 0xA0 of PDFDocEncoding. The other printable
-/// codes are Latin-1's.
-const WIN_ANSI: &str = "€\0‚ƒ„…†‡ˆ‰Š‹Œ\0Ž\0\0‘’“”•–—˜™š›œ\0žŸ";
-const PDF_DOC: &str = "•†‡…—–ƒ⁄‹›−‰„“”‘’‚™ﬁﬂŁŒŠŸŽıłœšž\0€";
 
 #[derive(Default)]
 pub(super) struct Fields {
@@ -215,19 +212,8 @@ fn text_of(value: Object<'_>) -> Option<String> {
             String::from_utf16_lossy(&Vec::from_iter(units))
         }
         [0xEF, 0xBB, 0xBF, text @ ..] => String::from_utf8_lossy(text).into(),
-        codes => String::from_iter(codes.iter().map(|&code| {
-            let special = code.checked_sub(0x80).and_then(|at| PDF_DOC.chars().nth(at.into()));
-            special.unwrap_or(code.into())
-        })),
+        codes => codes.iter().copied().map(from_pdf_doc).collect(),
     })
-}
-
-fn win_ansi(letter: char) -> Option<u8> {
-    match letter {
-        ' '..='~' | '¡'..='ÿ' => Some(letter as u8),
-        _ if letter.is_whitespace() || letter.is_control() => Some(b' '),
-        _ => WIN_ANSI.chars().position(|special| special == letter).map(|at| 0x80 + at as u8),
-    }
 }
 
 /// Broken at spaces.

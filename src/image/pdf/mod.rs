@@ -6,6 +6,7 @@
 mod budget;
 mod canvas;
 mod fields;
+mod glyphs;
 mod loss;
 mod pictures;
 mod rehearsal;

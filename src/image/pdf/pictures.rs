@@ -122,9 +122,11 @@ fn check_layer(layer: &Stream<'_>, bytes: &mut u64, budget: &mut Budget) -> Deco
         }
         Some(Filter::DctDecode) => jpeg::whole(&data).map(|_| true)?,
         Some(Filter::CcittFaxDecode) => {
+            // Asked for indices, the decoder gives bits, and only the rows that it found.
             let wanted =
-                ImageDecodeParams { width: stated.0, height: stated.1, ..Default::default() };
-            layer.decoded_image(&wanted).is_ok_and(|fax| fax.data.len() as u64 >= area(coded))
+                ImageDecodeParams { is_indexed: true, height: coded.1, ..Default::default() };
+            let length = area((coded.0.div_ceil(8), coded.1));
+            layer.decoded_image(&wanted).is_ok_and(|fax| fax.data.len() as u64 >= length)
         }
         Some(_) => true,
     };

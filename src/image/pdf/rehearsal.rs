@@ -3,8 +3,7 @@
 
 use std::collections::HashSet;
 
-use hayro::hayro_interpret::font::{Glyph, GlyphRun, OutlineGlyph};
-use hayro::hayro_interpret::hayro_cmap::BfString;
+use hayro::hayro_interpret::font::{Glyph, GlyphRun};
 use hayro::hayro_interpret::pattern::{Pattern, TilingPattern};
 use hayro::hayro_interpret::shading::ShadingType;
 use hayro::hayro_interpret::{
@@ -16,6 +15,7 @@ use hayro::kurbo::{Affine, BezPath, Rect, Shape, Size, Vec2};
 
 use super::budget::{Budget, check_nesting};
 use super::canvas::{Canvas, Placed};
+use super::glyphs::StandIns;
 use super::loss::{self, Loss, Losses};
 use super::pictures;
 use super::survey::Survey;
@@ -45,6 +45,7 @@ pub(super) struct Rehearsal<'s> {
     pub(super) losses: Losses,
     survey: &'s Survey,
     pictures: Pictures,
+    stand_ins: StandIns,
     /// The interpreter cannot be stopped, so it runs out with nothing more being done.
     fault: Option<Fault>,
     /// Of the page, or of the tile that is being drawn.
@@ -71,6 +72,7 @@ impl<'s> Rehearsal<'s> {
             losses: Losses::new(),
             survey,
             pictures,
+            stand_ins: StandIns::default(),
             fault: None,
             surface: canvas.rect().size(),
             depth: 0,
@@ -79,7 +81,8 @@ impl<'s> Rehearsal<'s> {
             topmost: None,
             mark_count: 0,
         };
-        let ((settings, warnings), cache) = (loss::listening(), InterpreterCache::new());
+        let ((mut settings, warnings), cache) = (loss::listening(), InterpreterCache::new());
+        rehearsal.stand_ins.watch(&mut settings);
         let mut context =
             Context::new(canvas.transform, canvas.rect(), &cache, page.xref(), settings);
         interpret_page(page, &mut context, &mut rehearsal);
@@ -234,7 +237,9 @@ impl<'a> Device<'a> for Rehearsal<'_> {
                         let pixels = it.covered(bounds);
                         it.mark(4.0 * pixels.sqrt(), pixels)?;
                         it.paint(&props.paint, bounds)?;
-                        it.losses.extend(is_missing(outline).then_some(Loss::Characters));
+                        if it.stand_ins.is_missing(outline) {
+                            it.losses.insert(Loss::Characters);
+                        }
                     }
                     Glyph::Type3(drawn) => it.nested(it.survey.glyph_steps, |it| {
                         drawn.interpret(it, props.transform, glyph.transform(), &props.paint);
@@ -293,15 +298,4 @@ impl<'a> Device<'a> for Rehearsal<'_> {
     fn pop_clip(&mut self) {}
 
     fn pop_transparency_group(&mut self) {}
-}
-
-/// Glyph 0 is what a font gives for a character that it lacks. Many lack tabs and spaces.
-fn is_missing(glyph: &OutlineGlyph) -> bool {
-    let is_ink = |letter: char| !letter.is_whitespace() && !letter.is_control();
-    glyph.glyph_id().to_u32() == 0
-        && match glyph.as_unicode() {
-            Some(BfString::Char(letter)) => is_ink(letter),
-            Some(BfString::String(letters)) => letters.chars().any(is_ink),
-            None => !matches!(glyph.char_code(), 0x09 | 0x0A | 0x0D | 0x20 | 0xA0),
-        }
 }

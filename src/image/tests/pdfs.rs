@@ -58,6 +58,13 @@ fn drawn_pages_look_as_in_pdfium() {
 }
 
 #[test]
+fn digits_after_a_euro_sign_stand_where_the_standard_metrics_put_them() {
+    // The built-in sign is wider than those metrics. PDFium narrows it, and here it is left as it is.
+    let digits = |name| crop_imm(&picture(name), 80, 0, 420, 350).to_image();
+    assert!(distance(&digits("euro.pdf"), &digits("euro-1.png")) <= CLOSE);
+}
+
+#[test]
 fn a_filled_field_without_an_appearance_shows_its_value() {
     // The place of the text is the viewer's choice, so only its extent and ink are compared.
     let ink = |page: &RgbImage| {
@@ -221,11 +228,14 @@ fn what_cannot_be_drawn_is_reported() {
     let japanese = "/Subtype/Type0/BaseFont/HeiseiMin-W3/Encoding/UniJIS-UCS2-H/DescendantFonts[<<\
         /Type/Font/Subtype/CIDFontType0/BaseFont/HeiseiMin-W3/FontDescriptor<</Flags 6>>\
         /CIDSystemInfo<</Registry(Adobe)/Ordering(Japan1)/Supplement 2>>>>]";
+    let numbered = "/Subtype/Type0/BaseFont/Calibri/Encoding/Identity-H\
+        /DescendantFonts[<</Type/Font/Subtype/CIDFontType2/BaseFont/Calibri>>]";
     let annotated = |entries: &str| {
         page(&format!("/Annots[<</Rect[0 0 50 20]{entries}>>]"), stream("", ""), &[])
     };
     let cases = [
         (with_font(japanese, "<54088A08>"), "characters"),
+        (with_font(numbered, "<002A002B>"), "characters"),
         (with_font("/Subtype/Type9", "(Total)"), "a font that cannot be read"),
         (page("", stream("", "/Gone Do"), &[]), "names and lacks"),
         (page("", stream("", "0 0 9 9 re paint"), &[]), "instructions"),
@@ -240,6 +250,11 @@ fn what_cannot_be_drawn_is_reported() {
             warning.contains("page 1 of the PDF") && warning.contains(words),
             "{words}: {warning}"
         );
+    }
+    pages_of(with_font(japanese, "<00410042>"));
+    for name in ["Arial", "Calibri"] {
+        let font = format!("/Subtype/TrueType/BaseFont/{name}/Encoding/WinAnsiEncoding");
+        assert!(pages_of(with_font(&font, "(Total\t1)"))[0].contains(&0), "{name}");
     }
     pages_of(annotated("/Subtype/Link"));
     pages_of(annotated("/Subtype/Widget/FT/Btn/V/Off/AS/Off/AP<</N<<>>>>"));
