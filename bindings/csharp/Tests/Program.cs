@@ -1,4 +1,5 @@
-// Runs each public method of a group's classes as a test, from the root of the checkout.
+// Runs each public method of the classes named *Tests, from the root of the checkout. Those named
+// Real*Tests are the group "real". The runner is our own so that the tests need no package feed.
 
 using System.Diagnostics;
 using System.Reflection;
@@ -11,13 +12,12 @@ if (args is not [("tiny" or "real") and var group, string work])
 }
 Work = work;
 
-Type[] classes = group == "real"
-    ? [typeof(RealModelTests)]
-    : [
-        typeof(PackageTests), typeof(LoadingTests), typeof(AnswerTests), typeof(OptionTests), typeof(ImageTests),
-        typeof(StreamTests), typeof(SessionTests), typeof(TypedTests), typeof(SamplerTests), typeof(LifetimeTests),
-        typeof(RequestTests),
-    ];
+var classes = Assembly.GetExecutingAssembly().GetTypes()
+    .Where(type => type.Name.EndsWith("Tests", StringComparison.Ordinal))
+    .Where(type => type.Name.StartsWith("Real", StringComparison.Ordinal) == (group == "real"))
+    // Its loads report progress only while no other test has cached their graphs.
+    .OrderBy(type => type != typeof(LoadingTests))
+    .ThenBy(type => type.Name, StringComparer.Ordinal);
 int passed = 0, failed = 0;
 foreach (var test in classes.SelectMany(type => type.GetMethods(BindingFlags.Public | BindingFlags.Static)))
 {

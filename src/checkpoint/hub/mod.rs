@@ -1,4 +1,7 @@
 //! Models by hub name, kept in the cache that Python's Hugging Face libraries use.
+//!
+//! The client is our own because hf-hub 1.0 cannot be had without tokio, reqwest and Xet, some 180
+//! more crates, and does not heed `HF_HUB_OFFLINE`.
 
 mod cache;
 mod client;

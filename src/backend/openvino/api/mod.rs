@@ -1,5 +1,9 @@
 //! A safe layer over the part of OpenVINO's C API that we use. All of this backend's `unsafe` is
 //! in here.
+//!
+//! It is our own because the `openvino` crate (0.11) has no properties for one compilation and no
+//! tensors over our memory, hides the pointers that would let us add them, and frees a tensor twice
+//! after `set_shape`.
 
 mod core;
 mod library;
