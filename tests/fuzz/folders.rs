@@ -2,31 +2,20 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use ocelli::{GenerationOptions, Model};
 
 use super::{Dice, allowed, answer, fixture, one_thread, question};
 
-const FAMILIES: &[&str] = &[
-    "gemma3",
-    "gemma3_text",
-    "idefics3",
-    "internvl_internlm2",
-    "internvl_native",
-    "internvl_phi3",
-    "llama",
-    "llava",
-    "llava_next",
-    "minicpmv",
-    "mistral",
-    "nvlm_d",
-    "phi3",
-    "qwen2",
-    "qwen2_5_vl",
-    "qwen2_vl",
-    "qwen2_vl_resaved",
-    "qwen3_vl",
-];
+/// Every fixture that has a config, in an order that does not depend on the file system.
+static FAMILIES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let entries = fs::read_dir(fixture("")).unwrap().map(Result::unwrap);
+    let checkpoints = entries.filter(|entry| entry.path().join("config.json").is_file());
+    let mut names = Vec::from_iter(checkpoints.map(|it| it.file_name().into_string().unwrap()));
+    names.sort();
+    names
+});
 
 const CONFIGS: &[&str] = &[
     "config.json",
@@ -102,8 +91,8 @@ fn load_and_ask(folder: &Path, question: ocelli::Message) {
 }
 
 pub fn configs(dice: &mut Dice<'_>) {
-    let (family, question) = (dice.pick(FAMILIES), question(dice));
-    let folder = edited(dice, family, CONFIGS, KEYS);
+    let (family, question) = (dice.pick(&FAMILIES), question(dice));
+    let folder = edited(dice, &family, CONFIGS, KEYS);
     allowed(ocelli::inspect(
         &folder,
         std::slice::from_ref(&question),

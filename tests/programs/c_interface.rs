@@ -224,7 +224,7 @@ fn a_soak_from_four_threads_gives_right_answers_in_flat_memory() {
 
 #[test]
 #[ignore = "takes minutes, and its times need a quiet machine"]
-fn a_cameras_life_leaves_memory_flat() {
+fn by_hand_a_cameras_life_leaves_memory_flat() {
     assert_memory_is_flat("camera", 256 << 10);
 }
 
@@ -256,6 +256,7 @@ fn assert_memory_is_flat(name: &str, heap_slack: i64) {
 }
 
 #[test]
+#[ignore = "downloads a model"]
 fn the_example_reads_the_receipt_with_the_real_model() {
     let arguments =
         [SMOLVLM, "examples/receipt.png", "Read this receipt.", "examples/receipt.schema.json"];

@@ -52,6 +52,7 @@ fn warnings_are_shown_and_an_invalid_answer_does_not_end_the_chat() {
 
 #[cfg(unix)]
 #[test]
+#[ignore = "downloads a model"]
 fn an_interrupt_stops_the_answer_and_not_the_program() {
     // This model's answer would take a minute to fill its context.
     let mut child = chat("HuggingFaceTB/SmolLM2-135M-Instruct", &["--regex", "x[a-z ]{30000}"]);

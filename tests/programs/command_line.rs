@@ -35,6 +35,7 @@ fn without_engines<'a>(command: &'a mut Command, cache: &Path) -> &'a mut Comman
 }
 
 #[test]
+#[ignore = "downloads a model"]
 fn the_readmes_command_gives_the_readmes_answer() {
     let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
     let flags =

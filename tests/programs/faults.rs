@@ -282,6 +282,7 @@ fn a_lack_of_memory_or_threads_is_called_that() {
 }
 
 #[test]
+#[ignore = "downloads a model"]
 fn characters_that_the_real_vocabulary_drops_get_a_warning() {
     let warning = |text| {
         run(Command::new(env!("CARGO_BIN_EXE_ocelli")).args(["inspect", SMOLVLM, text])).stderr

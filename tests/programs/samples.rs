@@ -242,16 +242,31 @@ fn json(sample: &str) -> Verdict {
 
 #[test]
 fn every_sample_is_compiled_or_run() {
+    check_samples(|block| !shows_the_real_model(block));
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn transcripts_show_what_the_real_model_gives() {
+    check_samples(shows_the_real_model);
+}
+
+fn shows_the_real_model(block: &Block) -> bool {
+    block.language == "console" && block.text.contains(SMOLVLM)
+}
+
+fn check_samples(is_chosen: fn(&Block) -> bool) {
     let (root, sources) = (Path::new(ROOT), Sources::read());
     let mut pages = files(&root.join("docs"));
     pages.retain(|page| page.extension() == Some("md".as_ref()));
     pages.push(root.join("README.md"));
-    let samples = Vec::from_iter(pages.iter().flat_map(|page| {
+    let mut samples = Vec::from_iter(pages.iter().flat_map(|page| {
         blocks(
             page.strip_prefix(root).unwrap().to_str().unwrap(),
             &fs::read_to_string(page).unwrap(),
         )
     }));
+    samples.retain(is_chosen);
     let fault = |block: &Block| Some(format!("{}: {}", block.place, sources.check(block).err()?));
     let faults = Vec::from_iter(samples.iter().filter_map(fault));
     assert!(!samples.is_empty() && faults.is_empty(), "\n{}", faults.join("\n"));

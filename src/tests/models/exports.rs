@@ -14,7 +14,7 @@ on_each_engine!(
     a_folder_of_symlinks_loads,
     a_missing_part_is_named,
     #[ignore = "needs OCELLI_EXPORTS"]
-    full_size_exports_match_transformers,
+    by_hand_full_size_exports_match_transformers,
 );
 
 fn export(family: &str, backend: Backend) -> String {
@@ -145,7 +145,7 @@ fn the_layout_follows_what_the_folder_holds_and_the_backend() {
 }
 
 /// The exports of `python -m tools.exports.make --full`.
-fn full_size_exports_match_transformers(backend: Backend) {
+fn by_hand_full_size_exports_match_transformers(backend: Backend) {
     let folder = |name: &str| -> PathBuf { folder_from("OCELLI_EXPORTS").join(name) };
     if backend == Backend::Onnx {
         check_reference(&load_exact(folder("smolvlm-onnx"), backend), "smolvlm-256m");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::backend::RowStep;
 use crate::family::{Embedding, Plan, PlanOptions};
 use crate::pipeline::conversation::{CHUNK, Conversation, PrefillReport};
-use crate::tests::models::parity::{EXACT, FAMILIES};
+use crate::tests::models::parity::EXACT;
 use crate::tests::requests::sessions::{ask_as_if_fresh, assert_same};
 use crate::tests::support::cases;
 use crate::tests::support::*;
@@ -23,7 +23,7 @@ pub(crate) fn families_with_vision() -> impl Iterator<Item = &'static str> {
     let sees = |name: &&str| {
         inspect(fixture(name), &[], json!({})).unwrap()["image_placeholder"].is_string()
     };
-    FAMILIES.iter().copied().filter(sees)
+    cases::families().into_iter().filter(sees)
 }
 
 fn thin_and_tiny_pictures_are_answered_or_refused_with_their_size(backend: Backend) {

@@ -8,7 +8,8 @@ use ndarray::{Array2, Axis};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::tests::models::parity::{FAMILIES, divergence_from_oracle};
+use crate::tests::models::parity::divergence_from_oracle;
+use crate::tests::support::cases;
 use crate::tests::support::*;
 use crate::{Backend, LoadOptions, Model};
 
@@ -39,7 +40,7 @@ on_each_engine!(each_folder_gives_its_frozen_answer);
 
 fn each_folder_gives_its_frozen_answer(backend: Backend) {
     let answers = answers();
-    for family in FAMILIES {
+    for family in cases::families() {
         let name = format!("{family}-{}", backend.engine().unwrap().key());
         let model = Model::load(fixture(FOLDER).join(&name), &LoadOptions::default())
             .unwrap_or_else(|error| panic!("{name}: {error}"));
@@ -89,7 +90,7 @@ fn log_softmax(logits: Array2<f32>) -> Array2<f32> {
 #[test]
 fn every_family_is_frozen_for_both_engines() {
     let names = |family| ["onnx", "openvino"].map(|engine| format!("{family}-{engine}"));
-    let mut expected = Vec::from_iter(FAMILIES.iter().flat_map(names));
+    let mut expected = Vec::from_iter(cases::families().into_iter().flat_map(names));
     expected.sort();
     assert_eq!(Vec::from_iter(answers().into_keys()), expected, "answers.json");
     for name in expected {

@@ -1,16 +1,77 @@
 //! Our own operators in whole models. `graph::onnx::specialise` tests them one by one.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use prost::Message;
 use serde_json::json;
 
-use crate::backend::kernels::InstructionSet;
-use crate::tests::models::parity::{FAMILIES, QUANTISED, divergence_from_oracle};
+use crate::backend::kernels::{DOMAIN, InstructionSet};
+use crate::tests::models::parity::{QUANTISED, divergence_from_oracle};
+use crate::tests::support::cases;
 use crate::tests::support::*;
 use crate::{Answer, Backend, ErrorKind, LoadOptions, Model, Precision, Result};
 
-fn load(model: impl AsRef<std::path::Path>, name: &str, value: &str) -> Result<Model> {
+fn load(model: impl AsRef<Path>, name: &str, value: &str) -> Result<Model> {
     let mut options = load_options(Backend::Onnx, Precision::Int8);
     options.onnx_properties.insert(name.into(), value.into());
     Model::load(model, &options)
+}
+
+/// As much of an ONNX file as names its operators.
+#[derive(Message)]
+struct OnnxModel {
+    #[prost(message, required, tag = "7")]
+    graph: OnnxGraph,
+}
+
+#[derive(Message)]
+struct OnnxGraph {
+    #[prost(message, repeated, tag = "1")]
+    nodes: Vec<OnnxNode>,
+}
+
+#[derive(Message)]
+struct OnnxNode {
+    #[prost(string, tag = "4")]
+    operator: String,
+    #[prost(string, tag = "7")]
+    domain: String,
+}
+
+/// A pattern that the rewriter misses still runs, only slowly, so no other test would notice.
+#[test]
+fn every_familys_int8_graphs_are_fused_but_for_two_kinds_of_attention() {
+    // Softmax stands for attention that is written out in plain operators.
+    let is_unfused = |operator: &str| {
+        ["MatMulNBits", "DynamicQuantizeMatMul", "Softmax"].contains(&operator)
+            || operator.ends_with("Attention")
+    };
+    let mut left = BTreeMap::<String, usize>::new();
+    for family in cases::families() {
+        let info = load(fixture(family), "ocelli.drafts", "on").unwrap().info();
+        let mut ours = BTreeSet::new();
+        for stage in info["stages"].as_array().unwrap() {
+            let path = Path::new(stage["graph"].as_str().unwrap());
+            let graph = OnnxModel::decode(&*std::fs::read(path).unwrap()).unwrap().graph;
+            let stage = path.file_stem().unwrap().display();
+            for OnnxNode { operator, domain } in graph.nodes {
+                if domain == DOMAIN {
+                    ours.insert(operator);
+                } else if is_unfused(&operator) {
+                    *left.entry(format!("{family} {stage} {operator}")).or_default() += 1;
+                }
+            }
+        }
+        assert_eq!(Vec::from_iter(ours), ["Attention", "Linear"], "{family}");
+    }
+    let left_to_the_engine = json!({
+        // The resampler, whose queries are learned and not the tokens that it attends to.
+        "minicpmv vision MultiHeadAttention": 1,
+        // The windowed layers, whose mask our attention does not take.
+        "qwen2_5_vl vision Softmax": 2,
+    });
+    assert_eq!(json!(left), left_to_the_engine);
 }
 
 /// The best instruction set is what every other test runs.
@@ -18,7 +79,7 @@ fn load(model: impl AsRef<std::path::Path>, name: &str, value: &str) -> Result<M
 fn every_family_stays_near_its_oracle_with_the_other_operators() {
     let others = InstructionSet::available().skip(1).map(InstructionSet::name).chain(["off"]);
     for kernels in others {
-        for family in FAMILIES {
+        for family in cases::families() {
             let model = load(fixture(family), "ocelli.kernels", kernels).unwrap();
             let divergence = divergence_from_oracle(&model, family);
             assert!(divergence < QUANTISED[0].1, "{family} {kernels}: {divergence}");
@@ -26,7 +87,7 @@ fn every_family_stays_near_its_oracle_with_the_other_operators() {
     }
     for name in ["ocelli.kernels", "ocelli.drafts"] {
         assert_fails(
-            load(fixture("llama"), name, "neon"),
+            load(fixture("llama"), name, "abacus"),
             ErrorKind::InvalidArgument,
             &[name, "off"],
         );

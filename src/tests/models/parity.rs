@@ -1,34 +1,11 @@
 //! Each family's tiny checkpoint against its PyTorch oracle, step by step.
 
-use ndarray::{Array3, Axis};
+use ndarray::{Array2, Array3, Axis};
 
 use crate::family::{Embedding, Plan};
 use crate::tests::support::cases::{self, Case, Tensors};
 use crate::tests::support::*;
 use crate::{Backend, Cancel, Model, Precision};
-
-pub(crate) const FAMILIES: &[&str] = &[
-    "gemma3",
-    "gemma3_text",
-    "idefics3",
-    "internvl_internlm2",
-    "internvl_native",
-    "internvl_phi3",
-    "internvl_qwen2",
-    "llama",
-    "llava",
-    "llava_next",
-    "minicpmv",
-    "mistral",
-    "nvlm_d",
-    "phi3",
-    "qwen2",
-    "qwen2_5_vl",
-    "qwen2_vl",
-    "qwen2_vl_resaved",
-    "qwen3_vl",
-    "smolvlm",
-];
 
 /// The logits are of the order of 10, and f32 sums in another order differ by about 1e-5.
 pub(crate) const EXACT: f32 = 5e-4;
@@ -41,7 +18,7 @@ pub(crate) const QUANTISED: [(Precision, f64); 2] =
 on_each_engine!(f32_matches_the_oracle, quantised_graphs_stay_near_the_oracle);
 
 fn f32_matches_the_oracle(backend: Backend) {
-    for family in FAMILIES {
+    for family in cases::families() {
         check_against_oracle(&load_exact(fixture(family), backend), family);
     }
 }
@@ -52,9 +29,10 @@ pub(crate) fn check_against_oracle(model: &Model, family: &str) {
         let name = format!("{family} {}", case.name);
         let plan = plan(model, &case.messages(), &case.options().for_plan());
         assert_eq!(plan.ids, case.prompt_token_ids, "{name}");
-        if let Some(positions) = tensors.matrix::<i64>(&case, "positions") {
-            assert_eq!(plan.positions, positions, "{name}");
-        }
+        // An oracle that records none has left them to transformers, which counts from zero.
+        let counted = || Array2::from_shape_fn((plan.ids.len(), 1), |(at, _)| at as i64);
+        let positions = tensors.matrix(&case, "positions").unwrap_or_else(counted);
+        assert_eq!(plan.positions, positions, "{name}");
         if !plan.images.is_empty() {
             assert!(views(model, &plan) == expected_views(&tensors, &case), "{name}: pixels");
             let (embedder, encoders) = (&model.0.description.embedder, &model.0.networks.encoders);
@@ -94,7 +72,7 @@ fn expected_views(tensors: &Tensors, case: &Case) -> Vec<Array3<u8>> {
 
 fn quantised_graphs_stay_near_the_oracle(backend: Backend) {
     for (precision, bound) in QUANTISED {
-        for family in FAMILIES {
+        for family in cases::families() {
             let model = Model::load(fixture(family), &load_options(backend, precision)).unwrap();
             let divergence = divergence_from_oracle(&model, family);
             assert!(divergence > 1e-7 && divergence < bound, "{family} {precision}: {divergence}");

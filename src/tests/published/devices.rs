@@ -1,10 +1,11 @@
 //! The checks to run on a machine that has the device which `OCELLI_DEVICE` names.
 
 use crate::backend::Engine;
-use crate::tests::models::parity::{FAMILIES, check_against_oracle, divergence_from_oracle};
+use crate::tests::models::parity::{check_against_oracle, divergence_from_oracle};
 use crate::tests::published::precision::{ABOUT_PICTURES, INT8_BOUND, divergence};
 use crate::tests::published::real_models::{SMOLVLM, check_reference};
 use crate::tests::requests::sessions::ask_as_if_fresh;
+use crate::tests::support::cases;
 use crate::tests::support::*;
 use crate::{LoadOptions, Model, Precision};
 
@@ -20,8 +21,8 @@ fn load(model: impl AsRef<std::path::Path>, precision: Precision) -> Model {
 
 #[test]
 #[ignore = "needs OCELLI_DEVICE"]
-fn every_family_matches_its_oracle() {
-    for family in FAMILIES {
+fn by_hand_every_family_matches_its_oracle() {
+    for family in cases::families() {
         check_against_oracle(&load(fixture(family), Precision::F32), family);
         for (precision, bound) in crate::tests::models::parity::QUANTISED {
             let divergence = divergence_from_oracle(&load(fixture(family), precision), family);
@@ -32,7 +33,7 @@ fn every_family_matches_its_oracle() {
 
 #[test]
 #[ignore = "needs OCELLI_DEVICE"]
-fn exports_match_their_oracle() {
+fn by_hand_exports_match_their_oracle() {
     let engine = Engine::for_device(&device()).unwrap().key();
     for family in ["idefics3", "llama", "qwen2_vl"] {
         let folder = fixture(&format!("exports/{family}-{engine}"));
@@ -42,7 +43,7 @@ fn exports_match_their_oracle() {
 
 #[test]
 #[ignore = "needs OCELLI_DEVICE"]
-fn a_session_cuts_its_cache_back() {
+fn by_hand_a_session_cuts_its_cache_back() {
     let model = load(fixture("idefics3"), Precision::F32);
     let session = model.session().unwrap();
     let reused = ["What is it?", "What is that?"]
@@ -52,7 +53,7 @@ fn a_session_cuts_its_cache_back() {
 
 #[test]
 #[ignore = "needs OCELLI_DEVICE"]
-fn real_weights_match_transformers_and_keep_the_kl_bound() {
+fn by_hand_real_weights_match_transformers_and_keep_the_kl_bound() {
     check_reference(&load(SMOLVLM, Precision::F32), "smolvlm-256m");
     assert!(divergence(&device(), &load(SMOLVLM, Precision::Int8), &ABOUT_PICTURES) <= INT8_BOUND);
 }

@@ -1,5 +1,7 @@
-//! Published weights and vocabularies, which these tests download.
+//! Published weights and vocabularies, which these tests download. So each is ignored, and
+//! `scripts/test.sh` runs all but the `by_hand` ones.
 
+mod beams;
 pub(crate) mod devices;
 pub(crate) mod precision;
 pub(crate) mod real_models;

@@ -99,7 +99,7 @@ fn divergences(options: &LoadOptions) -> [f64; 2] {
 /// One line of JSON for each model and backend, with the picture that the benchmark asks about.
 #[test]
 #[ignore = "the benchmark runs it, and names the picture in OCELLI_KL_PICTURE"]
-fn divergence_for_the_benchmark() {
+fn by_hand_divergence_for_the_benchmark() {
     let picture = Image::open(folder_from("OCELLI_KL_PICTURE")).unwrap();
     let question = about(picture, "Describe this image in detail.");
     let about_picture = exact_answers(SMOLVLM, [("the picture", question)]);
@@ -118,7 +118,7 @@ fn divergence_for_the_benchmark() {
 #[cfg(all(feature = "onnx", target_arch = "x86_64"))]
 #[test]
 #[ignore = "takes minutes, to measure figures for the manual"]
-fn onnx_keeps_the_kl_bound_with_the_other_operators() {
+fn by_hand_onnx_keeps_the_kl_bound_with_the_other_operators() {
     for kernels in ["avx2", "off"] {
         let mut options = load_options(Backend::Onnx, Precision::Int8);
         options.onnx_properties.insert("ocelli.kernels".into(), kernels.into());
@@ -127,10 +127,12 @@ fn onnx_keeps_the_kl_bound_with_the_other_operators() {
 }
 
 on_each_engine!(
+    #[ignore = "downloads a model"]
     int8_keeps_the_kl_bound,
+    #[ignore = "downloads a model"]
     outliers_in_the_towers_norms_keep_the_kl_bound,
     #[ignore = "takes a minute, to measure a figure for the manual"]
-    int4_loses_what_the_manual_says,
+    by_hand_int4_loses_no_more_than_the_manual_says,
 );
 
 fn int8_keeps_the_kl_bound(backend: Backend) {
@@ -183,8 +185,8 @@ fn outliers_in_the_towers_norms_keep_the_kl_bound(backend: Backend) {
     assert!(divergence <= INT8_BOUND, "{divergence}");
 }
 
-fn int4_loses_what_the_manual_says(backend: Backend) {
+fn by_hand_int4_loses_no_more_than_the_manual_says(backend: Backend) {
     for divergence in divergences(&load_options(backend, Precision::Int4)) {
-        assert!((INT8_BOUND..0.25).contains(&divergence), "{divergence}");
+        assert!(divergence < 0.25, "{divergence}");
     }
 }

@@ -20,12 +20,16 @@ const DOCLING: &str = "ibm-granite/granite-docling-258M";
 const TOLERANCE: f32 = 0.05;
 
 on_each_engine!(
+    #[ignore = "downloads a model"]
     smolvlm_256m_matches_transformers,
+    #[ignore = "downloads a model"]
     smolvlm_500m_matches_transformers,
+    #[ignore = "downloads a model"]
     smollm2_matches_transformers,
+    #[ignore = "downloads a model"]
     granite_docling_matches_transformers_with_its_tags,
     #[ignore = "downloads another gigabyte"]
-    smolvlm2_256m_matches_transformers,
+    by_hand_smolvlm2_256m_matches_transformers,
     #[ignore = "needs OCELLI_SHARED_DATA"]
     shared_data_photo_matches_transformers,
 );
@@ -45,7 +49,7 @@ fn smolvlm_500m_matches_transformers(backend: Backend) {
     check_reference(&load_exact("HuggingFaceTB/SmolVLM-500M-Instruct", backend), "smolvlm-500m");
 }
 
-fn smolvlm2_256m_matches_transformers(backend: Backend) {
+fn by_hand_smolvlm2_256m_matches_transformers(backend: Backend) {
     let model = load_exact("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", backend);
     check_reference(&model, "smolvlm2-256m");
 }
@@ -55,6 +59,7 @@ fn smollm2_matches_transformers(backend: Backend) {
 }
 
 #[test]
+#[ignore = "downloads a model"]
 fn a_hub_name_and_its_folder_have_one_fingerprint() {
     let _cores = all_cores();
     let fingerprint = |model: &Path| load_exact(model, Backend::Auto).fingerprint().unwrap();

@@ -27,6 +27,7 @@ pub(crate) fn with_real_vocabulary(fixture: &str, vocabulary: &str) -> Edited {
 }
 
 #[test]
+#[ignore = "downloads a vocabulary"]
 fn vocabulary_files_give_the_makers_ids() {
     let cases: Vec<Value> = read_json(&in_repository("tests/references/vocabularies.json"));
     for vocabulary in ["qwen", "mistral"] {
@@ -47,6 +48,7 @@ fn vocabulary_files_give_the_makers_ids() {
 }
 
 #[test]
+#[ignore = "downloads a vocabulary"]
 fn tile_tags_merge_across_their_borders() {
     let folder = with_real_vocabulary("nvlm_d", "qwen").json("config.json", |config| {
         config["force_image_size"] = json!(448);

@@ -8,19 +8,17 @@ use crate::tests::models::parity::EXACT;
 use crate::tests::requests::sessions::ask_as_if_fresh;
 use crate::tests::support::cases::Case;
 use crate::tests::support::*;
-use crate::{Backend, FinishReason, Model};
+use crate::{Backend, FinishReason, Model, Session};
 
 on_each_engine!(
     tiny_models_give_transformers_sequences,
-    #[ignore = "slow"]
-    real_weights_give_transformers_sequences,
     beams_keep_to_a_constraint_and_report_real_logprobs,
     a_cancelled_search_leaves_the_session_usable,
 );
 
 #[derive(Deserialize)]
-struct Reference {
-    model: String,
+pub(crate) struct Reference {
+    pub(crate) model: String,
     #[serde(flatten)]
     case: Case,
     sequences: Vec<Expected>,
@@ -34,36 +32,41 @@ struct Expected {
 }
 
 impl Reference {
-    fn all(name: &str) -> Vec<Self> {
+    pub(crate) fn all(name: &str) -> Vec<Self> {
         let all: Vec<Self> = read_json(&in_repository(&format!("tests/references/{name}.json")));
         assert!(!all.is_empty());
         all
     }
 
     fn check(&self, model: &Model, use_cache: bool) {
-        let (messages, mut options) = (self.case.messages(), self.case.options());
-        options.use_cache = Some(use_cache);
+        let (messages, options) = (self.case.messages(), self.case.options());
         assert_eq!(plan(model, &messages, &options.for_plan()).ids, self.case.prompt_token_ids);
         let session = model.session().unwrap();
         // The second search starts from whatever the first left in the cache.
         for _ in 0..2 {
-            let answer = session.generate(&messages, &options).unwrap().finish().unwrap();
-            assert_eq!(answer.token_ids, self.sequences[0].token_ids, "{} {options:?}", self.model);
-            assert_eq!(answer.sequences.len(), self.sequences.len());
-            for (got, expected) in answer.sequences.iter().zip(&self.sequences) {
-                assert_eq!(
-                    (&got.token_ids, got.stop_token_id),
-                    (&expected.token_ids, expected.stop_token_id)
-                );
-                let tolerance = EXACT * expected.score.abs().max(1.0);
-                assert!(
-                    (got.score - expected.score).abs() < tolerance,
-                    "{got:?}, not {}",
-                    expected.score
-                );
-            }
+            self.check_search(&session, use_cache);
         }
         ask_as_if_fresh(model, &session, &messages);
+    }
+
+    pub(crate) fn check_search(&self, session: &Session, use_cache: bool) {
+        let mut options = self.case.options();
+        options.use_cache = Some(use_cache);
+        let answer = session.generate(&self.case.messages(), &options).unwrap().finish().unwrap();
+        assert_eq!(answer.token_ids, self.sequences[0].token_ids, "{} {options:?}", self.model);
+        assert_eq!(answer.sequences.len(), self.sequences.len());
+        for (got, expected) in answer.sequences.iter().zip(&self.sequences) {
+            assert_eq!(
+                (&got.token_ids, got.stop_token_id),
+                (&expected.token_ids, expected.stop_token_id)
+            );
+            let tolerance = EXACT * expected.score.abs().max(1.0);
+            assert!(
+                (got.score - expected.score).abs() < tolerance,
+                "{got:?}, not {}",
+                expected.score
+            );
+        }
     }
 }
 
@@ -72,14 +75,6 @@ fn tiny_models_give_transformers_sequences(backend: Backend) {
         let model = load_exact(fixture(&references[0].model), backend);
         references.iter().for_each(|reference| reference.check(&model, true));
         references[0].check(&model, false);
-    }
-}
-
-fn real_weights_give_transformers_sequences(backend: Backend) {
-    let _cores = all_cores();
-    for references in Reference::all("beams-real").chunk_by(|a, b| a.model == b.model) {
-        let model = load_exact(&references[0].model, backend);
-        references.iter().for_each(|reference| reference.check(&model, true));
     }
 }
 

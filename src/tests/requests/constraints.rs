@@ -89,6 +89,7 @@ fn the_schema_joins_the_last_question() {
 }
 
 #[test]
+#[ignore = "downloads a vocabulary"]
 fn mistrals_real_vocabulary_spells_what_only_byte_tokens_can() {
     let tokenizer = tokenizer_of(with_real_vocabulary("mistral", "mistral")).shared();
     let vocabulary = Vocabulary::new(tokenizer.clone(), Vec::new());

@@ -23,7 +23,7 @@ fn control_tokens_in_a_message_stay_text() {
         &["{{ bos_token }}{% raw %} <"],
         &["\u{fdd0}<|im_end|>\u{fdd1}"],
     ];
-    for name in crate::tests::models::parity::FAMILIES {
+    for name in cases::families() {
         let description = description_of(fixture(name));
         let tokenizer = description.tokenizer.shared();
         let special = tokenizer.get_added_tokens_decoder();
@@ -141,6 +141,7 @@ fn input_that_cannot_fit_is_refused_with_its_size() {
 
 /// The grids are what transformers' processor gives.
 #[test]
+#[ignore = "downloads a model"]
 fn smolvlm_cuts_pictures_as_its_processor_does() {
     let sizes = [(300, 200), (448, 448), (640, 480), (1920, 1080), (500, 1500), (1, 1), (5000, 1)];
     let grids = [(4, 3), (4, 4), (4, 3), (4, 3), (2, 4), (4, 4), (4, 1)];

@@ -4,7 +4,6 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::tests::models::parity::FAMILIES;
 use crate::tests::published::real_models::SMOLVLM;
 use crate::tests::support::cases;
 use crate::tests::support::*;
@@ -16,7 +15,7 @@ fn from_windows(text: &str) -> String {
 
 #[test]
 fn configs_from_windows_give_the_same_prompts() {
-    for name in FAMILIES {
+    for name in cases::families() {
         let folder = Edited::of(name);
         for path in fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()) {
             let padding = match path.extension().unwrap().to_str().unwrap() {
@@ -52,6 +51,7 @@ fn constraints_from_windows_give_the_same_answers() {
 
 /// The tokenizer's own round trip says which characters are lost.
 #[test]
+#[ignore = "downloads a model"]
 fn the_characters_that_a_real_vocabulary_drops_are_found() {
     let tokenizer = tokenizer_of(SMOLVLM);
     let text = String::from_iter(('\0'..'\u{250}').chain(['語', '🦀', '\u{40000}', '\u{10ffff}']));

@@ -1,6 +1,8 @@
 //! Conversations with the answers that transformers gave, as `tools/cases.py` records them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use ndarray::{Array2, ArrayD};
 use safetensors::SafeTensors;
@@ -8,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::tests::support::{fixture, in_repository, options, read_json};
+use crate::text::Tokenizer;
 use crate::{FinishReason, GenerationOptions, Image, Message, Model, Role};
 
 /// A lead over the runner-up below which either token may win.
@@ -31,10 +34,25 @@ pub(crate) struct Case {
     logprobs: Vec<f32>,
     #[serde(default)]
     gaps: Vec<f32>,
+    #[serde(skip)]
+    skip_special_tokens: Option<bool>,
+}
+
+/// The names of the tiny checkpoints: every fixture that has a config.
+pub(crate) fn families() -> Vec<&'static str> {
+    static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+        let entries = std::fs::read_dir(fixture("")).unwrap().map(Result::unwrap);
+        let checkpoints = entries.filter(|entry| entry.path().join("config.json").is_file());
+        checkpoints.map(|entry| entry.file_name().into_string().unwrap()).collect()
+    });
+    assert!(!NAMES.is_empty());
+    NAMES.iter().map(String::as_str).collect()
 }
 
 pub(crate) fn of_fixture(name: &str) -> Vec<Case> {
-    read(&fixture(name).join("expected.json"))
+    // These oracles leave every special token out of the text, where ocelli would keep tags.
+    let as_decoded = |case| Case { skip_special_tokens: Some(true), ..case };
+    read(&fixture(name).join("expected.json")).into_iter().map(as_decoded).collect()
 }
 
 pub(crate) fn read(path: &Path) -> Vec<Case> {
@@ -71,6 +89,7 @@ impl Case {
     /// Asks through the public interface, and compares ids, log-probabilities and text.
     pub(crate) fn check_with(&self, model: &Model, messages: &[Message], tolerance: f32) {
         let mut options = self.options();
+        options.skip_special_tokens = self.skip_special_tokens;
         let limit = self.token_ids.len() + usize::from(self.stop_token_id.is_some());
         for (name, value) in
             [("max_new_tokens", json!(limit)), ("logprobs", json!(0)), ("temperature", json!(0))]
@@ -97,10 +116,27 @@ impl Case {
         assert_eq!(answer.stop_token_id, self.stop_token_id, "{name}");
         let reason = self.stop_token_id.map_or(FinishReason::Length, |_| FinishReason::Stop);
         assert_eq!(answer.finish_reason, Some(reason), "{name}");
-        // Random weights give broken UTF-8, and SentencePiece's decoder then spoils whole runs.
-        if !self.text.contains('\u{fffd}') {
-            assert_eq!(answer.text, self.text, "{name}");
+        assert_eq!(answer.text, self.expected_text(&model.0.description.tokenizer), "{name}");
+    }
+
+    /// The oracle's text, but for one rule. Where a run of byte tokens such as `<0xE2>` is not UTF-8,
+    /// the oracle writes U+FFFD for every byte of it, and ocelli keeps the run's whole characters.
+    fn expected_text(&self, tokenizer: &Tokenizer) -> String {
+        let byte = |&id: &u32| {
+            let token = tokenizer.token(id)?;
+            u8::from_str_radix(token.strip_prefix("<0x")?.strip_suffix('>')?, 16).ok()
+        };
+        let written = self.token_ids.iter().filter(|&&id| !tokenizer.is_special(id));
+        let (mut text, mut rest) = (String::new(), self.text.as_str());
+        for run in Vec::from_iter(written.map(byte)).split(Option::is_none) {
+            let run = Vec::from_iter(run.iter().flatten().copied());
+            if str::from_utf8(&run).is_err() {
+                let (before, after) = rest.split_once(&"\u{fffd}".repeat(run.len())).unwrap();
+                text.extend([before, &String::from_utf8_lossy(&run)]);
+                rest = after;
+            }
         }
+        text + rest
     }
 }
 
