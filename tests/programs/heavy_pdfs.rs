@@ -94,7 +94,7 @@ fn costly_pdfs_are_refused_by_name_and_the_batch_goes_on() {
         (chain("XObject", form, &"/X Do ".repeat(10), 20), "pdf_page_steps"),
         (chain("Pattern", &tile("9"), &tiled(1), 1000), "24 levels"),
         (chain("Pattern", &tile("9"), &tiled(10), 20), "pdf_page_steps"),
-        (chain("Pattern", &tile("0.001"), &tiled(1), 0), "pdf_page_steps"),
+        (chain("Pattern", &tile("0.005"), &tiled(1), 0), "pdf_page_steps"),
         (drawing(&"0 0 900 900 re f ".repeat(20_000)), "pdf_page_steps"),
         (drawing("[0.1] 0 d 0 0 m 900000000 9 l S"), "pdf_page_steps"),
         (drawing(&format!("BT ({}) Tj ET", "a".repeat(4_000_000))), "pdf_page_bytes"),

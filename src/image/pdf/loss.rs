@@ -25,7 +25,7 @@ impl Loss {
             Self::Characters => "characters whose font is not embedded or lacks them",
             Self::Font => "text in a font that cannot be read",
             Self::Picture => "a picture that cannot be decoded",
-            Self::Resource => "a picture, colour or other part that the file names and lacks",
+            Self::Resource => "a picture, pattern or other part that is missing or unusable",
             Self::Instructions => "drawing instructions that cannot be read",
             Self::Annotation => "an annotation that has no stored appearance",
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use flate2::{Decompress, FlushDecompress, Status};
 use hayro::hayro_syntax::Filter;
-use hayro::hayro_syntax::object::{Dict, Object, Stream};
+use hayro::hayro_syntax::object::{Dict, Null, Object, Stream};
 use hayro::hayro_syntax::reader::{Reader, ReaderContext, ReaderExt};
 use weezl::{BitOrder, LzwStatus};
 
@@ -68,13 +68,20 @@ pub(super) fn read<'a>(stream: &Stream<'a>, limit: u64) -> Decoded<(Cow<'a, [u8]
 
 fn filters<'a>(stream: &Stream<'a>) -> Decoded<Vec<(Filter, Dict<'a>)>> {
     let list = |keys: [&str; 2]| match keys.iter().find_map(|key| stream.dict().get(key)) {
-        Some(Object::Array(items)) => items.iter().take(MOST_FILTERS + 1).collect(),
+        Some(Object::Array(items)) => {
+            let mut resolved = items.iter();
+            let items = items.raw_iter().take(MOST_FILTERS + 1);
+            items.map(|_| resolved.next().unwrap_or(Object::Null(Null))).collect()
+        }
         Some(Object::Null(_)) | None => Vec::new(),
         Some(one) => vec![one],
     };
     let names = list(["F", "Filter"]);
     if names.len() > MOST_FILTERS {
         return Err(Fault::unsupported(format_args!("a stream with over {MOST_FILTERS} filters")));
+    }
+    if stream.dict().get_ref("Filter").is_some() && names.is_empty() {
+        return Err(Fault::damaged("a stream's filter cannot be found"));
     }
     let known = stream.filters();
     if names.len() != known.len() {

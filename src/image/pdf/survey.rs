@@ -117,6 +117,15 @@ pub(super) fn content_length(page: &Page<'_>) -> Decoded<usize> {
     Ok(length)
 }
 
+/// The renderer paints nothing with a pattern that lacks these, or repeats too closely.
+fn can_tile(pattern: &Dict<'_>) -> bool {
+    let advances = |key| pattern.get::<f32>(key).is_some_and(|step| step.abs() > 1.0 / 256.0);
+    advances("XStep")
+        && advances("YStep")
+        && pattern.contains_key("BBox")
+        && pattern.contains_key("PaintType")
+}
+
 impl<'a> Surveyor<'a> {
     fn instructions(
         &mut self,
@@ -220,10 +229,7 @@ impl<'a> Surveyor<'a> {
             (Kind::Pattern, Object::Stream(stream)) => {
                 let cost = self.stream(&stream, &Resources::new(Dict::empty()), depth)?;
                 self.survey.pattern_steps = self.survey.pattern_steps.max(cost.steps);
-                if !["BBox", "XStep", "YStep", "PaintType"]
-                    .iter()
-                    .all(|key| stream.dict().contains_key(key))
-                {
+                if !can_tile(stream.dict()) {
                     self.losses.insert(Loss::Resource);
                 }
                 return Ok(Cost { steps: 0, ..cost });

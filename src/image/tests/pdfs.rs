@@ -237,7 +237,15 @@ fn what_cannot_be_drawn_is_reported() {
         (with_font(japanese, "<54088A08>"), "characters"),
         (with_font(numbered, "<002A002B>"), "characters"),
         (with_font("/Subtype/Type9", "(Total)"), "a font that cannot be read"),
-        (page("", stream("", "/Gone Do"), &[]), "names and lacks"),
+        (page("", stream("", "/Gone Do"), &[]), "missing or unusable"),
+        (
+            page(
+                "/Resources<</Pattern<</P 5 0 R>>>>",
+                stream("", "/Pattern cs /P scn 0 0 9 9 re f"),
+                &[stream("/PaintType 1/BBox[0 0 9 9]/XStep 0.001/YStep 9", "0 0 9 9 re f")],
+            ),
+            "missing or unusable",
+        ),
         (page("", stream("", "0 0 9 9 re paint"), &[]), "instructions"),
         (annotated("/Subtype/Ink"), "annotation"),
         (annotated("/Subtype/Widget/FT/Tx/V<FEFF54088A08>"), "characters"),
