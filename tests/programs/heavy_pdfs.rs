@@ -98,6 +98,12 @@ fn costly_pdfs_are_refused_by_name_and_the_batch_goes_on() {
         (drawing(&"0 0 900 900 re f ".repeat(20_000)), "pdf_page_steps"),
         (drawing("[0.1] 0 d 0 0 m 900000000 9 l S"), "pdf_page_steps"),
         (drawing(&format!("BT ({}) Tj ET", "a".repeat(4_000_000))), "pdf_page_bytes"),
+        (drawing("0 0 m 99999999999999 5 5 99999999999999 9 9 c S"), "drawing the PDF page"),
+        (
+            drawing(&format!("0 0 m {}f", "2000000000 5 5 2000000000 9 9 c ".repeat(20_000))),
+            "drawing the PDF page",
+        ),
+        (drawing(&"0 0 m 600 9 l 300 700 l W n ".repeat(200_000)), "drawing the PDF page"),
         (tree("/Kids[]/Count 2000000000".into()), "65536 pages"),
         (tree(format!("/Count 1/Kids[{}]", "<<>>".repeat(70_000))), "65536 pages"),
         (tree(format!("/Count 1/Kids[{}]", "<<>>".repeat(2_100_000))), "2000000 objects"),

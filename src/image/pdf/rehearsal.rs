@@ -11,7 +11,7 @@ use hayro::hayro_interpret::{
     InterpreterCache, Paint, SoftMask, interpret_page,
 };
 use hayro::hayro_syntax::page::Page;
-use hayro::kurbo::{Affine, BezPath, Rect, Shape, Size, Vec2};
+use hayro::kurbo::{Affine, BezPath, PathSeg, Rect, Shape, Size, Vec2};
 
 use super::budget::{Budget, check_nesting};
 use super::canvas::{Canvas, Placed};
@@ -28,6 +28,7 @@ const SAMPLED_PIXELS_PER_STEP: f64 = 128.0;
 const EDGE_PIXELS_PER_STEP: f64 = 128.0;
 const BYTES_PER_EDGE_PIXEL: f64 = 8.0;
 const BYTES_PER_DASH: f64 = 1024.0;
+const BYTES_PER_LINE: f64 = 192.0;
 const BYTES_PER_MARK: f64 = 128.0;
 /// Dashes that repeat within fewer pixels are drawn as a line.
 const SHORTEST_DASH_PERIOD: f64 = 0.09;
@@ -52,6 +53,8 @@ pub(super) struct Rehearsal<'s> {
     surface: Size,
     depth: usize,
     masks: HashSet<u128>,
+    /// For each open clip, the pixels along its edge, and the bytes of all up to it.
+    clips: Vec<(f64, f64)>,
     picture_count: usize,
     /// The last picture, if nothing was drawn after it.
     topmost: Option<Placed>,
@@ -77,6 +80,7 @@ impl<'s> Rehearsal<'s> {
             surface: canvas.rect().size(),
             depth: 0,
             masks: HashSet::new(),
+            clips: Vec::new(),
             picture_count: 0,
             topmost: None,
             mark_count: 0,
@@ -124,6 +128,16 @@ impl<'s> Rehearsal<'s> {
             let on_surface = width.min(self.surface.width) + height.min(self.surface.height);
             (shown + on_surface, all + width + height)
         })
+    }
+
+    /// A curve is cut into lines by the root of its size, also where it is off the surface.
+    fn flatten(&mut self, path: &BezPath, transform: Affine) -> Decoded<()> {
+        let curves = path.segments().filter(|segment| !matches!(segment, PathSeg::Line(_)));
+        let lines: f64 = curves
+            .map(|curve| 2.0 * (transform * curve).bounding_box().size().max_side().sqrt())
+            .sum();
+        self.budget.spend((lines / 16.0) as u64)?;
+        Ok(self.budget.borrow((lines * BYTES_PER_LINE) as u64)?)
     }
 
     fn mark(&mut self, edge: f64, filled: f64) -> Decoded<()> {
@@ -197,6 +211,7 @@ impl<'a> Device<'a> for Rehearsal<'_> {
     fn draw_path(&mut self, path: &BezPath, props: DrawProps<'a>, mode: &DrawMode) {
         self.attempt(|it| {
             let mut bounds = props.transform.transform_rect_bbox(path.control_box());
+            it.flatten(path, props.transform)?;
             let (edge, length) = it.lengths(path, props.transform);
             if matches!(mode, DrawMode::Fill(_) | DrawMode::FillAndStroke(..)) {
                 it.mark(edge, it.covered(bounds))?;
@@ -234,6 +249,9 @@ impl<'a> Device<'a> for Rehearsal<'_> {
                 match &**glyph {
                     Glyph::Outline(outline) => {
                         let bounds = (props.transform * glyph.transform()).transform_rect_bbox(EM);
+                        if bounds.size().max_side() > it.surface.max_side() {
+                            it.flatten(&outline.outline(), props.transform * glyph.transform())?;
+                        }
                         let pixels = it.covered(bounds);
                         it.mark(4.0 * pixels.sqrt(), pixels)?;
                         it.paint(&props.paint, bounds)?;
@@ -276,11 +294,18 @@ impl<'a> Device<'a> for Rehearsal<'_> {
         });
     }
 
+    /// Each open clip is kept, as its overlap with the one before.
     fn push_clip_path(&mut self, clip: &ClipPath) {
         self.attempt(|it| {
-            let edge = it.lengths(&clip.path, Affine::IDENTITY).0;
+            it.flatten(&clip.path, Affine::IDENTITY)?;
+            let own = it.lengths(&clip.path, Affine::IDENTITY).0;
+            let (outer, bytes) = it.clips.last().copied().unwrap_or_default();
+            let edge = own.max(outer);
+            let bytes = bytes + BYTES_PER_MARK + edge * BYTES_PER_EDGE_PIXEL;
+            it.clips.push((edge, bytes));
             it.budget.spend((edge / EDGE_PIXELS_PER_STEP) as u64)?;
-            Ok(it.budget.borrow((edge * BYTES_PER_EDGE_PIXEL) as u64)?)
+            // They share a buffer that doubles.
+            Ok(it.budget.borrow((3.0 * bytes) as u64)?)
         });
     }
 
@@ -295,7 +320,9 @@ impl<'a> Device<'a> for Rehearsal<'_> {
         self.attempt(|it| it.mark(0.0, 0.0).and_then(|()| it.mask(mask.as_ref())));
     }
 
-    fn pop_clip(&mut self) {}
+    fn pop_clip(&mut self) {
+        self.clips.pop();
+    }
 
     fn pop_transparency_group(&mut self) {}
 }
