@@ -10,6 +10,7 @@
 # shellcheck disable=SC2046
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/stage.sh
 
 root=$PWD
 model=HuggingFaceTB/SmolVLM-256M-Instruct
@@ -145,8 +146,11 @@ suite_archive() {
   cd "$root"
   cpack --config target/cmake/CPackConfig.cmake -B "$folder"
   cd "$folder"
+  # CPack's staging folder is a whole installation, and the archive once more.
+  rm -r _CPack_Packages
   mkdir unpacked
   tar -xzf ocelli-*.tar.gz -C unpacked --strip-components=1
+  rm ocelli-*.tar.gz
   for file in LICENSE licenses/{onnxruntime/LICENSE,openvino/LICENSE,rust/crates.txt}; do
     [ -s "unpacked/share/doc/ocelli/$file" ] || fail "The archive lacks $file"
   done
@@ -203,7 +207,7 @@ if [ ${#suites[@]} -gt 0 ]; then
   echo "installed in $SECONDS s; the answer is:$(cat "$scratch/answer.txt")"
 
   for suite in "${suites[@]}"; do
-    echo "suite $suite"
+    stage "suite $suite"
     start=$SECONDS
     mkdir "$scratch/$suite"
     (
