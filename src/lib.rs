@@ -46,10 +46,10 @@ pub use limits::{limit, set_limit};
 #[doc(hidden)]
 pub use options::description as option_description;
 pub use pipeline::{
-    Answer, Batch, Embeddings, FinishReason, Generation, GenerationOptions, Model, Sequence,
-    Session, Timings, Usage, engines, inspect,
+    Answer, Batch, ChoiceScores, Embeddings, FinishReason, Generation, GenerationOptions, Model,
+    Sequence, Session, Streamed, Timings, Usage, inspect,
 };
-pub use prepare::{FolderLayout, LoadOptions, prepare};
+pub use prepare::{FolderLayout, LoadOptions, engines, prepare};
 pub use sampler::{Alternative, Constraint, DateOrder, TokenLogprobs};
 pub use text::{Message, Role};
 

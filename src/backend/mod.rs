@@ -79,19 +79,47 @@ pub(crate) trait DecoderState: Send + Sync {
     /// Makes row `i` what row `sources[i]` was, which forks, drops and reorders rows.
     fn select_rows(&mut self, sources: &[usize]) -> Result<()>;
 
-    /// Whether a cancel cuts a step short. Otherwise it waits for the step's end.
-    fn is_interruptible(&self) -> bool {
-        true
-    }
+    /// Cuts a row back to its first `len` tokens, or to fewer where what those need is gone.
+    /// Returns how many it keeps.
+    fn truncate(&mut self, row: usize, len: usize) -> Result<usize>;
 
-    /// Whether a few more tokens add little to a step, cutting them again costs nothing, and
-    /// neither changes any other token's logits.
-    fn takes_guesses(&self) -> bool {
-        false
+    fn traits(&self) -> Traits {
+        Traits::default()
     }
+}
 
-    /// Cuts a row back to its first `len` tokens.
-    fn truncate(&mut self, row: usize, len: usize) -> Result<()>;
+/// What a scheduler must know of a decoder's costs.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    /// A cancel cuts a step short. Otherwise it waits for the step's end.
+    pub(crate) is_interruptible: bool,
+    /// A few more tokens add little to a step, cutting them again costs nothing, and neither
+    /// changes any other token's logits.
+    pub(crate) takes_guesses: bool,
+    /// Every row costs the time and the memory of the longest.
+    pub(crate) pads_rows: bool,
+    /// Sliding layers keep no more than [`kept_by_window`] says.
+    pub(crate) frees_windows: bool,
+    /// Bytes of one channel of a cached key or value.
+    pub(crate) value_bytes: usize,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        Self {
+            is_interruptible: true,
+            takes_guesses: false,
+            pads_rows: false,
+            frees_windows: false,
+            value_bytes: size_of::<f32>(),
+        }
+    }
+}
+
+/// The last tokens that a sliding layer keeps. Those before its window let a row be cut back, to
+/// ask another question or to answer again.
+pub(crate) fn kept_by_window(window: usize) -> usize {
+    window + window.max(64)
 }
 
 /// One row's part in a step.

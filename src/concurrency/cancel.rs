@@ -40,10 +40,11 @@ impl Cancel {
         }
     }
 
-    /// A copy that also fails its request `milliseconds` after `start`.
+    /// A copy that also fails its request `milliseconds` after `start`, unless that is due sooner.
     pub(crate) fn with_timeout(&self, start: Instant, milliseconds: Option<u64>) -> Self {
         let deadline =
             milliseconds.and_then(|after| start.checked_add(Duration::from_millis(after)));
+        let deadline = deadline.into_iter().chain(self.deadline).min();
         Self { shared: Arc::clone(&self.shared), deadline }
     }
 

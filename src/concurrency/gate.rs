@@ -3,10 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
 use crate::concurrency::Cancel;
 use crate::concurrency::threads::lock;
 use crate::error::Result;
+
+/// How long a waiter respects a place whose holder does nothing. That holder may be waiting for it.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Unlike a mutex it lets its waiters in by their order, and they can be cancelled.
 pub(crate) struct Gate(Arc<Shared>);
@@ -21,8 +25,35 @@ struct Shared {
 struct Queue {
     next_ticket: u64,
     waiting: VecDeque<u64>,
-    /// Each ticket that holds a place, with the thread that is to give it back, if that is known.
-    inside: Vec<(u64, Option<ThreadId>)>,
+    inside: Vec<Place>,
+}
+
+struct Place {
+    ticket: u64,
+    /// The thread that is to give it back, if that is known.
+    holder: Option<ThreadId>,
+    resting_since: Option<Instant>,
+    /// It has rested for too long, and does not count until it is used again.
+    has_lapsed: bool,
+}
+
+impl Queue {
+    fn taken(&self) -> usize {
+        self.inside.iter().filter(|place| !place.has_lapsed).count()
+    }
+
+    /// Lets the places lapse that a waiter has seen rest for too long. Returns when the next might.
+    fn lapse(&mut self, waiting_since: Instant) -> Duration {
+        let mut next = PATIENCE;
+        for place in self.inside.iter_mut().filter(|place| !place.has_lapsed) {
+            let Some(since) = place.resting_since else { continue };
+            match PATIENCE.checked_sub(since.max(waiting_since).elapsed()) {
+                Some(left) => next = next.min(left),
+                None => place.has_lapsed = true,
+            }
+        }
+        next
+    }
 }
 
 /// A place, or a turn in the queue for one, which is given up on being dropped.
@@ -42,9 +73,10 @@ impl Gate {
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
         let pass = Pass { gate: Arc::clone(&self.0), ticket };
-        let is_inside = holder.is_some() && queue.inside.iter().any(|(_, other)| *other == holder);
-        if is_inside || (queue.waiting.is_empty() && queue.inside.len() < self.0.places) {
-            queue.inside.push((ticket, holder));
+        let place = Place { ticket, holder, resting_since: None, has_lapsed: false };
+        let is_inside = holder.is_some() && queue.inside.iter().any(|other| other.holder == holder);
+        if is_inside || (queue.waiting.is_empty() && queue.taken() < self.0.places) {
+            queue.inside.push(place);
             return Ok(pass);
         }
         queue.waiting.push_back(ticket);
@@ -57,13 +89,18 @@ impl Gate {
             gate.changed.notify_all();
         };
         cancel.interruptible(wake, || {
-            let mut queue = lock(&self.0.queue);
-            while queue.waiting.front() != Some(&ticket) || queue.inside.len() >= self.0.places {
+            let (mut queue, since) = (lock(&self.0.queue), Instant::now());
+            loop {
                 cancel.check()?;
-                queue = self.0.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                let wait = queue.lapse(since);
+                if queue.waiting.front() == Some(&ticket) && queue.taken() < self.0.places {
+                    break;
+                }
+                let woken = self.0.changed.wait_timeout(queue, wait);
+                queue = woken.unwrap_or_else(PoisonError::into_inner).0;
             }
             queue.waiting.pop_front();
-            queue.inside.push((ticket, holder));
+            queue.inside.push(place);
             self.0.changed.notify_all();
             Ok(pass)
         })
@@ -71,10 +108,21 @@ impl Gate {
 }
 
 impl Pass {
-    pub(crate) fn hand_to(&self, holder: ThreadId) {
+    /// Its holder has left for now, and may never come back.
+    pub(crate) fn rest(&self) {
+        self.update(|place| place.resting_since = Some(Instant::now()));
+    }
+
+    /// Never waits, even if the place has lapsed: work that has begun is finished first.
+    pub(crate) fn resume(&self, holder: ThreadId) {
+        self.update(|place| {
+            (place.holder, place.resting_since, place.has_lapsed) = (Some(holder), None, false);
+        });
+    }
+
+    fn update(&self, change: impl FnMut(&mut Place)) {
         let mut queue = lock(&self.gate.queue);
-        let own = queue.inside.iter_mut().filter(|(ticket, _)| *ticket == self.ticket);
-        own.for_each(|(_, held_by)| *held_by = Some(holder));
+        queue.inside.iter_mut().filter(|place| place.ticket == self.ticket).for_each(change);
     }
 }
 
@@ -82,7 +130,7 @@ impl Drop for Pass {
     fn drop(&mut self) {
         let mut queue = lock(&self.gate.queue);
         queue.waiting.retain(|&ticket| ticket != self.ticket);
-        queue.inside.retain(|&(ticket, _)| ticket != self.ticket);
+        queue.inside.retain(|place| place.ticket != self.ticket);
         self.gate.changed.notify_all();
     }
 }

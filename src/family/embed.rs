@@ -1,211 +1,99 @@
 //! The embedder's second step: text embeddings, with the features of the views merged in.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use ndarray::{Array2, Array3, ArrayD, Axis, s};
-
-use super::feature_cache::FeatureCache;
-use super::{Features, InputsEmbedder, Plan, Span};
-use crate::backend::Encoder;
-use crate::backend::tensor::{Tensor, TokenInputs, all_finite};
+use super::{Encoders, Features, InputsEmbedder, Plan, Span};
+use crate::backend::tensor::TokenInputs;
 use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::image::RgbImage;
-use crate::network::PATCHES;
 
-/// Who made a model's graphs, which decides their names and ports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum GraphOrigin {
-    /// ocelli, from safetensors.
-    Built,
-    /// optimum-intel.
-    OptimumIntel,
-    /// The hub's `onnx/` folders.
-    HubOnnx,
+/// The views of one plan's pictures, as far as they are encoded and still needed.
+#[derive(Default)]
+pub(crate) struct Views {
+    /// The picture that was cut last, and its views' pixels.
+    cut: Option<(usize, Vec<RgbImage>)>,
+    /// By picture and view.
+    features: BTreeMap<(usize, usize), Arc<Features>>,
 }
 
-/// The graphs that run before the decoder.
-pub(crate) struct Encoders {
-    pub(crate) origin: GraphOrigin,
-    /// `None` when the decoder looks ids up itself.
-    text: Option<Box<dyn Encoder>>,
-    vision: HashMap<&'static str, Box<dyn Encoder>>,
-    /// The decoder's further ports, with their widths.
-    extra_inputs: Vec<(&'static str, usize)>,
-    features: FeatureCache,
-}
-
-impl Encoders {
-    pub(crate) fn new(
-        origin: GraphOrigin,
-        text: Option<Box<dyn Encoder>>,
-        vision: HashMap<&'static str, Box<dyn Encoder>>,
-        extra_inputs: Vec<(&'static str, usize)>,
-        cache_bytes: usize,
-    ) -> Self {
-        Self { origin, text, vision, extra_inputs, features: FeatureCache::new(cache_bytes) }
+impl Views {
+    /// The first span among these tokens whose view is not encoded.
+    pub(crate) fn missing<'a>(&self, plan: &'a Plan, tokens: &Range<usize>) -> Option<&'a Span> {
+        plan.spans_among(tokens).find(|span| !self.features.contains_key(&(span.image, span.view)))
     }
 
-    #[cfg(test)]
-    pub(crate) fn wrap_vision(&mut self, wrap: impl Fn(Box<dyn Encoder>) -> Box<dyn Encoder>) {
-        self.vision = self.vision.drain().map(|(stage, encoder)| (stage, wrap(encoder))).collect();
-    }
-
-    /// A stage's first output, as one row for each token.
-    pub(super) fn run(
-        &self,
-        stage: &str,
-        inputs: &[(&str, Tensor)],
+    /// One piece of work towards a span's features: cutting its picture, or encoding its view.
+    pub(crate) fn advance(
+        &mut self,
+        (embedder, encoders): (&dyn InputsEmbedder, &Encoders),
+        plan: &Plan,
+        span: &Span,
         cancel: &Cancel,
-    ) -> Result<Array2<f32>> {
-        self.run_for_all(stage, inputs, cancel).map(|(first, _)| first)
-    }
-
-    /// As [`run`](Self::run), with the further outputs too.
-    pub(super) fn run_for_all(
-        &self,
-        stage: &str,
-        inputs: &[(&str, Tensor)],
-        cancel: &Cancel,
-    ) -> Result<(Array2<f32>, Vec<Array2<f32>>)> {
-        as_rows(self.vision[stage].run(inputs, cancel)?)
-    }
-
-    /// For a tower that takes nothing but a view: its patches if we built it, or else its planes.
-    pub(super) fn plain_input(
-        &self,
-        patches: impl FnOnce() -> Array2<f32>,
-        planes: impl FnOnce() -> Array3<f32>,
-    ) -> (&'static str, Tensor) {
-        match self.origin {
-            GraphOrigin::Built => (PATCHES, patches().insert_axis(Axis(0)).into()),
-            _ => ("pixel_values", planes().insert_axis(Axis(0)).into()),
+    ) -> Result<()> {
+        cancel.check()?;
+        let vision = embedder.vision().expect("only a family with vision plans spans");
+        let Some((_, views)) = self.cut.as_ref().filter(|(image, _)| *image == span.image) else {
+            let (image, layout) = &plan.images[span.image];
+            self.cut = None;
+            self.cut = Some((span.image, vision.cut(&*image.decode()?, layout)));
+            return Ok(());
+        };
+        let view = &views[span.view];
+        let features =
+            encoders.features.get_or_encode(view, || vision.encode(view, encoders, cancel))?;
+        let expected = (span.size.tokens, embedder.decoder().width);
+        if features.embeddings.dim() != expected {
+            bail!(
+                InvalidModel,
+                "the vision graph gives features of shape {:?} where config.json calls for \
+                 {expected:?}; check that both belong to one model",
+                features.embeddings.dim()
+            );
         }
+        self.features.insert((span.image, span.view), features);
+        Ok(())
     }
 
-    /// The decoder's inputs for tokens that are not part of a picture.
-    pub(crate) fn text(
-        &self,
-        ids: &[u32],
-        positions: Array2<i64>,
+    /// The decoder's inputs for some tokens of the plan and of the `answer` that follows it. This
+    /// first encodes any of their views that are missing.
+    pub(crate) fn embed(
+        &mut self,
+        model @ (_, encoders): (&dyn InputsEmbedder, &Encoders),
+        (plan, answer): (&Plan, &[u32]),
+        tokens: Range<usize>,
         cancel: &Cancel,
     ) -> Result<TokenInputs> {
-        let embeddings = match &self.text {
-            None => Array2::zeros((ids.len(), 0)),
-            Some(table) => {
-                let row = Array2::from_shape_fn((1, ids.len()), |(_, at)| i64::from(ids[at]));
-                // Exporters differ in what they call the one input.
-                let port = table.input_names().first().copied().unwrap_or_default();
-                as_rows(table.run(&[(port, row.into())], cancel)?)?.0
-            }
-        };
-        let zeros =
-            |&(port, width): &(&str, usize)| (port.into(), Array2::zeros((ids.len(), width)));
-        let extras = self.extra_inputs.iter().map(zeros).collect();
-        Ok(TokenInputs { ids: ids.to_vec(), embeddings, positions, extras, two_way: Vec::new() })
-    }
-}
-
-/// The first output, and the others.
-fn as_rows(outputs: Vec<(String, ArrayD<f32>)>) -> Result<(Array2<f32>, Vec<Array2<f32>>)> {
-    if !outputs.iter().all(|(_, output)| output.as_slice().is_none_or(all_finite)) {
-        bail!(
-            Engine,
-            "the model produced NaN or infinite embeddings; try the f32 precision or another \
-             device, and check that its weights are not damaged"
-        );
-    }
-    let filled = outputs.into_iter().map(|(_, output)| output).filter(|output| !output.is_empty());
-    let mut all = filled.map(|output| {
-        let width = output.shape().last().copied().unwrap_or(1);
-        let shape = (output.len() / width, width);
-        output.into_shape_with_order(shape).expect("engines return row-major tensors")
-    });
-    let Some(first) = all.next() else {
-        bail!(InvalidModel, "one of the model's graphs gives no output");
-    };
-    Ok((first, all.collect()))
-}
-
-/// A view's pixels, and its features once they are needed.
-type CutView = (RgbImage, Option<Arc<Features>>);
-
-/// Embeds one plan, range by range.
-pub(crate) struct Embedding<'a> {
-    embedder: &'a dyn InputsEmbedder,
-    encoders: &'a Encoders,
-    plan: &'a Plan,
-    /// Neighbouring ranges share a picture, and several spans a view.
-    last_image: Option<(usize, Vec<CutView>)>,
-    /// Spent on decoding, cutting and encoding pictures.
-    pub(crate) vision_time: Duration,
-}
-
-impl<'a> Embedding<'a> {
-    pub(crate) fn new(
-        embedder: &'a dyn InputsEmbedder,
-        encoders: &'a Encoders,
-        plan: &'a Plan,
-    ) -> Self {
-        let vision_time = Duration::ZERO;
-        Self { embedder, encoders, plan, last_image: None, vision_time }
-    }
-
-    /// Encodes only those views in `range` that are not cached.
-    pub(crate) fn embed(&mut self, range: Range<usize>, cancel: &Cancel) -> Result<TokenInputs> {
-        let plan = self.plan;
-        let positions = plan.positions.slice(s![range.clone(), ..]).to_owned();
-        let mut inputs = self.encoders.text(&plan.ids[range.clone()], positions, cancel)?;
-        for span in &plan.spans {
-            let shared = span.tokens.start.max(range.start)..span.tokens.end.min(range.end);
-            if shared.is_empty() {
-                continue;
-            }
-            let started = Instant::now();
-            let features = self.features(span, cancel);
-            self.vision_time += started.elapsed();
-            let features = features?;
-            let expected = (span.size.tokens, inputs.embeddings.ncols());
-            if features.embeddings.dim() != expected {
-                bail!(
-                    InvalidModel,
-                    "the vision graph gives features of shape {:?} where config.json calls for \
-                     {expected:?}; check that both belong to one model",
-                    features.embeddings.dim()
-                );
-            }
+        while let Some(span) = self.missing(plan, &tokens) {
+            self.advance(model, plan, span, cancel)?;
+        }
+        let ids = plan.ids.iter().chain(answer).skip(tokens.start).take(tokens.len());
+        let positions = plan.positions_of(tokens.clone());
+        let mut inputs = encoders.text(&Vec::from_iter(ids.copied()), positions, cancel)?;
+        for span in plan.spans_among(&tokens) {
+            let shared = span.tokens.start.max(tokens.start)..span.tokens.end.min(tokens.end);
             let from = |start: usize| shared.start - start..shared.end - start;
-            let values = (&features.embeddings, &features.extras[..]);
+            let Features { embeddings, extras } = &*self.features[&(span.image, span.view)];
+            if embeddings.ncols() != inputs.embeddings.ncols() {
+                bail!(InvalidModel, "the model's text and vision embeddings differ in width");
+            }
             let rows = from(span.tokens.start);
             let rows = span.first_row + rows.start..span.first_row + rows.end;
-            inputs.set_values(from(range.start), values, rows);
+            inputs.set_values(from(tokens.start), (embeddings, extras), rows);
             if span.two_way {
-                inputs.two_way.push(from(range.start));
+                inputs.two_way.push(from(tokens.start));
             }
         }
         Ok(inputs)
     }
 
-    fn features(&mut self, span: &Span, cancel: &Cancel) -> Result<Arc<Features>> {
-        cancel.check()?;
-        let vision = self.embedder.vision().expect("only a family with vision plans spans");
-        let views = match &mut self.last_image {
-            Some((index, views)) if *index == span.image => views,
-            last => {
-                let (image, layout) = &self.plan.images[span.image];
-                let views = vision.cut(&*image.decode()?, layout).into_iter();
-                &mut last.insert((span.image, views.map(|view| (view, None)).collect())).1
-            }
-        };
-        Ok(Arc::clone(match &mut views[span.view] {
-            (_, Some(features)) => features,
-            (view, slot) => {
-                let encode = || vision.encode(view, self.encoders, cancel);
-                slot.insert(self.encoders.features.get_or_encode(view, encode)?)
-            }
-        }))
+    /// Frees the pictures that end before this token.
+    pub(crate) fn forget_before(&mut self, plan: &Plan, token: usize) {
+        let next = plan.spans_among(&(token..usize::MAX)).next();
+        let first = next.map_or(usize::MAX, |span| span.image);
+        self.features.retain(|&(image, _), _| image >= first);
+        self.cut.take_if(|(image, _)| *image < first);
     }
 }

@@ -6,6 +6,7 @@
 mod decoders;
 mod description;
 mod embed;
+mod encoders;
 mod feature_cache;
 mod gemma3;
 mod idefics3;
@@ -21,10 +22,11 @@ mod text_only;
 use ndarray::Array2;
 
 pub(crate) use description::Description;
-pub(crate) use embed::{Embedding, Encoders, GraphOrigin};
+pub(crate) use embed::Views;
+pub(crate) use encoders::{Encoders, GraphOrigin};
 pub(crate) use image_options::ImageOptions;
 pub(crate) use layout::{ImageLayout, Run, View};
-pub(crate) use plan::{Plan, PlanOptions, Span, shared_tokens};
+pub(crate) use plan::{Plan, PlanOptions, Span};
 
 use crate::checkpoint::{Checkpoint, Config, Weights};
 use crate::concurrency::Cancel;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 
 use super::{ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision};
 use crate::error::{Result, bail, error};
@@ -226,31 +226,30 @@ impl Plan {
         two_way.into_iter().find(|tokens| tokens.start < at && at < tokens.end)
     }
 
-    /// The plan with text tokens after it.
-    pub(crate) fn followed_by(&self, ids: &[u32]) -> Self {
-        let mut longer = self.clone();
-        let positions = self.answer_positions(0, ids.len());
-        longer.positions.append(Axis(0), positions.view()).expect("the axes are the plan's");
-        longer.ids.extend(ids);
-        longer
+    pub(super) fn spans_among(&self, tokens: &Range<usize>) -> std::slice::Iter<'_, Span> {
+        let spans = &self.spans[self.spans.partition_point(|s| s.tokens.end <= tokens.start)..];
+        spans[..spans.partition_point(|span| span.tokens.start < tokens.end)].iter()
     }
 
-    /// The positions of `tokens` tokens of the answer, after its first `earlier`.
-    pub(crate) fn answer_positions(&self, earlier: usize, tokens: usize) -> Array2<i64> {
-        let first = self.positions.iter().max().map_or(0, |last| last + 1);
-        text_positions(first + earlier as i64, tokens, self.positions.ncols())
+    /// Tokens past the plan's end are those of its answer.
+    pub(super) fn positions_of(&self, tokens: Range<usize>) -> Array2<i64> {
+        let first_of_answer = self.positions.iter().max().map_or(0, |last| last + 1);
+        Array2::from_shape_fn((tokens.len(), self.positions.ncols()), |(at, axis)| {
+            match (tokens.start + at).checked_sub(self.ids.len()) {
+                None => self.positions[[tokens.start + at, axis]],
+                Some(in_answer) => first_of_answer + in_answer as i64,
+            }
+        })
     }
-}
 
-/// How many of their first tokens two sequences have in common, by ids and by pictures.
-pub(crate) fn shared_tokens(
-    (ids, spans): (&[u32], &[Span]),
-    (other_ids, other_spans): (&[u32], &[Span]),
-) -> usize {
-    let same_ids = ids.iter().zip(other_ids).take_while(|(one, other)| one == other).count();
-    let same_spans = spans.iter().zip(other_spans).take_while(|(one, other)| one == other).count();
-    let first_unlike = [spans, other_spans].into_iter().filter_map(|spans| spans.get(same_spans));
-    first_unlike.map(|span| span.tokens.start).fold(same_ids, usize::min)
+    /// How many of their first tokens it and its `answer` have in common with another sequence, by
+    /// ids and by pictures.
+    pub(crate) fn shared_tokens(&self, answer: &[u32], (ids, spans): (&[u32], &[Span])) -> usize {
+        let same_ids = self.ids.iter().chain(answer).zip(ids).take_while(|(a, b)| a == b).count();
+        let same_spans = self.spans.iter().zip(spans).take_while(|(a, b)| a == b).count();
+        let first_unlike = [&self.spans, spans].into_iter().filter_map(|all| all.get(same_spans));
+        first_unlike.map(|span| span.tokens.start).fold(same_ids, usize::min)
+    }
 }
 
 /// Text counts up on every axis alike.

@@ -1,6 +1,8 @@
 //! Batches.
 
-use super::arguments::Output;
+use std::ffi::c_char;
+
+use super::arguments::{Lent, Output, TextOutput};
 use super::error::{guard, ocelli_error};
 use super::generation::ocelli_generation;
 use super::handle::{exclusive, free, or_default, shared};
@@ -9,10 +11,14 @@ use super::model::ocelli_session;
 use super::options::ocelli_options;
 use crate::Batch;
 
-/// Requests that share the decoder's steps, each with its own messages and options. Those that were
-/// added before a call of ocelli_batch_next start together, and neighbours that begin alike compute
-/// that part once. Later ones start when those have ended.
-pub struct ocelli_batch(Batch);
+/// Requests that share the decoder's steps, each with its own messages and options. A request may be
+/// added at any time. It joins those that run as soon as there is room, and computes only what
+/// follows the longest prefix that it shares with any of them.
+pub struct ocelli_batch {
+    batch: Batch,
+    /// What the last call of ocelli_batch_next_piece lent.
+    piece: Option<Lent>,
+}
 
 /// Makes an empty batch for the caller to free. The session is busy until then.
 #[unsafe(no_mangle)]
@@ -22,7 +28,9 @@ pub unsafe extern "C" fn ocelli_batch_new(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        Output::new(batch, "batch")?.hand_over(ocelli_batch(shared(session, "session")?.0.batch()?))
+        let output = Output::new(batch, "batch")?;
+        output
+            .hand_over(ocelli_batch { batch: shared(session, "session")?.0.batch()?, piece: None })
     })
 }
 
@@ -45,7 +53,7 @@ pub unsafe extern "C" fn ocelli_batch_add(
                 Output::new(index, "index")?,
             )
         };
-        index.set(batch.0.add(&messages.0, &options.generation)?)
+        index.set(batch.batch.add(&messages.0, &options.generation)?)
     })
 }
 
@@ -67,12 +75,51 @@ pub unsafe extern "C" fn ocelli_batch_next(
                 Output::new(generation, "generation")?,
             )
         };
-        let Some((ended, generation, outcome)) = batch.0.next_ended() else {
-            return output.set(std::ptr::null_mut());
-        };
-        index.set(ended)?;
-        output.hand_over(ocelli_generation::ended(generation, outcome))
+        hand_over_next(&mut batch.batch, index, output)
     })
+}
+
+/// As ocelli_batch_next, but also returns when a request has more text. `*piece` is then one or more
+/// whole characters, which live until the next call of this function, and `*generation` is null.
+/// When a request has ended, after all its pieces, `*piece` is null. Both are null when none is left.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_batch_next_piece(
+    batch: *mut ocelli_batch,
+    index: *mut usize,
+    piece: *mut *const c_char,
+    length: *mut usize,
+    generation: *mut *mut ocelli_generation,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (mut state, index, text, output) = unsafe {
+            (
+                exclusive(batch, "batch")?,
+                Output::new(index, "index")?,
+                TextOutput::new(piece, length, "piece")?,
+                Output::new(generation, "generation")?,
+            )
+        };
+        let (of_request, piece) = state.batch.next_text().unzip();
+        state.piece = piece.map(Lent::new);
+        text.lend(state.piece.as_ref())?;
+        match of_request {
+            Some(of_request) => {
+                index.set(of_request).and_then(|()| output.set(std::ptr::null_mut()))
+            }
+            None => hand_over_next(&mut state.batch, index, output),
+        }
+    })
+}
+
+fn hand_over_next(
+    batch: &mut Batch,
+    index: Output<usize>,
+    output: Output<*mut ocelli_generation>,
+) -> crate::Result<()> {
+    let Some(entry) = batch.next_ended() else { return output.set(std::ptr::null_mut()) };
+    index.set(entry.index)?;
+    output.hand_over(ocelli_generation::ended(entry))
 }
 
 /// Frees the batch, with any requests that have not ended.

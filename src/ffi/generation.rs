@@ -6,6 +6,7 @@ use super::arguments::{Lent, Output, TextOutput};
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
 use crate::error::{Result, bail};
+use crate::pipeline::scheduler::Entry;
 use crate::{Answer, FinishReason, Generation, Timings, Usage};
 
 /// Why an answer ended. Later releases may add reasons.
@@ -68,9 +69,7 @@ pub struct ocelli_warning {
 
 /// An answer in the making.
 pub struct ocelli_generation {
-    generation: Generation,
-    /// All that a generation from a batch has to give.
-    whole: Option<Result<String>>,
+    state: State,
     /// What the last call of each function lent.
     piece: Option<Lent>,
     text: Option<Lent>,
@@ -78,18 +77,39 @@ pub struct ocelli_generation {
     warning: Vec<Lent>,
 }
 
+enum State {
+    Running(Generation),
+    /// From a batch, with all that it has left to give.
+    Ended(Box<Answer>, Option<Result<String>>),
+}
+
 impl ocelli_generation {
     pub(super) fn new(generation: Generation) -> Self {
-        Self::giving(generation, None)
+        Self::of(State::Running(generation))
     }
 
-    pub(super) fn ended(generation: Generation, outcome: Result<()>) -> Self {
-        let text = Some(generation.answer().text.clone()).filter(|text| !text.is_empty());
-        Self::giving(generation, outcome.map(|()| text).transpose())
+    pub(super) fn ended(entry: Entry) -> Self {
+        let answer = Box::new(entry.answer().clone());
+        let text = Some(answer.text.clone()).filter(|text| !text.is_empty());
+        Self::of(State::Ended(answer, entry.outcome.transpose().map(|_| text).transpose()))
     }
 
-    fn giving(generation: Generation, whole: Option<Result<String>>) -> Self {
-        Self { generation, whole, piece: None, text: None, json: None, warning: Vec::new() }
+    fn of(state: State) -> Self {
+        Self { state, piece: None, text: None, json: None, warning: Vec::new() }
+    }
+
+    fn next(&mut self) -> Option<Result<String>> {
+        match &mut self.state {
+            State::Running(generation) => generation.next(),
+            State::Ended(_, whole) => whole.take(),
+        }
+    }
+
+    fn answer(&self) -> &Answer {
+        match &self.state {
+            State::Running(generation) => generation.answer(),
+            State::Ended(answer, _) => answer,
+        }
     }
 }
 
@@ -97,7 +117,8 @@ impl ocelli_generation {
 /// the answer has ended. It lives until the next call of this function. An error ends the answer.
 ///
 /// The first call waits for one of the model's "max_concurrent_requests" places, and the answer keeps
-/// it to its end. A thread that pulled an unfinished answer last does not wait.
+/// it to its end, or until it has not been pulled for a second while another waits. A thread that
+/// pulled an unfinished answer last does not wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_generation_next(
     generation: *mut ocelli_generation,
@@ -109,8 +130,7 @@ pub unsafe extern "C" fn ocelli_generation_next(
         let (mut state, output) = unsafe {
             (exclusive(generation, "generation")?, TextOutput::new(piece, length, "piece")?)
         };
-        state.piece =
-            state.whole.take().or_else(|| state.generation.next()).transpose()?.map(Lent::new);
+        state.piece = state.next().transpose()?.map(Lent::new);
         output.lend(state.piece.as_ref())
     })
 }
@@ -127,7 +147,7 @@ pub unsafe extern "C" fn ocelli_generation_text(
         let (mut state, output) = unsafe {
             (exclusive(generation, "generation")?, TextOutput::new(text, length, "text")?)
         };
-        state.text = Some(Lent::new(state.generation.answer().text.clone()));
+        state.text = Some(Lent::new(state.answer().text.clone()));
         output.lend(state.text.as_ref())
     })
 }
@@ -145,7 +165,7 @@ pub unsafe extern "C" fn ocelli_generation_json(
         let (mut state, output) = unsafe {
             (exclusive(generation, "generation")?, TextOutput::new(json, length, "json")?)
         };
-        let object = serde_json::to_string(state.generation.answer());
+        let object = serde_json::to_string(state.answer());
         state.json = Some(Lent::new(object.expect("an answer's keys are strings")));
         output.lend(state.json.as_ref())
     })
@@ -165,8 +185,7 @@ pub unsafe extern "C" fn ocelli_generation_finish_reason(
     };
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        Output::new(reason, "reason")?
-            .set(convert(shared(generation, "generation")?.generation.answer()))
+        Output::new(reason, "reason")?.set(convert(shared(generation, "generation")?.answer()))
     })
 }
 
@@ -179,7 +198,7 @@ pub unsafe extern "C" fn ocelli_generation_usage(
     // SAFETY: the header's rules.
     guard(|| unsafe {
         let Usage { prompt_tokens, cached_tokens, completion_tokens } =
-            shared(generation, "generation")?.generation.answer().usage;
+            shared(generation, "generation")?.answer().usage;
         Output::new(usage, "usage")?.set_sized(ocelli_usage {
             size: 0,
             prompt_tokens,
@@ -198,7 +217,7 @@ pub unsafe extern "C" fn ocelli_generation_timings(
     // SAFETY: the header's rules.
     guard(|| unsafe {
         let Timings { load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms } =
-            shared(generation, "generation")?.generation.answer().timings;
+            shared(generation, "generation")?.answer().timings;
         let times =
             ocelli_timings { size: 0, load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms };
         Output::new(timings, "timings")?.set_sized(times)
@@ -213,8 +232,7 @@ pub unsafe extern "C" fn ocelli_generation_warning_count(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        Output::new(count, "count")?
-            .set(shared(generation, "generation")?.generation.answer().warnings.len())
+        Output::new(count, "count")?.set(shared(generation, "generation")?.answer().warnings.len())
     })
 }
 
@@ -229,7 +247,7 @@ pub unsafe extern "C" fn ocelli_generation_warning(
         // SAFETY: the header's rules.
         let (mut state, output) =
             unsafe { (exclusive(generation, "generation")?, Output::new(warning, "warning")?) };
-        let all = &state.generation.answer().warnings;
+        let all = &state.answer().warnings;
         let Some(found) = all.get(index) else {
             bail!(InvalidArgument, "`index` is {index}, and the answer has {} warnings", all.len());
         };

@@ -91,6 +91,8 @@ pub(crate) const STOP_STRING_BYTES: usize = 16 << 10;
 pub(crate) const LOGPROBS: usize = 1000;
 /// Beams of one search. Each has its own row of the KV cache.
 pub(crate) const BEAMS: usize = 64;
+/// Rows that a batch runs at once. Each has logits of its own in a step.
+pub(crate) const BATCH_ROWS: usize = 256;
 
 /// Requests that a model runs at once, unless its options say otherwise.
 pub(crate) const CONCURRENT_REQUESTS: usize = 4;

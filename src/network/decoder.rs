@@ -3,7 +3,7 @@
 use super::layers::{Norm, activation, gated, linear};
 use super::rotary::{self, RotaryConfig};
 use super::{Projection, Qkv};
-use crate::backend::{Rotary, ports};
+use crate::backend::{Rotary, Traits, kept_by_window, ports};
 use crate::checkpoint::{Config, Scope, StoredTensor, Weights};
 use crate::error::{Result, bail};
 use crate::graph::{Activation, Attention, CachedLayer, Graph, Matrix, MatrixRole, Op, Value};
@@ -137,6 +137,14 @@ impl DecoderConfig {
             true => CONTEXT_TOKENS.to_string(),
             false => format!("the model's context of {} tokens", self.positions),
         }
+    }
+
+    /// Bytes of KV cache for a row of this many tokens.
+    pub(crate) fn cache_bytes(&self, tokens: usize, traits: Traits) -> usize {
+        let window = self.window.filter(|_| traits.frees_windows);
+        let in_window = window.map_or(tokens, |window| tokens.min(kept_by_window(window)));
+        let kept = self.slides.iter().map(|&slides| if slides { in_window } else { tokens });
+        kept.sum::<usize>().saturating_mul(2 * self.kv_heads * self.head_width * traits.value_bytes)
     }
 
     /// How many axes its positions need.

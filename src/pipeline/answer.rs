@@ -32,6 +32,19 @@ pub struct Answer {
     /// After a beam search, the best `num_return_sequences` answers. The first is the one above.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sequences: Vec<Sequence>,
+    /// With `choice_probabilities`, how the choices scored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choice: Option<ChoiceScores>,
+}
+
+/// How likely the model finds each of a `choice` constraint's texts as its whole answer.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ChoiceScores {
+    /// The likeliest choice's place in the list, from 0.
+    pub index: usize,
+    /// One for each choice, in their order. They sum to 1.
+    pub probabilities: Vec<f32>,
 }
 
 /// One of the answers that a beam search found. The fields mean what they do in [`Answer`].

@@ -2,9 +2,9 @@
 
 use super::GenerationOptions;
 use super::model::LoadedModel;
-use super::request::plan_to_fit;
+use super::prompt::plan_to_fit;
 use crate::error::{Result, bail};
-use crate::family::Embedding;
+use crate::family::Views;
 use crate::text::Message;
 
 /// A prompt as the decoder reads it. The arrays are row-major, with one row for each token.
@@ -33,9 +33,8 @@ impl Embeddings {
         let cancel = options.cancel.with_timeout(std::time::Instant::now(), options.timeout_ms);
         let (plan, _) = plan_to_fit(&model.description, messages, options)?;
         plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        let mut embedding =
-            Embedding::new(&*model.description.embedder, &model.networks.encoders, &plan);
-        let inputs = embedding.embed(0..plan.ids.len(), &cancel)?;
+        let inputs =
+            Views::default().embed(model.embedding(), (&plan, &[]), 0..plan.ids.len(), &cancel)?;
         if inputs.embeddings.is_empty() {
             bail!(
                 UnsupportedModel,

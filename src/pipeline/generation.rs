@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-use super::alone::Alone;
+use super::request::Request;
+use super::scheduler::{Entry, Scheduler};
 use super::session::Lease;
-use super::task::Task;
 use super::{Answer, FinishReason};
-use crate::concurrency::threads::on_large_stack;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::text::Message;
 
 /// An answer in the making. Each item is the next piece of its text, in whole characters.
 ///
 /// Dropping it ends the answer, and frees its session for the next.
 pub struct Generation {
-    task: Box<Task>,
+    /// With its one request.
+    scheduler: Scheduler,
     /// `None` once the answer has ended or failed.
     lease: Option<Lease>,
     /// What the answer is to, which joins the session's history with it.
@@ -22,13 +22,16 @@ pub struct Generation {
 }
 
 impl Generation {
-    pub(super) fn new(task: Task, lease: Option<Lease>, messages: Vec<Message>) -> Self {
-        Self { task: Box::new(task), lease, messages }
+    pub(super) fn new(request: Request, lease: Lease, messages: Vec<Message>) -> Self {
+        let mut scheduler = Scheduler::default();
+        request.log_warnings();
+        scheduler.add(request);
+        Self { scheduler, lease: Some(lease), messages }
     }
 
     /// The answer so far.
     pub fn answer(&self) -> &Answer {
-        &self.task.answer
+        self.entry().answer()
     }
 
     /// Runs to the end, and returns the whole answer.
@@ -38,18 +41,27 @@ impl Generation {
     /// When a picture turns out to be damaged, the engine fails, or the time is up.
     pub fn finish(mut self) -> Result<Answer> {
         self.try_for_each(|piece| piece.map(drop))?;
-        Ok(std::mem::take(&mut self.task.answer))
+        Ok(self.answer().clone())
     }
 
-    /// Frees the session, and adds the turn to its history unless it was cancelled or never began.
+    fn entry(&self) -> &Entry {
+        self.scheduler.all().next().expect("the request is never taken out")
+    }
+
+    /// Frees the session, and adds the turn to its history unless it was cancelled, failed or never began.
     fn end(&mut self) {
-        let (Some(mut lease), answer) = (self.lease.take(), &self.task.answer) else { return };
-        let counts = answer
-            .finish_reason
-            .map_or(!answer.token_ids.is_empty(), |reason| reason != FinishReason::Cancelled);
+        let Some(mut lease) = self.lease.take() else { return };
+        let (mut messages, entry) = (std::mem::take(&mut self.messages), self.entry());
+        let counts = match &entry.outcome {
+            None => !entry.answer().token_ids.is_empty(),
+            Some(end) => {
+                end.is_ok() && entry.answer().finish_reason != Some(FinishReason::Cancelled)
+            }
+        };
         if counts {
-            self.task.request.add_turn(&mut self.messages, &answer.text);
-            lease.state().history = std::mem::take(&mut self.messages);
+            let tokenizer = &lease.model.description.tokenizer;
+            entry.request.turn.add_to(&mut messages, entry.answer(), tokenizer);
+            lease.state().history = messages;
         }
     }
 }
@@ -58,21 +70,21 @@ impl Iterator for Generation {
     type Item = Result<String>;
 
     fn next(&mut self) -> Option<Result<String>> {
-        // Taken out, so that an error or a panic ends the answer and frees the session.
+        // Taken out, so that a panic ends the answer and frees the session.
         let mut lease = self.lease.take()?;
-        let piece = match lease.wait_for_turn(&self.task.cancel) {
-            Err(error) if error.kind() != ErrorKind::Cancelled => Err(error),
-            // A cancel ends the loop before it runs anything.
-            _ => on_large_stack(|| {
-                let (model, conversation) = lease.parts();
-                Alone { model, conversation, task: &mut self.task }.next_piece()
-            }),
-        };
-        self.lease = piece.is_ok().then_some(lease);
-        if self.task.answer.finish_reason.is_some() {
-            self.end();
+        lease.run(&mut self.scheduler, true);
+        self.lease = Some(lease);
+        let piece = self.scheduler.take_piece().map(|(_, piece)| Ok(piece));
+        // The text before a failure comes first, and the failure with the next pull.
+        match self.entry().outcome.clone() {
+            Some(Ok(())) => self.end(),
+            Some(Err(error)) if piece.is_none() => {
+                self.end();
+                return Some(Err(error));
+            }
+            _ => {}
         }
-        piece.map(|piece| Some(piece).filter(|piece| !piece.is_empty())).transpose()
+        piece
     }
 }
 

@@ -1,29 +1,24 @@
-//! Models, sessions, and the loop that turns a prompt into an answer.
+//! Models, sessions, and the scheduler that turns prompts into answers.
 
-mod alone;
 mod answer;
 mod batch;
-mod beams;
-pub(crate) mod conversation;
-mod draft;
 mod embeddings;
 mod generation;
-mod guess;
-mod instructions;
+pub(crate) mod job;
 mod model;
 mod options;
+mod prompt;
 mod report;
-mod request;
+pub(crate) mod request;
+pub(crate) mod scheduler;
 mod session;
-mod shared_prefill;
-mod task;
 
-pub use answer::{Answer, FinishReason, Sequence, Timings, Usage};
-pub use batch::Batch;
+pub use answer::{Answer, ChoiceScores, FinishReason, Sequence, Timings, Usage};
+pub use batch::{Batch, Streamed};
 pub use embeddings::Embeddings;
 pub use generation::Generation;
 pub use model::Model;
 pub use options::GenerationOptions;
+pub use report::inspect;
 pub(crate) use report::inspect_with;
-pub use report::{engines, inspect};
 pub use session::Session;

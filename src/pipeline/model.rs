@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::instructions::with_instructions;
 use super::options::GenerationConfig;
+use super::prompt::with_instructions;
 use super::{Embeddings, Generation, GenerationOptions, Session, report};
 use crate::checkpoint::Checkpoint;
 use crate::concurrency::Gate;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::Result;
-use crate::family::Description;
-use crate::limits::CONCURRENT_REQUESTS;
+use crate::family::{Description, Encoders, GraphOrigin, InputsEmbedder};
+use crate::network::DecoderConfig;
 use crate::prepare::{self, LoadOptions, Networks};
 use crate::sampler::Vocabulary;
 use crate::text::Message;
@@ -31,6 +31,7 @@ pub(crate) struct LoadedModel {
     pub(super) defaults: GenerationConfig,
     pub(super) load_time: Duration,
     pub(super) requests: Gate,
+    pub(super) kv_cache_bytes: usize,
 }
 
 impl Model {
@@ -49,18 +50,26 @@ impl Model {
             prepare::check_format(&checkpoint)?;
             let description = Description::read(&checkpoint)?;
             let networks = prepare::load(&checkpoint, &*description.embedder, options)?;
-            Ok(Self(Arc::new(LoadedModel {
-                vocabulary: Vocabulary::new(
-                    description.tokenizer.shared(),
-                    description.tokenizer.control_ids(),
-                ),
-                defaults: GenerationConfig::read(&description.generation_config),
-                description,
-                networks,
-                requests: Gate::new(options.max_concurrent_requests.unwrap_or(CONCURRENT_REQUESTS)),
-                load_time: started.elapsed(),
-            })))
+            Ok(Self::of(description, networks, options, started.elapsed()))
         })
+    }
+
+    pub(crate) fn of(
+        description: Description,
+        networks: Networks,
+        options: &LoadOptions,
+        load_time: Duration,
+    ) -> Self {
+        let tokenizer = &description.tokenizer;
+        Self(Arc::new(LoadedModel {
+            vocabulary: Vocabulary::new(tokenizer.shared(), tokenizer.control_ids()),
+            defaults: GenerationConfig::read(&description.generation_config),
+            description,
+            networks,
+            requests: Gate::new(options.max_concurrent_requests()),
+            kv_cache_bytes: options.kv_cache_bytes(),
+            load_time,
+        }))
     }
 
     /// What [`inspect`](crate::inspect) gives without messages, and also `layout` and `stages`:
@@ -140,9 +149,20 @@ impl Model {
 }
 
 impl LoadedModel {
-    /// Whether a sequence of this many tokens takes the long rotary frequencies.
-    pub(super) fn is_long(&self, tokens: usize) -> bool {
-        self.description.embedder.decoder().rotary.is_long(tokens)
+    pub(super) fn decoder(&self) -> &DecoderConfig {
+        self.description.embedder.decoder()
+    }
+
+    /// What turns a plan into the decoder's inputs.
+    pub(crate) fn embedding(&self) -> (&dyn InputsEmbedder, &Encoders) {
+        (&*self.description.embedder, &self.networks.encoders)
+    }
+
+    /// Whether its rotary frequencies depend on a sequence's length, and it cannot be told that
+    /// length: an export goes by each step's last position.
+    pub(super) fn guesses_length(&self) -> bool {
+        self.decoder().rotary.long_after.is_some()
+            && self.networks.encoders.origin != GraphOrigin::Built
     }
 }
 

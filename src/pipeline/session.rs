@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use super::conversation::Conversation;
 use super::model::LoadedModel;
-use super::task::Task;
+use super::request::Request;
+use super::scheduler::{KvRows, Scheduler};
 use super::{Batch, Generation, GenerationOptions};
-use crate::concurrency::Cancel;
 use crate::concurrency::Pass;
 use crate::concurrency::threads::{lock, on_large_stack};
 use crate::error::{Result, error};
@@ -22,17 +22,14 @@ pub struct Session {
 }
 
 pub(super) struct State {
-    conversation: Conversation,
+    rows: KvRows,
     /// The messages of the last answer, and that answer.
     pub(super) history: Vec<Message>,
 }
 
 impl Session {
     pub(super) fn new(model: &Arc<LoadedModel>) -> Result<Self> {
-        let state = State {
-            conversation: on_large_stack(|| Conversation::new(model))?,
-            history: Vec::new(),
-        };
+        let state = State { rows: on_large_stack(|| KvRows::new(model))?, history: Vec::new() };
         Ok(Self { model: Arc::clone(model), idle: Arc::new(Mutex::new(Some(state))) })
     }
 
@@ -82,7 +79,8 @@ impl Session {
         messages: Vec<Message>,
         options: &GenerationOptions,
     ) -> Result<Generation> {
-        Ok(Generation::new(Task::new(&self.model, &messages, options)?, Some(lease), messages))
+        let request = on_large_stack(|| Request::new(&self.model, &messages, options))?;
+        Ok(Generation::new(request, lease, messages))
     }
 
     fn lease(&self) -> Result<Lease> {
@@ -102,7 +100,7 @@ impl Session {
 pub(super) struct Lease {
     state: Option<State>,
     home: Arc<Mutex<Option<State>>>,
-    model: Arc<LoadedModel>,
+    pub(super) model: Arc<LoadedModel>,
     /// Its place among the requests that the model runs at once.
     pass: Option<Pass>,
 }
@@ -112,22 +110,26 @@ impl Lease {
         self.state.as_mut().expect("it is taken only on drop")
     }
 
-    pub(super) fn parts(&mut self) -> (&LoadedModel, &mut Conversation) {
-        (&self.model, &mut self.state.as_mut().expect("it is taken only on drop").conversation)
-    }
-
-    /// To be called on the caller's own thread.
-    pub(super) fn wait_for_turn(&mut self, cancel: &Cancel) -> Result<()> {
-        let caller = std::thread::current().id();
-        match &self.pass {
-            Some(pass) => pass.hand_to(caller),
-            None => self.pass = Some(self.model.requests.enter(Some(caller), cancel)?),
+    /// Ticks until there is [news](Scheduler::has_news), or no request. For the caller's own thread.
+    pub(super) fn run(&mut self, scheduler: &mut Scheduler, pieces: bool) {
+        let (caller, model) = (std::thread::current().id(), Arc::clone(&self.model));
+        let mut pass = self.pass.take().inspect(|pass| pass.resume(caller));
+        if let Some(cancel) = scheduler.first_cancel().filter(|_| !scheduler.has_news(pieces)) {
+            let (rows, asked) = (&mut self.state().rows, Instant::now());
+            let turn = pass.take().map_or_else(|| model.requests.enter(Some(caller), &cancel), Ok);
+            scheduler.charge_all(asked.elapsed());
+            let outcome = turn.and_then(|turn| {
+                pass = Some(turn);
+                on_large_stack(|| {
+                    while !scheduler.has_news(pieces) {
+                        scheduler.tick(&model, rows);
+                    }
+                    Ok(())
+                })
+            });
+            outcome.unwrap_or_else(|error| scheduler.end_first(error));
         }
-        Ok(())
-    }
-
-    pub(super) fn give_up_turn(&mut self) {
-        self.pass = None;
+        self.pass = pass.filter(|_| scheduler.first_cancel().is_some()).inspect(Pass::rest);
     }
 }
 

@@ -3,6 +3,7 @@
 mod build;
 mod cached;
 mod destination;
+mod engines;
 mod exported;
 mod graph_cache;
 mod options;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub use engines::engines;
 pub use options::{FolderLayout, LoadOptions};
 pub(crate) use shipped::check_format;
 pub use shipped::prepare;

@@ -55,7 +55,7 @@ impl TokenLogprobs {
 }
 
 /// The function from one of these logits to its log-probability.
-pub(super) fn log_softmax(logits: &[f32]) -> impl Fn(f32) -> f32 + use<> {
+pub(crate) fn log_softmax(logits: &[f32]) -> impl Fn(f32) -> f32 + use<> {
     let highest = ranking::highest(logits);
     let total: f64 = logits.iter().map(|logit| f64::from((logit - highest).exp())).sum();
     let log_total = total.ln() as f32;

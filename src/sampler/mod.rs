@@ -24,6 +24,7 @@ pub use constraint::{Constraint, DateOrder};
 pub(crate) use constraint::{Converting, Transcript};
 use constraint::{Matcher, Wish};
 use distribution::Distribution;
+pub(crate) use logprobs::log_softmax;
 pub use logprobs::{Alternative, TokenLogprobs};
 use mask::Mask;
 use penalty::SeenTokens;
@@ -204,10 +205,6 @@ impl Sampler {
         }
     }
 
-    pub(crate) fn is_constrained(&self) -> bool {
-        self.matcher.is_some()
-    }
-
     /// Whether the text so far fits the constraint, if there is one.
     pub(crate) fn is_satisfied(&self) -> bool {
         self.matcher.as_ref().is_none_or(Matcher::is_satisfied)
@@ -270,15 +267,7 @@ impl Sampler {
         self.check_not_stopped()?;
         self.scores.clear();
         self.scores.extend_from_slice(logits);
-        // No early exit, so that the loop is vectorised.
-        let is_bad = |logit: &f32| u32::from(logit.is_nan() | (*logit == f32::INFINITY));
-        if self.scores.iter().fold(0, |bad, logit| bad | is_bad(logit)) != 0 {
-            bail!(
-                Engine,
-                "the model produced NaN or infinite logits; try the f32 precision or another \
-                 device, and check that its weights are not damaged"
-            );
-        }
+        check_finite(logits)?;
         self.width = logits.len().min(self.vocabulary_size);
         self.scores.truncate(self.width);
         Ok(())
@@ -402,6 +391,19 @@ impl Sampler {
         self.history.extend(ids);
         Ok(())
     }
+}
+
+pub(crate) fn check_finite(logits: &[f32]) -> Result<()> {
+    // No early exit, so that the loop is vectorised.
+    let is_bad = |logit: &f32| u32::from(logit.is_nan() | (*logit == f32::INFINITY));
+    if logits.iter().fold(0, |bad, logit| bad | is_bad(logit)) != 0 {
+        bail!(
+            Engine,
+            "the model produced NaN or infinite logits; try the f32 precision or another \
+                 device, and check that its weights are not damaged"
+        );
+    }
+    Ok(())
 }
 
 fn no_token() -> Error {

@@ -77,6 +77,14 @@ impl Vocabulary {
         }
     }
 
+    /// The tokenizer's own tokens for a text, if they spell it exactly and none is a control token.
+    pub(crate) fn spell(&self, text: &str) -> Result<Option<Vec<u32>>> {
+        let lexicon = self.lexicon()?;
+        let tokens = lexicon.canonical_tokens(text.as_bytes());
+        let bytes: usize = tokens.iter().map(|&id| lexicon.trie().token(id).len()).sum();
+        Ok((bytes == text.len()).then_some(tokens))
+    }
+
     /// A matcher at the start of an answer.
     pub(super) fn matcher(
         &self,

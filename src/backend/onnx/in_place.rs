@@ -67,9 +67,9 @@ impl DecoderState for State {
         Ok(())
     }
 
-    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
+    fn truncate(&mut self, row: usize, len: usize) -> Result<usize> {
         self.lens[row] = self.lens[row].min(len);
-        Ok(())
+        Ok(self.lens[row])
     }
 }
 

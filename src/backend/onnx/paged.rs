@@ -8,7 +8,7 @@ use super::kernels::{CachedRow, Kernels, NewTokens};
 use super::session::{Destination, LoadedGraph};
 use super::value;
 use crate::backend::step_tensors::StepTensors;
-use crate::backend::{Decoder, DecoderState, Placement, Precision, Rotary, RowStep, ports};
+use crate::backend::{Decoder, DecoderState, Placement, Precision, Rotary, RowStep, Traits, ports};
 use crate::concurrency::Cancel;
 use crate::concurrency::Gate;
 use crate::error::{Result, bail};
@@ -89,12 +89,12 @@ impl DecoderState for State {
         Ok(())
     }
 
-    fn takes_guesses(&self) -> bool {
-        self.graph.takes_guesses
+    fn truncate(&mut self, row: usize, len: usize) -> Result<usize> {
+        Ok(self.rows[row].truncate(len))
     }
 
-    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
-        self.rows[row].truncate(len);
-        Ok(())
+    fn traits(&self) -> Traits {
+        let (takes_guesses, value_bytes) = (self.graph.takes_guesses, size_of::<i16>());
+        Traits { takes_guesses, frees_windows: true, value_bytes, ..Traits::default() }
     }
 }

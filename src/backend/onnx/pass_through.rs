@@ -90,7 +90,7 @@ impl DecoderState for State {
         Ok(())
     }
 
-    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
+    fn truncate(&mut self, row: usize, len: usize) -> Result<usize> {
         let row = &mut self.rows[row];
         if len == 0 {
             *row = Row::empty(&self.graph)?;
@@ -101,6 +101,6 @@ impl DecoderState for State {
             });
             *row = Row { caches: caches.collect::<Result<_>>()?, len };
         }
-        Ok(())
+        Ok(row.len)
     }
 }

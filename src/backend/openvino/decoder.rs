@@ -11,7 +11,7 @@ use super::history::blank_like;
 use super::properties::Stage;
 use crate::backend::step_tensors::StepTensors;
 use crate::backend::tensor::Tensor;
-use crate::backend::{Placement, Rotary, RowStep, mask, ports};
+use crate::backend::{Placement, Precision, Rotary, RowStep, mask, ports};
 use crate::concurrency::threads::lock;
 use crate::error::{Result, bail};
 
@@ -29,6 +29,7 @@ pub(super) struct DecoderGraph {
     logits: usize,
     /// An export applies its sliding window itself, and counts dead slots too.
     pub(super) window_in_slots: Option<usize>,
+    pub(super) value_bytes: usize,
     /// Held for an inference. It keeps the sizes of the last one that finished.
     last_sizes: Mutex<Sizes>,
 }
@@ -76,8 +77,16 @@ impl DecoderGraph {
             );
         };
         let window_in_slots = window.filter(|_| !is_built);
+        let value_bytes = if placement.precision == Precision::F32 { 4 } else { 2 };
         let last_sizes = Mutex::default();
-        Ok(Self { model, rotary: rotary.to_vec(), logits, window_in_slots, last_sizes })
+        Ok(Self {
+            model,
+            rotary: rotary.to_vec(),
+            logits,
+            window_in_slots,
+            value_bytes,
+            last_sizes,
+        })
     }
 
     /// An export lays its token types over its first slots, whatever the step. So a run attends

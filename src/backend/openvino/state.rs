@@ -9,7 +9,7 @@ use ndarray::Array2;
 
 use super::decoder::{CacheRow, DecoderGraph, EngineCache};
 use super::history::History;
-use crate::backend::{Decoder, DecoderState, RowStep};
+use crate::backend::{Decoder, DecoderState, RowStep, Traits};
 use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 
@@ -166,17 +166,18 @@ impl DecoderState for State {
         Ok(())
     }
 
-    fn is_interruptible(&self) -> bool {
-        false
+    fn traits(&self) -> Traits {
+        let value_bytes = self.graph.value_bytes;
+        Traits { is_interruptible: false, pads_rows: true, value_bytes, ..Traits::default() }
     }
 
-    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
+    fn truncate(&mut self, row: usize, len: usize) -> Result<usize> {
         self.rows[row].truncate(len);
         if let Some(cache) = &mut self.cache {
             let live = cache.rows[row].live.iter_mut().filter(|live| **live);
             live.skip(len).for_each(|live| *live = false);
         }
         self.drop_cache_if_empty();
-        Ok(())
+        Ok(self.rows[row].len())
     }
 }

@@ -14,7 +14,7 @@ use crate::terminal::note;
 const HELP: &str = "/image PATH adds a picture to your next message, /reset starts over, and /exit \
                     or Ctrl-D leaves. Ctrl-C stops an answer.";
 
-struct Conversation {
+struct OpenChat {
     session: Session,
     options: GenerationOptions,
     system: Option<String>,
@@ -32,7 +32,7 @@ pub fn chat(arguments: &Chat) -> Result<()> {
     let session = crate::run::load(&arguments.model, &arguments.asking.loading)?.session()?;
     let (system, answering) = (arguments.system.clone(), Arc::<Mutex<Cancel>>::default());
     let mut conversation =
-        Conversation { session, options, system, turns: Vec::new(), pictures, answering };
+        OpenChat { session, options, system, turns: Vec::new(), pictures, answering };
 
     let unusable =
         |cause: &dyn std::error::Error| Failure::Other(format!("cannot use the terminal: {cause}"));
@@ -58,7 +58,7 @@ pub fn chat(arguments: &Chat) -> Result<()> {
     }
 }
 
-impl Conversation {
+impl OpenChat {
     fn take(&mut self, line: &str) -> Result<()> {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("", _) => {}

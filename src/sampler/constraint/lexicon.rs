@@ -81,7 +81,7 @@ impl Lexicon {
         Self { forgives_leading_space: true, ..self }
     }
 
-    pub(super) fn trie(&self) -> &TokTrie {
+    pub(in crate::sampler) fn trie(&self) -> &TokTrie {
         self.tokens.tok_trie()
     }
 
@@ -126,7 +126,7 @@ impl Lexicon {
     }
 
     /// The tokenizer's own tokens for `bytes`, as far as they spell them exactly.
-    pub(super) fn canonical_tokens(&self, bytes: &[u8]) -> Vec<u32> {
+    pub(in crate::sampler) fn canonical_tokens(&self, bytes: &[u8]) -> Vec<u32> {
         let mut tokens = self.tokens.tokenize_bytes(bytes);
         let mut rest = bytes;
         let exact = tokens.iter().map_while(|&id| {

@@ -4,10 +4,10 @@ use ndarray::Array2;
 use serde_json::{Value, json};
 
 use crate::backend::RowStep;
-use crate::family::{Embedding, Plan, PlanOptions};
-use crate::pipeline::conversation::{CHUNK, Conversation, PrefillReport};
+use crate::family::{Plan, PlanOptions};
+use crate::pipeline::scheduler::{CHUNK, KvRows};
 use crate::tests::models::parity::EXACT;
-use crate::tests::requests::sessions::{ask_as_if_fresh, assert_same};
+use crate::tests::requests::sessions::ask_as_if_fresh;
 use crate::tests::support::cases;
 use crate::tests::support::*;
 use crate::{Backend, Cancel, ErrorKind, Message, Model, Precision, Role};
@@ -145,8 +145,7 @@ fn every_model(backend: Backend) -> impl Iterator<Item = (String, Model)> {
 
 fn logits_of_one_step(model: &Model, plan: &Plan) -> Array2<f32> {
     let (networks, cancel) = (&model.0.networks, Cancel::new());
-    let mut embedding = Embedding::new(&*model.0.description.embedder, &networks.encoders, plan);
-    let inputs = embedding.embed(0..plan.ids.len(), &cancel).unwrap();
+    let inputs = embedded(model, plan).unwrap();
     let mut state = networks.decoder.new_state().unwrap();
     state.step(&[RowStep { inputs: &inputs, logits: 1 }], &cancel).unwrap()
 }
@@ -168,14 +167,14 @@ fn chunks_and_later_turns_give_the_logits_of_one_step(backend: Backend) {
             [first.clone(), vec![reply, about(picture(file), "And this?")]].concat()
         };
 
-        let mut conversation = Conversation::new(&model.0).unwrap();
+        let mut rows = KvRows::new(&model.0).unwrap();
         let mut reused = Vec::new();
         for messages in [first.clone(), turn("window.png"), turn("shapes.png"), vec![user("None")]]
         {
-            let (plan, mut report) = (plan(&messages), PrefillReport::default());
-            let logits = conversation.prefill(0, &model.0, &plan, 1, &mut report, &Cancel::new());
-            assert_close(&logits.unwrap(), &logits_of_one_step(&model, &plan), EXACT, &name);
-            reused.push(report.cached_tokens > CHUNK);
+            let plan = plan(&messages);
+            let (logits, cached_tokens) = logits_in(&mut rows, &model, &plan, &[0]);
+            assert_close(&logits, &logits_of_one_step(&model, &plan), EXACT, &name);
+            reused.push(cached_tokens > CHUNK);
         }
         assert_eq!(reused, [false, true, true, false], "{name}");
     }

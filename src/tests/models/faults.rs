@@ -186,7 +186,7 @@ impl DecoderState for Faulty<dyn DecoderState> {
         self.0.select_rows(sources)
     }
 
-    fn truncate(&mut self, row: usize, len: usize) -> Result<()> {
+    fn truncate(&mut self, row: usize, len: usize) -> Result<usize> {
         self.0.truncate(row, len)
     }
 }

@@ -4,10 +4,9 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use crate::family::Embedding;
 use crate::tests::models::families::families_with_vision;
 use crate::tests::support::*;
-use crate::{Backend, Cancel, ErrorKind, Image, PixelFormat};
+use crate::{Backend, ErrorKind, Image, PixelFormat};
 
 const SIZES: usize = 150;
 /// One size in this many also goes through the tower.
@@ -64,8 +63,7 @@ fn any_size_has_as_many_placeholders_as_feature_rows() {
             assert!(planned.eq(cut.iter().map(|view| view.dimensions())), "{case}");
             if round % ENCODED == 0 {
                 // It refuses features that have another number of rows than was planned.
-                let mut embedding = Embedding::new(embedder, &model.0.networks.encoders, &plan);
-                let inputs = embedding.embed(0..plan.ids.len(), &Cancel::new());
+                let inputs = embedded(&model, &plan);
                 assert_eq!(inputs.expect(&case).embeddings.nrows(), plan.ids.len());
             }
         }

@@ -2,10 +2,10 @@
 
 use ndarray::{Array2, Array3, Axis};
 
-use crate::family::{Embedding, Plan};
+use crate::family::Plan;
 use crate::tests::support::cases::{self, Case, Tensors};
 use crate::tests::support::*;
-use crate::{Backend, Cancel, Model, Precision};
+use crate::{Backend, Model, Precision};
 
 /// The logits are of the order of 10, and f32 sums in another order differ by about 1e-5.
 pub(crate) const EXACT: f32 = 5e-4;
@@ -35,9 +35,7 @@ pub(crate) fn check_against_oracle(model: &Model, family: &str) {
         assert_eq!(plan.positions, positions, "{name}");
         if !plan.images.is_empty() {
             assert!(views(model, &plan) == expected_views(&tensors, &case), "{name}: pixels");
-            let (embedder, encoders) = (&model.0.description.embedder, &model.0.networks.encoders);
-            let mut embedding = Embedding::new(&**embedder, encoders, &plan);
-            let merged = embedding.embed(0..plan.ids.len(), &Cancel::new()).unwrap().embeddings;
+            let merged = embedded(model, &plan).unwrap().embeddings;
             let expected = tensors.matrix(&case, "embeddings").unwrap();
             assert_close(&merged, &expected, EXACT, &format!("{name}: embeddings"));
         }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::tests::requests::sessions::assert_same;
 use crate::tests::support::*;
-use crate::{Answer, Backend, Batch, ErrorKind, FinishReason, Image, Message, Model, Role};
+use crate::{
+    Answer, Batch, ErrorKind, FinishReason, Image, LoadOptions, Message, Model, Precision, Role,
+};
 
-on_each_engine!(
+on_each_exact_path!(
     rows_of_every_kind_get_their_own_answers,
     neighbours_compute_what_they_share_once,
     one_rows_fault_or_cancel_is_only_its_own,
@@ -40,10 +41,12 @@ fn run_as_if_alone(model: &Model, batch: &mut Batch, rows: &[Row]) -> Vec<Answer
     answers
 }
 
-fn rows_of_every_kind_get_their_own_answers(backend: Backend) {
-    let export = format!("exports/idefics3-{}", backend.engine().unwrap().key());
-    for name in ["idefics3", "qwen2_vl", "mistral", "phi3", &export] {
-        let model = load_exact(fixture(name), backend);
+fn rows_of_every_kind_get_their_own_answers(loading: &LoadOptions) {
+    let export = format!("exports/idefics3-{}", loading.backend.engine().unwrap().key());
+    // An export has none of our operators.
+    let export = Some(&*export).filter(|_| loading.precision == Some(Precision::F32));
+    for name in ["idefics3", "qwen2_vl", "mistral", "phi3"].into_iter().chain(export) {
+        let model = load_fixture(name, loading);
         let mut rows: Vec<Row> = vec![
             (vec![user("the sum")], json!({ "max_new_tokens": 25 })),
             (vec![user("the sum")], json!({ "temperature": 1.5, "seed": 4 })),
@@ -65,8 +68,8 @@ fn rows_of_every_kind_get_their_own_answers(backend: Backend) {
     }
 }
 
-fn neighbours_compute_what_they_share_once(backend: Backend) {
-    let model = load_exact(fixture("idefics3"), backend);
+fn neighbours_compute_what_they_share_once(loading: &LoadOptions) {
+    let model = load_fixture("idefics3", loading);
     let system = Message::new(Role::System).text("Answer in one short sentence.");
     let row =
         |name: &str, text: &str| (vec![system.clone(), about(picture(name), text)], json!({}));
@@ -93,8 +96,8 @@ fn neighbours_compute_what_they_share_once(backend: Backend) {
     assert!(cached(run_as_if_alone(&model, &mut batch, &rows[..1]))[0] >= before_picture);
 }
 
-fn one_rows_fault_or_cancel_is_only_its_own(backend: Backend) {
-    let model = load_exact(fixture("idefics3"), backend);
+fn one_rows_fault_or_cancel_is_only_its_own(loading: &LoadOptions) {
+    let model = load_fixture("idefics3", loading);
     let whole = std::fs::read(in_repository("tests/pictures/sign.png")).unwrap();
     let cut = [about(Image::from_bytes(&whole[..whole.len() / 2]).unwrap(), "Well?")];
     let good = [about(picture("sign.png"), "Well?")];

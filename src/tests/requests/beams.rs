@@ -8,12 +8,14 @@ use crate::tests::models::parity::EXACT;
 use crate::tests::requests::sessions::ask_as_if_fresh;
 use crate::tests::support::cases::Case;
 use crate::tests::support::*;
-use crate::{Backend, FinishReason, Model, Session};
+use crate::{Backend, FinishReason, LoadOptions, Model, Session};
 
-on_each_engine!(
-    tiny_models_give_transformers_sequences,
+on_each_exact_path!(
     beams_keep_to_a_constraint_and_report_real_logprobs,
     a_cancelled_search_leaves_the_session_usable,
+);
+on_each_engine!(
+    tiny_models_give_transformers_sequences,
 );
 
 #[derive(Deserialize)]
@@ -79,8 +81,8 @@ fn tiny_models_give_transformers_sequences(backend: Backend) {
 }
 
 /// Its positions have several axes, and do not count a picture's tokens one by one.
-fn beams_keep_to_a_constraint_and_report_real_logprobs(backend: Backend) {
-    let model = load_exact(fixture("qwen2_vl"), backend);
+fn beams_keep_to_a_constraint_and_report_real_logprobs(loading: &LoadOptions) {
+    let model = load_fixture("qwen2_vl", loading);
     let question = [about(picture("sign.png"), "Which?")];
     let schema = json!({ "type": "array", "items": { "enum": [1, 2, "abc"] }, "minItems": 2, "maxItems": 2 });
     let values = json!({
@@ -109,8 +111,8 @@ fn beams_keep_to_a_constraint_and_report_real_logprobs(backend: Backend) {
     }
 }
 
-fn a_cancelled_search_leaves_the_session_usable(backend: Backend) {
-    let model = load_exact(fixture("idefics3"), backend);
+fn a_cancelled_search_leaves_the_session_usable(loading: &LoadOptions) {
+    let model = load_fixture("idefics3", loading);
     let (session, question) = (model.session().unwrap(), [user("Well?")]);
     // The first cancel comes before the prompt. The second comes long before the context is full.
     for delay in [None, Some(std::time::Duration::from_millis(100))] {

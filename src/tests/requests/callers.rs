@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::backend::Encoder;
 use crate::backend::tensor::Tensor;
-use crate::tests::requests::sessions::assert_same;
+use crate::limits::CONCURRENT_REQUESTS;
+use crate::tests::support::scripted::scripted;
 use crate::tests::support::*;
 use crate::{
     Backend, Cancel, ErrorKind, FinishReason, Image, LoadOptions, Model, Precision, Result,
@@ -169,4 +170,18 @@ fn two_models_serve_four_threads(backend: Backend) {
             pairs.for_each(|(got, expected)| assert_same(&got, &expected));
         }
     });
+}
+
+/// As a pool's threads do it: each pull is waited for, and each comes from another thread.
+#[test]
+fn one_caller_can_pull_more_answers_than_there_are_places() {
+    let (model, _) = scripted(fixture("llama"), &["a"]);
+    let open = |_| model.generate(&[user("hi")], &options(short())).unwrap();
+    let mut answers = Vec::from_iter((0..CONCURRENT_REQUESTS + 2).map(open));
+    for _ in 0..4 {
+        for answer in &mut answers {
+            let piece = std::thread::scope(|scope| scope.spawn(|| answer.next()).join().unwrap());
+            assert_eq!(piece.unwrap().unwrap(), "a");
+        }
+    }
 }

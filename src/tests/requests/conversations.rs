@@ -6,26 +6,24 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use crate::tests::models::parity::EXACT;
-use crate::tests::requests::sessions::assert_same;
 use crate::tests::support::cases::{self, Tensors};
 use crate::tests::support::scripted::scripted;
 use crate::tests::support::*;
-use crate::{Backend, ErrorKind, Message, Role};
+use crate::{Backend, ErrorKind, LoadOptions, Message, Role};
 
-on_each_engine!(
+on_each_exact_path!(
     any_sequence_of_turns_gives_the_answers_of_a_fresh_session,
     one_more_turn_is_the_whole_list_again,
-    the_public_embeddings_are_the_oracles,
 );
+on_each_engine!(the_public_embeddings_are_the_oracles,);
 
 fn reply(text: &str) -> Message {
     Message::new(Role::Assistant).text(text)
 }
 
-fn any_sequence_of_turns_gives_the_answers_of_a_fresh_session(backend: Backend) {
+fn any_sequence_of_turns_gives_the_answers_of_a_fresh_session(loading: &LoadOptions) {
     for (name, seed) in [("idefics3", 1), ("qwen2_vl", 2), ("mistral", 3), ("phi3", 4)] {
-        let (model, mut random) =
-            (load_exact(fixture(name), backend), ChaCha12Rng::seed_from_u64(seed));
+        let (model, mut random) = (load_fixture(name, loading), ChaCha12Rng::seed_from_u64(seed));
         let sees = model.info()["image_placeholder"].is_string();
         let (session, mut turns, mut reused) = (model.session().unwrap(), Vec::<Message>::new(), 0);
         for _ in 0..30 {
@@ -64,6 +62,7 @@ fn any_sequence_of_turns_gives_the_answers_of_a_fresh_session(backend: Backend) 
             };
             let mut fresh = ask(&model, &turns, values);
             fresh.token_ids.truncate(answer.token_ids.len());
+            fresh.logprobs.iter_mut().for_each(|all| all.truncate(answer.token_ids.len()));
             assert_same(&answer, &fresh);
             reused += answer.usage.cached_tokens;
             turns.push(reply(&answer.text));
@@ -83,8 +82,8 @@ fn a_reply_that_tokenises_otherwise_is_reused_only_as_far_as_it_agrees() {
     assert_eq!(second.usage.cached_tokens, first.usage.prompt_tokens + 1);
 }
 
-fn one_more_turn_is_the_whole_list_again(backend: Backend) {
-    let model = load_exact(fixture("qwen2_vl"), backend);
+fn one_more_turn_is_the_whole_list_again(loading: &LoadOptions) {
+    let model = load_fixture("qwen2_vl", loading);
     let (session, values) =
         (model.session().unwrap(), json!({ "regex": "[a-z]{5}", "logprobs": 0 }));
     let mut turns = Vec::new();

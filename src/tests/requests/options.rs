@@ -132,7 +132,7 @@ fn a_model_cannot_turn_the_cache_off() {
     let folder = Edited::of("llama").with("generation_config.json", r#"{"use_cache": false}"#);
     let (model, steps) = scripted(folder, &["a", "b", "c", "<|im_end|>"]);
     assert_eq!(text(&model, json!({ "max_new_tokens": 9 })), "abc");
-    assert_eq!(Vec::from_iter(steps.lock().unwrap().iter().map(Vec::len)), [1, 1, 1]);
+    assert_eq!(steps.answering(), [1, 1, 1]);
 }
 
 #[test]

@@ -6,7 +6,6 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageEncoder, ImageFormat, Rgb, RgbImage, Rgba, RgbaImage};
 use serde_json::json;
 
-use crate::tests::requests::sessions::assert_same;
 use crate::tests::support::*;
 use crate::{Backend, ErrorKind, Image, PixelFormat};
 

@@ -5,27 +5,18 @@ use serde_json::json;
 use crate::family::PlanOptions;
 use crate::tests::models::parity::EXACT;
 use crate::tests::support::*;
-use crate::{Answer, Backend, ErrorKind, FinishReason, Message, Model, Role, Session};
+use crate::{Backend, ErrorKind, FinishReason, LoadOptions, Message, Model, Role, Session};
 
-on_each_engine!(
+on_each_exact_path!(
     a_session_reuses_the_longest_prefix,
     a_session_gives_one_answer_at_a_time,
     a_cancelled_answer_leaves_the_session_usable,
     forced_tokens_get_their_real_log_probabilities,
-    a_small_stack_is_enough,
 );
+on_each_engine!(a_small_stack_is_enough,);
 
 fn short() -> serde_json::Value {
     json!({ "max_new_tokens": 6, "logprobs": 0, "ignore_eos": true })
-}
-
-#[track_caller]
-pub(crate) fn assert_same(got: &Answer, expected: &Answer) {
-    assert_eq!(got.token_ids, expected.token_ids);
-    let pairs = got.logprobs.iter().flatten().zip(expected.logprobs.iter().flatten());
-    assert!(
-        pairs.into_iter().all(|(got, expected)| (got.logprob - expected.logprob).abs() < EXACT)
-    );
 }
 
 /// How many tokens were reused.
@@ -36,8 +27,8 @@ pub(crate) fn ask_as_if_fresh(model: &Model, session: &Session, messages: &[Mess
     answer.usage.cached_tokens
 }
 
-fn a_session_reuses_the_longest_prefix(backend: Backend) {
-    let model = load_exact(fixture("idefics3"), backend);
+fn a_session_reuses_the_longest_prefix(loading: &LoadOptions) {
+    let model = load_fixture("idefics3", loading);
     let session = model.session().unwrap();
     let first = [about(picture("sign.png"), "What is it?")];
     let plan = plan(&model, &first, &PlanOptions::default());
@@ -57,8 +48,8 @@ fn a_session_reuses_the_longest_prefix(backend: Backend) {
     assert_eq!(ask_as_if_fresh(&model, &session, &other), plan.spans[0].tokens.start);
 }
 
-fn a_session_gives_one_answer_at_a_time(backend: Backend) {
-    let model = load_exact(fixture("llama"), backend);
+fn a_session_gives_one_answer_at_a_time(loading: &LoadOptions) {
+    let model = load_fixture("llama", loading);
     let session = model.session().unwrap();
     let mut unfinished =
         session.generate(&[user("one")], &options(json!({ "ignore_eos": true }))).unwrap();
@@ -70,8 +61,8 @@ fn a_session_gives_one_answer_at_a_time(backend: Backend) {
     assert!(ask_as_if_fresh(&model, &session, &[user("two")]) > 0);
 }
 
-fn a_cancelled_answer_leaves_the_session_usable(backend: Backend) {
-    let model = load_exact(fixture("idefics3"), backend);
+fn a_cancelled_answer_leaves_the_session_usable(loading: &LoadOptions) {
+    let model = load_fixture("idefics3", loading);
     let (session, question) = (model.session().unwrap(), [about(picture("chart.png"), "Well?")]);
     for pieces in [0, 2] {
         let options = options(json!({ "ignore_eos": true }));
@@ -88,8 +79,8 @@ fn a_cancelled_answer_leaves_the_session_usable(backend: Backend) {
     }
 }
 
-fn forced_tokens_get_their_real_log_probabilities(backend: Backend) {
-    let (model, question) = (load_exact(fixture("llama"), backend), [user("hi")]);
+fn forced_tokens_get_their_real_log_probabilities(loading: &LoadOptions) {
+    let (model, question) = (load_fixture("llama", loading), [user("hi")]);
     let answer = ask(
         &model,
         &question,

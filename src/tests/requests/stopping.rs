@@ -105,7 +105,7 @@ fn config_json_counts_only_when_nothing_else_names_a_stop_token() {
 fn a_stop_string_ends_the_answer_inside_a_token_with_no_further_step() {
     let (model, steps) = scripted(fixture("llama"), &["a", "Ġthe", "b"]);
     assert_ends(&model, json!({ "stop_strings": ["zz", "th"] }), "a ", FinishReason::Stop, None);
-    assert_eq!(steps.lock().unwrap().len(), 1);
+    assert_eq!(steps.answering().len(), 1);
 }
 
 #[test]

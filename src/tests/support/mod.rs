@@ -1,26 +1,29 @@
 //! Fixtures, edited copies of them, and comparisons.
 
 pub(crate) mod cases;
+mod forcing;
 pub(crate) mod scripted;
+
+pub(crate) use forcing::{logits_along, logits_in};
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use ndarray::{Array2, ArrayRef2};
+use ndarray::ArrayRef2;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::backend::tensor::TokenInputs;
 use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
-use crate::family::{Description, InputsEmbedder, Plan, PlanOptions};
-use crate::pipeline::conversation::Conversation;
+use crate::family::{Description, InputsEmbedder, Plan, PlanOptions, Views};
 use crate::text::Tokenizer;
 use crate::{
-    Answer, Backend, Cancel, ErrorKind, GenerationOptions, Image, LoadOptions, Message, Model,
-    Precision, Result, Role,
+    Answer, Backend, ErrorKind, GenerationOptions, Image, LoadOptions, Message, Model, Precision,
+    Result, Role,
 };
 
 /// Held by a test on real weights. Two at once would spend their time spinning against each other.
@@ -61,6 +64,10 @@ pub(crate) fn about(image: Image, text: &str) -> Message {
 
 pub(crate) fn load_options(backend: Backend, precision: Precision) -> LoadOptions {
     LoadOptions { backend, precision: Some(precision), ..LoadOptions::default() }
+}
+
+pub(crate) fn load_fixture(name: &str, options: &LoadOptions) -> Model {
+    Model::load(fixture(name), options).unwrap()
 }
 
 pub(crate) fn load_exact(model: impl AsRef<Path>, backend: Backend) -> Model {
@@ -187,17 +194,22 @@ pub(crate) fn plan(model: &Model, messages: &[Message], options: &PlanOptions) -
     description.embedder.plan(&description.tokenizer, messages, options).unwrap()
 }
 
-/// The logits that predict each token of `answer`, with the model made to give that answer.
-pub(crate) fn logits_along(model: &Model, plan: &Plan, answer: &[u32]) -> Array2<f32> {
-    let (model, cancel) = (&*model.0, Cancel::new());
-    let mut conversation = Conversation::new(model).unwrap();
-    let mut logits =
-        conversation.prefill(0, model, plan, 1, &mut Default::default(), &cancel).unwrap();
-    for &id in &answer[..answer.len() - 1] {
-        let next = conversation.feed(0, model, plan, &[id], 1, &cancel).unwrap();
-        logits.append(ndarray::Axis(0), next.view()).unwrap();
+/// The decoder's inputs for a whole prompt.
+pub(crate) fn embedded(model: &Model, plan: &Plan) -> Result<TokenInputs> {
+    let (tokens, cancel) = (0..plan.ids.len(), crate::Cancel::new());
+    Views::default().embed(model.0.embedding(), (plan, &[]), tokens, &cancel)
+}
+
+/// Two answers have the same tokens, and the same log-probabilities if either has any.
+#[track_caller]
+pub(crate) fn assert_same(got: &Answer, expected: &Answer) {
+    assert_eq!(got.token_ids, expected.token_ids);
+    let [got, expected] = [got, expected].map(|answer| answer.logprobs.as_deref());
+    assert_eq!(got.map(<[_]>::len), expected.map(<[_]>::len));
+    for (got, expected) in got.into_iter().flatten().zip(expected.into_iter().flatten()) {
+        let gap = (got.logprob - expected.logprob).abs();
+        assert!(gap < super::models::parity::EXACT, "{got:?}, not {expected:?}");
     }
-    logits
 }
 
 #[track_caller]

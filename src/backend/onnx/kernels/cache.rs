@@ -4,12 +4,15 @@ use std::ops::Range;
 
 use super::attention::RowKeys;
 use super::pages::Head;
+use crate::backend::kept_by_window;
 
 /// A clone shares its pages, so forking a row copies next to nothing.
 #[derive(Clone, Default)]
 pub(crate) struct CachedRow {
     pub(crate) len: usize,
     layers: Vec<Vec<Head>>,
+    /// Cut to fewer tokens than this, it would need keys that a sliding layer has freed.
+    shortest: usize,
 }
 
 /// A row's part in a step.
@@ -20,9 +23,14 @@ pub(crate) struct NewTokens {
 }
 
 impl CachedRow {
-    pub(crate) fn truncate(&mut self, len: usize) {
+    /// Returns how many tokens it keeps.
+    pub(crate) fn truncate(&mut self, len: usize) -> usize {
+        if len < self.shortest {
+            *self = Self::default();
+        }
         self.len = self.len.min(len);
         self.layers.iter_mut().flatten().for_each(|head| head.truncate(self.len));
+        self.len
     }
 
     /// A token sees itself, the `window - 1` before it, and all of its own two-way run.
@@ -42,6 +50,13 @@ impl CachedRow {
         };
         self.layers.resize(self.layers.len().max(layer + 1), Vec::new());
         self.layers[layer].resize(heads, Head::default());
+        if let Some(window) = window {
+            let unseen = past.saturating_sub(kept_by_window(window));
+            let freed = self.layers[layer].iter_mut().map(|head| head.free_before(unseen)).max();
+            if let Some(freed @ 1..) = freed {
+                self.shortest = self.shortest.max(freed + window - 1);
+            }
+        }
         RowKeys {
             heads: &mut self.layers[layer],
             past,
@@ -49,4 +64,23 @@ impl CachedRow {
             visible: (0..feed.tokens).map(visible).collect(),
         }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_sliding_layer_frees_what_it_no_longer_sees_and_a_cut_says_what_is_left() {
+    use super::pages::{PAGE, Page};
+    let (mut row, window) = (CachedRow::default(), 100);
+    for _ in 0..50 {
+        for (layer, window) in [None, Some(window)].into_iter().enumerate() {
+            let keys = row.sequence(layer, 1, window, &NewTokens { tokens: PAGE, two_way: vec![] });
+            keys.heads[0].0.push(Page::new(8).into());
+        }
+        row.len += PAGE;
+    }
+    let held = |layer: &Vec<Head>| layer[0].0.iter().filter(|page| !page.keys.is_empty()).count();
+    // Before the last step it had 3,136 tokens, and the last 200 of them start in page 45.
+    assert_eq!(Vec::from_iter(row.layers.iter().map(held)), [50, 5]);
+    let shortest = 45 * PAGE + window - 1;
+    assert_eq!([shortest, shortest - 1].map(|len| row.clone().truncate(len)), [shortest, 0]);
 }

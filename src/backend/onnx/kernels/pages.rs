@@ -1,7 +1,7 @@
 //! Keys and values in 16 bits, in pages that forked rows share until one of them writes.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -35,7 +35,7 @@ pub(super) struct Page {
 }
 
 impl Page {
-    fn new(width: usize) -> Self {
+    pub(super) fn new(width: usize) -> Self {
         Self {
             keys: zeroed(PAGE / PANEL * width.div_ceil(2)),
             values: zeroed(width.div_ceil(PANEL) * PAGE / 2),
@@ -59,6 +59,14 @@ pub(super) struct Head(pub(super) Vec<Arc<Page>>);
 impl Head {
     pub(super) fn truncate(&mut self, tokens: usize) {
         self.0.truncate(tokens.div_ceil(PAGE));
+    }
+
+    /// Frees the whole pages among its first `tokens` tokens. Returns how many tokens those hold.
+    pub(super) fn free_before(&mut self, tokens: usize) -> usize {
+        static FREED: LazyLock<Arc<Page>> = LazyLock::new(|| Arc::new(Page::new(0)));
+        let pages = self.0[..tokens / PAGE].iter_mut().rev();
+        pages.take_while(|page| !page.keys.is_empty()).for_each(|page| *page = Arc::clone(&FREED));
+        tokens / PAGE * PAGE
     }
 }
 

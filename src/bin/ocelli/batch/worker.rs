@@ -1,6 +1,6 @@
-//! Answers rows in groups, and gives their lines in order.
+//! Keeps the batch full of rows, and gives their lines in order.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 
 use ocelli::{Answer, Batch, ChatRequest, Model};
 use serde::Serialize;
@@ -11,8 +11,10 @@ use super::row::{Fault, Row};
 use super::tally::Tally;
 use crate::failure::Result;
 
-/// A group takes no further row once its lines and its picture files come to this.
-const GROUP_BYTES: u64 = 128 << 20;
+/// No further row starts once the lines and picture files of the unwritten ones come to this.
+const WINDOW_BYTES: u64 = 128 << 20;
+/// Answers that may wait for an earlier row to end. An interruption loses them.
+const WINDOW_ROWS: usize = 1024;
 
 pub struct Worker<'a> {
     job: &'a Job<'a>,
@@ -27,8 +29,19 @@ struct RowResult {
     produced_by: Origin,
 }
 
-/// A row, and its index in the batch.
-type Started = (Row, std::result::Result<(usize, Origin), Fault>);
+/// A row that has been read, and not yet written.
+struct Unwritten {
+    row: Row,
+    /// Of its line, and while it runs, of its pictures.
+    bytes: u64,
+    state: State,
+}
+
+enum State {
+    /// With its index in the batch.
+    Running(usize, Origin),
+    Ended(std::result::Result<Box<RowResult>, Fault>),
+}
 
 impl<'a> Worker<'a> {
     pub fn new(job: &'a Job<'a>, model: &Model) -> Result<Self> {
@@ -47,60 +60,68 @@ impl<'a> Worker<'a> {
         tally: &mut Tally,
         mut write: impl FnMut(&Row, &str, &Tally) -> Result<()>,
     ) -> Result<()> {
+        let (mut window, mut read) = (VecDeque::<Unwritten>::new(), Ok(true));
         loop {
-            // A pipe cannot give its rows again, so those before a fault are still answered.
-            let (mut group, mut ended) = (Vec::new(), HashMap::new());
-            let read = self.fill(&mut group, &mut rows);
-            if group.is_empty() {
-                return read;
+            if let Some(Unwritten { row, state: State::Ended(result), .. }) =
+                window.pop_front_if(|first| matches!(first.state, State::Ended(_)))
+            {
+                write(&row, &self.line_of(&row, result, tally), tally)?;
+            } else if matches!(read, Ok(true)) && self.has_room(&window) {
+                // A pipe cannot give its rows again, so those before a fault are still answered.
+                let next = rows.next().transpose();
+                read = next.map(|row| row.map(|row| window.push_back(self.begin(row))).is_some());
+            } else if let Some((index, answer)) = self.batch.next() {
+                for Unwritten { row, bytes, state } in &mut window {
+                    if let State::Running(own, origin) = state
+                        && *own == index
+                    {
+                        let produced_by = std::mem::take(origin);
+                        let result = answer.map(|answer| RowResult { answer, produced_by }.into());
+                        (*state, *bytes) =
+                            (State::Ended(result.map_err(Fault::from)), row.text.len() as u64);
+                        break;
+                    }
+                }
+            } else {
+                return read.map(drop);
             }
-            for (row, started) in group {
-                let result = started.and_then(|(index, produced_by)| {
-                    while !ended.contains_key(&index) {
-                        ended.extend([self.batch.next().expect("every request ends")]);
-                    }
-                    Ok(RowResult {
-                        answer: ended.remove(&index).expect("it has just ended")?,
-                        produced_by,
-                    })
-                });
-                let prefix = &self.job.keys.prefix;
-                let line = match result {
-                    Ok(result) => {
-                        let recorded =
-                            serde_json::to_value(&result).and_then(serde_json::from_value);
-                        tally.add_answer(row.line, &recorded.expect("a result can be read back"));
-                        row.with_answer(prefix, &result.answer.text, &result)
-                    }
-                    Err(fault) => {
-                        tally.add_fault(row.line, &fault);
-                        row.with_fault(prefix, &fault)
-                    }
-                };
-                write(&row, &line, tally)?;
-            }
-            read?;
         }
     }
 
-    fn fill(
-        &mut self,
-        group: &mut Vec<Started>,
-        rows: &mut impl Iterator<Item = Result<Row>>,
-    ) -> Result<()> {
-        let mut bytes = 0;
-        while group.len() < self.job.arguments.batch_size.into()
-            && bytes < GROUP_BYTES
-            && let Some(row) = rows.next().transpose()?
-        {
-            bytes += row.text.len() as u64;
-            let started = self.start(&row, &mut bytes);
-            group.push((row, started));
-        }
-        Ok(())
+    fn has_room(&self, window: &VecDeque<Unwritten>) -> bool {
+        let running = window.iter().filter(|row| matches!(row.state, State::Running(..)));
+        running.count() < self.job.arguments.batch_size.into()
+            && window.len() < WINDOW_ROWS
+            && window.iter().map(|row| row.bytes).sum::<u64>() < WINDOW_BYTES
     }
 
-    fn start(&mut self, row: &Row, bytes: &mut u64) -> std::result::Result<(usize, Origin), Fault> {
+    fn line_of(
+        &self,
+        row: &Row,
+        result: std::result::Result<Box<RowResult>, Fault>,
+        tally: &mut Tally,
+    ) -> String {
+        let prefix = &self.job.keys.prefix;
+        match result {
+            Ok(result) => {
+                let recorded = serde_json::to_value(&result).and_then(serde_json::from_value);
+                tally.add_answer(row.line, &recorded.expect("a result can be read back"));
+                row.with_answer(prefix, &result.answer.text, &result)
+            }
+            Err(fault) => {
+                tally.add_fault(row.line, &fault);
+                row.with_fault(prefix, &fault)
+            }
+        }
+    }
+
+    fn begin(&mut self, row: Row) -> Unwritten {
+        let mut bytes = row.text.len() as u64;
+        let state = self.start(&row, &mut bytes).unwrap_or_else(|fault| State::Ended(Err(fault)));
+        Unwritten { row, bytes, state }
+    }
+
+    fn start(&mut self, row: &Row, bytes: &mut u64) -> std::result::Result<State, Fault> {
         let Job { keys, options, files, folder, settings, .. } = self.job;
         row.check_messages()?;
         let request = ChatRequest::from_fields(&keys.request_of(row), options, files)?;
@@ -115,6 +136,6 @@ impl<'a> Worker<'a> {
             *bytes += path.metadata().map_or(0, |metadata| metadata.len());
             origin.pictures.extend(digest_of_file(&path).map(|digest| (name, digest)));
         }
-        Ok((self.batch.add(&request.messages, &request.options)?, origin))
+        Ok(State::Running(self.batch.add(&request.messages, &request.options)?, origin))
     }
 }

@@ -294,7 +294,9 @@ fn random_steps(states: &mut [Box<dyn DecoderState>], width: usize, two_way: boo
         } else if turn % 8 == 6 {
             let row = random.0.random_range(0..lens.len());
             lens[row] -= random.0.random_range(0..=lens[row].min(100));
-            states.iter_mut().for_each(|state| state.truncate(row, lens[row]).unwrap());
+            for state in states.iter_mut() {
+                assert_eq!(state.truncate(row, lens[row]).unwrap(), lens[row]);
+            }
         }
         let mut feeds = Vec::new();
         for len in &mut lens {

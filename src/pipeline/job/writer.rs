@@ -4,30 +4,40 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::ArrayView1;
-
-use super::{Answer, FinishReason};
 use crate::error::Result;
+use crate::pipeline::{Answer, FinishReason};
 use crate::sampler::{Sampler, Transcript};
 use crate::text::{TextStream, Tokenizer};
 
-pub(super) struct Draft {
+pub(crate) struct AnswerWriter {
+    pub(crate) answer: Answer,
     pub(super) sampler: Sampler,
-    pub(super) stream: TextStream,
+    stream: TextStream,
     /// The most tokens that the answer may have.
-    pub(super) limit: usize,
+    limit: usize,
     /// The tokens that add nothing to the text.
-    pub(super) hidden_ids: Arc<HashSet<u32>>,
+    hidden_ids: Arc<HashSet<u32>>,
     /// How many of the answer's first warnings are about its request.
-    pub(super) request_warnings: usize,
+    request_warnings: usize,
     /// Where values are converted: how many of the bytes that the model wrote the stream has had.
-    pub(super) converted: usize,
-    pub(super) opens_with_space: bool,
+    converted: usize,
 }
 
-impl Draft {
+impl AnswerWriter {
+    pub(crate) fn new(
+        answer: Answer,
+        sampler: Sampler,
+        stream: TextStream,
+        limit: usize,
+        hidden_ids: HashSet<u32>,
+    ) -> Self {
+        let (request_warnings, hidden_ids) = (answer.warnings.len(), hidden_ids.into());
+        Self { answer, sampler, stream, limit, hidden_ids, request_warnings, converted: 0 }
+    }
+
     pub(super) fn fork(&self) -> Self {
         Self {
+            answer: self.answer.clone(),
             sampler: self.sampler.fork(),
             stream: self.stream.clone(),
             hidden_ids: Arc::clone(&self.hidden_ids),
@@ -35,22 +45,20 @@ impl Draft {
         }
     }
 
+    /// How many more tokens the answer may have.
+    pub(super) fn room(&self) -> usize {
+        self.limit - self.answer.token_ids.len()
+    }
+
     /// Adds a token that the sampler has accepted. `logits` are those that predicted it.
-    pub(super) fn record(
-        &mut self,
-        id: u32,
-        logits: Option<&[f32]>,
-        tokenizer: &Tokenizer,
-        answer: &mut Answer,
-    ) {
+    pub(super) fn record(&mut self, id: u32, logits: Option<&[f32]>, tokenizer: &Tokenizer) {
+        let answer = &mut self.answer;
         if self.sampler.stop_token_ids().contains(&id) {
             answer.stop_token_id = Some(id);
             return;
         } else if self.sampler.has_left() {
             return;
         }
-        self.opens_with_space |=
-            answer.token_ids.is_empty() && tokenizer.bytes(id).starts_with(b" ");
         answer.token_ids.push(id);
         answer.usage.completion_tokens += 1;
         let start = self.stream.len();
@@ -62,19 +70,26 @@ impl Draft {
         }
     }
 
-    /// For an answer that has this many tokens.
-    pub(super) fn reason_to_end(&mut self, tokens: usize) -> Result<Option<FinishReason>> {
-        if tokens >= self.limit {
+    /// `unrecorded` tokens have been accepted by the sampler, and are not yet in the answer.
+    pub(super) fn reason_to_end(&mut self, unrecorded: usize) -> Result<Option<FinishReason>> {
+        let is_full = unrecorded >= self.room();
+        if is_full {
             self.sampler.complete_if_whole()?;
         }
         if self.stream.is_stopped() || self.sampler.is_complete() {
             return Ok(Some(FinishReason::Stop));
         }
-        Ok((tokens >= self.limit).then_some(FinishReason::Length))
+        Ok(is_full.then_some(FinishReason::Length))
     }
 
-    /// Adds to the answer the text that can no longer change, and returns it.
-    pub(super) fn release_text(&mut self, answer: &mut Answer) -> String {
+    pub(super) fn end(&mut self, reason: FinishReason) {
+        self.answer.finish_reason = Some(reason);
+        self.release_text();
+    }
+
+    /// Adds to the answer the text that can no longer change.
+    pub(super) fn release_text(&mut self) {
+        let answer = &mut self.answer;
         let has_ended = answer.finish_reason.is_some();
         if let Some(transcript) = self.sampler.transcript() {
             // A value that a limit cuts short stays as it was printed.
@@ -97,7 +112,6 @@ impl Draft {
                 end = entry.byte_range.start;
             }
         }
-        piece
     }
 }
 
@@ -115,8 +129,4 @@ fn place_tokens(answer: &mut Answer, transcript: &Transcript, printed: Range<usi
         let first = if from < printed.start { entry.byte_range.start } else { place(from) };
         entry.byte_range = first..place(to);
     }
-}
-
-pub(super) fn contiguous(row: ArrayView1<'_, f32>) -> &[f32] {
-    row.to_slice().expect("logits are row-major")
 }

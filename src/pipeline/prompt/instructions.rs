@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::GenerationOptions;
 use crate::error::{Result, bail};
+use crate::pipeline::GenerationOptions;
 use crate::sampler::Constraint;
 use crate::text::{Message, Part, Role, with_each_page};
 
@@ -14,7 +14,7 @@ const SCHEMA_INTRODUCTION: &str = "\n\nAnswer with JSON that fits this JSON Sche
 const MOST_LISTED_BYTES: usize = 1000;
 
 /// The messages as the model is to read them.
-pub(super) fn with_instructions<'a>(
+pub(crate) fn with_instructions<'a>(
     messages: &'a [Message],
     options: &GenerationOptions,
 ) -> Result<Cow<'a, [Message]>> {

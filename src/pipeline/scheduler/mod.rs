@@ -1,0 +1,116 @@
+//! The one driver of the decoder.
+//!
+//! There is no prefill phase and no decoding phase. Each row keeps the longest prefix that it can
+//! use, and catches up with the tokens that its job wants.
+
+mod entry;
+mod placing;
+mod rows;
+mod step;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+pub(crate) use entry::Entry;
+pub(crate) use rows::KvRows;
+#[cfg(test)]
+pub(crate) use step::CHUNK;
+
+use super::model::LoadedModel;
+use super::request::Request;
+use crate::concurrency::Cancel;
+use crate::error::Error;
+
+#[derive(Default)]
+pub(crate) struct Scheduler {
+    added: usize,
+    /// In the order in which they were added. The first `running` run, and the others wait for room.
+    entries: VecDeque<Entry>,
+    running: usize,
+    ended: VecDeque<Entry>,
+    /// A row of the request that ended last.
+    last_row: usize,
+    /// Steps since a request last joined, while one waited.
+    steps_waited: usize,
+    /// The last tick worked on a picture.
+    is_after_view: bool,
+}
+
+impl Scheduler {
+    /// Returns the request's index.
+    pub(crate) fn add(&mut self, request: Request) -> usize {
+        self.entries.push_back(Entry::new(self.added, request));
+        self.added += 1;
+        self.added - 1
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.ended.iter().chain(&self.entries)
+    }
+
+    /// That of the oldest request that has not ended.
+    pub(super) fn first_cancel(&self) -> Option<Cancel> {
+        self.entries.front().map(|entry| entry.request.cancel())
+    }
+
+    /// Whether a request has ended, or if `pieces` count, has new text.
+    pub(crate) fn has_news(&self, pieces: bool) -> bool {
+        !self.ended.is_empty() || pieces && self.entries.range(..self.running).any(Entry::has_piece)
+    }
+
+    pub(super) fn take_piece(&mut self) -> Option<(usize, String)> {
+        let mut all = self.ended.iter_mut().chain(self.entries.range_mut(..self.running));
+        all.find(|entry| entry.has_piece()).map(|entry| (entry.index, entry.take_piece()))
+    }
+
+    pub(crate) fn take_ended(&mut self) -> Option<Entry> {
+        self.ended.pop_front()
+    }
+
+    /// Counts a wait for the model towards every deadline.
+    pub(super) fn charge_all(&mut self, time: Duration) {
+        self.entries.iter_mut().for_each(|entry| entry.request.charge(time));
+    }
+
+    pub(super) fn end_first(&mut self, error: Error) {
+        self.entries[0].settle::<()>(Err(error));
+        self.retire();
+    }
+
+    /// Works on one view of a picture, or runs one step. It needs the large stack.
+    pub(crate) fn tick(&mut self, model: &LoadedModel, rows: &mut KvRows) {
+        for entry in &mut self.entries {
+            entry.settle(entry.request.cancel().check());
+        }
+        if !self.retire() {
+            self.admit(model, rows);
+            if let Err(error) = self.place(model, rows).map(|()| self.work(model, rows)) {
+                for entry in self.entries.range_mut(..self.running) {
+                    entry.settle::<()>(Err(error.clone()));
+                }
+            }
+            self.retire();
+        }
+        // One row stays, for the next request that begins as it does. A failure only keeps more.
+        if self.entries.is_empty() {
+            drop(rows.select(&[std::mem::take(&mut self.last_row).min(rows.count() - 1)]));
+        }
+    }
+
+    /// Returns whether any request has ended. Its rows stay until the next are placed.
+    fn retire(&mut self) -> bool {
+        let (before, mut at) = (self.ended.len(), 0);
+        while let Some(entry) = self.entries.get(at) {
+            if entry.outcome.is_none() {
+                at += 1;
+                continue;
+            }
+            if !entry.rows.is_empty() {
+                self.last_row = entry.rows.start;
+            }
+            self.running -= usize::from(at < self.running);
+            self.ended.extend(self.entries.remove(at));
+        }
+        self.ended.len() > before
+    }
+}
