@@ -29,6 +29,7 @@ mod network;
 mod options;
 mod pipeline;
 mod prepare;
+mod request;
 mod sampler;
 mod storage;
 #[cfg(test)]
@@ -45,11 +46,11 @@ pub use limits::{limit, set_limit};
 /// For the command line and the generators of the bindings. It may change in any release.
 #[doc(hidden)]
 pub use options::description as option_description;
-pub use pipeline::{
-    Answer, Batch, ChoiceScores, Embeddings, FinishReason, Generation, GenerationOptions, Model,
-    Sequence, Session, Streamed, Timings, Usage, inspect,
-};
+pub use pipeline::{Batch, Embeddings, Generation, Model, Session, Streamed, inspect};
 pub use prepare::{FolderLayout, LoadOptions, engines, prepare};
+pub use request::{
+    Answer, ChoiceScores, FinishReason, GenerationOptions, Sequence, Timings, Usage,
+};
 pub use sampler::{Alternative, Constraint, DateOrder, TokenLogprobs};
 pub use text::{Message, Role};
 

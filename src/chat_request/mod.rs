@@ -20,7 +20,7 @@ use crate::concurrency::threads::on_borrowed_stack;
 use crate::error::{Result, error};
 use crate::limits::memory::check_memory;
 use crate::options::near_miss;
-use crate::pipeline::GenerationOptions;
+use crate::request::GenerationOptions;
 use crate::storage::without_bom;
 use crate::text::Message;
 

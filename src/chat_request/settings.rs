@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::json::{Json, Object};
 use crate::error::{Result, bail};
-use crate::pipeline::GenerationOptions;
+use crate::request::GenerationOptions;
 use crate::sampler::Constraint;
 
 /// Each other name, and ours.

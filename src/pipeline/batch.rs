@@ -5,9 +5,9 @@ use std::fmt;
 use super::request::Request;
 use super::scheduler::{Entry, Scheduler};
 use super::session::Lease;
-use super::{Answer, GenerationOptions};
 use crate::concurrency::threads::on_large_stack;
 use crate::error::Result;
+use crate::request::{Answer, GenerationOptions};
 use crate::text::Message;
 
 /// Requests that run together, each with its own messages and options. Each item is the index that

@@ -1,10 +1,9 @@
 //! The decoder's input for a message list, for a caller that has a decoder of its own.
 
-use super::GenerationOptions;
 use super::model::LoadedModel;
-use super::prompt::plan_to_fit;
 use crate::error::{Result, bail};
 use crate::family::Views;
+use crate::request::{GenerationOptions, plan_to_fit};
 use crate::text::Message;
 
 /// A prompt as the decoder reads it. The arrays are row-major, with one row for each token.

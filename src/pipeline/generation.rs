@@ -5,8 +5,8 @@ use std::fmt;
 use super::request::Request;
 use super::scheduler::{Entry, Scheduler};
 use super::session::Lease;
-use super::{Answer, FinishReason};
 use crate::error::Result;
+use crate::request::{Answer, FinishReason};
 use crate::text::Message;
 
 /// An answer in the making. Each item is the next piece of its text, in whole characters.

@@ -1,24 +1,19 @@
 //! Models, sessions, and the scheduler that turns prompts into answers.
 
-mod answer;
 mod batch;
 mod embeddings;
 mod generation;
 pub(crate) mod job;
 mod model;
-mod options;
-mod prompt;
 mod report;
 pub(crate) mod request;
 pub(crate) mod scheduler;
 mod session;
 
-pub use answer::{Answer, ChoiceScores, FinishReason, Sequence, Timings, Usage};
 pub use batch::{Batch, Streamed};
 pub use embeddings::Embeddings;
 pub use generation::Generation;
 pub use model::Model;
-pub use options::GenerationOptions;
 pub use report::inspect;
 pub(crate) use report::inspect_with;
 pub use session::Session;

@@ -7,9 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::options::GenerationConfig;
-use super::prompt::with_instructions;
-use super::{Embeddings, Generation, GenerationOptions, Session, report};
+use super::{Embeddings, Generation, Session, report};
 use crate::checkpoint::Checkpoint;
 use crate::concurrency::Gate;
 use crate::concurrency::threads::on_large_stack;
@@ -17,6 +15,7 @@ use crate::error::Result;
 use crate::family::{Description, Encoders, GraphOrigin, InputsEmbedder};
 use crate::network::DecoderConfig;
 use crate::prepare::{self, LoadOptions, Networks};
+use crate::request::{GenerationConfig, GenerationOptions, with_instructions};
 use crate::sampler::Vocabulary;
 use crate::text::Message;
 

@@ -4,15 +4,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::GenerationOptions;
 use super::model::LoadedModel;
-use super::prompt::with_instructions;
 use crate::checkpoint::Checkpoint;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{ErrorKind, Result};
 use crate::family::{Description, ImageLayout};
 use crate::image::Image;
 use crate::prepare::{self, LoadOptions};
+use crate::request::{GenerationOptions, with_instructions};
 use crate::text::{Message, check_sizes};
 
 /// What a model is, and what it would be fed for `messages`, without its weights or an engine.

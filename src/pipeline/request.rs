@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::answer::milliseconds;
 use super::job::{AnswerWriter, BeamSearch, Job, Sampling, Scoring};
 use super::model::LoadedModel;
-use super::prompt::{Turn, plan_to_fit, with_instructions};
-use super::{Answer, GenerationOptions};
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Description, Plan};
 use crate::feedback::Warning;
 use crate::image::{Image, PixelFormat};
-use crate::sampler::Sampler;
+use crate::request::{
+    Answer, GenerationOptions, Turn, milliseconds, plan_to_fit, with_instructions,
+};
+use crate::sampler::{Constraint, Sampler};
 use crate::text::{Message, Role, TextStream, Tokenizer};
 
 pub(crate) struct Request {
@@ -49,11 +49,12 @@ impl Request {
             }
             sampler => sampler?,
         };
-        let job: Box<dyn Job> = match options.num_beams {
-            _ if options.choice_probabilities => {
-                Box::new(Scoring::new(model, &options, sampler.stop_token_ids(), limit)?)
+        let job: Box<dyn Job> = match (&options.constraint, options.num_beams()) {
+            (Some(Constraint::Choice(choices)), _) if options.choice_probabilities => {
+                let stop_ids = sampler.stop_token_ids();
+                Box::new(Scoring::new(model, choices, options.exact_mask, stop_ids, limit)?)
             }
-            Some(width @ 2..) => Box::new(BeamSearch::new(width, &options)),
+            (_, width @ 2..) => Box::new(BeamSearch::new(width, &options)),
             _ => Box::new(Sampling::default()),
         };
 

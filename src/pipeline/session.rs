@@ -7,10 +7,11 @@ use std::time::Instant;
 use super::model::LoadedModel;
 use super::request::Request;
 use super::scheduler::{KvRows, Scheduler};
-use super::{Batch, Generation, GenerationOptions};
+use super::{Batch, Generation};
 use crate::concurrency::Pass;
 use crate::concurrency::threads::{lock, on_large_stack};
 use crate::error::{Result, error};
+use crate::request::GenerationOptions;
 use crate::text::Message;
 
 /// One conversation's KV cache. Each request computes only what follows the longest prefix that the

@@ -2,7 +2,7 @@
 
 use super::{AnswerWriter, Job, Step, Want, contiguous};
 use crate::error::{ErrorKind, Result};
-use crate::pipeline::{Answer, FinishReason, GenerationOptions, Sequence};
+use crate::request::{Answer, FinishReason, GenerationOptions, Sequence};
 
 pub(crate) struct BeamSearch {
     width: usize,

@@ -14,8 +14,8 @@ pub(super) use sampling::Sampling;
 pub(super) use scoring::Scoring;
 pub(crate) use writer::AnswerWriter;
 
-use super::FinishReason;
 use crate::error::Result;
+use crate::request::FinishReason;
 use crate::text::Tokenizer;
 
 /// Every job starts with one row, which holds the prompt and wants the logits after it.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use super::{AnswerWriter, Job, Step, Want, contiguous};
 use crate::error::{Result, bail};
 use crate::pipeline::model::LoadedModel;
-use crate::pipeline::{ChoiceScores, FinishReason, GenerationOptions};
-use crate::sampler::{Constraint, TokenLogprobs, check_finite, log_softmax};
+use crate::request::{ChoiceScores, FinishReason};
+use crate::sampler::{TokenLogprobs, check_finite, log_softmax};
 
 const ROWS: usize = 4;
 /// Tokens of a row in one step. Each needs logits.
@@ -41,19 +41,14 @@ struct Spelling {
 }
 
 impl Scoring {
-    /// `limit` is the most tokens that the answer may have.
+    /// `is_exact` allows no other letter case. `limit` is the most tokens that the answer may have.
     pub(crate) fn new(
         model: &LoadedModel,
-        options: &GenerationOptions,
+        choices: &[String],
+        is_exact: bool,
         stop_ids: &[u32],
         limit: usize,
     ) -> Result<Self> {
-        let Some(Constraint::Choice(choices)) = &options.constraint else {
-            bail!(
-                InvalidArgument,
-                "choice_probabilities needs a choice; give one, or leave it off"
-            );
-        };
         let width = model.decoder().vocabulary as u32;
         let spell = |text: &str| -> Result<_> {
             let tokens = model.vocabulary.spell(text)?;
@@ -65,7 +60,7 @@ impl Scoring {
         }
         let mut spelt = BTreeMap::new();
         for (index, choice) in choices.iter().enumerate() {
-            let keeps_case = options.exact_mask || alike[&choice.to_lowercase()].len() > 1;
+            let keeps_case = is_exact || alike[&choice.to_lowercase()].len() > 1;
             let mut is_possible = false;
             for case in cases(choice).into_iter().take(if keeps_case { 1 } else { usize::MAX }) {
                 for text in [format!(" {case}"), case] {
@@ -93,7 +88,7 @@ impl Scoring {
             endings.extend(spell(mark)?.filter(|ids| ids.len() == 1).into_iter().flatten());
         }
         let (waiting, running, scored) = Default::default();
-        let (choices, totals) = (choices.clone(), vec![f32::MIN; choices.len()]);
+        let (choices, totals) = (choices.to_vec(), vec![f32::MIN; choices.len()]);
         let mut scoring = Self { choices, endings, spelt, waiting, running, scored, totals };
         // With "1" and "1.5", a full stop ends the first only if the answer ends after it.
         let closed = scoring.spelt.iter().flat_map(|(tokens, &choice)| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::pipeline::{Answer, FinishReason};
+use crate::request::{Answer, FinishReason};
 use crate::sampler::{Sampler, Transcript};
 use crate::text::{TextStream, Tokenizer};
 

@@ -8,11 +8,10 @@ use ndarray::Array2;
 use super::rows::Goal;
 use crate::error::{ErrorKind, Result};
 use crate::family::Views;
-use crate::pipeline::Answer;
-use crate::pipeline::answer::milliseconds;
 use crate::pipeline::job::{Step, Want};
 use crate::pipeline::model::LoadedModel;
 use crate::pipeline::request::Request;
+use crate::request::{Answer, milliseconds};
 
 pub(crate) struct Entry {
     pub(crate) index: usize,

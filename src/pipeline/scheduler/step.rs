@@ -7,8 +7,8 @@ use ndarray::s;
 
 use super::{KvRows, Scheduler};
 use crate::concurrency::Cancel;
-use crate::pipeline::answer::milliseconds;
 use crate::pipeline::model::LoadedModel;
+use crate::request::milliseconds;
 
 /// Tokens of prompts in one step. It bounds the step's memory, and how long a stream or cancel waits.
 pub(crate) const CHUNK: usize = 256;

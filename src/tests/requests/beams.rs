@@ -14,9 +14,7 @@ on_each_exact_path!(
     beams_keep_to_a_constraint_and_report_real_logprobs,
     a_cancelled_search_leaves_the_session_usable,
 );
-on_each_engine!(
-    tiny_models_give_transformers_sequences,
-);
+on_each_engine!(tiny_models_give_transformers_sequences,);
 
 #[derive(Deserialize)]
 pub(crate) struct Reference {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::error::{Result, bail};
-use crate::pipeline::GenerationOptions;
+use crate::request::GenerationOptions;
 use crate::sampler::Constraint;
 use crate::text::{Message, Part, Role, with_each_page};
 

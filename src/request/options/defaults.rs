@@ -5,22 +5,31 @@ use std::time::Instant;
 use super::GenerationOptions;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{Result, bail};
-use crate::sampler::{Converting, Sampler, SamplerSettings, TokenRules, Vocabulary};
+use crate::sampler::{Constraint, Converting, Sampler, SamplerSettings, TokenRules, Vocabulary};
 
 impl GenerationOptions {
     /// These options with the defaults filled in. Where two options cannot go together, a default
     /// gives way to the request, and two of the request's own are an error.
-    pub(in crate::pipeline) fn over(
-        &self,
-        defaults: &Self,
-        vocabulary: &Vocabulary,
-    ) -> Result<Self> {
+    pub(crate) fn over(&self, defaults: &Self, vocabulary: &Vocabulary) -> Result<Self> {
         self.check()?;
         vocabulary.check_ids("stop_token_ids", &self.stop_token_ids)?;
         vocabulary.check_ids("logit_bias", self.logit_bias.iter().flat_map(|bias| bias.keys()))?;
         let mut options = self.clone();
         if self.temperature.or(self.top_p).or(self.min_p).is_some() || self.top_k.is_some() {
             options.do_sample.get_or_insert(true);
+        }
+        if self.choice_probabilities {
+            if !matches!(self.constraint, Some(Constraint::Choice(_))) {
+                bail!(
+                    InvalidArgument,
+                    "choice_probabilities needs a choice; give one, or leave it off"
+                );
+            } else if options.samples() || self.num_beams > Some(1) {
+                bail!(
+                    InvalidArgument,
+                    "choice_probabilities gives the likeliest choice, so it cannot go with sampling or num_beams"
+                );
+            }
         }
         if options.samples() {
             if self.num_beams > Some(1) {
@@ -75,7 +84,7 @@ impl GenerationOptions {
     }
 
     /// For options that came from [`over`](Self::over).
-    pub(in crate::pipeline) fn sampler(
+    pub(crate) fn sampler(
         &self,
         vocabulary: &Vocabulary,
         own_stop_ids: &[u32],

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Result, bail};
-use crate::pipeline::{Answer, GenerationOptions};
+use crate::request::{Answer, GenerationOptions};
 use crate::sampler::Constraint;
 use crate::text::{Message, Role, Tokenizer};
 

@@ -114,6 +114,6 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-pub(super) fn milliseconds(time: std::time::Duration) -> f64 {
+pub(crate) fn milliseconds(time: std::time::Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
 }

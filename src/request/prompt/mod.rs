@@ -5,8 +5,8 @@ mod turn;
 
 use std::ops::Range;
 
-pub(super) use instructions::with_instructions;
-pub(super) use turn::Turn;
+pub(crate) use instructions::with_instructions;
+pub(crate) use turn::Turn;
 
 use super::GenerationOptions;
 use crate::error::{ErrorKind, Result, bail};
@@ -15,7 +15,7 @@ use crate::feedback::Warning;
 use crate::text::{Message, Role};
 
 /// A plan that leaves room for an answer, and the messages that it leaves out for that.
-pub(super) fn plan_to_fit(
+pub(crate) fn plan_to_fit(
     model: &Description,
     messages: &[Message],
     options: &GenerationOptions,

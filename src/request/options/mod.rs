@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub(super) use self::generation_config::GenerationConfig;
+pub(crate) use self::generation_config::GenerationConfig;
 pub use self::table::GenerationOptions;
 use crate::error::{Result, bail};
 use crate::family::{ImageOptions, PlanOptions};
@@ -62,7 +62,7 @@ impl GenerationOptions {
         self.set(name, options::parse_json(name, json)?)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.check_ranges()?;
         let mut biases = self.logit_bias.iter().flat_map(BTreeMap::values);
         if let Some(bias) = biases.find(|bias| !bias.is_finite()) {

@@ -1,0 +1,11 @@
+//! What a request says and what it gets back, apart from any engine.
+
+mod answer;
+mod options;
+mod prompt;
+
+pub(crate) use answer::milliseconds;
+pub use answer::{Answer, ChoiceScores, FinishReason, Sequence, Timings, Usage};
+pub(crate) use options::GenerationConfig;
+pub use options::GenerationOptions;
+pub(crate) use prompt::{Turn, plan_to_fit, with_instructions};
