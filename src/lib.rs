@@ -19,6 +19,7 @@ mod chat_request;
 mod checkpoint;
 mod concurrency;
 mod error;
+mod extraction;
 mod family;
 mod feedback;
 mod ffi;
@@ -41,6 +42,7 @@ pub use backend::{Backend, Precision};
 pub use chat_request::{ChatRequest, FileAccess};
 pub use concurrency::Cancel;
 pub use error::{Error, ErrorKind, Result};
+pub use extraction::{Extraction, Field};
 pub use feedback::{Progress, Task, Warning};
 pub use limits::{limit, set_limit};
 /// For the command line and the generators of the bindings. It may change in any release.

@@ -105,6 +105,8 @@ pub(crate) const KV_CACHE_BYTES: usize = 2 << 30;
 pub(crate) const SCHEMA_OBJECT_PROPERTIES: usize = 500;
 /// Properties of all the objects in a schema, which `allOf` could merge into one.
 pub(crate) const SCHEMA_PROPERTIES: usize = 5000;
+/// Fields of a schema to extract, with its `$ref`s written out. Each is a question or a few.
+pub(crate) const EXTRACTED_FIELDS: usize = 1000;
 /// Parts of a schema once its unions, dependencies and `$ref`s are multiplied out.
 pub(crate) const SCHEMA_MERGED_PARTS: usize = 2_000_000;
 /// Bytes of a grammar's `%json` schema once each `$ref` that has other keywords is copied in.

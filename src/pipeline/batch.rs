@@ -40,10 +40,14 @@ impl Batch {
     ///
     /// As [`Session::generate`](crate::Session::generate). The batch is then as it was.
     pub fn add(&mut self, messages: &[Message], options: &GenerationOptions) -> Result<usize> {
-        let mut request = on_large_stack(|| Request::new(&self.lease.model, messages, options))?;
+        let request = on_large_stack(|| Request::new(&self.lease.model, messages, options))?;
         request.log_warnings();
+        Ok(self.add_checked(request))
+    }
+
+    pub(crate) fn add_checked(&mut self, mut request: Request) -> usize {
         request.own_work = Some(request.started.elapsed());
-        Ok(self.scheduler.add(request))
+        self.scheduler.add(request)
     }
 
     /// Runs until a request has more text or ends, and returns that with its index. `None` when no

@@ -19,7 +19,7 @@ use crate::text::{Message, Role, TextStream, Tokenizer};
 pub(crate) struct Request {
     pub(crate) plan: Plan,
     pub(crate) job: Box<dyn Job>,
-    pub(super) writer: AnswerWriter,
+    pub(crate) writer: AnswerWriter,
     pub(super) turn: Turn,
     pub(super) uses_cache: bool,
     pub(super) started: Instant,

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result, bail, error};
 pub use constraint::{Constraint, DateOrder};
-pub(crate) use constraint::{Converting, Transcript};
+pub(crate) use constraint::{Converting, Transcript, below, outline};
 use constraint::{Matcher, Wish};
 use distribution::Distribution;
 pub(crate) use logprobs::log_softmax;

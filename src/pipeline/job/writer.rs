@@ -45,6 +45,10 @@ impl AnswerWriter {
         }
     }
 
+    pub(crate) fn transcript(&self) -> Option<&Transcript> {
+        self.sampler.transcript()
+    }
+
     /// How many more tokens the answer may have.
     pub(super) fn room(&self) -> usize {
         self.limit - self.answer.token_ids.len()

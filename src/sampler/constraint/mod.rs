@@ -34,6 +34,7 @@ pub(super) use matcher::{Matcher, Wish};
 pub use printed::DateOrder;
 use printed::Words;
 use schema::json::Json;
+pub(crate) use schema::{json::below, outline};
 use shape::Shapes;
 pub(crate) use transcript::Transcript;
 use value::ValueFollower;

@@ -86,7 +86,7 @@ impl Transcript {
         last.is_some_and(u8::is_ascii_digit)
     }
 
-    pub(super) fn date_order(&self) -> Option<DateOrder> {
+    pub(crate) fn date_order(&self) -> Option<DateOrder> {
         self.remarks.iter().rev().find_map(|remark| match remark {
             Remark::DateOrder(order) => Some(*order),
             _ => None,
@@ -101,7 +101,15 @@ impl Transcript {
     }
 
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        let has_comma = self.remarks.iter().any(|remark| matches!(remark, Remark::DecimalComma));
+        self.warnings_beside(self.has_decimal_comma())
+    }
+
+    pub(crate) fn has_decimal_comma(&self) -> bool {
+        self.remarks.iter().any(|remark| matches!(remark, Remark::DecimalComma))
+    }
+
+    /// `has_comma` says whether any number that was read with these has a decimal comma.
+    pub(crate) fn warnings_beside(&self, has_comma: bool) -> Vec<Warning> {
         let warnings = self.remarks.iter().filter_map(|remark| match remark {
             Remark::Warning(warning) => Some(warning),
             Remark::WarningBesideDecimalComma(warning) if has_comma => Some(warning),
@@ -144,6 +152,25 @@ impl Transcript {
             position += edit.text.floor_char_boundary(share);
         }
         position + offset - at
+    }
+
+    /// What the model wrote for a value that has these bytes of the whole text.
+    pub(crate) fn printed_for(&self, text: Range<usize>) -> &[u8] {
+        let mut printed = text.clone();
+        let (mut position, mut at) = (0, 0);
+        for edit in self.edits_within(&(0..self.printed.len())) {
+            let start = position + edit.range.start - at;
+            (position, at) = (start + edit.text.len(), edit.range.end);
+            if text.start >= position && text.start > start {
+                printed.start = at + text.start - position;
+            } else if text.start >= start {
+                printed.start = edit.range.start;
+            }
+            if text.end >= start {
+                printed.end = at + text.end.saturating_sub(position);
+            }
+        }
+        self.printed.get(printed).unwrap_or_default()
     }
 
     fn edits_within(&self, range: &Range<usize>) -> Vec<&Edit> {

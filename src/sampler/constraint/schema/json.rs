@@ -1,5 +1,7 @@
 //! JSON whose numbers are exact.
 
+use std::fmt;
+
 use bigdecimal::BigDecimal;
 use indexmap::IndexMap;
 use serde::de::Error as _;
@@ -79,6 +81,24 @@ impl Json {
     }
 }
 
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Boolean(flag) => flag.fmt(f),
+            Self::Number(number) => number.write_plain_string(f),
+            Self::String(text) => write!(f, "\"{}\"", escaped(text)),
+            Self::Array(items) => {
+                write!(f, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(","))
+            }
+            Self::Object(members) => {
+                let member = |(name, value): (&String, _)| format!("\"{}\":{value}", escaped(name));
+                write!(f, "{{{}}}", Vec::from_iter(members.iter().map(member)).join(","))
+            }
+        }
+    }
+}
+
 /// `None` for a number that is too long to compute with.
 pub(in crate::sampler::constraint) fn number(text: &str) -> Option<BigDecimal> {
     let number: BigDecimal = (text.len() as u64 <= LARGEST_SCALE).then(|| text.parse())?.ok()?;
@@ -86,7 +106,7 @@ pub(in crate::sampler::constraint) fn number(text: &str) -> Option<BigDecimal> {
 }
 
 /// A JSON Pointer, one step further.
-pub(in crate::sampler::constraint) fn below(pointer: &str, step: impl ToString) -> String {
+pub(crate) fn below(pointer: &str, step: impl ToString) -> String {
     format!("{pointer}/{}", step.to_string().replace('~', "~0").replace('/', "~1"))
 }
 

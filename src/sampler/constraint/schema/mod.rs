@@ -7,6 +7,7 @@ pub(super) mod json;
 mod merge;
 mod node;
 mod objects;
+pub(crate) mod outline;
 pub(super) mod pattern;
 mod prune;
 mod range;

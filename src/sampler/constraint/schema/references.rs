@@ -19,7 +19,7 @@ pub(super) struct References {
     /// The address of each schema that has one, by its pointer.
     bases: HashMap<String, Uri<String>>,
     /// `id` up to draft 4.
-    id_keyword: &'static str,
+    pub(super) id_keyword: &'static str,
 }
 
 impl References {

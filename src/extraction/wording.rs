@@ -1,0 +1,123 @@
+//! How a field is named and asked for. No wording here knows any kind of document.
+
+use crate::sampler::outline::{Kind, Outline};
+
+/// The line that ends the questions of the data sets which most such models are trained on.
+const BRIEFLY: &str = "Give a very brief answer.";
+
+/// What a question is about.
+#[derive(Clone)]
+pub(super) struct Subject {
+    /// The property's name, as JSON has it.
+    pub(super) key: String,
+    /// In words, such as "order number".
+    label: String,
+    /// Such as " of the vendor".
+    owner: String,
+    description: Option<String>,
+}
+
+impl Subject {
+    pub(super) fn root(outline: &Outline) -> Self {
+        let key = if matches!(outline.kind, Kind::List { .. }) { "items" } else { "value" };
+        Self::new(key, outline, String::new())
+    }
+
+    pub(super) fn new(key: &str, outline: &Outline, owner: String) -> Self {
+        let label = in_words(outline.title.as_deref().unwrap_or(key));
+        Self { key: key.into(), label, owner, description: outline.description.clone() }
+    }
+
+    /// What makes a question about one of its fields.
+    pub(super) fn as_owner(&self) -> String {
+        format!(" of the {}{}", self.label, self.owner)
+    }
+
+    fn own_question(&self) -> Option<&str> {
+        self.description.as_deref().filter(|text| text.ends_with(['?', '？', '؟']))
+    }
+
+    /// Its name, with a description that is no question in brackets.
+    fn explained(&self) -> String {
+        let Self { label, owner, .. } = self;
+        match self.description.as_deref().filter(|_| self.own_question().is_none()) {
+            Some(text) => format!("{label}{owner} ({})", text.trim_end_matches('.')),
+            None => format!("{label}{owner}"),
+        }
+    }
+
+    pub(super) fn what(&self) -> String {
+        match self.own_question() {
+            Some(question) => question.into(),
+            None => format!("What is the {}?", self.explained()),
+        }
+    }
+
+    pub(super) fn briefly(&self) -> String {
+        format!("{}\n{BRIEFLY}", self.what())
+    }
+
+    /// The start of a reply that goes on with the value.
+    pub(super) fn opening(&self) -> String {
+        format!("The {}{} is", self.label, self.owner)
+    }
+
+    /// For a list, or any other value with parts. `names` are those of its fields.
+    pub(super) fn in_json(&self, outline: &Outline) -> String {
+        let Kind::List { item, .. } = &outline.kind else { return self.what() };
+        let question = self
+            .own_question()
+            .map_or_else(|| format!("What are the {}?", self.explained()), String::from);
+        let Kind::Object(properties) = &item.kind else { return question };
+        let names = properties
+            .iter()
+            .map(|own| Self::new(&own.name, &own.outline, String::new()).explained());
+        format!("{question} Give the {} of each, as JSON.", Vec::from_iter(names).join(", "))
+    }
+
+    pub(super) fn whether(&self) -> String {
+        if let Some(question) = self.own_question() {
+            return question.into();
+        }
+        let explained = self.explained();
+        let it = match self.owner.strip_prefix(" of ") {
+            Some(owner) => owner,
+            None => "it",
+        };
+        let claim = explained.replacen(&self.owner, "", 1);
+        match claim.split_once(' ') {
+            Some(("has", rest)) => format!("Does {it} have {rest}?"),
+            Some((verb @ ("is" | "was" | "can" | "should" | "must"), rest)) => {
+                format!("{}{} {it} {rest}?", verb[..1].to_uppercase(), &verb[1..])
+            }
+            _ => format!("Is {it} {claim}?"),
+        }
+    }
+
+    pub(super) fn whether_shown(&self, is_plural: bool) -> String {
+        let article = match self.label.starts_with(['a', 'e', 'i', 'o', 'u']) {
+            _ if is_plural => "any",
+            _ if !self.owner.is_empty() => "the",
+            true => "an",
+            false => "a",
+        };
+        format!("Does the document show {article} {}{}?", self.label, self.owner)
+    }
+}
+
+/// `orderNumber`, `order_number` and `Order Number` are all "order number", and `VAT` stays.
+pub(super) fn in_words(name: &str) -> String {
+    let (mut spaced, mut last) = (String::new(), ' ');
+    for letter in name.chars() {
+        if last.is_lowercase() && letter.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter == '_' { ' ' } else { letter });
+        last = letter;
+    }
+    let in_lower_case = |word: &str| match word.chars().skip(1).any(char::is_uppercase) {
+        true => word.to_owned(),
+        false => word.to_lowercase(),
+    };
+    Vec::from_iter(spaced.split_whitespace().map(in_lower_case)).join(" ")
+}
