@@ -111,6 +111,11 @@ impl Lent {
     pub(super) fn len(&self) -> usize {
         self.0.len() - 1
     }
+
+    /// The pointer and the length.
+    pub(super) fn or_null(text: Option<&Self>) -> (*const c_char, usize) {
+        text.map_or((std::ptr::null(), 0), |text| (text.as_ptr(), text.len()))
+    }
 }
 
 /// A pointer for text, and an optional one for its length.
@@ -130,7 +135,8 @@ impl TextOutput {
 
     /// `None` is a null pointer.
     pub(super) fn lend(self, text: Option<&Lent>) -> Result<()> {
-        self.0.set(text.map_or(std::ptr::null(), Lent::as_ptr))?;
-        self.1.map_or(Ok(()), |length| length.set(text.map_or(0, Lent::len)))
+        let (pointer, length) = Lent::or_null(text);
+        self.0.set(pointer)?;
+        self.1.map_or(Ok(()), |output| output.set(length))
     }
 }

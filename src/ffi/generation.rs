@@ -6,6 +6,7 @@ use super::arguments::{Lent, Output, TextOutput};
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
 use crate::error::{Result, bail};
+use crate::feedback::Warning;
 use crate::pipeline::scheduler::Entry;
 use crate::{Answer, FinishReason, Generation, Timings, Usage};
 
@@ -34,6 +35,12 @@ pub struct ocelli_usage {
     pub completion_tokens: usize,
 }
 
+impl From<Usage> for ocelli_usage {
+    fn from(Usage { prompt_tokens, cached_tokens, completion_tokens }: Usage) -> Self {
+        Self { size: 0, prompt_tokens, cached_tokens, completion_tokens }
+    }
+}
+
 /// Times in milliseconds.
 #[repr(C)]
 pub struct ocelli_timings {
@@ -49,6 +56,14 @@ pub struct ocelli_timings {
     pub first_token_ms: f64,
     /// From the first token to the last.
     pub decode_ms: f64,
+}
+
+impl From<Timings> for ocelli_timings {
+    fn from(
+        Timings { load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms }: Timings,
+    ) -> Self {
+        Self { size: 0, load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms }
+    }
 }
 
 /// Something in a request or its answer that was ambiguous, changed or left out.
@@ -67,6 +82,40 @@ pub struct ocelli_warning {
     pub path_length: usize,
 }
 
+/// Holds the texts of an `ocelli_warning`.
+pub(super) struct LentWarning {
+    code: Lent,
+    message: Lent,
+    path: Option<Lent>,
+}
+
+impl LentWarning {
+    pub(super) fn new(Warning { code, message, path }: &Warning) -> Self {
+        let (code, message) = (Lent::new((*code).into()), Lent::new(message.clone()));
+        Self { code, message, path: path.clone().map(Lent::new) }
+    }
+}
+
+impl From<&LentWarning> for ocelli_warning {
+    fn from(LentWarning { code, message, path }: &LentWarning) -> Self {
+        let (path, path_length) = Lent::or_null(path.as_ref());
+        Self { size: 0, code: code.as_ptr(), message: message.as_ptr(), path, path_length }
+    }
+}
+
+/// How likely the model finds each text of a "choice" constraint as its whole answer.
+#[repr(C)]
+pub struct ocelli_choice_scores {
+    /// Set by the caller to sizeof(ocelli_choice_scores).
+    pub size: usize,
+    /// The likeliest choice's place in the list, from 0.
+    pub index: usize,
+    /// How many choices there are; 0 if they have not been scored.
+    pub count: usize,
+    /// One for each choice, in their order. They sum to 1.
+    pub probabilities: *const f32,
+}
+
 /// An answer in the making.
 pub struct ocelli_generation {
     state: State,
@@ -74,7 +123,8 @@ pub struct ocelli_generation {
     piece: Option<Lent>,
     text: Option<Lent>,
     json: Option<Lent>,
-    warning: Vec<Lent>,
+    warning: Option<LentWarning>,
+    probabilities: Vec<f32>,
 }
 
 enum State {
@@ -95,7 +145,14 @@ impl ocelli_generation {
     }
 
     fn of(state: State) -> Self {
-        Self { state, piece: None, text: None, json: None, warning: Vec::new() }
+        Self {
+            state,
+            piece: None,
+            text: None,
+            json: None,
+            warning: None,
+            probabilities: Vec::new(),
+        }
     }
 
     fn next(&mut self) -> Option<Result<String>> {
@@ -197,14 +254,8 @@ pub unsafe extern "C" fn ocelli_generation_usage(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        let Usage { prompt_tokens, cached_tokens, completion_tokens } =
-            shared(generation, "generation")?.answer().usage;
-        Output::new(usage, "usage")?.set_sized(ocelli_usage {
-            size: 0,
-            prompt_tokens,
-            cached_tokens,
-            completion_tokens,
-        })
+        Output::new(usage, "usage")?
+            .set_sized(shared(generation, "generation")?.answer().usage.into())
     })
 }
 
@@ -216,11 +267,29 @@ pub unsafe extern "C" fn ocelli_generation_timings(
 ) -> *mut ocelli_error {
     // SAFETY: the header's rules.
     guard(|| unsafe {
-        let Timings { load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms } =
-            shared(generation, "generation")?.answer().timings;
-        let times =
-            ocelli_timings { size: 0, load_ms, vision_ms, prefill_ms, first_token_ms, decode_ms };
-        Output::new(timings, "timings")?.set_sized(times)
+        let times = shared(generation, "generation")?.answer().timings;
+        Output::new(timings, "timings")?.set_sized(times.into())
+    })
+}
+
+/// The scores that the option "choice_probabilities" asks for, once the answer has ended. The array
+/// lives until the next call of this function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_generation_choice(
+    generation: *mut ocelli_generation,
+    scores: *mut ocelli_choice_scores,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (mut state, output) =
+            unsafe { (exclusive(generation, "generation")?, Output::new(scores, "scores")?) };
+        let scored = state.answer().choice.clone().map(|own| (own.index, own.probabilities));
+        let index;
+        (index, state.probabilities) = scored.unwrap_or_default();
+        let count = state.probabilities.len();
+        let probabilities = if count > 0 { state.probabilities.as_ptr() } else { std::ptr::null() };
+        // SAFETY: the header's rules.
+        unsafe { output.set_sized(ocelli_choice_scores { size: 0, index, count, probabilities }) }
     })
 }
 
@@ -251,16 +320,8 @@ pub unsafe extern "C" fn ocelli_generation_warning(
         let Some(found) = all.get(index) else {
             bail!(InvalidArgument, "`index` is {index}, and the answer has {} warnings", all.len());
         };
-        let (code, message) = (Lent::new(found.code.into()), Lent::new(found.message.clone()));
-        let path = found.path.clone().map(Lent::new);
-        let view = ocelli_warning {
-            size: 0,
-            code: code.as_ptr(),
-            message: message.as_ptr(),
-            path: path.as_ref().map_or(std::ptr::null(), Lent::as_ptr),
-            path_length: path.as_ref().map_or(0, Lent::len),
-        };
-        state.warning = [code, message].into_iter().chain(path).collect();
+        let lent = LentWarning::new(found);
+        let view = ocelli_warning::from(&*state.warning.insert(lent));
         // SAFETY: the header's rules.
         unsafe { output.set_sized(view) }
     })

@@ -10,6 +10,8 @@ mod callbacks;
 mod cancel;
 mod embeddings;
 mod error;
+mod extraction;
+mod fields;
 mod generation;
 mod handle;
 mod image;

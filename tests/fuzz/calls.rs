@@ -61,7 +61,8 @@ kinds!(
     Options ocelli_options_free, Messages ocelli_messages_free, Image ocelli_image_free,
     Cancel ocelli_cancel_free, Model ocelli_model_free, Session ocelli_session_free,
     Generation ocelli_generation_free, Batch ocelli_batch_free, Embeddings ocelli_embeddings_free,
-    Vocabulary ocelli_vocabulary_free, Sampler ocelli_sampler_free
+    Vocabulary ocelli_vocabulary_free, Sampler ocelli_sampler_free,
+    Extraction ocelli_extraction_free
 );
 
 struct Live(Kind, Handle);
@@ -83,7 +84,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         take_step(step, &mut Dice(&[]), &mut live);
     }
     while !dice.0.is_empty() {
-        take_step(dice.below(36), dice, &mut live);
+        take_step(dice.below(40), dice, &mut live);
     }
 }
 
@@ -98,6 +99,34 @@ fn request(dice: &mut Dice<'_>) -> String {
     }
     let options = Value::from_iter(dice.some(3, super::options::named_value));
     json!({ "messages": messages, "options": options }).to_string()
+}
+
+/// Room for any of the header's structs, after a size that may be that of another release.
+type Struct = [usize; 32];
+
+fn sized(dice: &mut Dice<'_>) -> Struct {
+    [dice.pick(&[size_of::<Struct>(), 16, 0]); 32]
+}
+
+const SCHEMAS: [&str; 3] = [
+    r#"{"properties": {"a": {"type": "boolean"}, "b/": {"enum": [1.5, "x", [2, {}], null]}}}"#,
+    r#"{"properties": {"a": {"type": ["integer", "null"]}}, "required": ["a"]}"#,
+    r#"{"type": "array", "items": {"const": 1e30}, "maxItems": 1}"#,
+];
+
+fn read_extraction(extraction: Handle, dice: &mut Dice<'_>) {
+    let (index, pointer) = (dice.below(4), dice.pick(&["/a", "/b~1", "", "/0", "a", "/~", "//"]));
+    let (mut count, mut text, mut out) = (0, null(), sized(dice));
+    call!(ocelli_extraction_json(extraction => Handle, &mut text => &mut *const u8, &mut count => &mut usize));
+    call!(ocelli_extraction_value(extraction => Handle, &mut text => &mut *const u8, &mut count => &mut usize));
+    call!(ocelli_extraction_field_count(extraction => Handle, &mut count => &mut usize));
+    call!(ocelli_extraction_field(extraction => Handle, index => usize, &mut out => &mut Struct));
+    call!(ocelli_extraction_find(extraction => Handle, pointer.as_ptr() => *const u8, pointer.len() => usize, &mut out => &mut Struct));
+    call!(ocelli_extraction_choice(extraction => Handle, pointer.as_ptr() => *const u8, pointer.len() => usize, index => usize, &mut out => &mut Struct));
+    call!(ocelli_extraction_warning_count(extraction => Handle, &mut count => &mut usize));
+    call!(ocelli_extraction_warning(extraction => Handle, index => usize, &mut out => &mut Struct));
+    call!(ocelli_extraction_usage(extraction => Handle, &mut out => &mut Struct));
+    call!(ocelli_extraction_timings(extraction => Handle, &mut out => &mut Struct));
 }
 
 fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
@@ -132,7 +161,7 @@ fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
     };
     // Without a bound, an answer would fill the context.
     set(options, "max_new_tokens", "5");
-    let options = if options.is_null() && (9..=13).contains(&step) { return } else { options };
+    let options = if options.is_null() && matches!(step, 9..=13 | 36) { return } else { options };
     match step {
         0 => make!(Options, ocelli_options_new()),
         1 => make!(Messages, ocelli_messages_new()),
@@ -210,11 +239,24 @@ fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
             call!(ocelli_messages_add_json(messages => Handle, json.as_ptr() => *const u8, json.len() - dice.below(8) / 7 => usize, dice.pick(&[1, 0, 3]) => u32, folder.as_ptr() => *const u8, folder.len() => usize, options => Handle));
         }
         33 => make!(Options, ocelli_options_clone(options => Handle,)),
+        34 => {
+            make!(Generation, ocelli_batch_next_piece(batch => Handle, &mut 0 => &mut usize, &mut text => &mut *const u8, &mut count => &mut usize,))
+        }
+        35 => {
+            call!(ocelli_generation_choice(generation => Handle, &mut sized(dice) => &mut Struct))
+        }
+        36 => {
+            if which.is_multiple_of(2) {
+                set(options, "json_schema", dice.pick(&SCHEMAS));
+            }
+            make!(Extraction, ocelli_model_extract(model => Handle, messages => Handle, options => Handle,));
+        }
+        37 => read_extraction(of(Kind::Extraction), dice),
         _ if live.is_empty() => {}
         _ => drop(live.remove(dice.below(live.len()))),
     }
     if !text.is_null() {
-        // SAFETY: the generation lends this many bytes.
+        // SAFETY: the handle lends this many bytes.
         str::from_utf8(unsafe { std::slice::from_raw_parts(text, count) }).unwrap();
     }
 }

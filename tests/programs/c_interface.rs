@@ -90,6 +90,11 @@ fn the_interface_keeps_its_rules_and_prints_nothing() {
 }
 
 #[test]
+fn fields_choices_and_a_batchs_pieces_need_no_json_parser() {
+    check("extraction", "llama");
+}
+
+#[test]
 fn a_request_in_json_is_answered_and_names_only_allowed_files() {
     let (program, case) = (program("json_requests"), expected("idefics3", 2));
     for backend in BACKENDS {
