@@ -5,7 +5,6 @@
 // The camera here draws its own frames: a red ball that rolls across a white floor.
 
 #include <algorithm>
-#include <array>
 #include <iostream>
 
 #include <ocelli.hpp>
@@ -20,19 +19,21 @@ struct Event {
     Shape shape;
 };
 
-// In the order of their enums.
-using Names = std::array<std::string_view, 3>;
-constexpr Names COLOURS{"red", "green", "blue"}, SHAPES{"circle", "square", "triangle"};
+// These give the schema, and say how to fill an Event.
+ocelli::Choices<Colour> describe(ocelli::Type<Colour>) {
+    return {{"red", Colour::red}, {"green", Colour::green}, {"blue", Colour::blue}};
+}
 
-constexpr const char *SCHEMA = R"({
-    "type": "object",
-    "properties": {
-        "colour": {"enum": ["red", "green", "blue"]},
-        "shape": {"enum": ["circle", "square", "triangle"]}
-    },
-    "required": ["colour", "shape"],
-    "additionalProperties": false
-})";
+ocelli::Choices<Shape> describe(ocelli::Type<Shape>) {
+    return {{"circle", Shape::circle}, {"square", Shape::square}, {"triangle", Shape::triangle}};
+}
+
+auto describe(ocelli::Type<Event>) {
+    return std::tuple{
+        ocelli::Member{"colour", &Event::colour,
+                       R"({"description": "What colour is the object?"})"},
+        ocelli::Member{"shape", &Event::shape, R"({"description": "What shape is the object?"})"}};
+}
 
 // BGR with padded rows, as drivers deliver it. With OpenCV, ocelli::Image::from_mat takes a
 // cv::Mat.
@@ -51,13 +52,7 @@ void capture(std::uint32_t frame, std::vector<std::uint8_t> &buffer) {
     }
 }
 
-// The schema ensures that the answer holds exactly one of the names, so no parser is needed.
-template <class Enum> Enum field(const std::string &json, const Names &names) {
-    const auto is_there = [&](auto name) { return json.find(name) != std::string::npos; };
-    return static_cast<Enum>(std::find_if(names.begin(), names.end(), is_there) - names.begin());
-}
-
-Event watch(const ocelli::Model &model) {
+ocelli::Extracted<Event> watch(const ocelli::Model &model) {
     ocelli::Messages messages;
     std::vector<std::uint8_t> buffer;
     for (std::uint32_t frame = 0; frame < FRAMES; frame++) {
@@ -66,22 +61,18 @@ Event watch(const ocelli::Model &model) {
         messages.add_image(
             ocelli::Image::from_pixels(ocelli::PixelFormat::bgr, WIDTH, HEIGHT, plane));
     }
-    messages.add_text("What is the colour and the shape of the object in these frames?");
-
-    auto answer = model.generate(messages, {{"json_schema", SCHEMA}, {"max_image_tokens", 64}});
-    const std::string json = answer.finish();
-    if (answer.finish_reason() != ocelli::FinishReason::stop)
-        throw std::runtime_error("the answer was cut off: " + json);
-    return {field<Colour>(json, COLOURS), field<Shape>(json, SHAPES)};
+    return model.extract<Event>(messages, {{"max_image_tokens", 64}});
 }
 
 } // namespace
 
 int main(int argc, char **argv) try {
-    const Event event =
+    const auto event =
         watch(ocelli::Model(argc > 1 ? argv[1] : "HuggingFaceTB/SmolVLM-256M-Instruct"));
-    std::cout << COLOURS.at(static_cast<std::size_t>(event.colour)) << ' '
-              << SHAPES.at(static_cast<std::size_t>(event.shape)) << '\n';
+    std::cout << event.get<std::string>("/colour") << ' ' << event.get<std::string>("/shape")
+              << '\n';
+    if (event.value.colour == Colour::red && event.value.shape == Shape::circle)
+        std::cout << "the ball is in view\n";
 } catch (const std::exception &error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -159,6 +159,29 @@ typedef uint32_t ocelli_code;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What a field holds.
+enum ocelli_value_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // The value has nothing there: an optional field that the document does not show, say.
+  OCELLI_VALUE_ABSENT = 0,
+  OCELLI_VALUE_NULL = 1,
+  OCELLI_VALUE_BOOLEAN = 2,
+  OCELLI_VALUE_NUMBER = 3,
+  OCELLI_VALUE_STRING = 4,
+  OCELLI_VALUE_ARRAY = 5,
+  OCELLI_VALUE_OBJECT = 6,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum ocelli_value_kind ocelli_value_kind;
+#else
+typedef uint32_t ocelli_value_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // Why an answer ended. Later releases may add reasons.
 enum ocelli_finish_reason
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -312,9 +335,9 @@ typedef uint32_t ocelli_yuv_range;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// Requests that share the decoder's steps, each with its own messages and options. Those that were
-// added before a call of ocelli_batch_next start together, and neighbours that begin alike compute
-// that part once. Later ones start when those have ended.
+// Requests that share the decoder's steps, each with its own messages and options. A request may be
+// added at any time. It joins those that run as soon as there is room, and computes only what
+// follows the longest prefix that it shares with any of them.
 typedef struct ocelli_batch ocelli_batch;
 
 // Ends the requests that were started with it. Those keep its state alive, so it may be freed
@@ -326,6 +349,10 @@ typedef struct ocelli_embeddings ocelli_embeddings;
 
 // A code and a message. It is immutable.
 typedef struct ocelli_error ocelli_error;
+
+// The values that a document shows, and how sure each is. It is immutable, and all the text that it
+// lends lives as long as it does.
+typedef struct ocelli_extraction ocelli_extraction;
 
 // An answer in the making.
 typedef struct ocelli_generation ocelli_generation;
@@ -395,6 +422,63 @@ typedef struct ocelli_embeddings_view {
   const int64_t *positions;
 } ocelli_embeddings_view;
 
+// One place in an extraction's value. What does not apply to it is null or 0.
+typedef struct ocelli_field {
+  // Set by the caller to sizeof(ocelli_field).
+  size_t size;
+  // Its JSON Pointer; null if it is neither in the value nor among the fields.
+  const char *pointer;
+  size_t pointer_length;
+  ocelli_value_kind kind;
+  // 1 for true.
+  int boolean;
+  // A string itself, or the JSON of a boolean or a number, with all its digits.
+  const char *text;
+  size_t text_length;
+  // The nearest double to a number.
+  double number;
+  // A number exactly, if `is_integer`.
+  int64_t integer;
+  // 1 for a whole number within the range of int64_t.
+  int is_integer;
+  // From 0 to 1, to rank values from doubtful to sure. For an array or an object, that of its
+  // least sure field. It is 0 where nothing was read.
+  float confidence;
+  // How many items an array has, or members an object.
+  size_t length;
+  // What the model read, before it was converted. Choices and absent values have none.
+  const char *printed;
+  size_t printed_length;
+  // For an enum or a boolean, how many choices ocelli_extraction_choice has.
+  size_t choice_count;
+} ocelli_field;
+
+// One of the values that an enum or a boolean could have had.
+typedef struct ocelli_choice {
+  // Set by the caller to sizeof(ocelli_choice).
+  size_t size;
+  // A string itself, or the JSON of any other value, such as true or null.
+  const char *name;
+  size_t name_length;
+  // Those of a field sum to 1.
+  float probability;
+} ocelli_choice;
+
+// Something in a request or its answer that was ambiguous, changed or left out.
+typedef struct ocelli_warning {
+  // Set by the caller to sizeof(ocelli_warning).
+  size_t size;
+  // For programs to act on, such as "ambiguous_date". docs/c-interface.md lists the codes.
+  const char *code;
+  // For people.
+  const char *message;
+  // A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON or the
+  // warning is about the request.
+  const char *path;
+  // The length of `path`, in which a property's name may have a NUL.
+  size_t path_length;
+} ocelli_warning;
+
 // Token counts.
 typedef struct ocelli_usage {
   // Set by the caller to sizeof(ocelli_usage).
@@ -423,20 +507,17 @@ typedef struct ocelli_timings {
   double decode_ms;
 } ocelli_timings;
 
-// Something in a request or its answer that was ambiguous, changed or left out.
-typedef struct ocelli_warning {
-  // Set by the caller to sizeof(ocelli_warning).
+// How likely the model finds each text of a "choice" constraint as its whole answer.
+typedef struct ocelli_choice_scores {
+  // Set by the caller to sizeof(ocelli_choice_scores).
   size_t size;
-  // For programs to act on, such as "ambiguous_date". docs/c-interface.md lists the codes.
-  const char *code;
-  // For people.
-  const char *message;
-  // A JSON Pointer to the value: empty for the whole answer, and null if that is not JSON or the
-  // warning is about the request.
-  const char *path;
-  // The length of `path`, in which a property's name may have a NUL.
-  size_t path_length;
-} ocelli_warning;
+  // The likeliest choice's place in the list, from 0.
+  size_t index;
+  // How many choices there are; 0 if they have not been scored.
+  size_t count;
+  // One for each choice, in their order. They sum to 1.
+  const float *probabilities;
+} ocelli_choice_scores;
 
 #ifdef __cplusplus
 extern "C" {
@@ -468,6 +549,16 @@ OCELLI_API
 struct ocelli_error *ocelli_batch_next(struct ocelli_batch *batch,
                                        size_t *index,
                                        struct ocelli_generation **generation);
+
+// As ocelli_batch_next, but also returns when a request has more text. `*piece` is then one or more
+// whole characters, which live until the next call of this function, and `*generation` is null.
+// When a request has ended, after all its pieces, `*piece` is null. Both are null when none is left.
+OCELLI_API
+struct ocelli_error *ocelli_batch_next_piece(struct ocelli_batch *batch,
+                                             size_t *index,
+                                             const char **piece,
+                                             size_t *length,
+                                             struct ocelli_generation **generation);
 
 // Frees the batch, with any requests that have not ended.
 OCELLI_API void ocelli_batch_free(struct ocelli_batch *batch);
@@ -528,11 +619,85 @@ OCELLI_API const char *ocelli_error_message(const struct ocelli_error *error);
 // Frees an error.
 OCELLI_API void ocelli_error_free(struct ocelli_error *error);
 
+// Reads the values of the options' "json_schema" from the last message, which is the user's, field
+// by field. That message has the pictures, PDF pages or text, and may have an instruction. The
+// result is for the caller to free. The model runs within this call, which a cancel ends with
+// OCELLI_ERROR_CANCELLED.
+OCELLI_API
+struct ocelli_error *ocelli_model_extract(const struct ocelli_model *model,
+                                          const struct ocelli_messages *messages,
+                                          const struct ocelli_options *options,
+                                          struct ocelli_extraction **extraction);
+
+// All of it as a JSON object, with "value", "fields", "warnings", "usage" and "timings".
+OCELLI_API
+struct ocelli_error *ocelli_extraction_json(const struct ocelli_extraction *extraction,
+                                            const char **json,
+                                            size_t *length);
+
+// The value alone, as JSON that is valid under the schema.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_value(const struct ocelli_extraction *extraction,
+                                             const char **json,
+                                             size_t *length);
+
+// How many values were read or found absent. Arrays and objects count by what they hold.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_field_count(const struct ocelli_extraction *extraction,
+                                                   size_t *count);
+
+// The field at `index`, which counts from 0 in the schema's order.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_field(const struct ocelli_extraction *extraction,
+                                             size_t index,
+                                             struct ocelli_field *field);
+
+// What is at a JSON Pointer, such as "/total", "/items" or "/items/0/price"; "" is the whole value.
+// Where there is nothing, the kind is OCELLI_VALUE_ABSENT.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_find(const struct ocelli_extraction *extraction,
+                                            const char *pointer,
+                                            size_t pointer_length,
+                                            struct ocelli_field *field);
+
+// The choice at `index` of the field at a JSON Pointer. They count from 0, to its `choice_count`.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_choice(const struct ocelli_extraction *extraction,
+                                              const char *pointer,
+                                              size_t pointer_length,
+                                              size_t index,
+                                              struct ocelli_choice *choice);
+
+// How many warnings it has.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_warning_count(const struct ocelli_extraction *extraction,
+                                                     size_t *count);
+
+// The warning at `index`, which counts from 0.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_warning(const struct ocelli_extraction *extraction,
+                                               size_t index,
+                                               struct ocelli_warning *warning);
+
+// The token counts, summed over all the questions. `cached_tokens` are those that they shared.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_usage(const struct ocelli_extraction *extraction,
+                                             struct ocelli_usage *usage);
+
+// Where the time went.
+OCELLI_API
+struct ocelli_error *ocelli_extraction_timings(const struct ocelli_extraction *extraction,
+                                               struct ocelli_timings *timings);
+
+// Frees the extraction.
+OCELLI_API void ocelli_extraction_free(struct ocelli_extraction *extraction);
+
 // Runs the model until there is more text. `*piece` is one or more whole characters, or null once
 // the answer has ended. It lives until the next call of this function. An error ends the answer.
 //
 // The first call waits for one of the model's "max_concurrent_requests" places, and the answer keeps
-// it to its end. A thread that pulled an unfinished answer last does not wait.
+// it to its end, or until it has not been pulled for a second while another waits. A thread that
+// pulled an unfinished answer last does not wait.
 OCELLI_API
 struct ocelli_error *ocelli_generation_next(struct ocelli_generation *generation,
                                             const char **piece,
@@ -565,6 +730,12 @@ struct ocelli_error *ocelli_generation_usage(const struct ocelli_generation *gen
 OCELLI_API
 struct ocelli_error *ocelli_generation_timings(const struct ocelli_generation *generation,
                                                struct ocelli_timings *timings);
+
+// The scores that the option "choice_probabilities" asks for, once the answer has ended. The array
+// lives until the next call of this function.
+OCELLI_API
+struct ocelli_error *ocelli_generation_choice(struct ocelli_generation *generation,
+                                              struct ocelli_choice_scores *scores);
 
 // How many warnings the answer has so far. The list is complete once the answer has ended.
 OCELLI_API

@@ -8,220 +8,20 @@
 #ifndef OCELLI_HPP
 #define OCELLI_HPP
 
-#include <chrono>
-#include <cstdint>
-#include <filesystem>
+#include <exception>
 #include <functional>
-#include <iterator>
-#include <memory>
 #include <mutex>
-#include <optional>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
 
 #include "ocelli.h"
+#include "ocelli/detail.hpp"
+#include "ocelli/extraction.hpp"
+#include "ocelli/types.hpp"
 
 namespace ocelli {
 
-// These have the numbers and meanings of ocelli.h. A later library may give values not named here.
-// clang-format off
-enum class Code : std::uint32_t {
-    invalid_argument = 1, invalid_image, invalid_constraint, context_overflow, limit_exceeded,
-    model_not_found, unsupported_model, invalid_model, download, engine_not_found,
-    device_unavailable, engine, io, busy, internal, cancelled, deadline_exceeded, forked,
-    invalid_answer
-};
-enum class PixelFormat : std::uint32_t {
-    rgb = 1, bgr, rgba, bgra, rgbx, bgrx, grey, nv12, yuyv, i420, nv21
-};
-enum class YuvMatrix : std::uint32_t { bt601 = 1, bt709 };
-enum class YuvRange : std::uint32_t { limited = 1, full };
-enum class Role : std::uint32_t { system = 1, user, assistant };
-enum class FinishReason : std::uint32_t { none = 0, stop, length, cancelled };
-enum class OutputState : std::uint32_t { partial = 1, valid, complete };
-enum class LogLevel : std::uint32_t { error = 1, warning, info, debug };
-enum class Task : std::uint32_t { download = 1, prepare };
-
-// An option's value as JSON text, which is how maps are given.
-struct Json { std::string text; };
-// Rows of pixels, top first: `length` bytes in all, and `stride` from one row to the next.
-struct Plane { const void *pixels; std::size_t length, stride; };
-struct Size { std::uint32_t width, height; };
-struct Progress { Task task; std::string name; std::uint64_t done, total; };
-struct Usage { std::size_t prompt_tokens, cached_tokens, completion_tokens; };
-struct Timings {
-    std::chrono::duration<double, std::milli> load, vision, prefill, first_token, decode;
-};
-// clang-format on
-// A prompt as the decoder reads it. Each token has a row of `width` values and `axes` positions.
-struct Embeddings {
-    std::vector<std::uint32_t> token_ids;
-    std::size_t width;
-    std::vector<float> values;
-    std::size_t axes;
-    std::vector<std::int64_t> positions;
-};
-
-// Something in a request or its answer that was ambiguous, changed or left out.
-struct Warning {
-    std::string code; // For programs to act on, such as "ambiguous_date".
-    std::string message;
-    std::optional<std::string> path; // A JSON Pointer, if it is about a value of a JSON answer.
-};
-
-class Error : public std::runtime_error {
-  public:
-    Error(Code code, const std::string &message) : std::runtime_error(message), code_(code) {}
-    Code code() const noexcept { return code_; }
-
-  private:
-    Code code_;
-};
-
 class Options;
 
-// No part of the interface. Calls are qualified, lest they find a program's own check() or get().
 namespace detail {
-
-template <class T> using Owned = std::unique_ptr<T, void (*)(T *)>;
-
-inline void check(ocelli_error *result) {
-    if (const Owned<ocelli_error> owned{result, ocelli_error_free})
-        throw Error(static_cast<Code>(ocelli_error_code(result)), ocelli_error_message(result));
-}
-
-// Calls a function whose last argument is its output.
-template <class T, class Call, class... Inputs> T get(Call call, Inputs... inputs) {
-    T output{}; // NOLINT(bugprone-invalid-enum-default-initialization): the call overwrites it.
-    if constexpr (std::is_class_v<T>) output.size = sizeof output;
-    detail::check(call(inputs..., &output));
-    return output;
-}
-
-template <class T, class... Call> Owned<T> make(void (*release)(T *), Call... call) {
-    return {detail::get<T *>(call...), release};
-}
-
-template <class Call, class T> std::string text(Call call, T *handle) {
-    const char *data = nullptr;
-    const auto length = detail::get<std::size_t>(call, handle, &data);
-    return {data, length};
-}
-
-inline auto *bytes(const void *data) { return static_cast<const std::uint8_t *>(data); }
-
-// u8string() has another type from C++20 on.
-inline std::string utf8(const std::filesystem::path &path) {
-    const auto encoded = path.u8string();
-    return {encoded.begin(), encoded.end()};
-}
-
-template <class T> class Handle {
-  public:
-    explicit Handle(Owned<T> handle) noexcept : handle_(std::move(handle)) {}
-    template <class... Call>
-    explicit Handle(void (*release)(T *), Call... call) : handle_(detail::make(release, call...)) {}
-    // For calls to ocelli.h. It stays this object's, and is null once that has been moved from.
-    T *native_handle() const noexcept { return handle_.get(); }
-
-  protected:
-    template <class Call, class... Inputs> void run(Call call, Inputs... inputs) const {
-        detail::check(call(handle_.get(), inputs...));
-    }
-    template <class Output, class Call, class... Inputs>
-    Output ask(Call call, Inputs... inputs) const {
-        return detail::get<Output>(call, handle_.get(), inputs...);
-    }
-
-  private:
-    Owned<T> handle_;
-};
-
-// An argument: any contiguous container, or {pointer, count}.
-template <class T> struct Span {
-    Span(T *first, std::size_t count) : data(first), size(count) {}
-    template <class Items, class Data = decltype(std::data(std::declval<Items &>())),
-              class = std::enable_if_t<std::is_convertible_v<Data, T *>>>
-    Span(Items &&items) : data(std::data(items)), size(std::size(items)) {}
-    T *data;
-    std::size_t size;
-};
-
-// Pulls from a source whose next() gives an optional.
-template <class Source, class Item> class Iterator {
-  public:
-    using iterator_category = std::input_iterator_tag;
-    using value_type = Item;
-    using difference_type = std::ptrdiff_t;
-    using pointer = Item *;
-    using reference = Item &;
-    Iterator() = default;
-    explicit Iterator(Source &source) : source_(&source) { ++*this; }
-    Item &operator*() const { return *item_; }
-    Item *operator->() const { return item_.get(); }
-    Iterator &operator++() {
-        auto item = source_->next();
-        item_ = item ? std::make_shared<Item>(std::move(*item)) : nullptr;
-        return *this;
-    }
-    Iterator operator++(int) { return std::exchange(*this, Iterator(*source_)); }
-    bool operator==(const Iterator &other) const { return item_ == other.item_; }
-    bool operator!=(const Iterator &other) const { return item_ != other.item_; }
-
-  private:
-    Source *source_ = nullptr;
-    std::shared_ptr<Item> item_{}; // An iterator must be copyable, though its item may not be.
-};
-
-template <class T, class... Any> constexpr bool is_one_of = (std::is_same_v<T, Any> || ...);
-template <class T>
-constexpr bool is_integer = is_one_of<T, signed char, short, int, long, long long, unsigned char,
-                                      unsigned short, unsigned, unsigned long, unsigned long long>;
-
-// An option's value. Only exact types match, so no pointer becomes a bool, and no char a number.
-struct Value {
-    template <class T, std::enable_if_t<std::is_same_v<T, bool>, int> = 0>
-    Value(T on) : json(on ? "true" : "false") {}
-    template <class T, std::enable_if_t<is_integer<T>, int> = 0>
-    Value(T number) : json(std::to_string(number)) {}
-    template <class T, std::enable_if_t<std::is_floating_point_v<T>, int> = 0>
-    Value(T number) : real(static_cast<double>(number)) {}
-    Value(const char *words) : json(quoted(words ? words : refuse_null())) {}
-    Value(std::string_view words) : json(quoted(words)) {}
-    Value(const std::string &words) : json(quoted(words)) {}
-    Value(const std::filesystem::path &path) : json(quoted(utf8(path))) {}
-    Value(std::initializer_list<std::string_view> texts) : json(list(texts)) {}
-    Value(std::initializer_list<std::uint32_t> ids) : json(list(ids)) {}
-    Value(const std::vector<std::string> &texts) : json(list(texts)) {}
-    Value(const std::vector<std::uint32_t> &ids) : json(list(ids)) {}
-    Value(Json value) : json(std::move(value.text)) {}
-    Value(std::nullopt_t) : json("null") {}
-    Value(std::nullptr_t) = delete;
-
-    static const char *refuse_null() { throw Error(Code::invalid_argument, "a text is null"); }
-    static std::string quoted(std::string_view words) {
-        std::string text = "\"";
-        for (const char letter : words) {
-            const auto byte = static_cast<unsigned char>(letter);
-            const bool is_plain = byte >= ' ' && byte != '"' && byte != '\\';
-            if (!is_plain) text += {'\\', 'u', '0', '0', "012345"[byte / 16]};
-            text += is_plain ? letter : "0123456789abcdef"[byte % 16];
-        }
-        return text + '"';
-    }
-    template <class Items> static std::string list(const Items &items) {
-        std::string text;
-        for (const auto &item : items) text += (text.empty() ? "" : ",") + Value(item).json;
-        return '[' + text + ']';
-    }
-
-    std::string json{};
-    std::optional<double> real{}; // Kept apart, as printing it would depend on the locale.
-};
 
 // Keeps a progress callback's exception until the C frames have returned.
 struct Watcher {
@@ -447,27 +247,20 @@ class Generation : public detail::Handle<ocelli_generation> {
     std::string text() & { return detail::text(ocelli_generation_text, native_handle()); }
     std::string json() & { return detail::text(ocelli_generation_json, native_handle()); }
     std::vector<Warning> warnings() & {
-        std::vector<Warning> all(ask<size_t>(ocelli_generation_warning_count));
-        for (std::size_t index = 0; index < all.size(); index++) {
-            const auto lent = ask<ocelli_warning>(ocelli_generation_warning, index);
-            all[index] = {lent.code, lent.message, std::nullopt};
-            if (lent.path) all[index].path.emplace(lent.path, lent.path_length);
-        }
-        return all;
+        return detail::warnings(ocelli_generation_warning_count, ocelli_generation_warning,
+                                native_handle());
+    }
+    // With the option choice_probabilities, once the answer has ended.
+    std::optional<ChoiceScores> choice() & {
+        const auto lent = ask<ocelli_choice_scores>(ocelli_generation_choice);
+        if (lent.count == 0) return std::nullopt;
+        return ChoiceScores{lent.index, {lent.probabilities, lent.probabilities + lent.count}};
     }
     FinishReason finish_reason() const {
         return FinishReason{ask<ocelli_finish_reason>(ocelli_generation_finish_reason)};
     }
-    Usage usage() const {
-        const auto counts = ask<ocelli_usage>(ocelli_generation_usage);
-        return {counts.prompt_tokens, counts.cached_tokens, counts.completion_tokens};
-    }
-    Timings timings() const {
-        using Time = decltype(Timings::load);
-        const auto times = ask<ocelli_timings>(ocelli_generation_timings);
-        return {Time(times.load_ms), Time(times.vision_ms), Time(times.prefill_ms),
-                Time(times.first_token_ms), Time(times.decode_ms)};
-    }
+    Usage usage() const { return detail::copy(ask<ocelli_usage>(ocelli_generation_usage)); }
+    Timings timings() const { return detail::copy(ask<ocelli_timings>(ocelli_generation_timings)); }
 };
 
 namespace detail {
@@ -510,6 +303,19 @@ class Model : public detail::Handle<ocelli_model> {
     [[nodiscard]] Generation generate(const Messages &messages, const Options &options = {}) const {
         return detail::start(ocelli_model_generate, native_handle(), messages, options);
     }
+    // Reads the values of the options' json_schema from the last message, field by field. That has
+    // the pictures, PDF pages or text, and may have an instruction. A cancel throws.
+    Extraction extract(const Messages &messages, const Options &options) const {
+        return Extraction(ocelli_extraction_free, ocelli_model_extract, native_handle(),
+                          messages.native_handle(), options.native_handle());
+    }
+    // The same with the schema of a T, in place of any constraint among the options.
+    template <class T>
+    Extracted<T> extract(const Messages &messages, const Options &options = {}) const {
+        Options own = options.clone();
+        own.set("json_schema", schema_for<T>());
+        return Extracted<T>(extract(messages, own));
+    }
     std::size_t count_tokens(const Messages &messages, const Options &options = {}) const {
         return ask<size_t>(ocelli_model_count_tokens, messages.native_handle(),
                            options.native_handle());
@@ -545,12 +351,19 @@ class Session : public detail::Handle<ocelli_session> {
 };
 
 // Requests that share the decoder's steps, and a range of them in the order in which they end.
+// One may be added at any time, and joins those that run as soon as there is room.
 class Batch : public detail::Handle<ocelli_batch> {
   public:
     // `generation.finish()` gives the request's text, or throws its own error.
     struct Ended {
         std::size_t index;
         Generation generation;
+    };
+    // A piece of a request's text; or after all its pieces, its generation as in Ended.
+    struct Streamed {
+        std::size_t index;
+        std::string piece;
+        std::optional<Generation> ended;
     };
     // The session is busy for as long as the batch lives.
     explicit Batch(const Session &session)
@@ -567,6 +380,15 @@ class Batch : public detail::Handle<ocelli_batch> {
         auto *ended = ask<ocelli_generation *>(ocelli_batch_next, &index);
         if (!ended) return std::nullopt;
         return Ended{index, Generation({ended, ocelli_generation_free})};
+    }
+    // As next(), but also returns when a request has more text.
+    [[nodiscard]] std::optional<Streamed> next_piece() {
+        std::size_t index = 0, size = 0;
+        const char *piece = nullptr;
+        auto *ended = ask<ocelli_generation *>(ocelli_batch_next_piece, &index, &piece, &size);
+        if (ended) return Streamed{index, {}, Generation({ended, ocelli_generation_free})};
+        if (!piece) return std::nullopt;
+        return Streamed{index, {piece, size}, std::nullopt};
     }
 };
 

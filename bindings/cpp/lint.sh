@@ -7,7 +7,8 @@ prefix=$(realpath "$1")
 cd "$(dirname "$0")/../.."
 
 linters=target/linters/bin
-"$linters/clang-format" --dry-run --Werror include/ocelli.hpp bindings/cpp/*.[ch]pp examples/*.cpp
+"$linters/clang-format" --dry-run --Werror include/ocelli.hpp include/ocelli/*.hpp \
+  bindings/cpp/*.[ch]pp examples/*.cpp
 # The checkout's header is the one to check, so it comes before the installed one.
 "$linters/clang-tidy" --quiet --config-file=bindings/cpp/.clang-tidy \
   bindings/cpp/*.cpp examples/*.cpp -- -std=c++17 -Iinclude -I"$prefix/include" \

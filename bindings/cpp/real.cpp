@@ -7,6 +7,20 @@
 
 #include "expect.hpp"
 
+namespace {
+
+struct Receipt {
+    std::optional<std::string> date;
+    double total;
+};
+
+auto describe(ocelli::Type<Receipt>) {
+    return std::tuple{ocelli::Member{"date", &Receipt::date, R"({"format": "date"})"},
+                      ocelli::Member{"total", &Receipt::total}};
+}
+
+} // namespace
+
 int main(int argc, char **argv) {
     REQUIRE(argc == 2);
     const ocelli::Model model("HuggingFaceTB/SmolVLM-256M-Instruct");
@@ -27,4 +41,9 @@ int main(int argc, char **argv) {
     std::vector<std::string> texts(2);
     for (auto &[index, generation] : batch) texts[index] = generation.finish();
     REQUIRE(texts == std::vector<std::string>{"Red", "Green"});
+
+    const auto scan = ocelli::Image::open("examples/receipt.png");
+    const auto receipt = model.extract<Receipt>({scan}, {{"max_image_tokens", 64}});
+    std::cout << receipt.value.total << ", " << receipt.field("/total").confidence << '\n';
+    REQUIRE(receipt.value.total == 13.8 && receipt.field("/total").confidence > 0);
 }

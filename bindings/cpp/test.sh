@@ -39,7 +39,7 @@ real_model() {
   compile -std=c++20 bindings/cpp/real.cpp "${libraries[@]}" -o "$work/real"
   compile -std=c++17 examples/camera.cpp "${libraries[@]}" -o "$work/camera"
   "$work/real" "$work/answer.txt"
-  "$work/camera" | diff - <(echo red circle)
+  "$work/camera" | diff - <(printf '%s\n' 'red circle' 'the ball is in view')
 }
 
 tiny_models &

@@ -106,14 +106,45 @@ void batches(const Model &model) {
     REQUIRE(answers[1] == expected(IDEFICS, "two_images") && ended == 3 && !batch.next());
 }
 
+// On the default precision, for which there is no reference but the same request alone.
+void a_batch_streams_and_takes_requests(const std::string &backend) {
+    const Model model(LLAMA, {{"backend", backend}, {"threads", 1}});
+    const Options options = twelve();
+    const Messages first{SUM}, second{"Why?"};
+    std::array<std::string, 2> texts;
+    std::size_t ended = 0;
+    ocelli::Batch batch{ocelli::Session(model)};
+    batch.add(first, options);
+    while (auto step = batch.next_piece()) {
+        if (texts[0].empty()) batch.add(second, options);
+        texts.at(step->index) += step->piece;
+        if (!step->ended) continue;
+        REQUIRE(step->ended->finish() == texts.at(step->index) && !texts[1].empty());
+        ended++;
+    }
+    REQUIRE(ended == 2);
+    // Only our own operators quantise each row by itself.
+    if (backend == "onnx") REQUIRE(texts[1] == model.generate(second, options).finish());
+}
+
+void scored_choices(const Model &model) {
+    const std::vector<std::string> names{"one", "two", "ten"};
+    auto generation = model.generate({SUM}, {{"choice", names}, {"choice_probabilities", true}});
+    REQUIRE(!generation.choice());
+    const std::string text = generation.finish();
+    const auto [index, each] = generation.choice().value_or(ChoiceScores{});
+    REQUIRE(each.size() == 3 && std::abs(each[0] + each[1] + each[2] - 1) < 1e-4F);
+    REQUIRE(text == names.at(index) && each[index] == *std::max_element(each.begin(), each.end()));
+}
+
 // The case one_image as Ollama's clients write it.
-std::string describe(const std::string &picture) {
+std::string asking_about(const std::string &picture) {
     return R"({"messages": [{"role": "user", "content": "Describe this image.", "images": [")" +
            picture + R"("]}], "options": {"num_predict": 12}, "temprature": 0})";
 }
 
 void json_requests(const Model &model) {
-    const std::string body = describe("window.png");
+    const std::string body = asking_about("window.png");
     const Ids window = expected(IDEFICS, "one_image");
     const ocelli::Options defaults{{"max_new_tokens", 2}};
     const auto files = ocelli::AllowedFiles::within("tests/pictures");
@@ -126,9 +157,9 @@ void json_requests(const Model &model) {
     REQUIRE(warnings.size() == 1 && warnings[0].code == "ignored_field" && !warnings[0].path);
     REQUIRE(answer(model.generate(messages, defaults)) == Ids{window[0], window[1]});
 
-    const std::string outside = describe("../pictures/window.png");
+    const std::string outside = asking_about("../pictures/window.png");
     Messages later;
-    THROWS(invalid_argument, "may not name files", later.add_request(describe(WINDOW)));
+    THROWS(invalid_argument, "may not name files", later.add_request(asking_about(WINDOW)));
     THROWS(invalid_argument, "outside",
            later.add_request(outside, {}, AllowedFiles::within("tests/fixtures")));
     THROWS(invalid_argument, "would be lost", later.add_json(body, files));
@@ -206,6 +237,58 @@ void printed_values(const Model &model) {
     const std::string number = "123456789012345678901234567890";
     const Options exact{{"json_schema", Json{R"({"const": )" + number + '}'}}};
     REQUIRE(model.generate({"Well?"}, exact).finish() == number);
+}
+
+enum class Payment { cash, card };
+
+Choices<Payment> describe(Type<Payment>) {
+    return {{"cash", Payment::cash}, {"card", Payment::card}};
+}
+
+struct Sale {
+    Payment payment = Payment::cash;
+    bool is_paid = false;
+    std::uint64_t count = 0;
+    std::optional<double> tip = 1;
+    std::vector<Payment> earlier;
+};
+
+// Constants, so that random weights cannot change what is expected.
+auto describe(Type<Sale>) {
+    return std::tuple{Member{"payment", &Sale::payment}, Member{"is/paid", &Sale::is_paid, "{}"},
+                      Member{"count", &Sale::count, R"({"const": 18446744073709551615})"},
+                      Member{"tip", &Sale::tip, R"({"const": null})"},
+                      Member{"earlier", &Sale::earlier, R"({"const": ["card", "cash"]})"}};
+}
+
+struct Tree {
+    std::vector<Tree> branches;
+};
+
+auto describe(Type<Tree>) { return std::tuple{Member{"branches", &Tree::branches}}; }
+
+void extracting(const Model &model) {
+    const auto sale = model.extract<Sale>({Image::open(WINDOW)}, {{"regex", "replaced"}});
+    REQUIRE(sale.value.count == UINT64_MAX && !sale.value.tip);
+    REQUIRE(sale.value.earlier == std::vector{Payment::card, Payment::cash});
+    const auto payments = sale.field("/payment").probabilities,
+               paid = sale.fields().at(1).probabilities;
+    REQUIRE(payments.size() == 2 && payments[0].first == "cash" && paid.at(0).first == "true");
+    REQUIRE((sale.value.payment == Payment::cash) == (payments[0].second >= payments[1].second));
+    REQUIRE(sale.value.is_paid == (paid[0].second >= paid.at(1).second));
+    REQUIRE(sale.fields().at(1).pointer == "/is~1paid" && sale.field("/earlier").length == 2);
+    REQUIRE(sale.field("/tip").kind == Kind::null && sale.field("/other").kind == Kind::absent);
+    REQUIRE(!sale.get<std::optional<int>>("/other") && sale.get<std::vector<int>>("/tip").empty());
+    REQUIRE(has(sale.json(), sale.value_json()) && sale.usage().prompt_tokens > 0);
+    REQUIRE(sale.timings().vision.count() >= 0 && sale.timings().first_token.count() > 0);
+    THROWS(invalid_argument, "std::optional", sale.get<double>("/tip"));
+    THROWS(invalid_argument, "does not fit", sale.get<std::int64_t>("/count"));
+    THROWS(invalid_argument, "does not fit", sale.get<Payment>("/count"));
+    THROWS(invalid_constraint, "holds itself", schema_for<Tree>());
+
+    const Extraction date = model.extract({"Well?"}, dictating("3/4-25"));
+    REQUIRE(date.get<std::string>() == "2025-04-03" && date.field("").printed == "3/4-25");
+    REQUIRE(date.warnings().at(0).code == "ambiguous_date");
 }
 
 void cancelling(const Model &model) {
@@ -371,6 +454,9 @@ int main(int argc, char **argv) {
         test(model);
     printed_values(model);
     json_requests(model);
+    scored_choices(model);
+    extracting(model);
+    a_batch_streams_and_takes_requests(argv[1]);
     reports(model, argv[1]);
     sampling();
     preparing(options, argv[2]);

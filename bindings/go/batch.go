@@ -20,12 +20,14 @@ type BatchItem struct {
 	Result *Result // Nil if the request was refused.
 }
 
-// Batch runs requests through shared decoder steps. Neighbours that begin alike compute that part
+// Batch runs requests through shared decoder steps. Requests that begin alike compute that part
 // once. It yields every request once, as it ends, with its own error; one that fails does not stop
 // the others. If the batch itself fails, each request that is left has that error.
 //
 // Each range over the sequence runs the batch. Until the loop is left the session is busy, and the
 // batch may hold one of the places of [WithMaxConcurrentRequests].
+//
+// To stream the text, or to add requests while others run, use [Session.OpenBatch].
 func (s *Session) Batch(ctx context.Context, requests []Request) iter.Seq2[BatchItem, error] {
 	return func(yield func(BatchItem, error) bool) {
 		reported := make([]bool, len(requests))

@@ -69,17 +69,19 @@ func TestASharedSessionAnswersRightlyOrSaysBusy(t *testing.T) {
 }
 
 // With one processor the others would run on the thread of the first, if it had none to itself.
-func TestTheLimitOnRequestsHoldsAndAWaitHasItsDeadline(t *testing.T) {
+func TestARequestInsideALoopWaitsUntilItsDeadlineOrThePlaceLapses(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	model := loadTiny(llamaFolder, ocelli.WithMaxConcurrentRequests(1))
 	defer model.Close()
 	for _, err := range model.Stream(t.Context(), question, twelve) {
 		equal(t, err, nil)
 		together(4, func(int) {
-			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+			// Well within the second after which the loop's place lapses.
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 			defer cancel()
 			equal(t, errorOf(model.Generate(ctx, question, ocelli.WithMaxNewTokens(1))), context.DeadlineExceeded)
 		})
+		referenceNamed(llamaFolder, "text").ask(t, model)
 		break
 	}
 }

@@ -34,23 +34,27 @@ func (e *DecodeError) Unwrap() error { return e.Err }
 
 // Extract constrains the answer to the schema of [SchemaFor], in place of any constraint among the
 // options or in a JSON request, and reads it with [Decode]. The model is not shown the schema, so say
-// in the messages what you want.
+// in the messages what you want. For the values of a document, [ExtractFields] reads better.
 //
 // With an error the value is zero, and the result is whatever Generate returned. Without one, see
 // [Result.Warnings] for what was ambiguous or changed.
 func Extract[T any](ctx context.Context, generator Generator, messages []Message, options ...Option) (T, *Result, error) {
 	var zero T
-	derived, err := SchemaFor[T]()
+	options, err := withSchemaFor[T](options)
 	if err != nil {
 		return zero, nil, err
 	}
-	constraint := Option{setting{"json_schema", overriding(derived)}}
-	result, err := generator.Generate(ctx, messages, append(slices.Clip(options), constraint)...)
+	result, err := generator.Generate(ctx, messages, options...)
 	if err != nil {
 		return zero, result, err
 	}
 	value, err := Decode[T](result)
 	return value, result, err
+}
+
+func withSchemaFor[T any](options []Option) ([]Option, error) {
+	derived, err := SchemaFor[T]()
+	return append(slices.Clip(options), Option{setting{"json_schema", overriding(derived)}}), err
 }
 
 // Decode reads an answer that had the schema of [SchemaFor], such as one from a stream or a batch.
@@ -62,12 +66,17 @@ func Extract[T any](ctx context.Context, generator Generator, messages []Message
 // Its errors are [*DecodeError]. An answer that was cut off is one even if it parses, as the start of
 // a number would.
 func Decode[T any](result *Result) (T, error) {
-	var value, zero T
+	var zero T
 	if result.FinishReason != FinishStop {
 		return zero, &DecodeError{Text: result.Text, Err: ErrTruncated}
 	}
-	if err := json.Unmarshal(schema.CompleteTimes(reflect.TypeFor[T](), result.Text), &value); err != nil {
-		return zero, &DecodeError{Text: result.Text, Err: err}
+	return decode[T](result.Text)
+}
+
+func decode[T any](text string) (T, error) {
+	var value, zero T
+	if err := json.Unmarshal(schema.CompleteTimes(reflect.TypeFor[T](), text), &value); err != nil {
+		return zero, &DecodeError{Text: text, Err: err}
 	}
 	return value, nil
 }

@@ -55,8 +55,8 @@ func (m *Model) Generate(ctx context.Context, messages []Message, options ...Opt
 // error, or both.
 //
 // Each range over the sequence makes the request, and reads the messages only then. Leaving the loop
-// ends the answer. Until then it holds one of the places of [WithMaxConcurrentRequests], so a
-// request from inside the loop needs another.
+// ends the answer. Until then it holds one of the places of [WithMaxConcurrentRequests], but
+// gives that up to a request that has waited for a second while the loop's body ran.
 func (m *Model) Stream(ctx context.Context, messages []Message, options ...Option) iter.Seq2[Chunk, error] {
 	return stream(ctx, messages, options, m.start)
 }

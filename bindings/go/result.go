@@ -28,6 +28,14 @@ type Result struct {
 
 	// DroppedMessages is how many messages after the system messages [WithDropOldestTurns] left out.
 	DroppedMessages int `json:"dropped_messages,omitempty"`
+	// Choice is nil unless [WithChoiceProbabilities] asked for it.
+	Choice *ChoiceScores `json:"choice,omitempty"`
+}
+
+// ChoiceScores say how likely the model finds each text of [WithChoice] as its whole answer.
+type ChoiceScores struct {
+	Index         int       `json:"index"`         // The likeliest choice's place in the list, from 0.
+	Probabilities []float64 `json:"probabilities"` // One for each choice, in their order. They sum to 1.
 }
 
 // A Sequence is one beam. Its fields are as those of a [Result].
@@ -58,6 +66,7 @@ const (
 	WarnRepeatedItem    WarningCode = "repeated_item"    // An item that a set had already was left out.
 	WarnValueCut        WarningCode = "value_cut"        // The value cannot hold all that the model wanted.
 	WarnValueIncomplete WarningCode = "value_incomplete" // A part that the model left out was filled in.
+	WarnUnreadableValue WarningCode = "unreadable_value" // An extracted field was left out, or is only a guess.
 )
 
 // The warnings about a request.
@@ -110,23 +119,30 @@ func parseResult(encoded []byte) (*Result, error) {
 	result := new(Result)
 	wire := struct {
 		*Result
-		Timings map[string]any `json:"timings"`
+		Timings milliseconds `json:"timings"`
 	}{Result: result}
 	if err := parse(encoded, &wire); err != nil {
 		return nil, err
 	}
+	result.Timings = wire.Timings.timings()
+	return result, nil
+}
+
+// milliseconds are timings as the library writes them.
+type milliseconds map[string]any
+
+func (m milliseconds) timings() Timings {
 	took := func(name string) time.Duration {
-		milliseconds, _ := wire.Timings[name].(float64)
-		return time.Duration(milliseconds * float64(time.Millisecond))
+		number, _ := m[name].(float64)
+		return time.Duration(number * float64(time.Millisecond))
 	}
-	result.Timings = Timings{
+	return Timings{
 		Load:       took("load_ms"),
 		Vision:     took("vision_ms"),
 		Prefill:    took("prefill_ms"),
 		FirstToken: took("first_token_ms"),
 		Decode:     took("decode_ms"),
 	}
-	return result, nil
 }
 
 func parse(encoded []byte, into any) error {

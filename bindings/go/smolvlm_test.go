@@ -36,4 +36,18 @@ func TestTheRealModel(t *testing.T) {
 		equal(t, receipt.Date, "2025-03-14")
 		equal(t, receipt.Total, 13.8)
 	})
+	t.Run("it reads a receipt field by field", func(t *testing.T) {
+		ctx := t.Context()
+		type Receipt struct {
+			Date  *time.Time `json:"date" format:"date"`
+			Total float64    `json:"total"`
+		}
+		receipt, read, err := ocelli.ExtractFields[Receipt](ctx, model,
+			[]ocelli.Message{ocelli.User(picture)}, ocelli.WithMaxImageTokens(64))
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, receipt.Total, 13.8)
+		equal(t, read.Fields["/total"].Confidence > 0, true)
+	})
 }

@@ -149,10 +149,13 @@ static void answers(const ocelli_model *model, const ocelli_messages *messages,
     EACH(ocelli_batch_next(P(batch), P(&index), P(&generation)));
     REQUIRE(index == 0 && generation);
     ocelli_generation_free(generation);
+    const char *text;
+    EACH(ocelli_batch_next_piece(P(batch), P(&index), P(&text), NULL, P(&generation)));
+    REQUIRE(!text && !generation);
     ocelli_batch_free(batch);
     ocelli_session_free(session);
 
-    const char *text;
+    ocelli_choice_scores scores = {.size = sizeof scores};
     ocelli_finish_reason reason;
     ocelli_usage usage = {.size = sizeof usage};
     ocelli_timings timings = {.size = sizeof timings};
@@ -163,6 +166,7 @@ static void answers(const ocelli_model *model, const ocelli_messages *messages,
     EACH(ocelli_generation_finish_reason(P(generation), P(&reason)));
     EACH(ocelli_generation_usage(P(generation), P(&usage)));
     EACH(ocelli_generation_timings(P(generation), P(&timings)));
+    EACH(ocelli_generation_choice(P(generation), P(&scores)));
     puts(finish(generation));
     ocelli_generation_free(generation);
 
@@ -172,6 +176,36 @@ static void answers(const ocelli_model *model, const ocelli_messages *messages,
     EACH(ocelli_generation_warning_count(P(generation), P(&index)));
     EACH(ocelli_generation_warning(P(generation), 0, P(&warning)));
     ocelli_generation_free(generation);
+}
+
+static void extractions(const ocelli_model *model, const ocelli_messages *messages) {
+    ocelli_options *options;
+    ocelli_extraction *extraction;
+    ocelli_field field = {.size = sizeof field};
+    ocelli_choice choice = {.size = sizeof choice};
+    ocelli_warning warning = {.size = sizeof warning};
+    ocelli_usage usage = {.size = sizeof usage};
+    ocelli_timings timings = {.size = sizeof timings};
+    const char *json;
+    size_t count;
+    OK(ocelli_options_new(&options));
+    set_string(options, "json_schema", "{\"type\": \"boolean\"}");
+    EACH(ocelli_model_extract(P(model), P(messages), P(options), P(&extraction)));
+    EACH(ocelli_extraction_json(P(extraction), P(&json), NULL));
+    EACH(ocelli_extraction_value(P(extraction), P(&json), NULL));
+    EACH(ocelli_extraction_field_count(P(extraction), P(&count)));
+    EACH(ocelli_extraction_field(P(extraction), 0, P(&field)));
+    EACH(ocelli_extraction_find(P(extraction), T(""), P(&field)));
+    EACH(ocelli_extraction_choice(P(extraction), T(""), 0, P(&choice)));
+    EACH(ocelli_extraction_usage(P(extraction), P(&usage)));
+    EACH(ocelli_extraction_timings(P(extraction), P(&timings)));
+    ocelli_extraction_free(extraction);
+    ocelli_options_free(options);
+
+    extraction = extract_date(model, "3/4-25");
+    EACH(ocelli_extraction_warning_count(P(extraction), P(&count)));
+    EACH(ocelli_extraction_warning(P(extraction), 0, P(&warning)));
+    ocelli_extraction_free(extraction);
 }
 
 static void sampling(void) {
@@ -212,6 +246,7 @@ static void where_null_is_allowed(void) {
     ocelli_cancel_free(NULL);
     ocelli_embeddings_free(NULL);
     ocelli_error_free(NULL);
+    ocelli_extraction_free(NULL);
     ocelli_generation_free(NULL);
     ocelli_image_free(NULL);
     ocelli_messages_free(NULL);
@@ -237,6 +272,7 @@ int main(int argc, char **argv) {
     reports(argv[1], argv[4], options);
     prompts(model, messages);
     answers(model, messages, options);
+    extractions(model, messages);
     sampling();
     where_null_is_allowed();
     ocelli_model_free(model);

@@ -57,24 +57,39 @@ static inline const char *finish(ocelli_generation *generation) {
     return text;
 }
 
-// Asks for a date, with biases under which the tiny model wants to write `wanted` and then "~".
-static inline ocelli_generation *dictate_date(const ocelli_model *model, const char *wanted) {
+// For a date, with biases under which the tiny model wants to write `wanted` and then "~".
+static inline ocelli_options *dictating(const char *wanted) {
     char biases[256] = "{\"96\": 1000", *end = biases + strlen(biases);
     for (int at = 0; wanted[at]; at++)
         end += sprintf(end, ", \"%d\": %d", wanted[at] - 30, 3000 - 100 * at);
     strcpy(end, "}");
     ocelli_options *options;
-    ocelli_generation *generation;
-    ocelli_messages *messages = question(NULL, "Well?");
     OK(ocelli_options_new(&options));
     OK(ocelli_options_set_json(options, OCELLI_TEXT("logit_bias"), OCELLI_TEXT(biases)));
     OK(ocelli_options_set_json(options, OCELLI_TEXT("stop_token_ids"), OCELLI_TEXT("[96]")));
     set_int(options, "repetition_penalty", 10);
     set_string(options, "json_schema", "{\"type\": \"string\", \"format\": \"date\"}");
+    return options;
+}
+
+static inline ocelli_generation *dictate_date(const ocelli_model *model, const char *wanted) {
+    ocelli_options *options = dictating(wanted);
+    ocelli_messages *messages = question(NULL, "Well?");
+    ocelli_generation *generation;
     OK(ocelli_model_generate(model, messages, options, &generation));
     ocelli_messages_free(messages);
     ocelli_options_free(options);
     return generation;
+}
+
+static inline ocelli_extraction *extract_date(const ocelli_model *model, const char *wanted) {
+    ocelli_options *options = dictating(wanted);
+    ocelli_messages *messages = question(NULL, "Well?");
+    ocelli_extraction *extraction;
+    OK(ocelli_model_extract(model, messages, options, &extraction));
+    ocelli_messages_free(messages);
+    ocelli_options_free(options);
+    return extraction;
 }
 
 static inline void print_answer(const ocelli_model *model, const char *text,

@@ -24,6 +24,7 @@ public sealed class Answer
         Warnings = json.List("warnings", warning => new AnswerWarning(warning));
         DroppedMessages = search?.DroppedMessages ?? json.Optional("dropped_messages")?.GetInt32() ?? 0;
         Score = json.Optional("score")?.GetDouble();
+        Choice = json.Optional("choice") is { } scores ? new(scores) : null;
         Usage = search?.Usage ?? new(json.GetProperty("usage"));
         Timings = search?.Timings ?? new(json.GetProperty("timings"));
         Sequences = json.List("sequences", beam => new Answer(beam, this));
@@ -55,6 +56,9 @@ public sealed class Answer
 
     /// <summary>For one of <see cref="Sequences"/>, what the search ranked it by.</summary>
     public double? Score { get; }
+
+    /// <summary>How the choices scored, if <see cref="GenerationOptions.ChoiceProbabilities"/> was set.</summary>
+    public ChoiceScores? Choice { get; }
 
     /// <summary>The request's token counts.</summary>
     public Usage Usage { get; }

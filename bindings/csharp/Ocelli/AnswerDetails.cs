@@ -75,6 +75,22 @@ public sealed class TokenLogprobs
     public Range Utf8Range { get; }
 }
 
+/// <summary>How likely the model finds each text of <see cref="Constraint.Choice"/> as its whole answer.</summary>
+public sealed class ChoiceScores
+{
+    internal ChoiceScores(JsonElement json)
+    {
+        Index = json.GetProperty("index").GetInt32();
+        Probabilities = json.List("probabilities", probability => probability.GetDouble());
+    }
+
+    /// <summary>The likeliest choice's place in the list, from 0.</summary>
+    public int Index { get; }
+
+    /// <summary>One for each choice, in their order. They sum to 1.</summary>
+    public IReadOnlyList<double> Probabilities { get; }
+}
+
 /// <summary>Something in a request or its answer that was ambiguous, changed or left out.</summary>
 public sealed record AnswerWarning
 {
@@ -95,6 +111,9 @@ public sealed record AnswerWarning
 
     /// <summary>The code for an item that a set had already, and that was left out.</summary>
     public const string RepeatedItem = "repeated_item";
+
+    /// <summary>The code for an extracted field that was left out, or is only a guess.</summary>
+    public const string UnreadableValue = "unreadable_value";
 
     /// <summary>The code for old turns that were left out to fit the context.</summary>
     public const string DroppedTurns = "dropped_turns";
@@ -141,4 +160,17 @@ internal static class JsonFields
 
     public static IReadOnlyList<T> List<T>(this JsonElement json, string name, Func<JsonElement, T> read) =>
         json.Optional(name) is { } list ? [.. list.EnumerateArray().Select(read)] : [];
+
+    public static IReadOnlyDictionary<string, T> Map<T>(this JsonElement json, string name, Func<JsonElement, T> read)
+    {
+        OrderedDictionary<string, T> all = [];
+        if (json.Optional(name) is { } members)
+        {
+            foreach (var member in members.EnumerateObject())
+            {
+                all[member.Name] = read(member.Value);
+            }
+        }
+        return all.AsReadOnly();
+    }
 }

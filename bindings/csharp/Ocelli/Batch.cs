@@ -5,9 +5,8 @@ using Ocelli.Interop;
 namespace Ocelli;
 
 /// <summary>
-/// Requests that share the decoder's steps, each with its own messages and options. Those that were added before
-/// it runs start together; later ones start when those have ended. Of two calls that meet, the later says
-/// <see cref="ErrorCode.Busy"/>.
+/// Requests that share the decoder's steps, each with its own messages and options. One may be added at any time,
+/// and joins those that run as soon as there is room. Of two runs that meet, the later says <see cref="ErrorCode.Busy"/>.
 /// </summary>
 public sealed class Batch : IDisposable
 {
@@ -16,9 +15,14 @@ public sealed class Batch : IDisposable
     // Tokens reach this from other threads, so it is used under its own lock.
     private readonly Dictionary<int, (Request Request, CancellationTokenRegistration Registration)> pending = [];
 
+    // Held for each call into the batch, so that an Add from another thread waits for a step to end.
+    private readonly Lock turn = new();
+
+    private bool isStepping;
+
     internal Batch(BatchHandle handle) => this.handle = handle;
 
-    /// <summary>Checks a request, adds it, and gives its index. They count from 0.</summary>
+    /// <summary>Checks a request, adds it, and gives its index. They count from 0. On another thread than a run's, it waits for that run's next item.</summary>
     /// <param name="messages">Its conversation.</param>
     /// <param name="options">Its options.</param>
     /// <param name="cancellationToken">Ends this request alone, whose answer then says <see cref="FinishReason.Cancelled"/>.</param>
@@ -27,6 +31,7 @@ public sealed class Batch : IDisposable
         var request = new Request(messages, options);
         try
         {
+            using var scope = turn.EnterScope();
             lock (pending)
             {
                 Native.ocelli_batch_add(handle, request.Messages, request.Options, out nuint added).Check();
@@ -46,7 +51,7 @@ public sealed class Batch : IDisposable
     /// <param name="cancellationToken">Ends the loop and every request that has not ended.</param>
     public IEnumerable<BatchResult> Run(CancellationToken cancellationToken = default)
     {
-        while (Next(cancellationToken) is { } result)
+        while (Next(withPieces: false, cancellationToken)?.Result is { } result)
         {
             yield return result;
         }
@@ -55,9 +60,29 @@ public sealed class Batch : IDisposable
     /// <inheritdoc cref="Run"/>
     public async IAsyncEnumerable<BatchResult> RunAsync([EnumeratorCancellation] CancellationToken cancellationToken = default)
     {
-        while (await Background.Run(() => Next(cancellationToken)).ConfigureAwait(false) is { } result)
+        while (await Background.Run(() => Next(withPieces: false, cancellationToken)?.Result).ConfigureAwait(false) is { } result)
         {
             yield return result;
+        }
+    }
+
+    /// <summary>As <see cref="Run"/>, but gives each request's text piece by piece before its result.</summary>
+    /// <param name="cancellationToken">Ends the loop and every request that has not ended.</param>
+    public IEnumerable<BatchUpdate> Stream(CancellationToken cancellationToken = default)
+    {
+        while (Next(withPieces: true, cancellationToken) is { } update)
+        {
+            yield return update;
+        }
+    }
+
+    /// <inheritdoc cref="Stream"/>
+    public async IAsyncEnumerable<BatchUpdate> StreamAsync([EnumeratorCancellation] CancellationToken cancellationToken = default)
+    {
+        // Any step may prefill a request that has joined, which does not suit the pool.
+        while (await Background.Run(() => Next(withPieces: true, cancellationToken)).ConfigureAwait(false) is { } update)
+        {
+            yield return update;
         }
     }
 
@@ -72,27 +97,65 @@ public sealed class Batch : IDisposable
         }
     }
 
-    private BatchResult? Next(CancellationToken token)
+    private BatchUpdate? Next(bool withPieces, CancellationToken token)
     {
         using var registration = token.UnsafeRegister(static batch => ((Batch)batch!).CancelAll(), this);
         token.ThrowIfCancellationRequested();
-        Native.ocelli_batch_next(handle, out nuint index, out var ended).Check();
-        using var generation = new Generation(ended);
-        if (ended.IsInvalid)
+        if (Interlocked.Exchange(ref isStepping, true))
         {
-            return null;
+            throw new OcelliException(ErrorCode.Busy, "another call is running the batch");
         }
-        Forget((int)index);
+        try
+        {
+            using var scope = turn.EnterScope();
+            return Step(withPieces, token);
+        }
+        finally
+        {
+            Volatile.Write(ref isStepping, false);
+        }
+    }
+
+    private BatchUpdate? Step(bool withPieces, CancellationToken token)
+    {
+        // A Dispose on another thread must not free a piece before it has been copied.
+        bool isHeld = false;
+        try
+        {
+            handle.DangerousAddRef(ref isHeld);
+            (nint piece, nuint length) = (0, 0);
+            (withPieces
+                ? Native.ocelli_batch_next_piece(handle, out nuint index, out piece, out length, out var ended)
+                : Native.ocelli_batch_next(handle, out index, out ended)).Check();
+            using var generation = new Generation(ended);
+            if (piece != 0)
+            {
+                return new((int)index, Utf8.Read(piece, length), null);
+            }
+            return ended.IsInvalid ? null : new((int)index, "", Conclude((int)index, generation, token));
+        }
+        finally
+        {
+            if (isHeld)
+            {
+                handle.DangerousRelease();
+            }
+        }
+    }
+
+    private BatchResult Conclude(int index, Generation generation, CancellationToken token)
+    {
+        Forget(index);
         try
         {
             var answer = generation.Finish();
             return answer.FinishReason == FinishReason.Cancelled && token.IsCancellationRequested
                 ? throw new OperationCanceledException(token)
-                : new((int)index, answer, null);
+                : new(index, answer, null);
         }
         catch (OcelliException error)
         {
-            return new((int)index, null, error);
+            return new(index, null, error);
         }
     }
 
@@ -118,6 +181,21 @@ public sealed class Batch : IDisposable
             }
         }
     }
+}
+
+/// <summary>A piece of one request's text or, after all its pieces, its result.</summary>
+public sealed class BatchUpdate
+{
+    internal BatchUpdate(int index, string text, BatchResult? result) => (Index, Text, Result) = (index, text, result);
+
+    /// <summary>What <see cref="Batch.Add"/> gave for the request.</summary>
+    public int Index { get; }
+
+    /// <summary>One or more whole characters; empty with a result.</summary>
+    public string Text { get; }
+
+    /// <summary>How the request ended, if it has.</summary>
+    public BatchResult? Result { get; }
 }
 
 /// <summary>How one request of a batch ended. Its failure does not affect the others.</summary>

@@ -4,7 +4,7 @@ using Ocelli.Interop;
 namespace Ocelli;
 
 /// <summary>A loaded model. Any number of threads may use it at once; each request gets a session of its own.</summary>
-public sealed class Model : Generator, IDisposable
+public sealed partial class Model : Generator, IDisposable
 {
     private readonly ModelHandle handle;
 

@@ -41,5 +41,18 @@ internal static class RealModelTests
         True(more.Usage.CachedTokens > 64);
     }
 
+    public static async Task ItReadsAReceiptFieldByField()
+    {
+        var model = Real.Value;
+        using var image = Image.FromFile("examples/receipt.png");
+
+        var receipt = await model.ExtractAsync<Receipt>([Message.User(image)], new() { MaxImageTokens = 64 });
+        decimal total = receipt.Value.Total;
+        double confidence = receipt.Fields["/total"].Confidence;
+
+        Equal(13.80m, total);
+        True(confidence > 0);
+    }
+
     private sealed record Receipt(string Shop, DateOnly Date, decimal Total);
 }

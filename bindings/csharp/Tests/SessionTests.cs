@@ -52,6 +52,45 @@ internal static class SessionTests
         Same(cases[0].Ids, session.Generate(cases[0].Messages, Twelve).TokenIds);
     }
 
+    // On the default precision, for which there is no reference but the same request alone.
+    public static async Task ARequestJoinsABatchThatStreams()
+    {
+        using var model = Model.Load(LlamaFolder, new() { Threads = 1 });
+        using var session = model.CreateSession();
+        using var batch = session.CreateBatch();
+        Message[][] questions = [Sum.Messages, [Message.User("Why?")]];
+        string[] texts = ["", ""];
+        int ended = 0;
+        batch.Add(questions[0], Twelve);
+        await foreach (var update in batch.StreamAsync())
+        {
+            if (texts[0].Length == 0)
+            {
+                Equal(1, batch.Add(questions[1], Twelve));
+            }
+            texts[update.Index] += update.Text;
+            if (update.Result is { } result)
+            {
+                True(result.Answer!.Text == texts[update.Index] && texts[1].Length > 0);
+                ended++;
+            }
+        }
+        Equal(2, ended);
+        Same(questions.Select(question => model.Generate(question, Twelve).Text).ToList(), texts);
+    }
+
+    public static async Task OtherThreadsMayAddWhileABatchStreams()
+    {
+        using var session = Llama.CreateSession();
+        using var batch = session.CreateBatch();
+        batch.Add(Sum.Messages, Twelve);
+        var adding = OnThreads(3, _ => batch.Add(Sum.Messages, Twelve));
+        var updates = batch.Stream().ToList();
+        await adding;
+        updates.AddRange(batch.Stream());
+        Same(Enumerable.Repeat(Sum.Text, 4), updates.GroupBy(update => update.Index, update => update.Text).Select(pieces => string.Concat(pieces)));
+    }
+
     public static void ABatchCanBeLeftCancelledAndUsedAgain()
     {
         using var session = Llama.CreateSession();

@@ -59,8 +59,8 @@ internal static class StreamTests
         Same(Sum.Ids, session.Generate(Sum.Messages, Twelve).TokenIds);
     }
 
-    // While one stream has the only place, the others can only be inside the library, waiting.
-    public static async Task WaitingBlocksNeitherTheCallerNorThePoolAndCanBeCancelled()
+    // Until the one place of the first stream lapses, the others can only be inside the library, waiting.
+    public static async Task WaitingBlocksNeitherTheCallerNorThePoolAndEndsAtACancelOrALapse()
     {
         using var model = Model.Load(LlamaFolder, Exact with { MaxConcurrentRequests = 1 });
         using var source = new CancellationTokenSource();
@@ -68,11 +68,13 @@ internal static class StreamTests
         await using (var holder = model.StreamAsync(Sum.Messages, Twelve).GetAsyncEnumerator())
         {
             True(await holder.MoveNextAsync());
-            waiting = [.. Enumerable.Range(0, 32).Select(_ => model.StreamAsync(Sum.Messages, Twelve).ToListAsync().AsTask())];
             var cancelled = model.GenerateAsync(Sum.Messages, Twelve, source.Token);
-            source.CancelAfter(100);
+            source.CancelAfter(50);
             await ThrowsAsync<OperationCanceledException>(() => cancelled);
-            True(cancelled.IsCanceled && !waiting.Any(task => task.IsCompleted));
+            True(cancelled.IsCanceled);
+            waiting = [.. Enumerable.Range(0, 32).Select(_ => model.StreamAsync(Sum.Messages, Twelve).ToListAsync().AsTask())];
+            await Task.WhenAll(waiting);
+            True(await holder.MoveNextAsync());
         }
         Same([Sum.Text], (await Task.WhenAll(waiting)).Select(pieces => string.Concat(pieces)).Distinct());
     }

@@ -66,6 +66,11 @@ internal sealed class ErrorHandle : Handle
     protected override void Free() => Native.ocelli_error_free(handle);
 }
 
+internal sealed class ExtractionHandle : Handle
+{
+    protected override void Free() => Native.ocelli_extraction_free(handle);
+}
+
 internal sealed class GenerationHandle : Handle
 {
     protected override void Free() => Native.ocelli_generation_free(handle);

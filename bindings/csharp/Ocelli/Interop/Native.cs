@@ -114,6 +114,13 @@ internal static unsafe partial class Native
         ModelHandle model, MessagesHandle messages, OptionsHandle options, out nuint count);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_model_extract(
+        ModelHandle model, MessagesHandle messages, OptionsHandle options, out ExtractionHandle extraction);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_extraction_json(ExtractionHandle extraction, out nint json, out nuint length);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_model_embed(
         ModelHandle model, MessagesHandle messages, OptionsHandle options, out EmbeddingsHandle embeddings);
 
@@ -149,6 +156,10 @@ internal static unsafe partial class Native
     [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_batch_next(
         BatchHandle batch, out nuint index, out GenerationHandle generation);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_batch_next_piece(
+        BatchHandle batch, out nuint index, out nint piece, out nuint length, out GenerationHandle generation);
 
     [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_inspect(
@@ -224,6 +235,9 @@ internal static unsafe partial class Native
 
     [LibraryImport(Library)]
     public static partial void ocelli_embeddings_free(nint embeddings);
+
+    [LibraryImport(Library)]
+    public static partial void ocelli_extraction_free(nint extraction);
 
     [LibraryImport(Library)]
     public static partial void ocelli_error_free(nint error);
