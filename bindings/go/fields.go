@@ -73,7 +73,7 @@ func (m *Model) ExtractFields(ctx context.Context, messages []Message, options .
 	extraction := new(Extraction)
 	wire := struct {
 		*Extraction
-		Timings milliseconds `json:"timings"`
+		Timings wireTimings `json:"timings"`
 	}{Extraction: extraction}
 	if err := parse(copied[byte](text, n), &wire); err != nil {
 		return nil, err

@@ -119,7 +119,7 @@ func parseResult(encoded []byte) (*Result, error) {
 	result := new(Result)
 	wire := struct {
 		*Result
-		Timings milliseconds `json:"timings"`
+		Timings wireTimings `json:"timings"`
 	}{Result: result}
 	if err := parse(encoded, &wire); err != nil {
 		return nil, err
@@ -128,10 +128,10 @@ func parseResult(encoded []byte) (*Result, error) {
 	return result, nil
 }
 
-// milliseconds are timings as the library writes them.
-type milliseconds map[string]any
+// wireTimings are as the library writes them, in milliseconds.
+type wireTimings map[string]any
 
-func (m milliseconds) timings() Timings {
+func (m wireTimings) timings() Timings {
 	took := func(name string) time.Duration {
 		number, _ := m[name].(float64)
 		return time.Duration(number * float64(time.Millisecond))

@@ -171,6 +171,6 @@ internal static class JsonFields
                 all[member.Name] = read(member.Value);
             }
         }
-        return all.AsReadOnly();
+        return all.AsReadOnly<string, T>();
     }
 }
