@@ -118,6 +118,7 @@ template <class T> T read(const ocelli_extraction *from, const std::string &poin
     } else if constexpr (is_vector<T>) {
         if (is_missing || kind == Kind::array) {
             T items;
+            items.reserve(field.length);
             for (std::size_t index = 0; index < field.length; index++)
                 items.push_back(detail::read<typename T::value_type>(
                     from, below(pointer, std::to_string(index))));
