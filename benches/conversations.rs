@@ -1,10 +1,15 @@
 //! Second questions, cancels, many callers and batches, on each engine with the default precision.
+//!
+//! Arguments choose among the parts and the engines, as in `-- mixed streams Onnx`.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ocelli::{Backend, FinishReason, GenerationOptions, Image, LoadOptions, Message, Model, Role};
+use ocelli::{
+    Backend, FinishReason, GenerationOptions, Image, LoadOptions, Message, Model, Role, Streamed,
+};
 
+const MODEL: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
 const ROUNDS: usize = 3;
 const TOPICS: [&str; 8] =
     ["rain", "bread", "the moon", "chess", "whales", "trains", "glass", "salt"];
@@ -103,23 +108,86 @@ fn batch_against_one_at_a_time(model: &Model) {
     );
 }
 
+/// As `ocelli batch` does it, with eight rows at a time.
+fn run_rows(model: &Model, lengths: &[usize]) {
+    let (mut batch, mut rows) =
+        (model.session().unwrap().batch().unwrap(), lengths.iter().enumerate());
+    for wanted in std::iter::once(8).chain(std::iter::repeat_n(1, lengths.len() - 1)) {
+        for (index, &tokens) in rows.by_ref().take(wanted) {
+            let question = user(&format!("Tell me about {}, part {index}.", TOPICS[index % 8]));
+            batch.add(&[question], &exactly(tokens)).unwrap();
+        }
+        batch.next().unwrap().1.unwrap();
+    }
+}
+
+fn mixed_against_sorted(model: &Model) {
+    let mixed = Vec::from_iter((0..48).map(|row| if row % 8 == 0 { 200 } else { 4 }));
+    let mut sorted = mixed.clone();
+    sorted.sort_unstable();
+    let rounds =
+        [(); ROUNDS].map(|()| [&mixed, &sorted].map(|rows| milliseconds(|| run_rows(model, rows))));
+    let [mixed, sorted] = [0, 1].map(|at| percentile(rounds.map(|times| times[at]).into(), 0.5));
+    println!(
+        "  48 rows, every eighth 50 times as long: {mixed:.0} ms, and {sorted:.0} ms sorted ({:.2} times)",
+        mixed / sorted
+    );
+}
+
+fn stream_beside_a_photo(model: &Model) {
+    let mut batch = model.session().unwrap().batch().unwrap();
+    let mut long = exactly(4000);
+    // Each token is then a piece of its own.
+    long.skip_special_tokens = Some(false);
+    batch.add(&[user("Go on.")], &long).unwrap();
+    batch.next_piece();
+    let photo = about_photo("Well?");
+    batch.add(&photo, &exactly(1)).unwrap();
+    let (mut last, mut longest) = (Instant::now(), Duration::ZERO);
+    let vision_ms = loop {
+        match batch.next_piece().unwrap() {
+            (0, _) => longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed()),
+            (_, Streamed::Ended(answer)) => break answer.unwrap().timings.vision_ms,
+            _ => {}
+        }
+    };
+    let report = ocelli::inspect(MODEL, &photo, &long).unwrap();
+    let views = report["images"][0]["views"].as_array().unwrap().len();
+    println!(
+        "  a stream beside a photo waits {} ms at most; a view takes {:.0} ms on average",
+        longest.as_millis(),
+        vision_ms / views as f64
+    );
+}
+
+fn all_cancels(model: &Model) {
+    cancels(model, "the picture", &about_photo("Well?"), [5, 40, 150, 400, 700, 1000]);
+    cancels(model, "prefill", &[user(&"one more ".repeat(1000))], [30, 200, 450, 700, 950, 1200]);
+    cancels(model, "decoding", &[user("Go on.")], [100, 150, 200, 250, 300, 350]);
+}
+
+/// Those that the arguments name, or all if they name none.
+fn chosen<T, const N: usize>(all: [(&str, T); N]) -> impl Iterator<Item = (&str, T)> {
+    let is_named = |name: &str| std::env::args().any(|argument| argument == name);
+    let takes_all = !all.iter().any(|(name, _)| is_named(name));
+    all.into_iter().filter(move |(name, _)| takes_all || is_named(name))
+}
+
 fn main() {
-    for backend in [Backend::Onnx, Backend::OpenVino] {
-        println!("{backend:?}");
+    let parts = [
+        ("second", second_question as fn(&Model)),
+        ("cancels", all_cancels),
+        ("callers", eight_callers),
+        ("batch", batch_against_one_at_a_time),
+        ("mixed", mixed_against_sorted),
+        ("streams", stream_beside_a_photo),
+    ];
+    for (name, backend) in chosen([("Onnx", Backend::Onnx), ("OpenVino", Backend::OpenVino)]) {
+        println!("{name}");
         let mut options = LoadOptions::default();
         // Without the feature cache, each round's first question is a first one.
         (options.backend, options.feature_cache_bytes) = (backend, Some(0));
-        let model = Model::load("HuggingFaceTB/SmolVLM-256M-Instruct", &options).unwrap();
-        second_question(&model);
-        cancels(&model, "the picture", &about_photo("Well?"), [5, 40, 150, 400, 700, 1000]);
-        cancels(
-            &model,
-            "prefill",
-            &[user(&"one more ".repeat(1000))],
-            [30, 200, 450, 700, 950, 1200],
-        );
-        cancels(&model, "decoding", &[user("Go on.")], [100, 150, 200, 250, 300, 350]);
-        eight_callers(&model);
-        batch_against_one_at_a_time(&model);
+        let model = Model::load(MODEL, &options).unwrap();
+        chosen(parts).for_each(|(_, part)| part(&model));
     }
 }

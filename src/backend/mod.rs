@@ -83,6 +83,11 @@ pub(crate) trait DecoderState: Send + Sync {
     /// Returns how many it keeps.
     fn truncate(&mut self, row: usize, len: usize) -> Result<usize>;
 
+    /// What [`truncate`](Self::truncate) would keep, of no more tokens than the row has.
+    fn kept_by_cut(&self, _row: usize, len: usize) -> usize {
+        len
+    }
+
     fn traits(&self) -> Traits {
         Traits::default()
     }
@@ -98,6 +103,8 @@ pub(crate) struct Traits {
     pub(crate) takes_guesses: bool,
     /// Every row costs the time and the memory of the longest.
     pub(crate) pads_rows: bool,
+    /// Forked rows hold one copy of what they have in common.
+    pub(crate) shares_prefixes: bool,
     /// Sliding layers keep no more than [`kept_by_window`] says.
     pub(crate) frees_windows: bool,
     /// Bytes of one channel of a cached key or value.
@@ -110,6 +117,7 @@ impl Default for Traits {
             is_interruptible: true,
             takes_guesses: false,
             pads_rows: false,
+            shares_prefixes: false,
             frees_windows: false,
             value_bytes: size_of::<f32>(),
         }

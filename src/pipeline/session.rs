@@ -9,7 +9,7 @@ use super::request::Request;
 use super::scheduler::{KvRows, Scheduler};
 use super::{Batch, Generation};
 use crate::concurrency::Pass;
-use crate::concurrency::threads::{lock, on_large_stack};
+use crate::concurrency::threads::{catch, lock, on_large_stack, text_of};
 use crate::error::{Result, error};
 use crate::request::GenerationOptions;
 use crate::text::Message;
@@ -123,7 +123,11 @@ impl Lease {
                 pass = Some(turn);
                 on_large_stack(|| {
                     while !scheduler.has_news(pieces) {
-                        scheduler.tick(&model, rows);
+                        if let Err(panic) = catch(|| scheduler.tick(&model, rows)) {
+                            // What they were in the middle of is lost.
+                            scheduler.fail_running(&error!(Internal, "{}", text_of(&*panic)));
+                            std::panic::resume_unwind(panic);
+                        }
                     }
                     Ok(())
                 })

@@ -35,6 +35,7 @@ macro_rules! on_each_exact_path {
     };
 }
 
+mod extraction;
 mod models;
 pub(crate) mod published;
 mod requests;

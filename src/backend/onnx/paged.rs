@@ -93,8 +93,18 @@ impl DecoderState for State {
         Ok(self.rows[row].truncate(len))
     }
 
+    fn kept_by_cut(&self, row: usize, len: usize) -> usize {
+        self.rows[row].kept_by_cut(len)
+    }
+
     fn traits(&self) -> Traits {
         let (takes_guesses, value_bytes) = (self.graph.takes_guesses, size_of::<i16>());
-        Traits { takes_guesses, frees_windows: true, value_bytes, ..Traits::default() }
+        Traits {
+            takes_guesses,
+            shares_prefixes: true,
+            frees_windows: true,
+            value_bytes,
+            ..Traits::default()
+        }
     }
 }

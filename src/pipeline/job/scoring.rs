@@ -14,7 +14,7 @@ const STRIDE: usize = 8;
 /// A spelling that is already this far below its choice's total would add under 0.1% to it.
 const NEGLIGIBLE: f32 = 7.0;
 /// What ends a choice as well as a stop token does.
-const CLOSING_MARKS: [&str; 4] = [".", ",", "!", "\n"];
+const CLOSING_MARKS: [&str; 7] = [".", ",", "!", "\n", "\n\n", ".\n", ".\n\n"];
 
 pub(crate) struct Scoring {
     choices: Vec<String>,
@@ -144,6 +144,14 @@ impl Scoring {
         let own = self.scored.drain(..).filter(|spelling| spelling.choice == index);
         let mut best = own.max_by(|a, b| a.logprob.total_cmp(&b.logprob)).unwrap_or_default();
 
+        // The mark that ended it is no part of it.
+        if let Some((last, own)) = best.tokens.split_last()
+            && self.endings.contains(last)
+            && self.spelt.get(own) == Some(&index)
+        {
+            best.tokens.pop();
+            best.entries.pop();
+        }
         let (answer, end) = (&mut writer.answer, self.choices[index].len());
         for (at, entry) in best.entries.iter_mut().enumerate() {
             entry.byte_range = if at == 0 { 0..end } else { end..end };

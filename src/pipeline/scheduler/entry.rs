@@ -28,6 +28,11 @@ pub(crate) struct Entry {
     pub(super) is_placed: bool,
     /// The request that is to compute its first tokens for it, and how many.
     pub(super) follows: Option<(usize, usize)>,
+    /// The request before it, and how many of their first tokens are alike.
+    pub(super) shared: Option<(usize, usize)>,
+    /// Wants that wait for the first one's row, to fork it; and whether that is ready.
+    pub(super) branches: Vec<Want>,
+    pub(super) has_trunk: bool,
     pub(super) first_token: Option<Instant>,
     /// Bytes of its text that the caller has had.
     streamed: usize,
@@ -45,6 +50,9 @@ impl Entry {
             rows: 0..0,
             is_placed: false,
             follows: None,
+            shared: None,
+            branches: Vec::new(),
+            has_trunk: false,
             first_token: None,
             streamed: 0,
         }
@@ -95,6 +103,11 @@ impl Entry {
 
     /// Shows its job the logits that it wanted.
     pub(super) fn advance(&mut self, model: &LoadedModel, may_guess: bool) {
+        (self.is_placed, self.has_trunk) = (false, !self.branches.is_empty());
+        if self.has_trunk {
+            self.wants.append(&mut self.branches);
+            return self.wants.iter_mut().for_each(|want| want.from_row = 0);
+        }
         let started = Instant::now();
         let Request { plan, job, writer, uses_cache, .. } = &mut self.request;
         // A guess must not be what takes a row past the length at which its rotary frequencies change.
@@ -115,7 +128,7 @@ impl Entry {
         timings.first_token_ms = milliseconds(first_token - self.request.started);
         timings.decode_ms = milliseconds(first_token.elapsed());
         self.request.charge(started.elapsed());
-        (self.wants, self.is_placed) = (self.settle(wants).unwrap_or_default(), false);
+        self.wants = self.settle(wants).unwrap_or_default();
         if self.wants.is_empty() {
             self.outcome.get_or_insert(Ok(()));
         }

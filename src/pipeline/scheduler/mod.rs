@@ -30,10 +30,10 @@ pub(crate) struct Scheduler {
     ended: VecDeque<Entry>,
     /// A row of the request that ended last.
     last_row: usize,
-    /// Steps since a request last joined, while one waited.
-    steps_waited: usize,
     /// The last tick worked on a picture.
     is_after_view: bool,
+    /// Prompts have had a step since the last view.
+    is_view_due: bool,
 }
 
 impl Scheduler {
@@ -77,6 +77,12 @@ impl Scheduler {
         self.retire();
     }
 
+    pub(super) fn fail_running(&mut self, error: &Error) {
+        for entry in self.entries.range_mut(..self.running) {
+            entry.settle::<()>(Err(error.clone()));
+        }
+    }
+
     /// Works on one view of a picture, or runs one step. It needs the large stack.
     pub(crate) fn tick(&mut self, model: &LoadedModel, rows: &mut KvRows) {
         for entry in &mut self.entries {
@@ -85,9 +91,7 @@ impl Scheduler {
         if !self.retire() {
             self.admit(model, rows);
             if let Err(error) = self.place(model, rows).map(|()| self.work(model, rows)) {
-                for entry in self.entries.range_mut(..self.running) {
-                    entry.settle::<()>(Err(error.clone()));
-                }
+                self.fail_running(&error);
             }
             self.retire();
         }

@@ -7,50 +7,53 @@ use crate::pipeline::model::LoadedModel;
 
 /// A request starts only if every row could then grow by this much, or it would soon be stopped.
 const SPARE_TOKENS: usize = 64;
-/// About how many tokens of a prompt take the time of one step of decoding.
-const TOKENS_PER_STEP: usize = 8;
 
 impl Scheduler {
     /// Starts the waiting requests that there is room for, or stops the youngest if there is none.
     /// Those lose their rows, and catch up later.
     pub(super) fn admit(&mut self, model: &LoadedModel, rows: &KvRows) {
-        let joined = self.fitting(model, rows, SPARE_TOKENS);
-        if joined > self.running && self.is_worth_joining(model, rows, joined) {
-            (self.running, self.steps_waited) = (joined, 0);
+        // Where rows are padded, every running row would pay for a new prompt, and a cache that
+        // never empties must be computed again and again. So there, requests start in waves.
+        if self.running == 0 || !rows.traits().pads_rows {
+            self.running = self.running.max(self.fitting(model, rows, SPARE_TOKENS));
         }
         let kept = self.fitting(model, rows, 0).min(self.running);
         for entry in self.entries.range_mut(kept..self.running) {
-            (entry.rows, entry.is_placed, entry.follows) = (0..0, false, None);
+            (entry.rows, entry.follows) = (0..0, None);
+            (entry.is_placed, entry.has_trunk) = (false, false);
         }
         self.running = kept;
     }
 
     /// How many of the first requests fit, each row with `spare` more tokens. One always does.
-    fn fitting(&self, model: &LoadedModel, rows: &KvRows, spare: usize) -> usize {
+    fn fitting(&mut self, model: &LoadedModel, rows: &KvRows, spare: usize) -> usize {
         let (traits, mut count, mut sum, mut longest) = (rows.traits(), 0, 0_usize, 0);
-        let fits = |entry: &&Entry| {
-            let bytes = model.decoder().cache_bytes(entry.tokens() + spare, traits);
-            let width = entry.request.job.width();
-            (count, longest) = (count + width, longest.max(bytes));
-            sum = sum.saturating_add(bytes.saturating_mul(width));
+        let bytes = |tokens| model.decoder().cache_bytes(tokens, traits);
+        let entries = self.entries.make_contiguous();
+        for at in 0..entries.len() {
+            let (earlier, later) = entries.split_at_mut(at);
+            let (entry, last) = (&mut later[0], earlier.last());
+            let (tokens, width) = (entry.tokens() + spare, entry.request.job.width());
+            let shared = match traits.shares_prefixes {
+                true => {
+                    [last.map_or(0, |last| entry.shared_with(last)), entry.request.plan.ids.len()]
+                }
+                false => [0; 2],
+            };
+            let [first_row, other_row] = shared.map(|shared| bytes(tokens - shared));
+            (count, longest) = (count + width, longest.max(first_row));
+            sum = sum.saturating_add(first_row + other_row * (width - 1));
             let used = if traits.pads_rows { longest.saturating_mul(count) } else { sum };
-            count <= BATCH_ROWS && used <= model.kv_cache_bytes
-        };
-        // A step that guesses its rotary frequencies would give short rows those of a long one.
-        let most = if traits.pads_rows && model.guesses_length() { 1 } else { usize::MAX };
-        self.entries.iter().take(most).take_while(fits).count().max(1)
-    }
-
-    /// Where rows are padded, every running row pays for a new prompt. So that waits until the
-    /// waiting has cost as much, by when the others may well have ended.
-    fn is_worth_joining(&mut self, model: &LoadedModel, rows: &KvRows, joined: usize) -> bool {
-        if self.running == 0 || !rows.traits().pads_rows {
-            return true;
+            // A step that guesses its rotary frequencies would give short rows those of a long one.
+            let is_unlike =
+                |last: &Entry| last.goal(model, 0).is_long != entry.goal(model, 0).is_long;
+            let would_mislead =
+                traits.pads_rows && model.guesses_length() && last.is_some_and(is_unlike);
+            if at > 0 && (count > BATCH_ROWS || used > model.kv_cache_bytes || would_mislead) {
+                return at;
+            }
         }
-        let new_tokens = |entry: &Entry| entry.tokens() - rows.best_for(entry.goal(model, 0)).0;
-        let padding = self.running * new_tokens(&self.entries[self.running]);
-        self.steps_waited += joined - self.running;
-        self.steps_waited * TOKENS_PER_STEP >= padding
+        entries.len()
     }
 
     /// Gives each running request a row for each of its wants, cut back to what that can use.
@@ -59,6 +62,7 @@ impl Scheduler {
         for at in 0..running.len() {
             let (earlier, later) = running.split_at_mut(at);
             let (entry, first) = (&mut later[0], sources.len());
+            entry.defer_branches(model, rows);
             if entry.is_placed {
                 sources.extend(entry.rows.clone());
             } else if !entry.rows.is_empty() {
@@ -73,7 +77,8 @@ impl Scheduler {
         for entry in running.iter_mut().filter(|entry| !entry.is_placed && !entry.rows.is_empty()) {
             for (want, row) in entry.rows.clone().enumerate() {
                 let goal = entry.goal(model, want);
-                let usable = if entry.request.uses_cache { rows.usable(row, goal) } else { 0 };
+                let may_reuse = entry.request.uses_cache || entry.has_trunk;
+                let usable = if may_reuse { rows.usable(row, goal) } else { 0 };
                 rows.rewind(row, goal, usable)?;
             }
             if entry.first_token.is_none() {
@@ -86,6 +91,28 @@ impl Scheduler {
 }
 
 impl Entry {
+    /// Tokens at the start of both prompts.
+    fn shared_with(&mut self, other: &Self) -> usize {
+        let (plan, other_plan) = (&self.request.plan, &other.request.plan);
+        self.shared.take_if(|(index, _)| *index != other.index);
+        let compare =
+            || (other.index, plan.shared_tokens(&[], (&other_plan.ids, &other_plan.spans)));
+        self.shared.get_or_insert_with(compare).1
+    }
+
+    /// Where several rows would each compute the prompt, the first does, and the others fork it.
+    fn defer_branches(&mut self, model: &LoadedModel, rows: &KvRows) {
+        if self.is_placed || self.has_trunk || self.wants.len() == 1 {
+            return;
+        }
+        let holds_prompt =
+            |row| rows.usable(row, self.goal(model, 0)) >= self.request.plan.ids.len();
+        let first_row = self.rows.clone().nth(self.wants[0].from_row);
+        if !(self.request.uses_cache && first_row.is_some_and(holds_prompt)) {
+            self.branches = self.wants.split_off(1);
+        }
+    }
+
     /// The row to fork. `None` while an earlier request computes more of the prompt than any holds.
     /// `sources` are the rows that the earlier ones are about to get.
     fn first_row(

@@ -72,12 +72,17 @@ impl KvRows {
 
     pub(super) fn usable(&self, row: usize, goal: Goal<'_>) -> usize {
         let Held { ids, spans, is_long, is_spoilt } = &self.rows[row];
-        if *is_spoilt { 0 } else { goal.usable_of((ids, spans), *is_long) }
+        if *is_spoilt {
+            0
+        } else {
+            self.state.kept_by_cut(row, goal.usable_of((ids, spans), *is_long))
+        }
     }
 
     /// The longest usable prefix, and the row that holds it.
     pub(super) fn best_for(&self, goal: Goal<'_>) -> (usize, usize) {
-        (0..self.count()).map(|row| (self.usable(row, goal), row)).max().unwrap_or_default()
+        let all = (0..self.count()).map(|row| (self.usable(row, goal), row));
+        all.max_by_key(|&(usable, row)| (usable, !self.rows[row].is_spoilt)).unwrap_or_default()
     }
 
     /// Makes row `i` what row `sources[i]` was.

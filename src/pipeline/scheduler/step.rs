@@ -33,12 +33,12 @@ impl Scheduler {
         });
         // Answers that have waited for a view get their next token before anything else is done.
         if !std::mem::take(&mut self.is_after_view) || chunks.is_empty() {
-            match unready.first() {
-                Some(chunk) if ready.is_empty() || rows.traits().pads_rows => {
-                    return self.work_on_view(model, chunk);
-                }
-                _ => chunks.extend(ready),
+            let is_due = self.is_view_due || ready.is_empty() || rows.traits().pads_rows;
+            if let Some(chunk) = unready.iter().min_by_key(|chunk| chunk.entry).filter(|_| is_due) {
+                return self.work_on_view(model, chunk);
             }
+            self.is_view_due = true;
+            chunks.extend(ready);
         }
         chunks.sort_by_key(|chunk| chunk.row);
         self.step(model, rows, chunks);
@@ -58,14 +58,15 @@ impl Scheduler {
                 let prompt = self.entries[chunk.entry].request.plan.ids.len();
                 chunk.tokens.start >= prompt && chunk.tokens.len() <= CHUNK / 2
             });
-        // The shortest go first, unless all cost as much as the longest.
+        // The shortest go first, unless all cost as much as the longest. The oldest always gets on.
+        let oldest = prompts.first().map(|chunk| chunk.entry);
         prompts.sort_by_key(|chunk| chunk.tokens.len());
         let (mut left, even) = (CHUNK, CHUNK / prompts.len().max(1));
         prompts.retain_mut(|chunk| {
             let most = if rows.traits().pads_rows { even.max(1) } else { left };
             self.shorten(model, rows, chunk, most.max(SMALLEST_CHUNK));
             left = left.saturating_sub(chunk.tokens.len());
-            most > 0
+            most > 0 || Some(chunk.entry) == oldest
         });
         (answers, prompts)
     }
@@ -98,7 +99,7 @@ impl Scheduler {
         entry.request.writer.answer.timings.vision_ms += milliseconds(started.elapsed());
         entry.request.charge(started.elapsed());
         entry.settle(outcome);
-        self.is_after_view = true;
+        (self.is_after_view, self.is_view_due) = (true, false);
     }
 
     /// `chunks` are in the order of their rows.

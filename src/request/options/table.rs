@@ -122,7 +122,7 @@ option_table! {
             /// context.
             drop_oldest_turns: bool, details("See [Sessions](conversations.md#sessions).");
             /// Fails the request this many milliseconds after it was made, any wait for its turn
-            /// included. In a batch it counts only the steps that the request takes part in.
+            /// included. In a batch it counts only the request's own share of the work.
             timeout_ms: Option<u64>, placeholder("MILLISECONDS");
         }
         Constraints {

@@ -33,6 +33,7 @@ fn random_request(model: &Model, random: &mut ChaCha12Rng) -> (Vec<Message>, Val
     let system = random.random_bool(0.3).then(|| Message::new(Role::System).text("Be brief."));
     let kinds = [
         json!({ "ignore_eos": true, "max_new_tokens": 40 }),
+        json!({ "ignore_eos": true, "max_new_tokens": 150 }),
         json!({ "temperature": 1.2, "seed": random.random::<u32>() }),
         json!({ "regex": "[a-z]{2} is the sum of [0-9] and so on" }),
         json!({ "json_schema": { "type": "array", "items": { "enum": ["the", "sum"] }, "maxItems": 2 } }),
@@ -115,7 +116,7 @@ fn on_the_scripted_decoder() {
     let plain = Traits::default();
     let kinds = [
         plain,
-        Traits { takes_guesses: true, frees_windows: true, ..plain },
+        Traits { takes_guesses: true, shares_prefixes: true, frees_windows: true, ..plain },
         Traits { pads_rows: true, is_interruptible: false, ..plain },
     ];
     for seed in 0..24 {

@@ -20,6 +20,16 @@ fn batch_on(name: &str, loading: &LoadOptions, traits: Traits) -> (Model, Batch,
     (model, batch, log)
 }
 
+/// Of keys and values in f32.
+fn token_bytes(name: &str) -> usize {
+    let whole: Value = read_json(&fixture(name).join("config.json"));
+    let config = whole.get("text_config").unwrap_or(&whole);
+    let size = |key: &str| config[key].as_u64().unwrap();
+    let head =
+        config["head_dim"].as_u64().unwrap_or(size("hidden_size") / size("num_attention_heads"));
+    (size("num_hidden_layers") * size("num_key_value_heads") * head * 2 * 4) as usize
+}
+
 fn answers(batch: &mut Batch) -> Vec<Answer> {
     BTreeMap::from_iter(batch).into_values().map(Result::unwrap).collect()
 }
@@ -38,15 +48,82 @@ fn short_requests_pass_through_while_a_long_one_runs() {
 }
 
 #[test]
-fn where_rows_are_padded_a_long_prompt_waits_for_a_short_answer_but_not_for_a_long_one() {
-    for (tokens, expected) in [(6, [0, 1]), (100, [1, 0])] {
-        let traits = Traits { pads_rows: true, ..Traits::default() };
-        let (_, mut batch, _) = batch_on("llama", &LoadOptions::default(), traits);
-        batch.add(&[user("first")], &options(exactly(tokens))).unwrap();
-        batch.next_piece().unwrap();
-        batch.add(&[user(&"7".repeat(120))], &options(exactly(1))).unwrap();
-        assert_eq!(Vec::from_iter(batch.map(|(index, _)| index)), expected);
+fn where_rows_are_padded_requests_start_in_waves() {
+    let traits = Traits { pads_rows: true, ..Traits::default() };
+    let (_, mut batch, _) = batch_on("llama", &LoadOptions::default(), traits);
+    batch.add(&[user("first")], &options(exactly(50))).unwrap();
+    batch.next_piece().unwrap();
+    for tokens in [20, 1] {
+        batch.add(&[user("later")], &options(exactly(tokens))).unwrap();
     }
+    assert_eq!(Vec::from_iter(batch.map(|(index, _)| index)), [0, 2, 1]);
+}
+
+#[test]
+fn a_flood_of_short_prompts_starves_neither_a_picture_nor_a_long_prompt() {
+    for slow in [about(picture("sign.png"), "Well?"), user(&"7".repeat(400))] {
+        let (_, mut batch, _) = batch_on("idefics3", &LoadOptions::default(), Traits::default());
+        batch.add(&[slow], &options(exactly(1))).unwrap();
+        let mut added = 0;
+        let has_ended = (0..400).any(|round| {
+            while added < round + 12 {
+                added = batch
+                    .add(&[user(&format!("{added} {}", "8".repeat(40)))], &options(exactly(1)))
+                    .unwrap();
+            }
+            batch.next().unwrap().0 == 0
+        });
+        assert!(has_ended);
+    }
+}
+
+#[test]
+fn requests_of_every_kind_can_be_stopped_for_room_and_beams_then_share_their_prompt_again() {
+    let long = |mut values: Value| {
+        values["max_new_tokens"] = json!(150);
+        values["ignore_eos"] = json!(true);
+        values
+    };
+    let question = [about(picture("sign.png"), "Well?")];
+    for kind in [
+        json!({ "num_beams": 2 }),
+        json!({ "regex": "([a-z] and so on )+" }),
+        json!({ "temperature": 1, "seed": 2 }),
+    ] {
+        let run = |kv_cache_bytes| {
+            let loading = LoadOptions { kv_cache_bytes, ..LoadOptions::default() };
+            let (_, mut batch, log) = batch_on("idefics3", &loading, Traits::default());
+            batch.add(&[user("first")], &options(exactly(200))).unwrap();
+            batch.add(&question, &options(long(kind.clone()))).unwrap();
+            let answer = answers(&mut batch).remove(1);
+            (answer, log.take_steps().iter().flatten().map(|row| row.fed).sum::<usize>())
+        };
+        let (free, fed_freely) = run(None);
+        let rows = if free.sequences.is_empty() { 1 } else { 2 };
+        let tokens = 20 + rows * free.usage.prompt_tokens + (rows + 1) * 80;
+        let (stopped, fed) = run(Some(tokens * token_bytes("idefics3")));
+        assert_same(&stopped, &free);
+        let again = fed - fed_freely;
+        assert!((1..free.usage.prompt_tokens + rows * 150).contains(&again), "{kind}: {again}");
+    }
+}
+
+#[test]
+fn a_prefix_that_rows_share_counts_once_where_it_is_stored_once() {
+    let loading =
+        LoadOptions { kv_cache_bytes: Some(600 * token_bytes("llama")), ..LoadOptions::default() };
+    let most_rows = [false, true].map(|shares_prefixes| {
+        let (_, mut batch, log) =
+            batch_on("llama", &loading, Traits { shares_prefixes, ..Traits::default() });
+        for index in 0..4 {
+            batch
+                .add(&[user(&format!("{} {index}", "7".repeat(150)))], &options(exactly(5)))
+                .unwrap();
+        }
+        answers(&mut batch);
+        log.take_steps().iter().map(Vec::len).max().unwrap()
+    });
+    assert_eq!(most_rows, [2, 4]);
 }
 
 #[test]
@@ -93,13 +170,8 @@ fn a_running_answer_gets_a_token_after_each_view_of_anothers_picture() {
 
 #[test]
 fn rows_stay_within_their_budget_and_a_stopped_one_catches_up() {
-    let config: Value = read_json(&fixture("llama").join("config.json"));
-    let size = |key: &str| config[key].as_u64().unwrap() as usize;
-    let head = config["head_dim"]
-        .as_u64()
-        .map_or(size("hidden_size") / size("num_attention_heads"), |width| width as usize);
-    let token_bytes = size("num_hidden_layers") * size("num_key_value_heads") * head * 2 * 4;
-    let loading = LoadOptions { kv_cache_bytes: Some(400 * token_bytes), ..LoadOptions::default() };
+    let loading =
+        LoadOptions { kv_cache_bytes: Some(400 * token_bytes("llama")), ..LoadOptions::default() };
     let (model, mut batch, log) = batch_on("llama", &loading, Traits::default());
     let questions = ["a", "b", "c", "d", "e"].map(|text| [user(text)]);
     for messages in &questions {

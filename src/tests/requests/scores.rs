@@ -59,6 +59,8 @@ fn the_spellings_of_a_choice_add_up_and_other_answers_do_not_count() {
 #[test]
 fn a_choice_that_starts_another_gets_only_its_own_share() {
     assert_scores(&[("1", 0.1), ("1.", 0.2), ("1.5", 0.7)], &["1", "1.5"], &[0.3, 0.7]);
+    let closed = assert_scores(&[("1.", 0.6), ("1.5", 0.4)], &["1", "1.5"], &[0.6, 0.4]);
+    assert_eq!(closed.token_ids.len(), 1);
     assert_scores(
         &[("New York", 0.2), ("New York City", 0.8)],
         &["New York", "New York City"],
@@ -69,7 +71,7 @@ fn a_choice_that_starts_another_gets_only_its_own_share() {
 
 #[test]
 fn many_and_long_choices_are_scored_in_waves() {
-    let choices = Vec::from_iter((1..=12).map(|n| format!("quite a long choice, number {n}x")));
+    let choices = Vec::from_iter((1..=12).map(|n| format!("qzqzqzqzq{n}x")));
     let shares = Vec::from_iter((1..=12).map(|n| n as f32 / 78.0));
     let choices = Vec::from_iter(choices.iter().map(String::as_str));
     assert_scores(&Vec::from_iter(choices.iter().copied().zip(shares.clone())), &choices, &shares);

@@ -204,6 +204,15 @@ pub(crate) fn embedded(model: &Model, plan: &Plan) -> Result<TokenInputs> {
 #[track_caller]
 pub(crate) fn assert_same(got: &Answer, expected: &Answer) {
     assert_eq!(got.token_ids, expected.token_ids);
+    let beams =
+        |answer: &Answer| Vec::from_iter(answer.sequences.iter().map(|one| one.token_ids.clone()));
+    assert_eq!(beams(got), beams(expected));
+    let [scores, expected_scores] = [got, expected].map(|answer| {
+        let choices = answer.choice.iter().flat_map(|scores| scores.probabilities.clone());
+        let all = choices.chain(answer.sequences.iter().map(|one| one.score));
+        ndarray::Array1::from_iter(all).insert_axis(ndarray::Axis(0))
+    });
+    assert_close(&scores, &expected_scores, super::models::parity::EXACT, "the scores");
     let [got, expected] = [got, expected].map(|answer| answer.logprobs.as_deref());
     assert_eq!(got.map(<[_]>::len), expected.map(<[_]>::len));
     for (got, expected) in got.into_iter().flatten().zip(expected.into_iter().flatten()) {

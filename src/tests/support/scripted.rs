@@ -184,7 +184,8 @@ impl DecoderState for Rows {
                 let mut hasher = DefaultHasher::new();
                 let features = inputs.embeddings[[at, 0]].to_bits();
                 (row.digests.last(), id, inputs.positions.row(at), features).hash(&mut hasher);
-                inputs.extras.len().hash(&mut hasher);
+                let run = inputs.two_way.iter().find(|run| run.contains(&at));
+                (inputs.extras.len(), run.map(|run| run.len())).hash(&mut hasher);
                 row.ids.push(id);
                 row.digests.push(hasher.finish());
             }

@@ -23,9 +23,13 @@ pub(crate) struct NewTokens {
 }
 
 impl CachedRow {
+    pub(crate) fn kept_by_cut(&self, len: usize) -> usize {
+        if len < self.shortest { 0 } else { len }
+    }
+
     /// Returns how many tokens it keeps.
     pub(crate) fn truncate(&mut self, len: usize) -> usize {
-        if len < self.shortest {
+        if self.kept_by_cut(len) == 0 {
             *self = Self::default();
         }
         self.len = self.len.min(len);
