@@ -90,6 +90,15 @@ impl<'a> Interview<'a> {
         })
     }
 
+    /// What the questions call the thing that they are about.
+    pub(super) fn medium(&self) -> &'static str {
+        if self.messages.iter().flat_map(Message::images).next().is_some() {
+            "image"
+        } else {
+            "text"
+        }
+    }
+
     /// `None` until the next [`run`](Self::run) has asked it.
     pub(super) fn reply(&mut self, question: Question) -> Option<Outcome> {
         let mut key = (question, None);

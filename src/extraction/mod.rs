@@ -1,7 +1,9 @@
 //! Reading a document field by field. Small models read far better when they are asked one thing at
 //! a time, and every question shares the pictures' rows of the KV cache.
 
+mod choices;
 mod interview;
+mod presence;
 mod reader;
 mod reading;
 mod result;

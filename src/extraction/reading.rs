@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bigdecimal::BigDecimal;
 use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -16,12 +17,14 @@ use crate::sampler::{DateOrder, below};
 #[derive(Clone, Default)]
 pub(super) struct Reading {
     pub(super) json: String,
-    /// The document does not show it, and `json` is null.
+    /// The document does not show it.
     pub(super) is_absent: bool,
+    /// It may be absent, and the document has no label for it.
+    pub(super) is_unlabelled: bool,
     pub(super) fields: Vec<(String, Field)>,
-    pub(super) notes: Vec<Warning>,
+    notes: Vec<Warning>,
     /// The replies that its parts came from: each part's pointer here, and its pointer there.
-    pub(super) sources: Vec<(String, String, Arc<Reply>)>,
+    sources: Vec<(String, String, Arc<Reply>)>,
 }
 
 impl Reading {
@@ -36,8 +39,41 @@ impl Reading {
         }
     }
 
+    pub(super) fn empty_list(confidence: f32) -> Self {
+        Self::of("[]".into(), Field { confidence, ..Field::default() })
+    }
+
+    /// A reply that is one JSON value, or with a `key`, an object that has it there.
+    pub(super) fn in_json(reply: &Arc<Reply>, key: Option<&str>) -> Option<Self> {
+        let text = &reply.answer.text;
+        let Some(key) = key else {
+            return Some(Self::in_reply(reply, String::new(), serde_json::from_str(text).ok()?));
+        };
+        let members: IndexMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+        Some(Self::in_reply(reply, below("", key), members.get(key)?))
+    }
+
+    /// The whole items of the list under `key`, in a reply that was cut off.
+    pub(super) fn in_cut_list(reply: &Arc<Reply>, key: &str) -> Self {
+        fn after(text: &str, mark: char) -> Option<(&RawValue, &str)> {
+            let text = text.trim_start().strip_prefix(mark)?;
+            let mut values = serde_json::Deserializer::from_str(text).into_iter();
+            Some((values.next()?.ok()?, &text[values.byte_offset()..]))
+        }
+        let list = after(&reply.answer.text, '{')
+            .and_then(|(_, rest)| rest.trim_start().strip_prefix(':'));
+        let items = std::iter::successors(list.and_then(|list| after(list, '[')), |(_, rest)| {
+            after(rest, ',')
+        });
+        // A number at the very end may lack digits.
+        let whole = items.filter(|(_, rest)| !rest.is_empty()).enumerate();
+        Self::list(
+            whole.map(|(at, (item, _))| Self::in_reply(reply, below(&below("", key), at), item)),
+        )
+    }
+
     /// `value` lies within the reply's text, at `pointer`.
-    pub(super) fn in_reply(reply: &Arc<Reply>, pointer: String, value: &RawValue) -> Self {
+    fn in_reply(reply: &Arc<Reply>, pointer: String, value: &RawValue) -> Self {
         let text = value.get();
         if let Ok(members) = serde_json::from_str::<IndexMap<String, &RawValue>>(text) {
             let read = |(name, value): (String, _)| {
@@ -63,19 +99,23 @@ impl Reading {
         Self { sources, ..Self::of(text.into(), field) }
     }
 
-    /// A reply in words that is the value alone, but for the end of its sentence.
-    pub(super) fn in_words(reply: &Reply) -> Self {
-        let value = bare(&reply.answer.text);
+    /// A reply in words that is the value alone, but for the `opening` and the end of its sentence.
+    pub(super) fn in_words(reply: &Reply, opening: &str) -> Self {
+        let text = reply.answer.text.trim_start();
+        let value = bare(
+            text.strip_prefix(opening).filter(|rest| rest.starts_with([' ', ':'])).unwrap_or(text),
+        );
         let start = value.as_ptr().addr() - reply.answer.text.as_ptr().addr();
         let confidence = probability(reply, start..start + value.len());
         let field = Field { confidence, printed: Some(value.into()), probabilities: Vec::new() };
         Self::of(Value::from(value).to_string(), field)
     }
 
-    /// Each member has its name, and whether it is written.
+    /// Each member has its name, and whether it is written. It counts as absent if they all are.
     pub(super) fn object(members: impl Iterator<Item = (String, bool, Self)>) -> Self {
-        let (mut whole, mut written) = (Self::default(), Vec::new());
+        let (mut whole, mut written) = (Self { is_absent: true, ..Self::default() }, Vec::new());
         for (name, is_written, member) in members {
+            whole.is_absent &= member.is_absent;
             written.extend(is_written.then(|| format!("{}:{}", Value::from(&*name), member.json)));
             whole.take_in(&below("", name), member);
         }
@@ -101,6 +141,30 @@ impl Reading {
         );
     }
 
+    /// The same for two spellings of one number, and for texts that differ only in case and marks.
+    pub(super) fn gist(&self) -> String {
+        match self.json.parse::<BigDecimal>() {
+            Ok(number) => number.normalized().to_string(),
+            Err(_) => {
+                self.json.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "")
+            }
+        }
+    }
+
+    /// The reading that most of `ways` ways of asking gave, and among equals the likeliest.
+    pub(super) fn voted(readings: Vec<Self>, ways: usize) -> Option<Self> {
+        let mut alike = IndexMap::<String, (usize, f32, Self)>::new();
+        for reading in readings {
+            let confidence = reading.confidence();
+            let (votes, total, _) = alike.entry(reading.gist()).or_insert((0, 0.0, reading));
+            (*votes, *total) = (*votes + 1, *total + confidence);
+        }
+        let ranked = alike.into_values().rev();
+        let (_, total, mut best) = ranked.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+        best.fields[0].1.confidence = total / ways as f32;
+        Some(best)
+    }
+
     /// That of its least sure part.
     pub(super) fn confidence(&self) -> f32 {
         self.fields.iter().map(|(_, field)| field.confidence).fold(1.0, f32::min)
@@ -109,6 +173,10 @@ impl Reading {
     pub(super) fn scaled(mut self, factor: f32) -> Self {
         self.fields.iter_mut().for_each(|(_, field)| field.confidence *= factor);
         self
+    }
+
+    pub(super) fn labelled(self, is_labelled: bool) -> Self {
+        Self { is_unlabelled: !is_labelled, ..self }
     }
 
     pub(super) fn noting(mut self, code: &'static str, message: String) -> Self {

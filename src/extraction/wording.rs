@@ -62,7 +62,7 @@ impl Subject {
         format!("The {}{} is", self.label, self.owner)
     }
 
-    /// For a list, or any other value with parts. `names` are those of its fields.
+    /// For a list, or any other value with parts.
     pub(super) fn in_json(&self, outline: &Outline) -> String {
         let Kind::List { item, .. } = &outline.kind else { return self.what() };
         let question = self
@@ -75,38 +75,42 @@ impl Subject {
         format!("{question} Give the {} of each, as JSON.", Vec::from_iter(names).join(", "))
     }
 
-    pub(super) fn whether(&self) -> String {
+    /// Ways to ask for a flag. Models lean to yes in the first, and to no in the others.
+    pub(super) fn whether(&self, medium: &str) -> Vec<String> {
         if let Some(question) = self.own_question() {
-            return question.into();
+            return vec![question.into()];
         }
-        let explained = self.explained();
-        let it = match self.owner.strip_prefix(" of ") {
-            Some(owner) => owner,
-            None => "it",
-        };
-        let claim = explained.replacen(&self.owner, "", 1);
-        match claim.split_once(' ') {
+        let claim = self.explained().replacen(&self.owner, "", 1);
+        let it = self.owner.strip_prefix(" of ").unwrap_or("it");
+        let plainly = match claim.split_once(' ') {
             Some(("has", rest)) => format!("Does {it} have {rest}?"),
-            Some((verb @ ("is" | "was" | "can" | "should" | "must"), rest)) => {
-                format!("{}{} {it} {rest}?", verb[..1].to_uppercase(), &verb[1..])
-            }
+            Some(("is", rest)) => format!("Is {it} {rest}?"),
             _ => format!("Is {it} {claim}?"),
-        }
+        };
+        let claim = format!("that \"{claim}\" is true{}?", self.owner);
+        vec![
+            plainly,
+            format!("Does the document say {claim}"),
+            format!("Does the {medium} show {claim}"),
+        ]
     }
 
-    pub(super) fn whether_shown(&self, is_plural: bool) -> String {
-        let article = match self.label.starts_with(['a', 'e', 'i', 'o', 'u']) {
-            _ if is_plural => "any",
-            _ if !self.owner.is_empty() => "the",
-            true => "an",
-            false => "a",
-        };
-        format!("Does the document show {article} {}{}?", self.label, self.owner)
+    pub(super) fn whether_labelled(&self, medium: &str) -> String {
+        format!("Does the text \"{}\" appear in the {medium}?", self.label)
+    }
+
+    pub(super) fn whether_there(&self, medium: &str) -> String {
+        let article = if self.label.starts_with(['a', 'e', 'i', 'o', 'u']) { "an" } else { "a" };
+        format!("Is there {article} {} in the {medium}?", self.explained())
+    }
+
+    pub(super) fn whether_any(&self) -> String {
+        format!("Does the document show any {}?", self.explained())
     }
 }
 
 /// `orderNumber`, `order_number` and `Order Number` are all "order number", and `VAT` stays.
-pub(super) fn in_words(name: &str) -> String {
+fn in_words(name: &str) -> String {
     let (mut spaced, mut last) = (String::new(), ' ');
     for letter in name.chars() {
         if last.is_lowercase() && letter.is_uppercase() {

@@ -72,20 +72,21 @@ fn warnings(extraction: &Extraction) -> Vec<(&str, &str)> {
 }
 
 const NO: &[(&str, f32)] = &[("No.", 0.7), ("Yes.", 0.3)];
+const NEVER: &[(&str, f32)] = &[("No.", 0.95), ("Yes.", 0.05)];
 const YES: &[(&str, f32)] = &[("Yes.", 1.0)];
 
 #[test]
 fn each_kind_of_field_is_read_converted_and_reported_from_one_encoding() {
     let (model, log) = replying(&[
-        ("show a phone", NO),
-        ("show a fax", NO),
-        ("show a", YES),
+        ("text \"order number\" appear", YES),
+        ("appear in", NEVER),
+        ("Is there", NEVER),
         ("the kind", &[("Credit note.", 0.75), ("Invoice", 0.25)]),
         ("name of the vendor", &[("Maple Supplies", 1.0)]),
         ("the date", &[("18 Oct 2024", 1.0)]),
         ("How much is due?", &[("$3,126.20", 1.0)]),
         ("order number", &[("4471", 1.0)]),
-        ("Is it paid?", NO),
+        ("paid", NO),
     ]);
     let mut schema = object(json!({
         "kind": { "$ref": "#/$defs/Kind" },
@@ -158,8 +159,11 @@ fn one_date_tells_the_order_of_another() {
 
 #[test]
 fn a_value_that_cannot_be_made_valid_costs_only_its_own_field_and_says_so() {
-    let (model, _) =
-        replying(&[("show a", YES), ("date", &[("31/02/2024", 1.0)]), ("total", &[("5", 1.0)])]);
+    let (model, _) = replying(&[
+        ("in the image?", YES),
+        ("date", &[("31/02/2024", 1.0)]),
+        ("total", &[("5", 1.0)]),
+    ]);
     let schema = object(json!({
         "date": { "type": "string", "format": "date" },
         "due_date": { "type": ["string", "null"], "format": "date" },
@@ -171,6 +175,47 @@ fn a_value_that_cannot_be_made_valid_costs_only_its_own_field_and_says_so() {
     assert_eq!((&value["due_date"], &value["total"]), (&Value::Null, &json!(5)));
     assert_eq!(warnings(&read), [("unreadable_value", "/date"), ("unreadable_value", "/due_date")]);
     assert_eq!(["/date", "/due_date"].map(|at| read.field(at).unwrap().confidence), [0.0; 2]);
+}
+
+#[test]
+fn a_field_without_a_label_is_kept_unless_it_only_repeats_another() {
+    let (model, _) = replying(&[
+        ("appear in", NEVER),
+        ("Is there", &[("Yes", 0.6), ("No", 0.4)]),
+        ("vendor", &[("Maple Ltd", 1.0)]),
+        ("customer", &[("Maple Ltd", 0.8), ("Ada", 0.2)]),
+        ("tax", &[("1", 0.3), ("2", 0.25), ("3", 0.25), ("4", 0.2)]),
+    ]);
+    let (text, number) = (json!({ "type": "string" }), json!({ "type": "number" }));
+    let schema = json!({ "properties": { "customer": text, "vendor": text, "tax": number } });
+    assert_eq!(extract(&model, schema).unwrap().value.get(), r#"{"vendor":"Maple Ltd"}"#);
+}
+
+#[test]
+fn line_items_have_a_field_for_each_cell_and_a_list_that_is_cut_keeps_its_whole_items() {
+    const ITEMS: &str = r#"[{"name":"Sand","cost":"$1,200.50"},{"name":"Oak","cost":"$3.00"}]"#;
+    let (model, _) =
+        replying(&[("any notes", NO), ("any items", YES), ("the items", &[(ITEMS, 1.0)])]);
+    let item = object(json!({ "name": { "type": "string" }, "cost": { "type": "number" } }));
+    let schema = object(json!({
+        "items": { "type": "array", "items": item },
+        "notes": { "type": "array", "items": { "type": "string" } },
+    }));
+    let read = extract(&model, schema.clone()).unwrap();
+    assert_eq!(
+        read.value.get(),
+        r#"{"items":[{"name":"Sand","cost":1200.50},{"name":"Oak","cost":3.00}],"notes":[]}"#
+    );
+    let printed = ["/items/0/cost", "/items/1/name", "/items/1/cost"]
+        .map(|at| read.field(at).unwrap().printed.clone().unwrap());
+    assert_eq!(printed, ["$1,200.50", "Oak", "$3.00"]);
+
+    let limited = options(
+        json!({ "json_schema": schema, "max_new_tokens": read.usage.completion_tokens - 20 }),
+    );
+    let cut = model.extract(&[about(picture("sign.png"), "")], &limited).unwrap();
+    assert_eq!(cut.value.get(), r#"{"items":[{"name":"Sand","cost":1200.50}],"notes":[]}"#);
+    assert_eq!(warnings(&cut), [("value_cut", "/items")]);
 }
 
 #[test]

@@ -35,8 +35,7 @@ pub(crate) enum Kind {
     Object(Vec<Property>),
     List {
         item: Box<Outline>,
-        least: usize,
-        most: usize,
+        may_be_empty: bool,
     },
     /// `enum` or `const`: each one's JSON, and its own title if it has one.
     Choice(Vec<(String, Option<String>)>),
@@ -279,14 +278,11 @@ impl Schema {
 
     fn list(&mut self, all: &[NodeId], around: &mut Vec<NodeId>) -> Result<Kind> {
         let items = Vec::from_iter(all.iter().filter_map(|&id| self.nodes[id].items));
-        let count = all
-            .iter()
-            .map(|&id| self.nodes[id].item_count)
-            .fold(Default::default(), super::Count::and);
+        let may_be_empty = all.iter().all(|&id| self.nodes[id].item_count.least == 0);
         if items.is_empty() {
             return Ok(Kind::Whole);
         }
         let item = Box::new(self.outline(items, around)?);
-        Ok(Kind::List { item, least: count.least, most: count.most })
+        Ok(Kind::List { item, may_be_empty })
     }
 }
