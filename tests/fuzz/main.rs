@@ -9,12 +9,29 @@ mod folders;
 mod messages;
 mod options;
 mod pictures;
+mod rows;
 mod values;
 
 #[path = "../../src/bin/ocelli/batch"]
 mod batch {
     pub mod keys;
     pub mod row;
+}
+
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../../src/bin/ocelli/extract"]
+mod extract {
+    pub mod accuracy;
+    pub mod cells;
+    pub mod expected;
+    pub mod row;
+    pub mod values;
+}
+
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../../src/bin/ocelli/resumable"]
+mod resumable {
+    pub mod fault;
 }
 
 use std::path::{Path, PathBuf};
@@ -26,10 +43,11 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 7] = [
+const TARGETS: [(&str, Target); 8] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
+    ("rows", rows::fuzz),
     ("pictures", pictures::fuzz),
     ("configs", folders::configs),
     ("manifests", folders::manifests),

@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::batch::keys::Keys;
-use super::batch::row::{Fault, Row, is_failure};
+use super::batch::row::{Row, is_failure};
+use super::resumable::fault::Fault;
 use super::{Dice, MODELS, allowed, answer, fixture};
 
 const PICTURES: [&str; 10] = [

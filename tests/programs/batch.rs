@@ -238,3 +238,61 @@ fn the_first_releases_output_is_resumed() {
     assert_eq!(column(&rows[1..3], "/error/line"), [2, 3]);
     assert!(rows.len() == 4 && rows[3]["result"].is_object());
 }
+
+/// A row of exactly this many tokens.
+fn lasting(text: &str, tokens: usize) -> String {
+    let options = json!({ "max_new_tokens": tokens, "ignore_eos": true });
+    format!(
+        "{}\n",
+        json!({ "messages": [{ "role": "user", "content": text }], "options": options })
+    )
+}
+
+#[test]
+fn a_long_row_does_not_keep_later_ones_from_starting() {
+    // Two rows run at once, in int8. The long one's prompt can be shared only while it runs or
+    // right after it, so the last row shares it only if those between have passed it.
+    let shared = "The same long opening, which is worth sharing. ".repeat(4);
+    let between = (0..6).map(|row| lasting(&format!("{row}?"), 1));
+    let rows = [lasting(&shared, 200)]
+        .into_iter()
+        .chain(between)
+        .chain([lasting(&format!("{shared}So?"), 1)]);
+    let job = Job::new(String::from_iter(rows));
+    run(&mut job.command_for("idefics3", "out", &["--batch-size", "2"])).text();
+    let rows = job.rows("out");
+    let usage = |row: usize, name: &str| rows[row]["result"]["usage"][name].as_u64().unwrap();
+    assert!(usage(7, "cached_tokens") > usage(0, "prompt_tokens") / 2, "{}", rows[7]);
+    assert_eq!(usage(0, "completion_tokens"), 200);
+    assert!(rows[0]["result"]["produced_by"]["model"]["precision"].to_string().contains("int8"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_silent_pipe_holds_up_neither_answers_nor_the_exit() {
+    use std::io::{BufRead, BufReader, Write};
+
+    for is_reader_gone in [false, true] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
+        command.args([
+            "batch",
+            "tests/fixtures/idefics3",
+            "--input=/dev/stdin",
+            "--output=/dev/stdout",
+        ]);
+        let mut child =
+            command.current_dir(ROOT).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // It stays open to the end, so a run that waits for it never gets through this test.
+        let mut input = child.stdin.take().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        for text in ["First?", "Second?"] {
+            input.write_all(lasting(text, 3).as_bytes()).unwrap();
+            assert!(lines.next().unwrap().unwrap().contains(text));
+        }
+        let (last, code) =
+            if is_reader_gone { (lasting("Third?", 3), 0) } else { (row_with("\"result\": 1"), 2) };
+        drop(lines);
+        input.write_all(last.as_bytes()).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(code));
+    }
+}

@@ -278,3 +278,16 @@ fn page_picks_pages_of_a_file_counting_from_1() {
     assert_ne!(logprobs(&["--page", "2,1,3"]), whole);
     ask(&["--page", "4"]).assert_fails(2, &["pages.tiff has no page 4; it has 3"]);
 }
+
+#[test]
+fn choice_probabilities_go_to_standard_error() {
+    let ask = |more: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
+        command.args(["run", "tests/fixtures/idefics3", "Well?", "--choice=yes", "--choice=no"]);
+        run(command.arg("--choice-probabilities").args(more))
+    };
+    let (plain, answer) = (ask(&[]), ask(&["--json"]).json());
+    let [yes, no] = [0, 1].map(|at| answer["choice"]["probabilities"][at].as_f64().unwrap());
+    assert!(plain.stderr.contains(&format!("{yes:.4} yes\n{no:.4} no\n")), "{}", plain.stderr);
+    assert_eq!(plain.text().trim_end(), answer["text"]);
+}

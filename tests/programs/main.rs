@@ -8,6 +8,8 @@ mod c_interface;
 mod c_program;
 mod chat;
 mod command_line;
+mod extract;
+mod extract_tables;
 mod faults;
 mod heavy_input;
 mod heavy_pdfs;

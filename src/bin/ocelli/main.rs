@@ -4,8 +4,10 @@ mod arguments;
 mod batch;
 mod chat;
 mod doctor;
+mod extract;
 mod failure;
 mod inspect;
+mod resumable;
 mod run;
 mod setup;
 mod terminal;
@@ -35,6 +37,7 @@ fn execute(arguments: Arguments) -> Result<()> {
         Command::Run(arguments) => run::run(&arguments),
         Command::Chat(arguments) => chat::chat(&arguments),
         Command::Batch(arguments) => batch::batch(&arguments),
+        Command::Extract(arguments) => extract::extract(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Prepare { model, out, target } => {
             ocelli::prepare(model, &out, &target.to_options()?)?;

@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use ocelli::{ErrorKind, FinishReason, Generation, Model};
+use ocelli::{Constraint, ErrorKind, FinishReason, Generation, Model};
 
 use crate::arguments::{Loading, Run};
 use crate::failure::{Failure, Result};
 use crate::setup;
+use crate::terminal::note;
 
 pub fn run(arguments: &Run) -> Result<()> {
     // The caller's own files come first, so that a slip in them does not wait for a download.
@@ -23,7 +24,15 @@ pub fn run(arguments: &Run) -> Result<()> {
         answer
     } else {
         show(&mut generation, |piece| piece)?;
-        generation.finish()?
+        let answer = generation.finish()?;
+        if let (Some(Constraint::Choice(choices)), Some(scores)) =
+            (&options.constraint, &answer.choice)
+        {
+            for (choice, probability) in choices.iter().zip(&scores.probabilities) {
+                note(format_args!("{probability:.4} {choice}"));
+            }
+        }
+        answer
     };
     if answer.finish_reason == Some(FinishReason::Length) {
         let tokens = answer.usage.completion_tokens;

@@ -44,6 +44,14 @@ impl<S> Flags<S> {
         Ok(())
     }
 
+    /// The files that flags name.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.given.iter().filter_map(|(_, given)| match given {
+            Given::File(path) => Some(path),
+            Given::Value(_) => None,
+        })
+    }
+
     pub fn text(&self, option: &str) -> Option<&str> {
         self.given.iter().find_map(|(name, given)| match given {
             Given::Value(value) if *name == option => value.as_str(),

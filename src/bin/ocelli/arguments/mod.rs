@@ -45,6 +45,8 @@ pub enum Command {
     Chat(Box<Chat>),
     /// Answer each row of a JSON Lines file; run it again to carry on
     Batch(Box<Batch>),
+    /// Read a schema's values from pictures and PDF files into a table; run it again to carry on
+    Extract(Box<Extract>),
     /// Show a model's stop tokens and what it would be fed, without weights or an engine
     Inspect(Inspect),
     /// Write a self-contained folder to ship
@@ -135,6 +137,36 @@ pub struct Batch {
     pub asking: Asking,
 }
 
+#[derive(Args)]
+#[command(mut_arg("json_schema", |flag| flag.required(true).help_heading(None)))]
+pub struct Extract {
+    /// A folder or a hub name
+    pub model: PathBuf,
+    /// Pictures, PDF files, and folders of them
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// An instruction for every field
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// Gets a row for each input, in place of standard output
+    #[arg(long, value_name = "OUT.jsonl|OUT.csv")]
+    pub output: Option<PathBuf>,
+    /// Give each page a row of its own
+    #[arg(long)]
+    pub each_page: bool,
+    /// Report how many values are right, by this JSON Lines file of "source" and "value"
+    #[arg(long, value_name = "FILE")]
+    pub expect: Option<PathBuf>,
+    /// Take only part I of the files, which their names divide into N parts; the first is 1
+    #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = Shard::parse)]
+    pub shard: Shard,
+    /// Carry on although the output's rows come from another model, other flags or changed files
+    #[arg(long, requires = "output")]
+    pub mix: bool,
+    #[command(flatten)]
+    pub asking: Asking,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Files {
     /// Any that you can read
@@ -182,6 +214,10 @@ pub struct Asking {
 }
 
 impl Asking {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.generating.files()
+    }
+
     pub fn to_options(&self) -> Result<GenerationOptions> {
         self.generating.to_options()
     }

@@ -3,13 +3,19 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, TryRecvError};
+use std::task::Poll;
 
 use ocelli::ErrorKind;
 
-use super::row::{Fault, Row};
+use super::row::Row;
 use crate::arguments::Shard;
 use crate::failure::{Failure, Result};
+use crate::resumable::fault::Fault;
 use crate::text_file::{self, unreadable};
+
+/// The next row, `None` at the end, or `Pending` if it has not come and may not be waited for.
+pub type Next = Poll<Result<Option<Row>>>;
 
 pub struct Input {
     path: PathBuf,
@@ -91,6 +97,21 @@ impl Input {
         self.next_row()?.filter(|row| row.line == line).ok_or_else(|| {
             Failure::Input(format!("{} has changed during the run; run again", self.path.display()))
         })
+    }
+
+    /// Gives a row each time that it is asked, and told whether it may wait for one.
+    pub fn into_flow(mut self) -> impl FnMut(bool) -> Next {
+        let (sender, rows) = mpsc::sync_channel(0);
+        // Nothing joins this thread, so a silent pipe cannot hold up the exit.
+        std::thread::spawn(move || {
+            while let Some(row) = self.next_row().transpose()
+                && sender.send(row).is_ok()
+            {}
+        });
+        move |may_wait| match rows.try_recv() {
+            Err(TryRecvError::Empty) if !may_wait => Poll::Pending,
+            tried => Poll::Ready(tried.or_else(|_| rows.recv()).ok().transpose()),
+        }
     }
 
     /// The next row of this shard. Blank lines are no rows.

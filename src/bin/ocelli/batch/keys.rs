@@ -1,11 +1,14 @@
 //! Which of a row's keys belong to its request, and which are the user's own data.
 
+use std::collections::BTreeSet;
+
 use ocelli::ChatRequest;
+use serde_json::{Value, json};
 
 use super::row::{ADDED, Fields, Row, body_of, messages_of, value_of};
 
 /// These are the request's unless a flag says otherwise.
-pub const OURS: [&str; 3] = ["messages", "options", "response_format"];
+const OURS: [&str; 3] = ["messages", "options", "response_format"];
 
 #[derive(Default)]
 pub struct Keys {
@@ -33,6 +36,17 @@ impl Keys {
             }
         }
         Ok(())
+    }
+
+    /// As each result records them.
+    pub fn settings(&self) -> [(&'static str, Value); 3] {
+        let listed = |keys: BTreeSet<&String>| json!(Some(keys).filter(|keys| !keys.is_empty()));
+        let disowned = self.own.iter().filter(|key| OURS.contains(&key.as_str()));
+        [
+            ("request_key", listed(self.request.iter().collect())),
+            ("own_key", listed(disowned.collect())),
+            ("key_prefix", json!(Some(&self.prefix).filter(|prefix| !prefix.is_empty()))),
+        ]
     }
 
     pub fn request_of<'a>(&self, row: &'a Row) -> Fields<'a> {

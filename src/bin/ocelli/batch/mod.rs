@@ -1,31 +1,27 @@
 //! `ocelli batch`: a JSON Lines file of conversations, in order and resumably.
 
 mod input;
-mod journal;
 mod keys;
-mod lines;
-mod origin;
-mod output;
 mod row;
 mod survey;
-mod tally;
 mod worker;
 
-use std::iter::from_fn;
 use std::path::Path;
+use std::task::Poll;
 
 use ocelli::{FileAccess, GenerationOptions};
 use serde_json::{Map, Value};
 
-use self::input::Input;
+use self::input::{Input, Next};
 use self::keys::Keys;
-use self::output::Output;
 use self::row::Row;
-use self::survey::{Stale, Survey, Tail, survey};
-use self::tally::Tally;
+use self::survey::{Stale, Survey, survey};
 use self::worker::Worker;
 use crate::arguments::{self, Files};
 use crate::failure::{Failure, Result};
+use crate::resumable::origin;
+use crate::resumable::output::Output;
+use crate::resumable::tally::Tally;
 use crate::terminal::{self, note};
 
 /// What the flags ask for.
@@ -42,7 +38,7 @@ struct Job<'a> {
 
 pub fn batch(arguments: &arguments::Batch) -> Result<()> {
     let job = Job::new(arguments)?;
-    let mut input = Input::open(&arguments.input, arguments.shard)?;
+    let input = Input::open(&arguments.input, arguments.shard)?;
     let mut output = Output::open(&arguments.output)?;
     if output.is(&arguments.input) {
         return Err(Failure::Input(format!(
@@ -50,7 +46,7 @@ pub fn batch(arguments: &arguments::Batch) -> Result<()> {
             arguments.output.display()
         )));
     }
-    let tally = job.run(&mut input, &mut output).inspect_err(|_| output.remove_if_unused())?;
+    let tally = job.run(input, &mut output).inspect_err(|_| output.remove_if_unused())?;
     if tally.rows == 0 {
         note(format_args!("{} has no rows to answer", arguments.input.display()));
     }
@@ -80,7 +76,7 @@ impl<'a> Job<'a> {
             Files::None => FileAccess::None,
         };
         Ok(Self {
-            settings: origin::settings(arguments, &options, &keys),
+            settings: origin::settings(&arguments.asking.loading, &options, &keys.settings()),
             arguments,
             options,
             keys,
@@ -89,12 +85,12 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn run(&self, input: &mut Input, output: &mut Output) -> Result<Tally> {
+    fn run(&self, mut input: Input, output: &mut Output) -> Result<Tally> {
         // A new job's pipe is answered as it flows, so its rows are checked only as they come.
         let Survey { mut tally, stale, last_line, tail, models } =
             if input.is_file() || !output.is_empty() {
                 input.rewind()?;
-                let survey = survey(self, input, output)?;
+                let survey = survey(self, &mut input, output)?;
                 input.rewind()?;
                 survey
             } else {
@@ -109,24 +105,25 @@ impl<'a> Job<'a> {
             self.check_mix(line, earlier.difference_from(&worker.weights).as_slice())?;
         }
 
-        match tail {
-            Tail::Whole => {}
-            Tail::LacksNewline => output.append("\n")?,
-            Tail::CutAt(offset) => output.cut_to(offset)?,
-        }
+        output.mend(&tail)?;
         if tally.rows > 0 {
             note(format_args!("rows already done: {}", tally.rows));
         }
         if !stale.is_empty() {
-            retry(&stale, &mut worker, input, output, &mut tally)?;
+            retry(&stale, &mut worker, &mut input, output, &mut tally)?;
         }
         input.skip_to(last_line + 1)?;
         let bar = terminal::file_bar(input.bytes(), input.position());
-        let rows = from_fn(|| {
-            bar.set_position(input.position());
-            input.next_row().transpose()
-        });
-        let rows = rows.map(|row| row.and_then(|row| self.check_keys(&row).map(|()| row)));
+        let mut next_row: Box<dyn FnMut(bool) -> Next> = if input.is_file() {
+            Box::new(|_| {
+                bar.set_position(input.position());
+                Poll::Ready(input.next_row())
+            })
+        } else {
+            Box::new(input.into_flow())
+        };
+        let checked = |row: Row| self.check_keys(&row).map(|()| row);
+        let rows = |may_wait| next_row(may_wait).map(|row| row?.map(checked).transpose());
         worker.answer(rows, &mut tally, |_, line, tally| {
             bar.set_message(format!("{} rows", tally.rows));
             output.append(line)
@@ -142,16 +139,8 @@ impl<'a> Job<'a> {
             .map_err(|objection| Failure::Input(format!("{} {objection}", place())))
     }
 
-    /// `differences` are those between this run and the one that wrote this line of the output.
     fn check_mix(&self, line: u64, differences: &[String]) -> Result<()> {
-        if differences.is_empty() || self.arguments.mix {
-            return Ok(());
-        }
-        Err(Failure::Input(format!(
-            "line {line} of {} was answered otherwise: {}. Name another output, or give --mix to carry on all the same",
-            self.arguments.output.display(),
-            differences.join("; ")
-        )))
+        origin::check_mix(self.arguments.mix, &self.arguments.output, line, differences)
     }
 }
 
@@ -184,7 +173,8 @@ fn retry(
         Ok(())
     };
     let bar = terminal::file_bar(again.len() as u64, 0);
-    let rows = again.iter().map(|&line| input.row_at(line));
+    let mut rows = again.iter().map(|&line| input.row_at(line));
+    let rows = |_| Poll::Ready(rows.next().transpose());
     worker.answer(rows, tally, |row, line, _| {
         bar.inc(1);
         replace_up_to(Some(row.line), line)

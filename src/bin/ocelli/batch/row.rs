@@ -2,10 +2,12 @@
 //!
 //! The output is spliced into the input's own text, so that nothing in it is lost or respelt.
 
-use ocelli::{ChatRequest, ErrorKind};
+use ocelli::ChatRequest;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+use crate::resumable::fault::Fault;
 
 /// The keys that the output adds, after any prefix.
 pub const ADDED: [&str; 2] = [RESULT, ERROR];
@@ -16,25 +18,6 @@ const ERROR: &str = "error";
 const LONGEST_UNREAD: usize = 1 << 20;
 
 pub type Fields<'a> = Vec<(String, &'a str)>;
-
-/// Why a row has no answer.
-#[derive(Clone)]
-pub struct Fault {
-    pub kind: ErrorKind,
-    pub message: String,
-}
-
-impl Fault {
-    pub fn invalid(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::InvalidArgument, message: message.into() }
-    }
-}
-
-impl From<ocelli::Error> for Fault {
-    fn from(error: ocelli::Error) -> Self {
-        Self { kind: error.kind(), message: error.to_string() }
-    }
-}
 
 pub struct Row {
     pub line: u64,

@@ -5,12 +5,12 @@ use serde::de::IgnoredAny;
 
 use super::Job;
 use super::input::Input;
-use super::lines::Line;
-use super::origin::Weights;
-use super::output::Output;
 use super::row::{Row, added_field, is_failure};
-use super::tally::{Recorded, Tally};
 use crate::failure::{Failure, Result};
+use crate::resumable::lines::Line;
+use crate::resumable::origin::Weights;
+use crate::resumable::output::{Output, Tail};
+use crate::resumable::tally::{Recorded, Tally};
 
 #[derive(Default)]
 pub struct Survey {
@@ -29,16 +29,6 @@ pub struct Stale {
     pub output_line: u64,
     /// `None` for a failed row that is no longer in the input.
     pub input_line: Option<u64>,
-}
-
-/// How the output ends.
-#[derive(Default)]
-pub enum Tail {
-    #[default]
-    Whole,
-    LacksNewline,
-    /// The line that starts at this offset is half written.
-    CutAt(u64),
 }
 
 pub fn survey(job: &Job<'_>, input: &mut Input, output: &Output) -> Result<Survey> {
@@ -106,7 +96,7 @@ impl Survey {
             }
             self.models.entry(origin.model.clone()).or_insert(line.number);
         }
-        self.tally.add_answer(row.line, &result);
+        self.tally.add_answer(&row.line.into(), &result);
         Ok(())
     }
 

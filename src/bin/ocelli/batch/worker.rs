@@ -1,15 +1,18 @@
 //! Keeps the batch full of rows, and gives their lines in order.
 
 use std::collections::VecDeque;
+use std::task::Poll;
 
-use ocelli::{Answer, Batch, ChatRequest, Model};
+use ocelli::{Answer, Batch, ChatRequest, Model, Streamed};
 use serde::Serialize;
 
 use super::Job;
-use super::origin::{Origin, Weights, digest_of_file};
-use super::row::{Fault, Row};
-use super::tally::Tally;
+use super::input::Next;
+use super::row::Row;
 use crate::failure::Result;
+use crate::resumable::fault::Fault;
+use crate::resumable::origin::{Origin, Weights, digest_of_file};
+use crate::resumable::tally::Tally;
 
 /// No further row starts once the lines and picture files of the unwritten ones come to this.
 const WINDOW_BYTES: u64 = 128 << 20;
@@ -54,9 +57,10 @@ impl<'a> Worker<'a> {
     }
 
     /// `write` gets each row's line as soon as that row and those before it have ended.
+    /// `next_row` is told whether it may wait, which is when there is nothing else to do.
     pub fn answer(
         &mut self,
-        mut rows: impl Iterator<Item = Result<Row>>,
+        mut next_row: impl FnMut(bool) -> Next,
         tally: &mut Tally,
         mut write: impl FnMut(&Row, &str, &Tally) -> Result<()>,
     ) -> Result<()> {
@@ -66,17 +70,22 @@ impl<'a> Worker<'a> {
                 window.pop_front_if(|first| matches!(first.state, State::Ended(_)))
             {
                 write(&row, &self.line_of(&row, result, tally), tally)?;
-            } else if matches!(read, Ok(true)) && self.has_room(&window) {
+            } else if matches!(read, Ok(true))
+                && self.has_room(&window)
+                && let Poll::Ready(next) = next_row(window.is_empty())
+            {
                 // A pipe cannot give its rows again, so those before a fault are still answered.
-                let next = rows.next().transpose();
                 read = next.map(|row| row.map(|row| window.push_back(self.begin(row))).is_some());
-            } else if let Some((index, answer)) = self.batch.next() {
+            } else if let Some((index, streamed)) = self.batch.next_piece() {
+                // After each piece, a row that has come meanwhile may join.
+                let Streamed::Ended(answer) = streamed else { continue };
                 for Unwritten { row, bytes, state } in &mut window {
                     if let State::Running(own, origin) = state
                         && *own == index
                     {
                         let produced_by = std::mem::take(origin);
-                        let result = answer.map(|answer| RowResult { answer, produced_by }.into());
+                        let result =
+                            answer.map(|answer| RowResult { answer: *answer, produced_by }.into());
                         (*state, *bytes) =
                             (State::Ended(result.map_err(Fault::from)), row.text.len() as u64);
                         break;
@@ -105,11 +114,11 @@ impl<'a> Worker<'a> {
         match result {
             Ok(result) => {
                 let recorded = serde_json::to_value(&result).and_then(serde_json::from_value);
-                tally.add_answer(row.line, &recorded.expect("a result can be read back"));
+                tally.add_answer(&row.line.into(), &recorded.expect("a result can be read back"));
                 row.with_answer(prefix, &result.answer.text, &result)
             }
             Err(fault) => {
-                tally.add_fault(row.line, &fault);
+                tally.add_fault(&row.line.into(), &fault.kind_name(), &fault.message);
                 row.with_fault(prefix, &fault)
             }
         }

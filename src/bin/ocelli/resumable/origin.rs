@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::keys::{Keys, OURS};
-use crate::arguments;
-use crate::failure::Result;
+use crate::arguments::Loading;
+use crate::failure::{Failure, Result};
 
 /// A longer value, such as a schema, is recorded by its digest.
 const LONGEST_SETTING: usize = 80;
@@ -28,6 +27,9 @@ pub struct Origin {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pictures: BTreeMap<PathBuf, String>,
     pub constrained: bool,
+    /// How many pages the file has, where each has a row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pages: Option<usize>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -64,10 +66,11 @@ impl Weights {
     }
 }
 
+/// `own` are the command's own flags, each null if it is unset.
 pub fn settings(
-    arguments: &arguments::Batch,
+    loading: &Loading,
     options: &GenerationOptions,
-    keys: &Keys,
+    own: &[(&str, Value)],
 ) -> Map<String, Value> {
     // Through text, since `to_value` would widen each f32.
     let by_name = |options| -> Map<String, Value> {
@@ -78,22 +81,9 @@ pub fn settings(
     let (mut settings, defaults) = (by_name(options), by_name(&GenerationOptions::default()));
     // More time changes no answer that had enough.
     settings.retain(|name, value| name != "timeout_ms" && defaults.get(name) != Some(value));
-    let disowned = keys.own.iter().filter(|key| OURS.contains(&key.as_str()));
-    let others = [
-        ("variant", json!(arguments.asking.loading.text("variant"))),
-        (
-            "request_key",
-            json!(Some(BTreeSet::from_iter(&keys.request)).filter(|keys| !keys.is_empty())),
-        ),
-        ("own_key", json!(Some(BTreeSet::from_iter(disowned)).filter(|keys| !keys.is_empty()))),
-        ("key_prefix", json!(Some(&keys.prefix).filter(|prefix| !prefix.is_empty()))),
-    ];
-    settings.extend(
-        others
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(name, value)| (name.into(), value)),
-    );
+    let variant = [("variant", json!(loading.text("variant")))];
+    let others = variant.iter().chain(own).filter(|(_, value)| !value.is_null());
+    settings.extend(others.map(|(name, value)| ((*name).into(), value.clone())));
     for value in settings.values_mut() {
         let text = value.to_string();
         if text.len() > LONGEST_SETTING {
@@ -122,6 +112,18 @@ impl Origin {
             .filter(|(name, was)| digest_of_file(&folder.join(name)).is_some_and(|is| is != **was));
         changed.map(|(name, _)| format!("{} is now another picture", name.display())).collect()
     }
+}
+
+/// `differences` are those between this run and the one that wrote this line of the output.
+pub fn check_mix(mix: bool, output: &Path, line: u64, differences: &[String]) -> Result<()> {
+    if differences.is_empty() || mix {
+        return Ok(());
+    }
+    Err(Failure::Input(format!(
+        "line {line} of {} was answered otherwise: {}. Name another output, or give --mix to carry on all the same",
+        output.display(),
+        differences.join("; ")
+    )))
 }
 
 pub fn digest_of_file(path: &Path) -> Option<String> {

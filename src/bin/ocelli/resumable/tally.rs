@@ -6,12 +6,11 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::origin::Origin;
-use super::row::Fault;
 use crate::failure::{Failure, Result};
 use crate::terminal::note;
 
 /// As much of a stored result as a later run needs.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Recorded {
     pub finish_reason: Option<String>,
     #[serde(default)]
@@ -46,43 +45,55 @@ pub struct Tally {
     cut_inside_constraint: Rows,
 }
 
-/// Some rows, with the input's line of the first and what was said of it.
+/// A row, as the summary names it.
+#[derive(Clone, Default)]
+pub struct Place {
+    pub order: u64,
+    pub name: String,
+}
+
+impl From<u64> for Place {
+    fn from(line: u64) -> Self {
+        Self { order: line, name: format!("line {line}") }
+    }
+}
+
+/// Some rows, with the first and what was said of it.
 #[derive(Default)]
 struct Rows {
     count: u64,
-    line: u64,
+    first: Place,
     message: String,
 }
 
 impl Rows {
-    fn add(&mut self, line: u64, message: &str) {
-        if self.count == 0 || line < self.line {
-            (self.line, self.message) = (line, message.into());
+    fn add(&mut self, place: &Place, message: &str) {
+        if self.count == 0 || place.order < self.first.order {
+            (self.first, self.message) = (place.clone(), message.into());
         }
         self.count += 1;
     }
 }
 
 impl Tally {
-    pub fn add_answer(&mut self, line: u64, result: &Recorded) {
+    pub fn add_answer(&mut self, place: &Place, result: &Recorded) {
         self.rows += 1;
         if result.is_cut_inside_constraint() {
-            self.cut_inside_constraint.add(line, "");
+            self.cut_inside_constraint.add(place, "");
         } else if result.is_cut() {
-            self.cut.add(line, "");
+            self.cut.add(place, "");
         }
         let by_code = IndexMap::<_, _>::from_iter(
             result.warnings.iter().map(|warning| (&warning.code, &warning.message)),
         );
         by_code.into_iter().for_each(|(code, message)| {
-            self.warned.entry(code.clone()).or_default().add(line, message)
+            self.warned.entry(code.clone()).or_default().add(place, message)
         });
     }
 
-    pub fn add_fault(&mut self, line: u64, fault: &Fault) {
+    pub fn add_fault(&mut self, place: &Place, kind: &str, message: &str) {
         self.rows += 1;
-        let kind = serde_json::json!(fault.kind).as_str().unwrap_or_default().into();
-        self.failed.entry(kind).or_default().add(line, &fault.message);
+        self.failed.entry(kind.into()).or_default().add(place, message);
     }
 
     /// Writes the summary, and fails as the worst of it asks.
@@ -90,34 +101,34 @@ impl Tally {
         let some = |rows: &Rows| format!("{} of {} rows", rows.count, self.rows);
         for (code, rows) in &self.warned {
             log::warn!(
-                "{} have the warning {code}, such as line {}: {}",
+                "{} have the warning {code}, such as {}: {}",
                 some(rows),
-                rows.line,
+                rows.first.name,
                 rows.message
             );
         }
         if self.cut.count > 0 {
             log::warn!(
-                "{} were cut off by the limit or the context, such as line {}",
+                "{} were cut off by the limit or the context, such as {}",
                 some(&self.cut),
-                self.cut.line
+                self.cut.first.name
             );
         }
         for (kind, rows) in &self.failed {
             note(format_args!(
-                "{} have the error {kind}, such as line {}: {}",
+                "{} have the error {kind}, such as {}: {}",
                 some(rows),
-                rows.line,
+                rows.first.name,
                 rows.message
             ));
         }
         let cut = &self.cut_inside_constraint;
         let cut = (cut.count > 0).then(|| {
             format!(
-                "{} were cut off inside their constraint, such as line {}; to answer those again, raise \
+                "{} were cut off inside their constraint, such as {}; to answer those again, raise \
                  --max-new-tokens or the row's own limit, and add --mix",
                 some(cut),
-                cut.line
+                cut.first.name
             )
         });
         match self.failed.values().map(|rows| rows.count).sum::<u64>() {

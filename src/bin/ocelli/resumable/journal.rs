@@ -1,4 +1,4 @@
-//! New lines for rows that the output already has.
+//! New lines among those that the output already has.
 //!
 //! The output is never edited in place. Each new line goes into a hidden file beside it, and a copy
 //! with those lines then takes its name. So whenever a run is killed, the output has each row once,
@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use super::lines::{Cursor, Lines};
 use super::origin::digest;
 
-/// Its first line is a digest of the output. Each other is a line's number, a space and what replaces that line.
+/// Its first line is a digest of the output. Each other is a line's number, a space and what replaces that line,
+/// or a `+` and what goes before it.
 pub struct Journal(File);
 
 impl Journal {
@@ -25,6 +26,15 @@ impl Journal {
     pub fn replace(&mut self, number: u64, line: &str) -> io::Result<()> {
         self.0.write_all(format!("{number} {}\n", line.trim_end()).as_bytes())
     }
+
+    /// Puts `line` before the old one, which stays unless it is replaced next.
+    pub fn insert(&mut self, number: u64, line: &str) -> io::Result<()> {
+        self.replace(number, &format!("+{line}"))
+    }
+}
+
+pub fn exists(path: &Path) -> bool {
+    beside(path, "retried").exists()
 }
 
 /// Applies the journal of the output at `path`, if it has one. Returns the new output, locked.
@@ -50,6 +60,12 @@ fn rewrite(path: &Path, output: &File, mut journal: impl BufRead) -> io::Result<
     let (mut writer, mut next) = (BufWriter::new(&copy), next_entry(&mut journal)?);
     for line in Lines::new(output, 0, 0) {
         let line = line?;
+        while let Some((_, new)) =
+            next.take_if(|(number, new)| *number == line.number && new.starts_with(b"+"))
+        {
+            writer.write_all(&new[1..])?;
+            next = next_entry(&mut journal)?;
+        }
         match next.take_if(|(number, _)| *number == line.number) {
             Some((_, new)) => {
                 writer.write_all(new.trim_ascii_start())?;

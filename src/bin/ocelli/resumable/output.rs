@@ -1,11 +1,11 @@
 //! The output file, which is its own record of how far a run has come.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
-use super::lines::{Line, Lines};
+use super::lines::{Cursor, Line, Lines};
 use crate::failure::{Failure, Result};
 
 pub struct Output {
@@ -18,8 +18,25 @@ pub struct Output {
     is_new: bool,
 }
 
+/// How the output ends.
+#[derive(Default)]
+pub enum Tail {
+    #[default]
+    Whole,
+    LacksNewline,
+    /// The line that starts at this offset is half written.
+    CutAt(u64),
+}
+
 impl Output {
     pub fn open(path: &Path) -> Result<Self> {
+        let mut output = Self::open_as_left(path)?;
+        output.apply_journal()?;
+        Ok(output)
+    }
+
+    /// Without applying the journal of a run that was interrupted.
+    pub fn open_as_left(path: &Path) -> Result<Self> {
         let unopened = |cause| Failure::Input(format!("cannot open {}: {cause}", path.display()));
         let (is_new, is_file) =
             (path.symlink_metadata().is_err(), !path.exists() || path.is_file());
@@ -33,9 +50,7 @@ impl Output {
             )));
         }
         let place = is_file.then(|| path.canonicalize().unwrap_or(path.into()));
-        let mut output = Self { path: path.into(), file, place, replaced: Vec::new(), is_new };
-        output.apply_journal()?;
-        Ok(output)
+        Ok(Self { path: path.into(), file, place, replaced: Vec::new(), is_new })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -54,12 +69,28 @@ impl Output {
         lines.into_iter().flatten().map(move |line| line.map_err(unread))
     }
 
+    pub fn reader(&self) -> impl Read {
+        Cursor::new(&self.file, 0)
+    }
+
+    pub fn mend(&self, tail: &Tail) -> Result<()> {
+        match *tail {
+            Tail::Whole => Ok(()),
+            Tail::LacksNewline => self.append("\n"),
+            Tail::CutAt(offset) => self.cut_to(offset),
+        }
+    }
+
+    pub fn has_journal(&self) -> bool {
+        self.place.as_deref().is_some_and(journal::exists)
+    }
+
     pub fn cut_to(&self, bytes: u64) -> Result<()> {
         self.file.set_len(bytes).map_err(|cause| self.failure(&cause))
     }
 
-    pub fn append(&self, line: &str) -> Result<()> {
-        (&self.file).write_all(line.as_bytes()).map_err(|cause| self.failure(&cause))
+    pub fn append(&self, line: impl AsRef<[u8]>) -> Result<()> {
+        (&self.file).write_all(line.as_ref()).map_err(|cause| self.failure(&cause))
     }
 
     /// For an output that has lines.
