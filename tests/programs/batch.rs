@@ -250,7 +250,7 @@ fn lasting(text: &str, tokens: usize) -> String {
 
 #[test]
 fn a_long_row_does_not_keep_later_ones_from_starting() {
-    // Two rows run at once, in int8. The long one's prompt can be shared only while it runs or
+    // The long one's prompt can be shared only while it runs or
     // right after it, so the last row shares it only if those between have passed it.
     let shared = "The same long opening, which is worth sharing. ".repeat(4);
     let between = (0..6).map(|row| lasting(&format!("{row}?"), 1));
@@ -259,12 +259,19 @@ fn a_long_row_does_not_keep_later_ones_from_starting() {
         .chain(between)
         .chain([lasting(&format!("{shared}So?"), 1)]);
     let job = Job::new(String::from_iter(rows));
-    run(&mut job.command_for("idefics3", "out", &["--batch-size", "2"])).text();
-    let rows = job.rows("out");
-    let usage = |row: usize, name: &str| rows[row]["result"]["usage"][name].as_u64().unwrap();
-    assert!(usage(7, "cached_tokens") > usage(0, "prompt_tokens") / 2, "{}", rows[7]);
-    assert_eq!(usage(0, "completion_tokens"), 200);
-    assert!(rows[0]["result"]["produced_by"]["model"]["precision"].to_string().contains("int8"));
+    for (size, can_pass) in [("2", true), ("1", false)] {
+        run(&mut job.command_for("idefics3", size, &["--batch-size", size])).text();
+        let results = column(&job.rows(size), "/result");
+        let usage = |row: usize, name: &str| results[row]["usage"][name].as_u64().unwrap();
+        assert_eq!(
+            usage(7, "cached_tokens") > usage(0, "prompt_tokens") / 2,
+            can_pass,
+            "{}",
+            results[7]
+        );
+        assert_eq!(usage(0, "completion_tokens"), 200);
+        assert!(results[0]["produced_by"]["model"]["precision"].to_string().contains("int8"));
+    }
 }
 
 #[cfg(unix)]
@@ -280,8 +287,13 @@ fn a_silent_pipe_holds_up_neither_answers_nor_the_exit() {
             "--input=/dev/stdin",
             "--output=/dev/stdout",
         ]);
-        let mut child =
-            command.current_dir(ROOT).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .current_dir(ROOT)
+            .stderr(Stdio::null())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         // It stays open to the end, so a run that waits for it never gets through this test.
         let mut input = child.stdin.take().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();

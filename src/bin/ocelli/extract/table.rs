@@ -100,7 +100,7 @@ impl Table {
                 "{table} is there already, without its rows in {rows}, and is left as it is; rename it, or name another output"
             ),
             false => format!(
-                "{table} has been edited or saved again, or has other columns, and is left as it is. Rename it, \
+                "{table} has been edited or saved again, or no longer fits the rows or the schema, and is left as it is. Rename it, \
                  and the same command writes it anew from {rows} without reading those files again"
             ),
         })
