@@ -12,6 +12,7 @@ mod pictures;
 mod rows;
 mod values;
 
+#[allow(dead_code, reason = "the command uses the rest")]
 #[path = "../../src/bin/ocelli/batch"]
 mod batch {
     pub mod keys;
