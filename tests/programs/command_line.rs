@@ -46,6 +46,17 @@ fn the_readmes_command_gives_the_readmes_answer() {
 }
 
 #[test]
+#[ignore = "downloads a model"]
+fn the_readmes_extraction_gives_the_readmes_values() {
+    let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
+    let flags = ["examples/invoice.png", "--json-schema", "examples/invoice.schema.json"];
+    assert!(readme.contains(&flags.join(" ")));
+    let row = run(ocelli(&["extract", SMOLVLM]).args(flags)).json();
+    assert_eq!(json!({ "source": row["source"], "value": row["value"] }), invoice_row());
+    assert!(row["fields"]["/total"]["printed"].as_str().unwrap().ends_with("3,126.29"), "{row}");
+}
+
+#[test]
 fn run_and_inspect_agree_with_transformers() {
     let case = expected("idefics3", 2);
     let [image, question] = [(0, "path"), (1, "text")]

@@ -199,9 +199,10 @@ impl Sources {
                 let real = shell_lines(&Desk::new(&["MODEL"]).run(command)?).join("\n");
                 return require(real.trim() == shown.trim(), format!("it prints:\n{real}"));
             }
-            // The command line's tests run this one on the real model, which is slow.
-            let is_receipt = serde_json::from_str(shown).ok() == Some(receipt());
-            require(is_receipt || !command.starts_with(README_COMMAND), "the answer is another")?;
+            // The command line's tests run these on the real model, which is slow.
+            let known = if command.contains(" extract ") { invoice_row() } else { receipt() };
+            let is_known = serde_json::from_str(shown).ok() == Some(known);
+            require(is_known || !command.starts_with(README_COMMAND), "the answer is another")?;
             self.commands(command)
         })
     }
