@@ -18,6 +18,7 @@ from typing import Any
 from pydantic import BaseModel
 
 import judge
+import pdfs
 from documents import draw, make_documents
 from invoices import draw_invoice, make_invoices
 from measure import MODELS, ROOT, absolute
@@ -29,6 +30,7 @@ INVOICES = "drawn invoices"
 GOALS = {DRAWN: 93, REAL: 65}
 RANKING_GOAL = 85
 TIME_GOAL = 1.3
+PARTS = ["values", "time", "pdfs"]
 HALVES = {"odd": slice(1, None, 2), "even": slice(0, None, 2), "all": slice(None)}
 # With this code, only some rows may have failed.
 BAD_INPUT = 2
@@ -127,13 +129,13 @@ def share(marks: list[Mark], goal: int | None = None) -> Share:
     return Share(sum(mark.is_right for mark in marks), len(marks), goal)
 
 
-def ranking(marks: list[Mark]) -> Share:
+def ranking(marks: list[Mark], goal: int | None = None) -> Share:
     """Of all the pairs of a right value and a wrong one, those where the right one is surer."""
     sure = [(mark.is_right, mark.confidence) for mark in marks if mark.confidence is not None]
     right = [confidence for is_right, confidence in sure if is_right]
     wrong = [confidence for is_right, confidence in sure if not is_right]
     pairs = [one > other for one in right for other in wrong]
-    return Share(sum(pairs), len(pairs), RANKING_GOAL)
+    return Share(sum(pairs), len(pairs), goal)
 
 
 def report(marks: dict[str, list[Mark]]) -> int:
@@ -143,8 +145,9 @@ def report(marks: dict[str, list[Mark]]) -> int:
         for column in dict.fromkeys(mark.column for mark in own):
             shares[f"{name}: {column}"] = share([mark for mark in own if mark.column == column])
         shares[f"**{name}**"] = share(own, GOALS.get(name))
+        shares[f"{name}: pairs in which the right value is surer"] = ranking(own)
     every = [mark for own in marks.values() for mark in own]
-    shares["A right value outranks a wrong one"] = ranking(every)
+    shares["A right value outranks a wrong one"] = ranking(every, RANKING_GOAL)
     for threshold in (0.5, 0.8):
         passed = [mark for mark in every if (mark.confidence or 0) >= threshold]
         shares[f"Confidence of {threshold} or more"] = share(passed)
@@ -163,15 +166,19 @@ def time_a_dozen_fields(ocelli: str, model: str, flags: list[str], rounds: int) 
     flags = [*flags, "--json-schema", str(schema)]
     commands = [
         [ocelli, "extract", model, str(page), *flags],
-        [ocelli, "run", model, "Read this invoice.", "--image", str(page), *flags],
+        [ocelli, "run", model, "Read this invoice.", "--image", str(page), "--json", *flags],
     ]
 
-    def seconds(command: list[str]) -> float:
-        started = time.monotonic()
-        subprocess.run(command, check=True, stdout=2)
-        return time.monotonic() - started
+    def one_round() -> list[float]:
+        """Without the time to load, which only `run` reports."""
+        seconds = []
+        for command in commands:
+            started = time.monotonic()
+            output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+            seconds.append(time.monotonic() - started)
+        return [whole - json.loads(output)["timings"]["load_ms"] / 1000 for whole in seconds]
 
-    times = [[seconds(command) for command in commands] for _ in range(rounds)]
+    times = [one_round() for _ in range(rounds)]
     by_field, in_one = (statistics.median(column) for column in zip(*times, strict=True))
     ratio = by_field / in_one
     print(f"\nA dozen fields: {by_field:.1f} s, and {in_one:.1f} s in one pass: {ratio:.2f} times.")
@@ -190,7 +197,7 @@ def main() -> None:
     add("--receipts", type=absolute, metavar="FOLDER", help="real ones, with their labels.jsonl")
     add("--seed", type=int, default=0, help="another draws other documents")
     add("--half", choices=HALVES, default="odd")
-    add("--parts", nargs="+", choices=["values", "time"], default=["values", "time"])
+    add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("--rounds", type=int, default=3, help="of the timing")
     arguments = parser.parse_args()
     ocelli, missed = str(arguments.ocelli), 0
@@ -200,11 +207,15 @@ def main() -> None:
         sets = list(document_sets(arguments, Path(scratch)))
         for model in arguments.model or MODELS:
             print(f"\n## {model}\n", flush=True)
+            command = [ocelli, "extract", model, *flags]
+            if "pdfs" in arguments.parts:
+                missed += pdfs.compare_with_pictures(command, Path(scratch))
             if "values" in arguments.parts:
-                command = [ocelli, "extract", model, *flags]
                 missed += report({one.name: extract(command, one, Path(scratch)) for one in sets})
             if "time" in arguments.parts:
                 missed += time_a_dozen_fields(ocelli, model, flags, arguments.rounds)
+        if "pdfs" in arguments.parts:
+            missed += pdfs.memory_of_many_pages([ocelli, "extract", *flags], Path(scratch))
     if missed:
         raise SystemExit(f"targets missed: {missed}")
 

@@ -66,6 +66,7 @@ const (
 	WarnRepeatedItem    WarningCode = "repeated_item"    // An item that a set had already was left out.
 	WarnValueCut        WarningCode = "value_cut"        // The value cannot hold all that the model wanted.
 	WarnValueIncomplete WarningCode = "value_incomplete" // A part that the model left out was filled in.
+	WarnListCut         WarningCode = "list_cut"         // An extracted list had not ended at its token limit.
 	WarnUnreadableValue WarningCode = "unreadable_value" // An extracted field was left out, or is only a guess.
 )
 

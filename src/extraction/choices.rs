@@ -60,15 +60,14 @@ impl Reader<'_, '_> {
                 tokens: 0,
             })
         };
-        let (outcomes, mut means) =
+        let (replies, mut means) =
             (Vec::from_iter(questions.into_iter().map(ask)), vec![0.0; choices.len()]);
-        for outcome in &outcomes {
-            let scores =
-                outcome.as_ref()?.as_ref().ok().and_then(|reply| reply.answer.choice.as_ref());
+        for reply in &replies {
+            let scores = reply.as_ref()?.answer.choice.as_ref();
             for (mean, probability) in
                 means.iter_mut().zip(&scores.expect("scoring has no invalid answer").probabilities)
             {
-                *mean += probability.max(f32::MIN_POSITIVE).ln() / outcomes.len() as f32;
+                *mean += probability.max(f32::MIN_POSITIVE).ln() / replies.len() as f32;
             }
         }
         let share = log_softmax(&means);

@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use indexmap::IndexSet;
 
+use super::reply::Reply;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::feedback::Warning;
 use crate::pipeline::request::Request;
 use crate::pipeline::{Batch, Model};
-use crate::request::{Answer, FinishReason, GenerationOptions, Timings, Usage, milliseconds};
-use crate::sampler::{Constraint, DateOrder, Transcript};
+use crate::request::{Answer, GenerationOptions, Timings, Usage, milliseconds};
+use crate::sampler::{Constraint, DateOrder};
 use crate::text::{Message, Part, Role, with_each_page};
 
 /// Questions in the batch at once. Each holds a plan of the whole prompt.
@@ -39,14 +40,6 @@ pub(super) enum Form {
     Text,
 }
 
-pub(super) struct Reply {
-    pub(super) answer: Answer,
-    pub(super) transcript: Option<Transcript>,
-}
-
-/// The model may have written a value that cannot be made valid.
-pub(super) type Outcome = Result<Arc<Reply>>;
-
 pub(super) struct Interview<'a> {
     model: &'a Model,
     batch: Batch,
@@ -55,7 +48,7 @@ pub(super) struct Interview<'a> {
     /// The order of day and month that the document's own dates have shown.
     pub(super) date_order: Option<DateOrder>,
     open: IndexSet<(Question, Option<DateOrder>)>,
-    replies: HashMap<(Question, Option<DateOrder>), Outcome>,
+    replies: HashMap<(Question, Option<DateOrder>), Arc<Reply>>,
     started: Instant,
     /// About the request, which every question repeats.
     warnings: Vec<Warning>,
@@ -100,12 +93,9 @@ impl<'a> Interview<'a> {
     }
 
     /// `None` until the next [`run`](Self::run) has asked it.
-    pub(super) fn reply(&mut self, question: Question) -> Option<Outcome> {
+    pub(super) fn reply(&mut self, question: Question) -> Option<Arc<Reply>> {
         let mut key = (question, None);
-        let is_ambiguous = |warning: &Warning| warning.code == "ambiguous_date";
-        if let Some(Ok(reply)) = self.replies.get(&key)
-            && reply.answer.warnings.iter().any(is_ambiguous)
-        {
+        if self.replies.get(&key).is_some_and(|reply| reply.has_ambiguous_date()) {
             key.1 = self.date_order;
         }
         let reply = self.replies.get(&key).cloned();
@@ -128,11 +118,10 @@ impl<'a> Interview<'a> {
             self.options.cancel.check()?;
             self.count(entry.answer());
             let transcript = entry.request.writer.transcript().cloned();
-            match entry.into_answer() {
-                Err(error) if error.kind() != ErrorKind::InvalidAnswer => return Err(error),
-                outcome => self
-                    .replies
-                    .insert(key, outcome.map(|answer| Reply { answer, transcript }.into())),
+            let (answer, fault) = (entry.answer().clone(), entry.outcome.and_then(Result::err));
+            match fault {
+                Some(error) if error.kind() != ErrorKind::InvalidAnswer => return Err(error),
+                _ => self.replies.insert(key, Reply { answer, transcript, fault }.into()),
             };
         }
     }
@@ -177,7 +166,7 @@ impl<'a> Interview<'a> {
         options.no_repeat_ngram_size.get_or_insert(0);
         options.presence_penalty.get_or_insert(0.0);
         options.frequency_penalty.get_or_insert(0.0);
-        options.num_beams.get_or_insert(1);
+        options.num_beams = Some(1);
         if options.max_length.is_none() {
             options.max_new_tokens.get_or_insert(question.tokens);
         }
@@ -187,7 +176,7 @@ impl<'a> Interview<'a> {
         options.exact_mask = matches!(question.form, Form::ExactJson(_));
         options.constraint = match &question.form {
             Form::Choice(choices) => {
-                (options.do_sample, options.num_beams) = (Some(false), Some(1));
+                options.do_sample = Some(false);
                 (options.max_new_tokens, options.logprobs) = (Some(usize::MAX), None);
                 options.choice_probabilities = true;
                 Some(Constraint::Choice(choices.clone()))
@@ -211,12 +200,6 @@ impl<'a> Interview<'a> {
         self.timings.vision_ms += timings.vision_ms;
         // Questions share their steps, so these do not add up.
         self.timings.prefill_ms = self.timings.prefill_ms.max(timings.prefill_ms);
-    }
-}
-
-impl Reply {
-    pub(super) fn is_cut(&self) -> bool {
-        self.answer.finish_reason != Some(FinishReason::Stop)
     }
 }
 

@@ -6,6 +6,7 @@ mod interview;
 mod presence;
 mod reader;
 mod reading;
+mod reply;
 mod result;
 mod wording;
 
@@ -76,6 +77,7 @@ fn schema_of(model: &Model, options: &GenerationOptions) -> Result<String> {
     let unsuited = [
         ("raw", options.raw),
         ("logprobs", options.logprobs.is_some()),
+        ("num_beams", options.num_beams > Some(1)),
         ("num_return_sequences", options.num_return_sequences.is_some()),
         ("drop_oldest_turns", options.drop_oldest_turns),
         ("schema_in_prompt", options.schema_in_prompt),

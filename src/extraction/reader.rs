@@ -2,12 +2,10 @@
 //!
 //! Every method gives `None` while a reply is missing, having first asked all that it can.
 
-use std::sync::Arc;
-
-use super::interview::{Form, Interview, Outcome, Question, Reply};
+use super::interview::{Form, Interview, Question};
 use super::reading::Reading;
 use super::wording::Subject;
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::sampler::below;
 use crate::sampler::outline::{Kind, Outline, Property, Schema};
 
@@ -106,52 +104,41 @@ impl Reader<'_, '_> {
         let ask = |(text, opening, form)| {
             self.interview.reply(Question { text, opening, form, tokens: VALUE_TOKENS })
         };
-        let outcomes: Vec<_> = ways.map(ask).into_iter().collect::<Option<_>>()?;
-        let (count, mut readings, mut faults) = (outcomes.len(), Vec::new(), Vec::new());
-        for (way, outcome) in outcomes.into_iter().enumerate() {
-            match whole_reply(outcome) {
-                Ok(reply) if way == 0 => {
-                    readings.extend(Reading::in_json(&reply, Some(&subject.key)))
-                }
-                Ok(reply) if reply.transcript.is_none() => {
-                    readings.push(Reading::in_words(&reply, &subject.opening()))
-                }
-                Ok(reply) => readings.extend(Reading::in_json(&reply, None)),
-                Err(fault) => faults.push(fault),
-            }
-        }
-        readings.retain(|reading| self.schema.allows(outline, &reading.json));
-        match Reading::voted(readings, count) {
+        let replies: Vec<_> = ways.map(ask).into_iter().collect::<Option<_>>()?;
+        let whole = replies.iter().enumerate().filter(|(_, reply)| reply.shortfall().is_none());
+        let readings = whole.filter_map(|(way, reply)| match (way, &outline.kind) {
+            (0, _) => Some(reply.in_json(Some(&subject.key))),
+            (_, Kind::Text) => reply.in_words(&subject.opening()),
+            _ => Some(reply.in_json(None)),
+        });
+        let valid = readings.filter(|reading| self.schema.allows(outline, &reading.json));
+        match Reading::voted(valid.collect(), replies.len()) {
+            // A form has labels for the fields that were left empty, too.
+            Some(reading) if may_be_absent && reading.is_blank() => Some(Ok(Reading::absent(0.5))),
             Some(reading) => Some(Ok(reading)),
-            None => self.forced(outline, subject, may_be_absent, faults.first(), VALUE_TOKENS),
+            None => {
+                let why = replies.iter().find_map(|reply| reply.shortfall());
+                let why = why.as_deref().unwrap_or("what the model read does not fit the schema");
+                self.forced(outline, subject, may_be_absent, why)
+            }
         }
     }
 
     /// One constrained pass.
     fn whole(&mut self, outline: &Outline, subject: &Subject, may_be_absent: bool) -> Pending {
         let form = Form::Json(self.schema.text_for(outline, Some(&subject.key)));
-        let question = Question {
-            text: subject.in_json(outline),
-            opening: None,
-            form,
-            tokens: COMPOUND_TOKENS,
+        let reply = self.interview.reply(in_one_pass(outline, subject, form))?;
+        let Some(why) = reply.shortfall() else {
+            return Some(Ok(reply.in_json(Some(&subject.key))));
         };
-        let outcome = self.interview.reply(question)?;
-        if let (Ok(reply), Kind::List { .. }) = (&outcome, &outline.kind)
-            && reply.is_cut()
-            && let items = Reading::in_cut_list(reply, &subject.key)
-            && self.schema.allows(outline, &items.json)
-        {
-            let message = "the list had not ended at the token limit, so later items are missing or the last \
-                 ones repeat; raise max_new_tokens if it is that long";
-            return Some(Ok(items.scaled(0.0).noting("value_cut", message.into())));
+        let items = reply.items_so_far(&subject.key);
+        if items.fields.is_empty() || !self.schema.allows(outline, &items.json) {
+            return self.forced(outline, subject, may_be_absent, &why);
         }
-        match whole_reply(outcome) {
-            Ok(reply) => Some(Ok(keyed(&reply, subject))),
-            Err(fault) => {
-                self.forced(outline, subject, may_be_absent, Some(&fault), COMPOUND_TOKENS)
-            }
-        }
+        // A list that does not end has often gone round in circles, of which the model is very sure.
+        let (code, trust) =
+            if reply.fault.is_some() { ("unreadable_value", 1.0) } else { ("list_cut", 0.0) };
+        Some(Ok(items.scaled(trust).noting(code, format!("the list lacks its later items: {why}"))))
     }
 
     /// For a value of which the model gave no valid reading.
@@ -160,46 +147,31 @@ impl Reader<'_, '_> {
         outline: &Outline,
         subject: &Subject,
         may_be_absent: bool,
-        fault: Option<&Error>,
-        tokens: usize,
+        why: &str,
     ) -> Pending {
-        let why =
-            fault.map_or("what the model read does not fit the schema".into(), Error::to_string);
         if may_be_absent {
             return Some(Ok(
                 Reading::absent(0.0).noting("unreadable_value", format!("it is left out: {why}"))
             ));
         }
         let form = Form::ExactJson(self.schema.text_for(outline, Some(&subject.key)));
-        let question = Question { text: subject.in_json(outline), opening: None, form, tokens };
-        match whole_reply(self.interview.reply(question)?) {
-            Ok(reply) => {
-                let message = format!("this value is only a guess that fits the schema: {why}");
-                Some(Ok(keyed(&reply, subject).scaled(0.0).noting("unreadable_value", message)))
-            }
-            Err(fault) => Some(Err(fault.within(format_args!("the field {:?}", subject.key)))),
+        let reply = self.interview.reply(in_one_pass(outline, subject, form))?;
+        if let Some(why) = reply.shortfall() {
+            return Some(Err(error!(InvalidAnswer, "the field {:?}: {why}", subject.key)));
         }
+        let message = format!("this value is only a guess that fits the schema: {why}");
+        Some(Ok(reply.in_json(Some(&subject.key)).scaled(0.0).noting("unreadable_value", message)))
     }
+}
+
+fn in_one_pass(outline: &Outline, subject: &Subject, form: Form) -> Question {
+    let has_parts = matches!(outline.kind, Kind::Object(_) | Kind::List { .. } | Kind::Whole);
+    let tokens = if has_parts { COMPOUND_TOKENS } else { VALUE_TOKENS };
+    Question { text: subject.in_json(outline), opening: None, form, tokens }
 }
 
 fn may_be_left_out(property: &Property) -> bool {
     property.outline.is_nullable || !property.is_required
-}
-
-fn whole_reply(outcome: Outcome) -> Outcome {
-    let reply = outcome?;
-    let tokens = reply.answer.token_ids.len();
-    match reply.is_cut() {
-        true => Err(error!(
-            InvalidAnswer,
-            "the model had not ended it after {tokens} tokens; raise max_new_tokens if it is that long"
-        )),
-        false => Ok(reply),
-    }
-}
-
-fn keyed(reply: &Arc<Reply>, subject: &Subject) -> Reading {
-    Reading::in_json(reply, Some(&subject.key)).expect("a reply that has ended fits its schema")
 }
 
 /// A JSON Pointer to each field that is not an object with fields of its own.

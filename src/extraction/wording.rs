@@ -30,11 +30,15 @@ impl Subject {
 
     /// What makes a question about one of its fields.
     pub(super) fn as_owner(&self) -> String {
-        format!(" of the {}{}", self.label, self.owner)
+        format!(" of the {}", self.explained())
     }
 
-    fn own_question(&self) -> Option<&str> {
-        self.description.as_deref().filter(|text| text.ends_with(['?', '？', '؟']))
+    /// One type may serve two fields, as for a seller and a buyer, so a nested one says whose it is.
+    fn own_question(&self) -> Option<String> {
+        let question =
+            self.description.as_deref().filter(|text| text.ends_with(['?', '？', '؟']))?;
+        let about = self.owner.strip_prefix(" of ").map(|owner| format!("About {owner}: "));
+        Some(about.unwrap_or_default() + question)
     }
 
     /// Its name, with a description that is no question in brackets.
@@ -47,10 +51,7 @@ impl Subject {
     }
 
     pub(super) fn what(&self) -> String {
-        match self.own_question() {
-            Some(question) => question.into(),
-            None => format!("What is the {}?", self.explained()),
-        }
+        self.own_question().unwrap_or_else(|| format!("What is the {}?", self.explained()))
     }
 
     pub(super) fn briefly(&self) -> String {
@@ -65,20 +66,23 @@ impl Subject {
     /// For a list, or any other value with parts.
     pub(super) fn in_json(&self, outline: &Outline) -> String {
         let Kind::List { item, .. } = &outline.kind else { return self.what() };
-        let question = self
-            .own_question()
-            .map_or_else(|| format!("What are the {}?", self.explained()), String::from);
+        let question =
+            self.own_question().unwrap_or_else(|| format!("What are the {}?", self.explained()));
         let Kind::Object(properties) = &item.kind else { return question };
-        let names = properties
-            .iter()
-            .map(|own| Self::new(&own.name, &own.outline, String::new()).explained());
+        let names =
+            properties.iter().map(|own| match Self::new(&own.name, &own.outline, String::new()) {
+                Self { label, description: Some(text), .. } => {
+                    format!("{label} ({})", text.trim_end_matches('.'))
+                }
+                Self { label, .. } => label,
+            });
         format!("{question} Give the {} of each, as JSON.", Vec::from_iter(names).join(", "))
     }
 
     /// Ways to ask for a flag. Models lean to yes in the first, and to no in the others.
     pub(super) fn whether(&self, medium: &str) -> Vec<String> {
         if let Some(question) = self.own_question() {
-            return vec![question.into()];
+            return vec![question];
         }
         let claim = self.explained().replacen(&self.owner, "", 1);
         let it = self.owner.strip_prefix(" of ").unwrap_or("it");
@@ -100,6 +104,9 @@ impl Subject {
     }
 
     pub(super) fn whether_there(&self, medium: &str) -> String {
+        if let Some(question) = self.own_question() {
+            return format!("Does the {medium} show the answer to \"{question}\"?");
+        }
         let article = if self.label.starts_with(['a', 'e', 'i', 'o', 'u']) { "an" } else { "a" };
         format!("Is there {article} {} in the {medium}?", self.explained())
     }

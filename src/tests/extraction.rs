@@ -26,8 +26,12 @@ fn replying(rules: Rules) -> (Model, Log) {
             let bytes = Vec::from_iter(ids.iter().flat_map(|&id| pieces[id as usize].clone()));
             String::from_utf8_lossy(&bytes).into_owned()
         };
-        let (prompt, answer) = (text(seen.prompt), text(seen.answer));
-        let rule = rules.iter().find(|(words, _)| prompt.contains(words));
+        // A reply's opening is a part of its prompt.
+        let whole = text(seen.prompt) + &text(seen.answer);
+        let (prompt, reply) = whole.rsplit_once("Assistant:").unwrap();
+        let opened = reply.strip_prefix(" The ").and_then(|rest| rest.split_once(" is"));
+        let answer = opened.map_or(reply, |(_, answer)| answer);
+        let rule = rules.iter().find(|(words, _)| whole.contains(words));
         logits.fill(1e-9);
         for (reply, share) in rule.unwrap_or_else(|| panic!("no rule for {prompt:?}")).1 {
             let (so_far, whole) = match answer.trim_start().strip_prefix('{') {
@@ -36,7 +40,7 @@ fn replying(rules: Rules) -> (Model, Log) {
                     let value = if is_json { reply.to_string() } else { json!(reply).to_string() };
                     (object.split_once(':').map_or("?", |(_, value)| value), format!("{value}}}"))
                 }
-                None => (&*answer, format!(" {reply}")),
+                None => (answer, format!(" {reply}")),
             };
             match whole.strip_prefix(so_far) {
                 Some("") => logits[stop as usize] += share,
@@ -121,7 +125,8 @@ fn each_kind_of_field_is_read_converted_and_reported_from_one_encoding() {
     assert_eq!(percent("/is_paid"), [("true", 30.0), ("false", 70.0)]);
     assert!(
         read.field("/fax").unwrap().confidence > 0.7
-            && read.field("/total").unwrap().confidence > 0.99
+            && read.field("/total").unwrap().confidence > 0.99,
+        "{read:?}"
     );
     assert_eq!(warnings(&read), []);
 
@@ -172,7 +177,7 @@ fn a_value_that_cannot_be_made_valid_costs_only_its_own_field_and_says_so() {
     let read = extract(&model, schema).unwrap();
     let value: Value = read.parse().unwrap();
     assert!(value["date"].as_str().unwrap().parse::<jiff::civil::Date>().is_ok());
-    assert_eq!((&value["due_date"], &value["total"]), (&Value::Null, &json!(5)));
+    assert_eq!((&value["due_date"], &value["total"]), (&Value::Null, &json!(5)), "{read:?}");
     assert_eq!(warnings(&read), [("unreadable_value", "/date"), ("unreadable_value", "/due_date")]);
     assert_eq!(["/date", "/due_date"].map(|at| read.field(at).unwrap().confidence), [0.0; 2]);
 }
@@ -215,13 +220,64 @@ fn line_items_have_a_field_for_each_cell_and_a_list_that_is_cut_keeps_its_whole_
     );
     let cut = model.extract(&[about(picture("sign.png"), "")], &limited).unwrap();
     assert_eq!(cut.value.get(), r#"{"items":[{"name":"Sand","cost":1200.50}],"notes":[]}"#);
-    assert_eq!(warnings(&cut), [("value_cut", "/items")]);
+    assert_eq!(warnings(&cut), [("list_cut", "/items")]);
+}
+
+#[test]
+fn a_date_does_not_settle_its_own_order_and_a_replaced_number_has_no_confidence() {
+    let (model, _) = replying(&[("date", &[("24-10-18", 1.0)]), ("share", &[("250", 1.0)])]);
+    let date = json!({ "type": "string", "format": "date" });
+    let schema = object(json!({ "date": date, "share": { "type": "integer", "maximum": 100 } }));
+    let read = extract(&model, schema).unwrap();
+    assert_eq!(warnings(&read), [("ambiguous_date", "/date"), ("out_of_range", "/share")]);
+    assert_eq!(read.field("/share").unwrap().confidence, 0.0);
+}
+
+#[test]
+fn a_label_beside_an_empty_field_gives_no_value_and_a_sign_counts_in_a_vote() {
+    let (model, _) = replying(&[
+        ("in the image?", YES),
+        ("phone", &[("N/A", 1.0)]),
+        ("discount", &[("N/A", 1.0)]),
+        ("The grade is", &[("A-", 1.0)]),
+        ("brief", &[("A-", 1.0)]),
+        ("grade", &[("A+", 1.0)]),
+    ]);
+    // As Zod writes `.nullish()`.
+    let phone = json!({ "anyOf": [{ "anyOf": [{ "not": {} }, { "type": "string" }] }, { "type": "null" }] });
+    let schema = object(
+        json!({ "phone": phone, "discount": { "type": ["number", "null"] }, "grade": { "type": "string" } }),
+    );
+    let read = extract(&model, schema).unwrap();
+    assert_eq!(read.value.get(), r#"{"phone":null,"discount":null,"grade":"A-"}"#);
+}
+
+#[test]
+fn an_empty_map_a_repeat_and_a_bad_cell_each_touch_only_their_own_field() {
+    let (model, _) = replying(&[
+        ("show any", YES),
+        ("notes", &[("{}", 1.0)]),
+        ("tags", &[(r#"["a","a","b"]"#, 1.0)]),
+        ("days", &[(r#"["28 Feb 2024","31/02/2024","1 Mar 2024"]"#, 1.0)]),
+    ]);
+    let text = json!({ "type": "string" });
+    let schema = object(json!({
+        "notes": { "type": "object", "additionalProperties": text },
+        "tags": { "type": "array", "items": text, "uniqueItems": true },
+        "days": { "type": "array", "items": { "type": "string", "format": "date" } },
+    }));
+    let read = extract(&model, schema).unwrap();
+    assert_eq!(read.value.get(), r#"{"notes":{},"tags":["a","b"],"days":["2024-02-28"]}"#);
+    assert_eq!(warnings(&read), [("repeated_item", "/tags"), ("unreadable_value", "/days")]);
+    let printed =
+        ["/notes", "/tags/0", "/tags/1"].map(|at| read.field(at).unwrap().printed.as_deref());
+    assert_eq!(printed, [None, Some("a"), Some("b")]);
 }
 
 #[test]
 fn a_union_is_read_in_one_pass_beside_the_other_fields() {
     let (model, _) = replying(&[
-        ("payment", &[(r#"{"card":"VISA","fee":"1,20 €"}"#, 1.0)]),
+        ("payment", &[(r#"{"card":"VISA","fee":"1,20 EUR"}"#, 1.0)]),
         ("total", &[("5", 1.0)]),
     ]);
     let branches = [
@@ -231,7 +287,7 @@ fn a_union_is_read_in_one_pass_beside_the_other_fields() {
     let schema = object(json!({ "payment": { "anyOf": branches }, "total": { "type": "number" } }));
     let read = extract(&model, schema).unwrap();
     assert_eq!(read.value.get(), r#"{"payment":{"card":"VISA","fee":1.20},"total":5}"#);
-    assert_eq!(read.field("/payment/fee").unwrap().printed.as_deref(), Some("1,20 €"));
+    assert_eq!(read.field("/payment/fee").unwrap().printed.as_deref(), Some("1,20 EUR"));
 }
 
 #[test]

@@ -39,6 +39,7 @@ fn a_spreadsheet_gets_text_as_text_and_numbers_as_numbers() {
         ("i", r#"[1,"=a"]"#, "i", r#"[1,"=a"]"#),
         ("j", r#""MAR-1""#, "j", "'MAR-1"),
         ("k", "null", "k", ""),
+        ("l", r#""x;=1+1; y""#, "l", "x;'=1+1; y"),
     ];
     let desk = Desk::new(&["+a.png"]);
     desk.write("schema.json", fixed(&cases.map(|case| (case.0, case.1))));

@@ -112,6 +112,9 @@ public sealed record AnswerWarning
     /// <summary>The code for an item that a set had already, and that was left out.</summary>
     public const string RepeatedItem = "repeated_item";
 
+    /// <summary>The code for an extracted list that had not ended at its token limit.</summary>
+    public const string ListCut = "list_cut";
+
     /// <summary>The code for an extracted field that was left out, or is only a guess.</summary>
     public const string UnreadableValue = "unreadable_value";
 

@@ -55,6 +55,8 @@ pub(super) struct Rehearsal<'s> {
     masks: HashSet<u128>,
     /// For each open clip, the pixels along its edge, and the bytes of all up to it.
     clips: Vec<(f64, f64)>,
+    /// For each open group, whether what is drawn in it hides what lies beneath.
+    opaque_groups: Vec<bool>,
     picture_count: usize,
     /// The last picture, if nothing was drawn after it.
     topmost: Option<Placed>,
@@ -81,6 +83,7 @@ impl<'s> Rehearsal<'s> {
             depth: 0,
             masks: HashSet::new(),
             clips: Vec::new(),
+            opaque_groups: Vec::new(),
             picture_count: 0,
             topmost: None,
             mark_count: 0,
@@ -287,7 +290,8 @@ impl<'a> Device<'a> for Rehearsal<'_> {
                     }
                 }
             }
-            let hides_all = pictures::is_opaque(&image) || it.mark_count == 0;
+            let is_opaque = pictures::is_opaque(&image) && !it.opaque_groups.contains(&false);
+            let hides_all = is_opaque || it.mark_count == 0;
             it.topmost = (it.depth == 0 && hides_all).then_some(Placed { size, transform });
             it.picture_count += 1;
             Ok(())
@@ -311,12 +315,13 @@ impl<'a> Device<'a> for Rehearsal<'_> {
 
     fn push_transparency_group(
         &mut self,
-        _: f32,
+        alpha: f32,
         mask: Option<SoftMask<'a>>,
-        _: BlendMode,
+        blend: BlendMode,
         _: bool,
         _: bool,
     ) {
+        self.opaque_groups.push(alpha >= 1.0 && mask.is_none() && blend == BlendMode::Normal);
         self.attempt(|it| it.mark(0.0, 0.0).and_then(|()| it.mask(mask.as_ref())));
     }
 
@@ -324,5 +329,7 @@ impl<'a> Device<'a> for Rehearsal<'_> {
         self.clips.pop();
     }
 
-    fn pop_transparency_group(&mut self) {}
+    fn pop_transparency_group(&mut self) {
+        self.opaque_groups.pop();
+    }
 }

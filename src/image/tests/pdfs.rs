@@ -100,6 +100,11 @@ fn text_over_a_coarse_background_is_not_drawn_as_a_scan() {
     let content = stream("", "q 72 0 0 72 0 0 cm /X Do Q BT /F 9 Tf 9 9 Td (Total) Tj ET");
     let slide = page(&resources, content, &[grey_picture(2, "", [200; 4])]);
     assert_eq!(pages_of(slide)[0].dimensions(), (200, 200));
+    let resources =
+        format!("/Resources<</XObject<</X 5 0 R>>/ExtGState<</G<</ca 0.15>>>>{HELVETICA}>>");
+    let content = stream("", "BT /F 9 Tf 9 9 Td (Total) Tj ET /G gs 72 0 0 72 0 0 cm /X Do");
+    let watermarked = page(&resources, content, &[grey_picture(100, "", [200; 10_000])]);
+    assert_eq!(pages_of(watermarked)[0].dimensions(), (200, 200));
     let banner = Image::from_bytes(page("/MediaBox[0 0 7200 900]", stream("", ""), &[])).unwrap();
     assert_eq!((banner.width(), banner.height()), (4096, 512));
 }

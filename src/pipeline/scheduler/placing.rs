@@ -35,9 +35,11 @@ impl Scheduler {
             let (entry, last) = (&mut later[0], earlier.last());
             let (tokens, width) = (entry.tokens() + spare, entry.request.job.width());
             let shared = match traits.shares_prefixes {
-                true => {
-                    [last.map_or(0, |last| entry.shared_with(last)), entry.request.plan.ids.len()]
-                }
+                true => [
+                    last.filter(|_| entry.request.uses_cache)
+                        .map_or(0, |last| entry.shared_with(last)),
+                    entry.request.plan.ids.len(),
+                ],
                 false => [0; 2],
             };
             let [first_row, other_row] = shared.map(|shared| bytes(tokens - shared));

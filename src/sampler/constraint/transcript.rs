@@ -154,8 +154,12 @@ impl Transcript {
         position + offset - at
     }
 
-    /// What the model wrote for a value that has these bytes of the whole text.
-    pub(crate) fn printed_for(&self, text: Range<usize>) -> &[u8] {
+    pub(crate) fn printed(&self, range: Range<usize>) -> &[u8] {
+        self.printed.get(range).unwrap_or_default()
+    }
+
+    /// The printed bytes of a value that has these bytes of the whole text.
+    pub(crate) fn printed_range(&self, text: Range<usize>) -> Range<usize> {
         let mut printed = text.clone();
         let (mut position, mut at) = (0, 0);
         for edit in self.edits_within(&(0..self.printed.len())) {
@@ -166,11 +170,11 @@ impl Transcript {
             } else if text.start >= start {
                 printed.start = edit.range.start;
             }
-            if text.end >= start {
+            if text.end > start {
                 printed.end = at + text.end.saturating_sub(position);
             }
         }
-        self.printed.get(printed).unwrap_or_default()
+        printed
     }
 
     fn edits_within(&self, range: &Range<usize>) -> Vec<&Edit> {

@@ -87,7 +87,7 @@ fn requests_of_every_kind_can_be_stopped_for_room_and_beams_then_share_their_pro
     let question = [about(picture("sign.png"), "Well?")];
     for kind in [
         json!({ "num_beams": 2 }),
-        json!({ "regex": "([a-z] and so on )+" }),
+        json!({ "regex": "([a-z] and so on ){60}" }),
         json!({ "temperature": 1, "seed": 2 }),
     ] {
         let run = |kv_cache_bytes| {

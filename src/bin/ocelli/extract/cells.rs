@@ -14,6 +14,8 @@ const EXACT_DIGITS: usize = 15;
 /// Formulas, and our own mark, so that taking one mark off always gives the text back.
 static ACTIVE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:'|[\s\p{Cc}\p{Cf}]*[-=+@＝＋－＠\t\r])"));
+/// The same where a spreadsheet that splits at semicolons or tabs would start a cell.
+static ACTIVE_WITHIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([;\t\r\n][ "]*)(['=+@-])"#));
 /// What a spreadsheet may take for a number, a date or a time.
 static CONVERTIBLE: LazyLock<Regex> = LazyLock::new(|| {
     let month = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?";
@@ -96,6 +98,7 @@ fn text_cell(text: &str) -> String {
 fn line_of(cells: impl Iterator<Item = String>) -> String {
     let mut writer =
         csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    let cells = cells.map(|cell| ACTIVE_WITHIN.replace_all(&cell, "$1'$2").into_owned());
     writer.write_record(cells).expect("memory can be written");
     String::from_utf8(writer.into_inner().expect("memory can be written"))
         .expect("the cells are text")

@@ -11,6 +11,7 @@ use super::row::{Row, is_half_written};
 use crate::failure::{Failure, Result};
 use crate::resumable::origin::{Origin, Weights, check_mix, digest_of_file};
 use crate::resumable::output::{Output, Tail};
+use crate::resumable::tally::Recorded;
 use crate::terminal::note;
 
 #[derive(Default)]
@@ -141,7 +142,10 @@ impl Plan {
                 digest.is_some_and(|now| origin.pictures.values().any(|was| *was != now));
             differences.extend(has_changed.then(|| format!("{} has changed", row.source)));
             check_mix(job.arguments.mix, &output.path, line.number, &differences)?;
-            if has_changed {
+            let recorded = line.text().and_then(|text| serde_json::from_str::<Recorded>(text).ok());
+            // Its limit may have been raised.
+            let is_cut = recorded.is_some_and(|recorded| recorded.is_cut_inside_constraint());
+            if has_changed || is_cut && job.arguments.mix && file.is_some() {
                 self.stale.insert(line.number);
                 continue;
             }

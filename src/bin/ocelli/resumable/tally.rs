@@ -31,6 +31,7 @@ impl Recorded {
 
     pub fn is_cut_inside_constraint(&self) -> bool {
         self.is_cut() && self.produced_by.as_ref().is_some_and(|origin| origin.constrained)
+            || self.warnings.iter().any(|warning| warning.code == "list_cut")
     }
 }
 

@@ -11,6 +11,9 @@ use crate::error::{Result, bail};
 use crate::limits::EXTRACTED_FIELDS;
 use crate::sampler::constraint::automata::Automata;
 
+/// Subschemas around a place, past which it is not taken apart. A caller's small stack drops the outline.
+const DEEPEST: usize = 100;
+
 pub(crate) struct Schema {
     root: Json,
     nodes: Vec<Node>,
@@ -135,7 +138,7 @@ impl Schema {
         let is_nullable = types.has(Types::NULL) && self.fits(&nodes, &Json::Null);
         let types = types.without(Types::NULL);
 
-        let is_recursive = all.iter().any(|id| around.contains(id));
+        let is_recursive = all.iter().any(|id| around.contains(id)) || around.len() > DEEPEST;
         let depth = around.len();
         around.extend(&all);
         let kind = match self.members(&nodes, &all, &unions) {
@@ -181,7 +184,9 @@ impl Schema {
         let (mut all, mut unions, mut at) = (first.to_vec(), Vec::new(), 0);
         while let Some(node) = all.get(at).map(|&id| &self.nodes[id]) {
             for clause in node.clauses.iter().chain(&node.one_of) {
-                let is_more_than_null = |id: &NodeId| self.types(*id, 0) != Some(Types::NULL);
+                let is_more_than_null = |id: &NodeId| {
+                    self.types(*id, 0).is_none_or(|types| types.without(Types::NULL) != Types::NONE)
+                };
                 match Vec::from_iter(clause.iter().copied().filter(is_more_than_null))[..] {
                     [only] if !all.contains(&only) => all.push(only),
                     [] | [_] => {}
