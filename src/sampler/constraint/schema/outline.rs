@@ -111,7 +111,7 @@ impl Schema {
         match key.map(escaped) {
             None => format!("{{{value}{beside}}}"),
             Some(key) => format!(
-                r#"{{"type":"object","properties":{{"{key}":{{{value}}}}},"required":["{key}"]{beside}}}"#
+                r#"{{"type":"object","properties":{{"{key}":{{{value}}}}},"required":["{key}"],"additionalProperties":false{beside}}}"#
             ),
         }
     }
