@@ -27,6 +27,7 @@ from scores import Share
 from tables import count, table, verdict
 
 INVOICES = "drawn invoices"
+SETS = [DRAWN, INVOICES, REAL]
 GOALS = {DRAWN: 93, REAL: 65}
 RANKING_GOAL = 85
 TIME_GOAL = 1.3
@@ -196,6 +197,7 @@ def main() -> None:
     add("--threads", help="for each graph; default: all cores")
     add("--receipts", type=absolute, metavar="FOLDER", help="real ones, with their labels.jsonl")
     add("--seed", type=int, default=0, help="another draws other documents")
+    add("--sets", nargs="+", choices=SETS, default=SETS)
     add("--half", choices=HALVES, default="odd")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("--rounds", type=int, default=3, help="of the timing")
@@ -204,7 +206,9 @@ def main() -> None:
     flags = ["--backend", arguments.backend]
     flags += ["--threads", arguments.threads] if arguments.threads else []
     with tempfile.TemporaryDirectory() as scratch:
-        sets = list(document_sets(arguments, Path(scratch)))
+        sets = [
+            one for one in document_sets(arguments, Path(scratch)) if one.name in arguments.sets
+        ]
         for model in arguments.model or MODELS:
             print(f"\n## {model}\n", flush=True)
             command = [ocelli, "extract", model, *flags]

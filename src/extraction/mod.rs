@@ -8,6 +8,7 @@ mod reader;
 mod reading;
 mod reply;
 mod result;
+mod vote;
 mod wording;
 
 use std::time::Instant;

@@ -2,6 +2,7 @@
 
 use super::reader::{Pending, Reader};
 use super::reading::Reading;
+use super::vote::gist;
 use super::wording::Subject;
 use crate::sampler::outline::{Kind, Outline};
 
@@ -49,7 +50,7 @@ impl Reader<'_, '_> {
 
 /// A value with no label of its own, which a surer field has too, was only borrowed from that one.
 pub(super) fn drop_borrowed(members: &mut [Reading]) {
-    let gists = Vec::from_iter(members.iter().map(Reading::gist));
+    let gists = Vec::from_iter(members.iter().map(|member| gist(&member.json)));
     for at in 0..members.len() {
         let own = &members[at];
         let is_lender = |other: usize| {

@@ -4,6 +4,7 @@
 
 use super::interview::{Form, Interview, Question};
 use super::reading::Reading;
+use super::vote;
 use super::wording::Subject;
 use crate::error::{Result, error};
 use crate::sampler::below;
@@ -112,7 +113,7 @@ impl Reader<'_, '_> {
             _ => Some(reply.in_json(None)),
         });
         let valid = readings.filter(|reading| self.schema.allows(outline, &reading.json));
-        match Reading::voted(valid.collect(), replies.len()) {
+        match vote::winner(valid.collect(), replies.len()) {
             // A form has labels for the fields that were left empty, too.
             Some(reading) if may_be_absent && reading.is_blank() => Some(Ok(Reading::absent(0.5))),
             Some(reading) => Some(Ok(reading)),

@@ -2,19 +2,13 @@
 
 use std::sync::Arc;
 
-use bigdecimal::BigDecimal;
-use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::Field;
 use super::reply::Reply;
+use super::vote::UNLIKELY;
 use crate::feedback::Warning;
 use crate::sampler::{DateOrder, below};
-
-/// A reading that is less likely than this is not the model's own, or is so long that any is.
-const UNLIKELY: f32 = 1e-3;
-/// What a model may put at a string's end when it means to close its JSON.
-const STRAY_MARKS: [char; 3] = [',', ';', '}'];
 
 /// Its pointers start at its own value.
 #[derive(Clone, Default)]
@@ -57,9 +51,17 @@ impl Reading {
         Self { json: format!("{{{}}}", written.join(",")), ..whole }
     }
 
+    /// A line that is made up or lost moves all the later ones. That shows as doubt about a line's
+    /// first cell, so no later cell is surer than that.
     pub(super) fn list(items: impl Iterator<Item = Self>) -> Self {
         let (mut whole, mut written) = (Self::default(), Vec::new());
-        for (index, item) in items.enumerate() {
+        let mut in_step = 1.0_f32;
+        for (index, mut item) in items.enumerate() {
+            in_step =
+                item.fields.first().map_or(in_step, |(_, first)| in_step.min(first.confidence));
+            item.fields
+                .iter_mut()
+                .for_each(|(_, cell)| cell.confidence = cell.confidence.min(in_step));
             written.push(item.json.clone());
             whole.take_in(&below("", index), item);
         }
@@ -74,34 +76,6 @@ impl Reading {
         self.notes.extend(
             part.notes.into_iter().map(|note| Warning { path: note.path.map(moved), ..note }),
         );
-    }
-
-    /// The same for two spellings of one number, and for texts that differ only in case, spacing
-    /// and closing marks.
-    pub(super) fn gist(&self) -> String {
-        if let Ok(number) = self.json.parse::<BigDecimal>() {
-            return number.normalized().to_string();
-        }
-        let text = self.json.trim_end_matches(['"', ' ', '.']).trim_end_matches(STRAY_MARKS);
-        text.to_lowercase().replace(char::is_whitespace, "")
-    }
-
-    /// The reading that most of `ways` ways of asking gave, and among equals the likeliest.
-    pub(super) fn voted(readings: Vec<Self>, ways: usize) -> Option<Self> {
-        let mut alike = IndexMap::<String, (usize, f32, Self)>::new();
-        for reading in readings {
-            let confidence = reading.confidence();
-            let (votes, total, kept) =
-                alike.entry(reading.gist()).or_insert((0, 0.0, reading.clone()));
-            (*votes, *total) = (*votes + usize::from(confidence >= UNLIKELY), *total + confidence);
-            if kept.json.trim_end_matches('"').ends_with(STRAY_MARKS) {
-                *kept = reading;
-            }
-        }
-        let ranked = alike.into_values().rev();
-        let (_, total, mut best) = ranked.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
-        best.fields[0].1.confidence = total / ways as f32;
-        Some(best)
     }
 
     /// That of its least sure part.

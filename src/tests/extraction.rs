@@ -275,6 +275,17 @@ fn an_empty_map_a_repeat_and_a_bad_cell_each_touch_only_their_own_field() {
 }
 
 #[test]
+fn no_line_is_surer_than_a_doubtful_one_before_it() {
+    let (model, _) =
+        replying(&[("items", &[(r#"["Oak","Tar","Sand"]"#, 0.6), (r#"["Oak","Sand"]"#, 0.4)])]);
+    let read =
+        extract(&model, json!({ "type": "array", "items": { "type": "string" }, "minItems": 1 }))
+            .unwrap();
+    let tenths = read.fields.iter().map(|(_, field)| (10.0 * field.confidence).round());
+    assert_eq!(Vec::from_iter(tenths), [10.0, 6.0, 6.0]);
+}
+
+#[test]
 fn a_union_is_read_in_one_pass_beside_the_other_fields() {
     let (model, _) = replying(&[
         ("payment", &[(r#"{"card":"VISA","fee":"1,20 EUR"}"#, 1.0)]),

@@ -139,6 +139,7 @@ pub struct Batch {
 
 #[derive(Args)]
 #[command(mut_arg("json_schema", |flag| flag.required(true).help_heading(None)))]
+#[command(mut_args(hide_if_refused))]
 pub struct Extract {
     /// A folder or a hub name
     pub model: PathBuf,
@@ -274,4 +275,13 @@ impl Context {
         let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
         Ok(system.chain([question.text(prompt)]).collect())
     }
+}
+
+/// These do not apply to an extraction.
+fn hide_if_refused(flag: clap::Arg) -> clap::Arg {
+    const REFUSED: &str = "choice choice-probabilities drop-oldest-turns echo exact-mask grammar \
+        ignore-eos include-stop-string length-penalty logprobs num-beams num-return-sequences raw \
+        regex schema-in-prompt stop";
+    let is_refused = REFUSED.split(' ').any(|name| flag.get_long() == Some(name));
+    if is_refused { flag.hide(true) } else { flag }
 }
