@@ -1,6 +1,7 @@
 """Measures `ocelli extract`: how many fields are right, and how well confidence ranks them.
 
-The questions were settled on the even documents of each set, so the odd ones are reported.
+The questions were settled on the even receipts and on the documents of seed 0. So the odd
+receipts, and another seed, are the ones to report.
 Exits with 1 if a target is missed. Needs requirements.txt and `cargo build --release`.
 """
 
@@ -196,7 +197,7 @@ def main() -> None:
     add("--backend", default="auto")
     add("--threads", help="for each graph; default: all cores")
     add("--receipts", type=absolute, metavar="FOLDER", help="real ones, with their labels.jsonl")
-    add("--seed", type=int, default=0, help="another draws other documents")
+    add("--seed", type=int, default=1, help="another draws other documents")
     add("--sets", nargs="+", choices=SETS, default=SETS)
     add("--half", choices=HALVES, default="odd")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)

@@ -119,7 +119,9 @@ void a_batch_streams_and_takes_requests(const std::string &backend) {
         if (texts[0].empty()) batch.add(second, options);
         texts.at(step->index) += step->piece;
         if (!step->ended) continue;
-        REQUIRE(step->ended->finish() == texts.at(step->index) && !texts[1].empty());
+        REQUIRE(step->ended->finish() == texts.at(step->index));
+        // On OpenVINO, requests start in waves.
+        REQUIRE(texts[1].empty() == (backend == "openvino" && ended == 0));
         ended++;
     }
     REQUIRE(ended == 2);

@@ -186,8 +186,8 @@ func WithDropOldestTurns(on bool) Option {
 }
 
 // WithTimeout sets timeout_ms. Fails the request this many milliseconds after it was made, any wait
-// for its turn included. In a batch it counts only the steps that the request takes part in. The
-// limit is rounded up, and the error is [ErrDeadlineExceeded].
+// for its turn included. In a batch it counts only the request's own share of the work. The limit
+// is rounded up, and the error is [ErrDeadlineExceeded].
 func WithTimeout(limit time.Duration) Option {
 	return option("timeout_ms", milliseconds(limit))
 }

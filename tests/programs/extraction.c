@@ -129,7 +129,7 @@ static void choices_are_scored(const ocelli_model *model, const ocelli_messages 
 // Prints the answer of the request that joined at the first one's first piece.
 static void a_request_joins_a_batch_that_streams(const ocelli_model *model,
                                                  const ocelli_messages *messages,
-                                                 const ocelli_options *options) {
+                                                 const ocelli_options *options, int in_waves) {
     ocelli_session *session;
     ocelli_batch *batch;
     char joined[2][512] = {"", ""};
@@ -148,7 +148,8 @@ static void a_request_joins_a_batch_that_streams(const ocelli_model *model,
             continue;
         }
         OK(ocelli_generation_text(generation, &text, NULL));
-        REQUIRE(index == ended++ && *joined[1] && !strcmp(text, joined[index]));
+        REQUIRE(index == ended++ && !strcmp(text, joined[index]));
+        REQUIRE((*joined[1] == 0) == (in_waves && index == 0));
         if (index == 1) puts(finish(generation));
         ocelli_generation_free(generation);
     }
@@ -164,7 +165,7 @@ int main(int argc, char **argv) {
     extracting(model, messages);
     a_converted_value_keeps_what_was_printed(model);
     choices_are_scored(model, messages);
-    a_request_joins_a_batch_that_streams(model, messages, options);
+    a_request_joins_a_batch_that_streams(model, messages, options, !strcmp(argv[2], "openvino"));
     ocelli_messages_free(messages);
     ocelli_model_free(model);
     ocelli_options_free(options);

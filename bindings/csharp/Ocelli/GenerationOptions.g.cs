@@ -210,7 +210,7 @@ public sealed partial record GenerationOptions
 
     /// <summary>
     /// Fails the request this many milliseconds after it was made, any wait for its turn included. In a batch it counts
-    /// only the steps that the request takes part in.
+    /// only the request's own share of the work.
     /// </summary>
     [JsonIgnore]
     public TimeSpan? Timeout { get; init; }

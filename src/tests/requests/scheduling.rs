@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::backend::Traits;
 use crate::tests::support::scripted::{Log, Work, chaotic, made_up};
 use crate::tests::support::*;
-use crate::{Answer, Batch, ErrorKind, LoadOptions, Message, Model, Role, Streamed};
+use crate::{Answer, Batch, ErrorKind, LoadOptions, Model, Streamed};
 
 fn exactly(tokens: usize) -> Value {
     json!({ "max_new_tokens": tokens, "ignore_eos": true, "temperature": 0 })
@@ -213,6 +213,7 @@ fn a_rows_deadline_counts_its_own_work() {
 #[test]
 fn a_sliding_layer_that_has_freed_a_prefix_computes_it_again() {
     use crate::tests::requests::sessions::ask_as_if_fresh;
+    use crate::{Message, Role};
     let roomy = Edited::of("mistral").json("config.json", |config| {
         config["max_position_embeddings"] = json!(2048);
     });
