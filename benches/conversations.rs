@@ -188,6 +188,8 @@ fn main() {
         // Without the feature cache, each round's first question is a first one.
         (options.backend, options.feature_cache_bytes) = (backend, Some(0));
         let model = Model::load(MODEL, &options).unwrap();
-        chosen(parts).for_each(|(_, part)| part(&model));
+        // On OpenVINO a photo waits until the stream has ended.
+        let applies = |(part, _): &(&str, _)| *part != "streams" || backend == Backend::Onnx;
+        chosen(parts).filter(applies).for_each(|(_, part)| part(&model));
     }
 }

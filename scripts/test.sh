@@ -30,7 +30,7 @@ stage "the quick tests"
 cargo test --locked
 
 # OpenVINO picks other kernels on small Intel boxes. The cap is read once, so it needs a process.
-if [ "$(uname -m)" = x86_64 ]; then
+if grep -qsE 'avx512|avx_vnni' /proc/cpuinfo; then
   ONEDNN_MAX_CPU_ISA=AVX2 cargo test --locked --lib -- backend::openvino openvino::quantised
 fi
 
@@ -38,7 +38,7 @@ skipped=(--skip by_hand_)
 [ -n "${OCELLI_SHARED_DATA:-}" ] || skipped+=(--skip shared_data_)
 
 # Each of these prepares gigabytes of graphs that no other test reads.
-for test in onnx::smolvlm_500m openvino::smolvlm_500m granite_docling outliers_in_the_towers; do
+for test in smolvlm_500m granite_docling outliers_in_the_towers; do
   stage "$test"
   cargo test --locked --lib -- --ignored "$test" "${skipped[@]}"
   skipped+=(--skip "$test")

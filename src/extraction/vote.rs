@@ -8,7 +8,7 @@ use super::reading::Reading;
 /// A reading that is less likely than this is not the model's own, or is so long that any is.
 pub(super) const UNLIKELY: f32 = 1e-3;
 /// What a model may put at a string's end when it means to close its JSON.
-const STRAY_MARKS: [char; 3] = [',', ';', '}'];
+const STRAY_MARKS: [char; 4] = [',', ';', '}', ' '];
 
 /// The same for two spellings of one number, and for texts that differ only in case, spacing
 /// and closing marks.

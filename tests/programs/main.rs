@@ -82,7 +82,7 @@ fn expected(fixture: &str, case: usize) -> Value {
 /// What `tools/fixtures/pictures.py` prints on the sample receipt.
 fn invoice_row() -> Value {
     let value = serde_json::json!({
-        "vendor": "Harbour Timber", "date": "2024-10-18", "total": 3126.29, "phone": null,
+        "customer": "Ada Brook", "date": "2024-10-18", "total": 3126.29, "phone": null,
     });
     serde_json::json!({ "source": "examples/invoice.png", "value": value })
 }

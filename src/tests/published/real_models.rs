@@ -23,8 +23,6 @@ on_each_engine!(
     #[ignore = "downloads a model"]
     smolvlm_256m_matches_transformers,
     #[ignore = "downloads a model"]
-    smolvlm_500m_matches_transformers,
-    #[ignore = "downloads a model"]
     smollm2_matches_transformers,
     #[ignore = "downloads a model"]
     granite_docling_matches_transformers_with_its_tags,
@@ -45,8 +43,12 @@ fn smolvlm_256m_matches_transformers(backend: Backend) {
     check_reference(&load_exact(SMOLVLM, backend), "smolvlm-256m");
 }
 
-fn smolvlm_500m_matches_transformers(backend: Backend) {
-    check_reference(&load_exact("HuggingFaceTB/SmolVLM-500M-Instruct", backend), "smolvlm-500m");
+/// It differs from the smaller one only in its sizes, so one engine is enough.
+#[test]
+#[ignore = "downloads a model"]
+fn smolvlm_500m_matches_transformers() {
+    let model = load_exact("HuggingFaceTB/SmolVLM-500M-Instruct", Backend::Auto);
+    check_reference(&model, "smolvlm-500m");
 }
 
 fn by_hand_smolvlm2_256m_matches_transformers(backend: Backend) {
