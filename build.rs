@@ -5,15 +5,17 @@ use std::path::Path;
 use std::{env, fs, io};
 
 /// Any change to these may change a graph, so it must not meet one that was cached before.
-const GRAPH_BUILDERS: [&str; 8] = [
-    "src/backend/onnx/kernels",
+const GRAPH_BUILDERS: [&str; 10] = [
+    "src/backend/onnx/operator.rs",
     "src/backend/ports.rs",
     "src/backend/rotary.rs",
     "src/checkpoint",
     "src/family",
     "src/graph",
+    "src/kernels",
     "src/network",
     "src/prepare",
+    "src/quantized",
 ];
 
 fn main() -> io::Result<()> {

@@ -25,11 +25,14 @@ mod feedback;
 mod ffi;
 mod graph;
 mod image;
+#[cfg(feature = "onnx")]
+mod kernels;
 mod limits;
 mod network;
 mod options;
 mod pipeline;
 mod prepare;
+mod quantized;
 mod request;
 mod sampler;
 mod storage;

@@ -21,7 +21,7 @@ use ndarray::{Array2, ArrayD};
 pub(crate) use locate::{is_named, locate};
 pub(crate) use mask::HIDDEN;
 #[cfg(feature = "onnx")]
-pub(crate) use onnx::kernels;
+pub(crate) use onnx::operator;
 pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
 pub(crate) use rotary::{Rotary, RotaryPair};

@@ -3,6 +3,7 @@
 use ndarray::Array2;
 
 use crate::checkpoint::StoredTensor;
+use crate::quantized::{Grid, Quantized};
 
 const BLOCK_ELEMENTS: usize = 1 << 20;
 
@@ -45,6 +46,10 @@ impl Matrix {
     pub(super) fn scale_columns(&mut self, factors: &[f32]) {
         assert!(self.factors.is_empty() && self.columns.is_multiple_of(factors.len()));
         self.factors = factors.to_vec();
+    }
+
+    pub(super) fn quantized(&self, grid: Grid, group: usize) -> Quantized {
+        Quantized::new(self.blocks(), self.columns, grid, group)
     }
 
     /// All the elements in row-major order, in blocks of whole rows.

@@ -9,10 +9,11 @@ pub(crate) mod onnx;
 #[cfg(feature = "openvino")]
 pub(crate) mod openvino;
 mod outliers;
-mod quantize;
+mod role;
 mod weight_file;
 
 pub(crate) use matrix::Matrix;
+pub(crate) use role::MatrixRole;
 
 use crate::backend::Precision;
 
@@ -156,31 +157,9 @@ pub(crate) enum Activation {
 
 const QUICK_GELU_SLOPE: f32 = 1.702;
 
-/// What a matrix is for, which decides how it may be quantised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum MatrixRole {
-    /// In a tower, after a norm or attention: many tokens at once, with values of even size.
-    Tower,
-    /// In a tower or projector, where a few inputs are far larger than the rest.
-    TowerWithOutliers,
-    /// Over a few constant tokens, where only the weights' size matters.
-    OverConstants,
-    /// In a decoder's layer. These are most of a model's bytes, and all that `int4` narrows.
-    Decoder,
-    /// The language model's head.
-    Head,
-}
-
-impl MatrixRole {
-    /// Bits for each weight; `None` keeps f32.
-    fn bits(self, precision: Precision) -> Option<u8> {
-        match (precision, self) {
-            (Precision::F32, _) => None,
-            (Precision::Int4, Self::Decoder) => Some(4),
-            (Precision::Int8 | Precision::Int4, _) => Some(8),
-        }
-    }
-}
+/// Where a token is scaled to fit 8 bits: keeps one of zeros from being divided by zero, also in
+/// half precision.
+const SMALLEST_MAGNITUDE: f32 = 1e-4;
 
 impl Op {
     fn inputs(&self) -> Vec<Value> {

@@ -273,7 +273,7 @@ impl DecoderConfig {
         )?;
         let layers = [self.paired(query, self.heads), self.paired(key, self.kv_heads), value];
         let [mut query, mut key, value] =
-            Projection::apply_packed(layers, graph, scope.path(), input, MatrixRole::Decoder);
+            Projection::apply_packed(layers, graph, scope.path(), input, MatrixRole::QueryKeyValue);
         if let Some(HeadNorms { score_divisor }) = self.head_norms {
             if self.turned != self.head_width {
                 bail!(UnsupportedModel, "partial_rotary_factor cannot go with norms on the heads");
@@ -316,6 +316,6 @@ impl DecoderConfig {
             GateAndUp::Fused(both) => read(both, 2 * self.mlp_width)?.split([self.mlp_width; 2]),
         };
         let inner = gated(graph, layer.path(), input, layers, self.activation, MatrixRole::Decoder);
-        linear(graph, &layer.at(self.names.down), inner, self.width, MatrixRole::Decoder)
+        linear(graph, &layer.at(self.names.down), inner, self.width, MatrixRole::Down)
     }
 }

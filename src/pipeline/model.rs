@@ -72,7 +72,8 @@ impl Model {
     }
 
     /// What [`inspect`](crate::inspect) gives without messages, and also `layout` and `stages`:
-    /// the `name`, `backend`, `device`, `precision` and `graph` of each, and the `reason` for them.
+    /// the `name`, `backend`, `device`, `precision` and `graph` of each, the `reason` for them,
+    /// and its `kernels`: null, or their `instructions` and the operators that are left `unfused`.
     pub fn info(&self) -> Value {
         report::of_model(&self.0)
     }

@@ -22,7 +22,7 @@ pub(super) fn open_built<T>(
     options: &LoadOptions,
     open: impl Fn(PathBuf) -> Result<T>,
 ) -> Result<T> {
-    let (recipe, has_kernels) = (target.recipe(), target.has_kernels()?);
+    let (recipe, has_kernels) = (target.recipe(), target.kernels()?.is_some());
     let file = recipe.file_name(stage);
     let write = |folder: &Path| {
         if !has_kernels {
@@ -67,7 +67,7 @@ pub(super) fn open_shipped<T>(
         return open(graph);
     }
     let (file, has_kernels) =
-        (Path::new(graph.file_name().unwrap_or_default()), target.has_kernels()?);
+        (Path::new(graph.file_name().unwrap_or_default()), target.kernels()?.is_some());
     let paths = [graph.clone(), weights_beside(&graph)];
     let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path));
     let sources = [model?, weights?];
@@ -158,6 +158,14 @@ fn specialise(from: &Path, to: &Path, options: &LoadOptions) -> Result<()> {
 
 #[cfg(not(feature = "onnx"))]
 fn specialise(_: &Path, _: &Path, _: &LoadOptions) -> Result<()> {
+    unreachable!("only ONNX Runtime has kernels of ours")
+}
+
+#[cfg(feature = "onnx")]
+pub(super) use crate::graph::onnx::unfused;
+
+#[cfg(not(feature = "onnx"))]
+pub(super) fn unfused(_: &Path) -> Result<std::collections::BTreeMap<String, usize>> {
     unreachable!("only ONNX Runtime has kernels of ours")
 }
 

@@ -11,7 +11,7 @@ mod shipped;
 mod table;
 mod target;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -51,6 +51,15 @@ pub(crate) struct StageReport {
     precision: Precision,
     graph: String,
     reason: &'static str,
+    kernels: Option<KernelReport>,
+}
+
+/// How our own kernels serve a stage.
+#[derive(Serialize)]
+struct KernelReport {
+    instructions: &'static str,
+    /// The products and attention that are left to the engine, counted by operator.
+    unfused: BTreeMap<String, usize>,
 }
 
 /// Where a model's graphs come from.
@@ -213,6 +222,14 @@ impl Loader<'_> {
         let Target { engine, reason, placement, .. } = target;
         let (device, precision) = (placement.device.clone(), placement.precision);
         log::info!("the {stage} stage runs on {engine} ({device}, {precision}), because {reason}");
+        let mut kernels = None;
+        if !matches!(self.source, GraphSource::Exported(_))
+            && let Some(instructions) = target.kernels()?
+        {
+            let unfused = cached::unfused(&graph)?;
+            log::info!("it has {instructions} kernels, and leaves to the engine: {unfused:?}");
+            kernels = Some(KernelReport { instructions, unfused });
+        }
         let graph = graph.display().to_string();
         self.reports.push(StageReport {
             name: stage,
@@ -221,6 +238,7 @@ impl Loader<'_> {
             precision,
             graph,
             reason,
+            kernels,
         });
         Ok(loaded)
     }

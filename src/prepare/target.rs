@@ -85,13 +85,13 @@ impl Target {
         Recipe::new(self.engine, &self.placement.device, self.placement.precision)
     }
 
-    /// Whether graphs of ours are to get our own operators.
-    pub(super) fn has_kernels(&self) -> Result<bool> {
+    /// The instruction set of our own kernels, if graphs of ours are to get them.
+    pub(super) fn kernels(&self) -> Result<Option<&'static str>> {
         #[cfg(feature = "onnx")]
         if self.engine == Engine::Onnx {
-            return Ok(crate::backend::kernels::chosen(&self.placement)?.is_some());
+            return Ok(crate::backend::operator::chosen(&self.placement)?.map(|set| set.name()));
         }
-        Ok(false)
+        Ok(None)
     }
 
     pub(super) fn encoder(&self, graph: &Path) -> Result<Box<dyn Encoder>> {

@@ -1,7 +1,7 @@
 //! The ONNX Runtime backend.
 
 mod in_place;
-pub(crate) mod kernels;
+pub(crate) mod operator;
 mod paged;
 mod pass_through;
 mod provider;

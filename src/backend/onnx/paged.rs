@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::kernels::{CachedRow, Kernels, NewTokens};
+use super::operator::Kernels;
 use super::session::{Destination, LoadedGraph};
 use super::value;
 use crate::backend::step_tensors::StepTensors;
-use crate::backend::{Decoder, DecoderState, Placement, Precision, Rotary, RowStep, Traits, ports};
+use crate::backend::{Decoder, DecoderState, Placement, Rotary, RowStep, Traits, ports};
 use crate::concurrency::Cancel;
 use crate::concurrency::Gate;
 use crate::error::{Result, bail};
+use crate::kernels::{CachedRow, NewTokens};
 
 /// The engine property that turns guessed tokens off.
 const DRAFTS: &str = "ocelli.drafts";
@@ -35,8 +36,7 @@ impl Paged {
         placement: &Placement,
     ) -> Result<Self> {
         let takes_guesses = match placement.property(DRAFTS) {
-            // The engine's 4-bit product may round a token differently beside others.
-            None | Some("on") => placement.precision == Precision::Int8,
+            None | Some("on") => true,
             Some("off") => false,
             Some(other) => bail!(InvalidArgument, "{DRAFTS} is {other:?}; it takes on or off"),
         };

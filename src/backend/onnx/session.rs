@@ -14,7 +14,7 @@ use ort::session::{IoBinding, RunOptions};
 use ort::value::{DynTensor, Outlet, TensorElementType, ValueType};
 use ort::{AsPointer, ortsys};
 
-use super::kernels::{self, Kernels};
+use super::operator::{self, Kernels};
 use super::provider::{self, Provider};
 use super::value;
 use crate::backend::tensor::Tensor;
@@ -65,7 +65,7 @@ impl LoadedGraph {
         let mut builder =
             configure(environment, provider, placement)?.with_intra_threads(threads)?;
         let kernels =
-            kernels::chosen(placement)?.map(|chosen| Kernels::new(chosen, threads, graph));
+            operator::chosen(placement)?.map(|chosen| Kernels::new(chosen, threads, graph));
         if let Some(kernels) = &kernels {
             builder = builder.with_operators(kernels.domain()?)?;
         }
@@ -121,6 +121,7 @@ impl LoadedGraph {
         let c_name = |name: &str| CString::new(name).expect("port names come from C strings");
         let _turn = self.turns.enter(None, cancel)?;
         let mut engine = lock(&self.engine);
+        self.kernels.iter().for_each(|kernels| kernels.watch(cancel));
         let mut binding = engine.create_binding()?;
         for (name, value) in inputs {
             ortsys![unsafe BindInput(binding.ptr_mut(), c_name(name).as_ptr(), value.ptr())?];

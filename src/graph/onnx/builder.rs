@@ -16,7 +16,7 @@ const RUNTIME_DOMAIN: &str = "com.microsoft";
 pub(super) struct Builder {
     path: PathBuf,
     pub(super) graph: proto::Graph,
-    weights: WeightFile,
+    pub(super) weights: WeightFile,
     weights_name: String,
     /// Starts the names of the next nodes, so that a profile shows where each belongs.
     pub(super) scope: String,
@@ -94,16 +94,6 @@ impl Builder {
         Ok(self.constant(element, shape, tensor))
     }
 
-    /// Appends to the weights file, and returns an attribute that says where.
-    pub(super) fn stored<T: NoUninit>(
-        &mut self,
-        name: &str,
-        pieces: impl IntoIterator<Item = impl AsRef<[T]>>,
-    ) -> Result<Attribute> {
-        let bytes = self.weights.append(pieces)?;
-        Ok(Attribute::ints(name, &[bytes.start as i64, bytes.end as i64]))
-    }
-
     /// Appends to the weights file, and returns how a tensor refers to those bytes.
     pub(super) fn store<T: NoUninit>(
         &mut self,
@@ -125,6 +115,11 @@ impl Builder {
     pub(super) fn scalar(&mut self, value: f32) -> String {
         let tensor = proto::Tensor { raw_data: value.to_le_bytes().into(), ..Default::default() };
         self.constant(Element::F32, &[], tensor)
+    }
+
+    pub(super) fn bytes(&mut self, shape: &[usize], values: &[u8]) -> String {
+        let tensor = proto::Tensor { raw_data: values.into(), ..Default::default() };
+        self.constant(Element::U8, shape, tensor)
     }
 
     /// Kept in the graph's own file, where shape inference can read it.

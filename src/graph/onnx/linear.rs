@@ -2,10 +2,11 @@
 
 use super::builder::Builder;
 use super::proto::{Attribute, Element};
-use super::{Form, Writer};
+use super::{Form, Writer, narrow};
 use crate::error::Result;
-use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
-use crate::graph::{Matrix, MatrixRole, Value};
+use crate::graph::role::Widths;
+use crate::graph::{Matrix, MatrixRole, SMALLEST_MAGNITUDE, Value};
+use crate::quantized::{Grid, Quantized, pack_nibbles, signed};
 
 /// Weights that share a scale. The kernel quantises its input in groups of the same size, which
 /// is what keeps an outlier from flattening the rest of a token.
@@ -24,13 +25,21 @@ impl Writer {
         let input = self.name(input);
         let onnx = &mut self.onnx;
         let bias = bias.map(|bias| onnx.vector(bias)).transpose()?;
-        let product = match (role.bits(self.precision), role, self.form) {
+        // Only the CPU provider's graphs can meet our kernels.
+        let (widths, bytes) = match self.form {
+            Form::Fused => (Widths::Any, Grid::Summable),
+            Form::Portable => (Widths::FourOrEight, Grid::BYTES),
+        };
+        let product = match (role.bits(weight, self.precision, widths), role, self.form) {
             (None, _, form) => exact(onnx, &input, weight, form)?,
             (Some(8), MatrixRole::Tower, Form::Fused) => by_token(onnx, &input, weight)?,
             (Some(8), MatrixRole::TowerWithOutliers, Form::Fused) => {
-                grouped(onnx, &input, weight, 8, TOWER_GROUP)?
+                grouped(onnx, &input, &weight.quantized(bytes, TOWER_GROUP))?
             }
-            (Some(bits), _, _) => grouped(onnx, &input, weight, bits, GROUP)?,
+            (Some(8), _, _) => grouped(onnx, &input, &weight.quantized(bytes, GROUP))?,
+            (Some(bits), _, _) => {
+                grouped(onnx, &input, &weight.quantized(Grid::Narrow { bits }, GROUP))?
+            }
         };
         Ok(bias.map_or(product.clone(), |bias| onnx.op("Add", &[&product, &bias], &[])))
     }
@@ -53,11 +62,9 @@ fn exact(onnx: &mut Builder, input: &str, weight: &Matrix, form: Form) -> Result
 /// its own largest magnitude, so that an outlier coarsens only its own token.
 fn by_token(onnx: &mut Builder, input: &str, weight: &Matrix) -> Result<String> {
     let (rows, columns) = (weight.rows(), weight.columns());
-    let quantized = quantize(weight, 8, columns);
-    let transposed = (0..columns).map(|column| {
-        let levels = quantized.levels[column..].iter().step_by(columns);
-        levels.map(|level| level.wrapping_sub(MIDDLE_LEVEL) as i8).collect::<Vec<_>>()
-    });
+    let quantized = weight.quantized(Grid::Summable, columns);
+    let transposed =
+        (0..columns).map(|column| signed(quantized.levels[column..].iter().step_by(columns)));
     let levels = onnx.weight(Element::I8, &[columns, rows], transposed)?;
     let scales = onnx.vector(&quantized.scales)?;
 
@@ -70,34 +77,41 @@ fn by_token(onnx: &mut Builder, input: &str, weight: &Matrix) -> Result<String> 
     Ok(onnx.op("Mul", &[&product, &largest], &[]))
 }
 
-fn grouped(
-    onnx: &mut Builder,
-    input: &str,
-    weight: &Matrix,
-    bits: u8,
-    group: usize,
-) -> Result<String> {
+fn grouped(onnx: &mut Builder, input: &str, weight: &Quantized) -> Result<String> {
     const INT8_ARITHMETIC: usize = 4;
-    let (rows, groups) = (weight.rows(), weight.columns().div_ceil(group));
-    let quantized = quantize(weight, bits, group);
-    let group_bytes = group * usize::from(bits) / 8;
-    let levels = onnx.weight(Element::U8, &[rows, groups, group_bytes], [&quantized.levels])?;
-    let scales = onnx.weight(Element::F32, &[rows, groups], [&quantized.scales])?;
-    let mut inputs = vec![input, &levels, &scales];
-    // The operator's default zero point is the middle level, which is ours for 8 bits.
-    let zero_points;
-    if bits == 4 {
-        let packed =
-            quantized.zero_points.chunks(groups).map(|row| Vec::from_iter(pack_nibbles(row)));
-        zero_points = onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], packed)?;
-        inputs.push(&zero_points);
+    let (rows, groups, group) = (weight.rows(), weight.groups(), weight.group);
+    let mut inputs = vec![input.to_owned()];
+    match weight.bits {
+        // The operator's default zero point is the middle level.
+        8 => inputs.extend([
+            onnx.weight(Element::U8, &[rows, groups, group], [&weight.levels])?,
+            onnx.weight(Element::F32, &[rows, groups], [&weight.scales])?,
+        ]),
+        4 => {
+            let zero_points = weight.zero_points.chunks(groups).map(pack_nibbles);
+            inputs.extend([
+                onnx.weight(
+                    Element::U8,
+                    &[rows, groups, group / 2],
+                    [pack_nibbles(&weight.levels)],
+                )?,
+                narrow::write_scales(onnx, weight)?,
+                onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], zero_points)?,
+            ]);
+        }
+        _ => inputs.extend([
+            narrow::write_levels(onnx, weight)?,
+            narrow::write_scales(onnx, weight)?,
+            onnx.weight(Element::U8, &[rows, groups], [&weight.zero_points])?,
+        ]),
     }
     let attributes = [
-        Attribute::int("K", weight.columns()),
+        Attribute::int("K", weight.columns),
         Attribute::int("N", rows),
-        Attribute::int("bits", bits.into()),
+        Attribute::int("bits", if weight.bits == 4 { 4 } else { 8 }),
         Attribute::int("block_size", group),
         Attribute::int("accuracy_level", INT8_ARITHMETIC),
     ];
+    let inputs = Vec::from_iter(inputs.iter().map(String::as_str));
     Ok(onnx.op("com.microsoft.MatMulNBits", &inputs, &attributes))
 }

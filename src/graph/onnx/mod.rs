@@ -3,12 +3,13 @@
 mod attention;
 mod builder;
 mod linear;
+mod narrow;
 mod proto;
 mod specialise;
 
 use std::path::Path;
 
-pub(crate) use specialise::specialise;
+pub(crate) use specialise::{specialise, unfused};
 
 use self::builder::Builder;
 use self::proto::{Attribute, Element};

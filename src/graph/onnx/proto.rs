@@ -10,6 +10,7 @@ pub(super) enum Element {
     I8 = 3,
     I32 = 6,
     I64 = 7,
+    Bf16 = 16,
 }
 
 #[derive(Clone, PartialEq, Message)]

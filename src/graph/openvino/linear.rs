@@ -3,8 +3,9 @@
 use super::Writer;
 use super::builder::{Attributes, Builder, Output};
 use crate::error::Result;
-use crate::graph::quantize::{MIDDLE_LEVEL, SMALLEST_MAGNITUDE, pack_nibbles, quantize};
-use crate::graph::{Matrix, MatrixRole, Value};
+use crate::graph::role::Widths;
+use crate::graph::{Matrix, MatrixRole, SMALLEST_MAGNITUDE, Value};
+use crate::quantized::{Grid, MIDDLE_LEVEL, pack_nibbles, signed};
 
 impl Writer {
     pub(super) fn linear(
@@ -16,7 +17,7 @@ impl Writer {
     ) -> Result<Output> {
         let input = self.flat(input)?;
         let ir = &mut self.ir;
-        let product = match (role.bits(self.precision), role) {
+        let product = match (role.bits(weight, self.precision, Widths::FourOrEight), role) {
             (None, _) => {
                 let weight =
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
@@ -63,22 +64,13 @@ fn in_integers(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Outpu
 fn for_integer_kernels(ir: &mut Builder, weight: &Matrix) -> Result<Output> {
     /// Without VNNI, two products with inputs of up to 255 are added in 16 bits. Higher levels
     /// would overflow that.
-    const TOP_LEVEL: f32 = 64.0;
+    const GRID: Grid = Grid::Symmetric { reach: 64 };
 
     let (rows, columns) = (weight.rows(), weight.columns());
-    let mut scales = Vec::with_capacity(rows);
-    let blocks = weight.blocks().map(|block| {
-        let mut levels = Vec::with_capacity(block.len());
-        for row in block.chunks(columns) {
-            let largest = row.iter().fold(1e-10, |largest, weight| weight.abs().max(largest));
-            let scale = largest / TOP_LEVEL;
-            levels.extend(row.iter().map(|weight| (weight / scale).round() as i8));
-            scales.push(scale);
-        }
-        levels
-    });
-    let levels = ir.constant("i8", &[rows, columns], blocks)?;
-    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &scales)?);
+    let quantized = weight.quantized(GRID, columns);
+    let levels =
+        ir.constant("i8", &[rows, columns], quantized.levels.chunks(columns).map(signed))?;
+    let (levels, scales) = (ir.widen(levels), ir.floats(&[rows, 1], &quantized.scales)?);
     Ok(ir.binary("Multiply", levels, scales))
 }
 
@@ -94,14 +86,14 @@ fn compressed(ir: &mut Builder, weight: &Matrix, bits: u8) -> Result<(Output, us
         groups => vec![rows, groups, last],
     };
 
-    let quantized = quantize(weight, bits, group);
-    let element = if bits == 4 { "u4" } else { "u8" };
-    let levels = ir.constant(element, &shape(group), [&quantized.levels])?;
-    let zero_points = match bits {
-        4 => {
-            ir.constant(element, &shape(1), [Vec::from_iter(pack_nibbles(&quantized.zero_points))])?
-        }
-        _ => ir.constant(element, &[], [[MIDDLE_LEVEL]])?,
+    let quantized =
+        weight.quantized(if bits == 8 { Grid::BYTES } else { Grid::Narrow { bits } }, group);
+    let (levels, zero_points) = if bits == 8 {
+        let levels = ir.constant("u8", &shape(group), [&quantized.levels])?;
+        (levels, ir.constant("u8", &[], [[MIDDLE_LEVEL]])?)
+    } else {
+        let levels = ir.constant("u4", &shape(group), [pack_nibbles(&quantized.levels)])?;
+        (levels, ir.constant("u4", &shape(1), [pack_nibbles(&quantized.zero_points)])?)
     };
     let scales = ir.floats(&shape(1), &quantized.scales)?;
     let (levels, zero_points) = (ir.widen(levels), ir.widen(zero_points));

@@ -1,65 +1,57 @@
-//! Finding attention with the split and the rotary before it, and writing them as one node.
+//! Finding attention with the split and the rotary before it, and making them one step.
 
 use std::ops::Range;
 
 use super::written::WrittenGraph;
-use crate::backend::kernels::{DOMAIN, WIDEST_HEAD, attention_node};
 use crate::backend::ports;
-use crate::graph::onnx::builder::Builder;
-use crate::graph::onnx::proto::{Attribute, Node};
+use crate::graph::onnx::proto::Node;
+use crate::kernels::{AttentionStep, WIDEST_HEAD};
+
+/// The type of the engine's attention that has a cache.
+pub(super) const CACHED: &str = "GroupQueryAttention";
 
 pub(super) struct Attention<'a> {
-    /// Queries, keys, values, cosines and sines. An empty name is left out.
-    pub(super) inputs: [&'a str; 5],
-    attributes: Vec<Attribute>,
+    /// Queries, keys and values, and any cosines and sines.
+    pub(super) inputs: Vec<&'a str>,
+    pub(super) step: AttentionStep,
 }
 
 impl<'a> Attention<'a> {
     pub(super) fn of(source: &'a WrittenGraph, node: &'a Node) -> Option<Self> {
         let is_cached = match node.op_type.as_str() {
             "MultiHeadAttention" => false,
-            "GroupQueryAttention" => true,
+            CACHED => true,
             _ => return None,
         };
         let [query, key, value] = node.input.first_chunk()?.each_ref().map(String::as_str);
-        let mut inputs = [query, key, value, "", ""];
+        let mut inputs = vec![query, key, value];
         let turned = [query, key].map(|input| source.operands::<3>(input, "RotaryEmbedding"));
         if let [Some([query, cos, sin]), Some([key, same_cos, same_sin])] = turned
             && (cos, sin) == (same_cos, same_sin)
         {
-            inputs = [query, key, value, cos, sin];
+            inputs = vec![query, key, value, cos, sin];
         }
 
         // Values come straight from a packed product, which is how the width of a head is known.
         let heads = node.size("num_heads")?;
         let kv_heads = node.size("kv_num_heads").unwrap_or(heads);
         let head_width = part_of_split(source, value)?.1.len().checked_div(kv_heads)?;
-        (head_width <= WIDEST_HEAD).then_some(())?;
-        let mut columns = Vec::new();
-        for (input, heads) in inputs.iter_mut().zip([heads, kv_heads, kv_heads]) {
-            let own;
-            (*input, own) = part_of_split(source, input).unwrap_or((input, 0..heads * head_width));
-            columns.extend([own.start as i64, own.end as i64]);
+        (1..=WIDEST_HEAD).contains(&head_width).then_some(())?;
+        let mut columns = [heads, kv_heads, kv_heads].map(|heads| 0..heads * head_width);
+        for (input, columns) in inputs.iter_mut().zip(&mut columns) {
+            if let Some(part) = part_of_split(source, input) {
+                (*input, *columns) = part;
+            }
         }
 
-        let mut attributes = vec![
-            Attribute::int(attention_node::HEAD_WIDTH, head_width),
-            Attribute::ints(attention_node::COLUMNS, &columns),
-        ];
+        let mut step = AttentionStep { head_width, columns, layer: None, window: None };
         if is_cached {
             let layer = node.input.get(3)?.strip_prefix(ports::PAST)?.split('.').next()?;
-            attributes
-                .push(Attribute::int(attention_node::LAYER, layer.parse::<u16>().ok()?.into()));
+            step.layer = Some(layer.parse::<u16>().ok()?.into());
             let of_bias = || ports::window_of_bias(node.input.last()?)?;
-            let window = node.size("local_window_size").or_else(of_bias);
-            attributes.extend(window.map(|size| Attribute::int(attention_node::WINDOW, size)));
+            step.window = node.size("local_window_size").or_else(of_bias);
         }
-        Some(Self { inputs, attributes })
-    }
-
-    pub(super) fn write(&self, onnx: &mut Builder, output: &str) {
-        let op = format!("{DOMAIN}.{}", attention_node::NAME);
-        onnx.op_into(&op, &self.inputs, &self.attributes, &[output]);
+        Some(Self { inputs, step })
     }
 }
 

@@ -1,23 +1,25 @@
-//! Finding an 8-bit product with the operations around it, and writing them as one node.
+//! Finding a quantised product with the operations around it, and making them one step.
 
-use super::packing::{self, Product};
+use super::product::Product;
 use super::written::WrittenGraph;
-use crate::backend::kernels::{BLOCK, DOMAIN, linear_node};
 use crate::error::Result;
-use crate::graph::onnx::builder::Builder;
-use crate::graph::onnx::proto::{Attribute, Tensor};
-
-/// Inputs that share a scale where the weights have only one for each output.
-const GROUP_OF_INPUTS: usize = 256;
+use crate::graph::onnx::proto::Tensor;
+use crate::graph::weight_file::WeightFile;
+use crate::kernels::{Activation, NormPlace, Packer, ProductStep};
 
 pub(super) struct Linear<'a> {
-    /// The tokens, and the residual or an empty name.
-    pub(super) inputs: [&'a str; 2],
-    /// The weight of the norm before it, and any bias.
-    norm: Vec<&'a Tensor>,
+    /// The tokens, and any residual.
+    pub(super) inputs: Vec<&'a str>,
+    norm: Option<Norm<'a>>,
     /// With two, the first is the gate.
     products: Vec<Product<'a>>,
-    attributes: Vec<Attribute>,
+    activation: Option<Activation>,
+}
+
+struct Norm<'a> {
+    weight: &'a Tensor,
+    bias: Option<&'a Tensor>,
+    epsilon: f32,
 }
 
 impl<'a> Linear<'a> {
@@ -27,7 +29,7 @@ impl<'a> Linear<'a> {
             // A constant may be narrower than the tokens, and be repeated.
             source.constant(residual).is_none().then_some(())?;
             let mut linear = Self::before_residual(source, update)?;
-            linear.inputs[1] = residual;
+            linear.inputs.push(residual);
             Some(linear)
         };
         let mut linear = Self::before_residual(source, value).or_else(with_residual)?;
@@ -35,67 +37,62 @@ impl<'a> Linear<'a> {
             .iter()
             .find_map(|op_type| source.producer(linear.inputs[0], op_type));
         if let Some(norm) = norm {
-            let (input, vectors) = norm.input.split_first()?;
+            let ([input, weight], bias) = norm.input.split_first_chunk()?;
             linear.inputs[0] = input;
-            linear.norm =
-                vectors.iter().map(|name| source.constant(name)).collect::<Option<_>>()?;
-            let epsilon = norm.attribute("epsilon")?.f?;
-            linear.attributes.push(Attribute::float(linear_node::EPSILON, epsilon));
+            linear.norm = Some(Norm {
+                weight: source.constant(weight)?,
+                bias: if let [bias] = bias { Some(source.constant(bias)?) } else { None },
+                epsilon: norm.attribute("epsilon")?.f?,
+            });
         }
         Some(linear)
     }
 
     fn before_residual(source: &'a WrittenGraph, value: &str) -> Option<Self> {
-        let plain = |value: &str, attributes| {
-            let (input, product) = with_bias(source, value)?;
-            Some(Self {
-                inputs: [input, ""],
-                norm: Vec::new(),
-                products: vec![product],
-                attributes,
-            })
+        let plain = |value: &str, activation| {
+            let (input, product) = Product::giving(source, value)?;
+            Some(Self { inputs: vec![input], norm: None, products: vec![product], activation })
         };
         let activated = |value: &str| {
-            let (input, attribute) = activation(source, value)?;
-            plain(input, vec![attribute])
+            let (input, activation) = activation(source, value)?;
+            plain(input, Some(activation))
         };
         let gated = || {
             let [gate, up] = source.operands(value, "Mul")?;
-            let (mut linear, (input, up)) = (activated(gate)?, with_bias(source, up)?);
-            (input == linear.inputs[0] && up.is_shaped_like(&linear.products[0])).then_some(())?;
+            let (mut linear, (input, up)) = (activated(gate)?, Product::giving(source, up)?);
+            (input == linear.inputs[0] && up.shape == linear.products[0].shape).then_some(())?;
             linear.products.push(up);
-            linear.attributes.push(Attribute::int(linear_node::GATED, 1));
             Some(linear)
         };
-        plain(value, Vec::new()).or_else(|| activated(value)).or_else(gated)
+        plain(value, None).or_else(|| activated(value)).or_else(gated)
     }
 
+    /// Appends its weights to `file`, in the order in which the step reads them.
     pub(super) fn write(
         &self,
         source: &WrittenGraph,
-        onnx: &mut Builder,
-        output: &str,
-    ) -> Result<()> {
-        use linear_node::*;
-        let Product { inputs, outputs, group, .. } = self.products[0];
-        let mut attributes = self.attributes.clone();
-        attributes.extend([Attribute::int(INPUTS, inputs), Attribute::int(OUTPUTS, outputs)]);
-        attributes.push(Attribute::int(GROUP, group.unwrap_or(GROUP_OF_INPUTS) / BLOCK));
-        for (name, vector) in [NORM_WEIGHT, NORM_BIAS].into_iter().zip(&self.norm) {
-            attributes.push(onnx.stored(name, [source.exactly::<f32>(vector, inputs)?])?);
+        file: &mut WeightFile,
+    ) -> Result<ProductStep> {
+        let mut norm = None;
+        if let Some(Norm { weight, bias, epsilon }) = self.norm {
+            let inputs = self.products[0].shape.inputs;
+            let mut store = |vector| file.append([source.exactly::<f32>(vector, inputs)?]);
+            let weight = store(weight)?;
+            norm = Some(NormPlace { weight, bias: bias.map(store).transpose()?, epsilon });
         }
-        attributes.extend(packing::write(source, &self.products, onnx)?);
-        onnx.op_into(&format!("{DOMAIN}.{NAME}"), &self.inputs, &attributes, &[output]);
-        Ok(())
+        let matrices = self.products.iter().map(|product| product.read(source));
+        let packer = Packer::new(matrices.collect::<Result<_>>()?);
+        let (layout, panels) = (packer.layout(), file.append(packer.panels())?);
+        Ok(ProductStep { layout, panels, norm, activation: self.activation })
     }
 }
 
-/// What goes into the activation that gives `value`, and the attribute that stands for it.
-fn activation<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Attribute)> {
+/// What goes into the activation that gives `value`, and which it is.
+fn activation<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Activation)> {
     if let Some(gelu) = source.producer(value, "Gelu") {
         let is_tanh = gelu.attribute("approximate").is_some();
-        let name = if is_tanh { linear_node::GELU_TANH } else { linear_node::GELU };
-        return Some((gelu.input.first()?, Attribute::int(name, 1)));
+        let activation = if is_tanh { Activation::GeluTanh } else { Activation::Gelu };
+        return Some((gelu.input.first()?, activation));
     }
     let [input, gate] = source.operands(value, "Mul")?;
     let slope = match source.operands(gate, "Sigmoid")? {
@@ -105,34 +102,5 @@ fn activation<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Att
             f32::from_le_bytes(*source.constant(slope)?.raw_data.as_array()?)
         }
     };
-    Some((input, Attribute::float(linear_node::SWISH_SLOPE, slope)))
-}
-
-/// The product that gives `value`, and its input.
-fn with_bias<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Product<'a>)> {
-    let Some([sum, bias]) = source.operands(value, "Add") else { return product(source, value) };
-    let bias = Some(source.constant(bias).filter(|bias| bias.dims.len() == 1)?);
-    product(source, sum).map(|(input, product)| (input, Product { bias, ..product }))
-}
-
-fn product<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Product<'a>)> {
-    let sizes = |tensor: &Tensor| Vec::from_iter(tensor.dims.iter().map(|&size| size as usize));
-    let (input, levels, scales, inputs, outputs, group);
-    if let Some(node) = source.producer(value, "MatMulNBits") {
-        let is_whole_blocks =
-            |size: &usize| size.is_multiple_of(BLOCK) && (BLOCK..=256).contains(size);
-        let size = node.size("block_size").filter(is_whole_blocks)?;
-        node.size("bits").filter(|&bits| bits == 8)?;
-        [input, levels, scales] = source.operands(value, "MatMulNBits")?;
-        ([inputs, outputs], group) = ([node.size("K")?, node.size("N")?], Some(size));
-    } else {
-        let [scaled, largest] = source.operands(value, "Mul")?;
-        let unit;
-        [unit, levels, scales] = source.operands(scaled, "DynamicQuantizeMatMul")?;
-        [input, _] = source.operands(unit, "Div").filter(|[_, same]| *same == largest)?;
-        ([inputs, outputs], group) = (*sizes(source.constant(levels)?).as_array()?, None);
-    }
-    let (levels, scales) = (source.constant(levels)?, source.constant(scales)?);
-    inputs.checked_mul(outputs).filter(|&count| (1..1 << 40).contains(&count))?;
-    Some((input, Product { inputs, outputs, levels, scales, group, bias: None }))
+    Some((input, Activation::Swish(slope)))
 }

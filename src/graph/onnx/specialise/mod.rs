@@ -1,70 +1,85 @@
 //! Rewriting a quantised graph of ours so that it uses our own kernels.
 //!
 //! It works on the written graph, so that a shipped folder, which holds only the engine's
-//! operators, gains as much as a checkpoint does. What it does not know, it copies.
+//! operators, gains as much as a checkpoint does. What it does not know it copies, and [`unfused`]
+//! reports.
 
 mod attention;
+mod chains;
 mod linear;
-mod packing;
-#[cfg(all(test, target_arch = "x86_64"))]
+mod product;
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests;
 mod written;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use self::attention::Attention;
+use self::attention::{Attention, CACHED};
+use self::chains::Fused;
 use self::linear::Linear;
 use self::written::WrittenGraph;
 use super::builder::Builder;
-use crate::backend::kernels::DOMAIN;
+use super::proto::Node;
+use crate::backend::operator::DOMAIN;
 use crate::backend::ports;
 use crate::error::Result;
 
-enum Rewrite<'a> {
-    Linear(Linear<'a>),
-    Attention(Attention<'a>),
-    Copy,
+enum Piece<'a> {
+    /// From its last step to its first.
+    Chain(Vec<(&'a Node, Fused<'a>)>),
+    Copy(&'a Node),
 }
 
-/// Writes `to`, and its weights beside it. `go_on` is asked before each node.
+/// Writes `to`, and its weights beside it. `go_on` is asked before each step.
 pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>) -> Result<()> {
     let source = WrittenGraph::read(from)?;
     let graph = &source.graph;
-    // Our attention keeps its cache to itself. Any other must still hand it out.
-    let attentions = graph.node.iter().filter(|node| Attention::of(&source, node).is_some());
-    let dropped: HashSet<&str> = (attentions.flat_map(|node| &node.output))
-        .filter(|output| output.starts_with(ports::PRESENT))
-        .map(String::as_str)
-        .collect();
-    let outputs = Vec::from_iter(graph.output.iter().filter(|port| !dropped.contains(&*port.name)));
+    // A decoder's cache is all ours or all the engine's. Ours does not pass through the ports.
+    let mut cached = graph.node.iter().filter(|node| node.op_type == CACHED);
+    let owns_cache = cached.all(|node| Attention::of(&source, node).is_some());
+    let outputs = graph.output.iter();
+    let outputs = Vec::from_iter(
+        outputs.filter(|port| !(owns_cache && port.name.starts_with(ports::PRESENT))),
+    );
 
-    // From the outputs back, so that each rewrite takes in as much as it can.
+    // From the outputs back, so that each step takes in as much as it can. A chain gives out one
+    // value, so it grows only by steps that nothing after it reads.
     let mut needed: HashSet<&str> = outputs.iter().map(|port| port.name.as_str()).collect();
-    let mut rewrites = Vec::new();
+    let (mut pieces, mut read_after_chain) = (Vec::new(), HashSet::new());
     for node in graph.node.iter().rev() {
         if !node.output.iter().any(|output| needed.contains(output.as_str())) {
             continue;
         }
-        let rewrite = (Attention::of(&source, node).map(Rewrite::Attention))
-            .or_else(|| Linear::giving(&source, &node.output[0]).map(Rewrite::Linear))
-            .unwrap_or(Rewrite::Copy);
-        match &rewrite {
-            Rewrite::Linear(linear) => needed.extend(linear.inputs),
-            Rewrite::Attention(attention) => needed.extend(attention.inputs),
-            Rewrite::Copy => needed.extend(node.input.iter().map(String::as_str)),
+        let attention =
+            Attention::of(&source, node).filter(|_| owns_cache || node.op_type != CACHED);
+        let linear = || Linear::giving(&source, &node.output[0]).map(Fused::Linear);
+        let Some(step) = attention.map(Fused::Attention).or_else(linear) else {
+            needed.extend(node.input.iter().map(String::as_str));
+            pieces.push(Piece::Copy(node));
+            continue;
+        };
+        let inputs = step.inputs().to_vec();
+        match pieces.last_mut() {
+            Some(Piece::Chain(steps)) if !read_after_chain.contains(&*node.output[0]) => {
+                steps.push((node, step));
+            }
+            _ => {
+                read_after_chain.clone_from(&needed);
+                pieces.push(Piece::Chain(vec![(node, step)]));
+            }
         }
-        rewrites.push((node, rewrite));
+        needed.extend(inputs);
     }
 
     let mut onnx = Builder::new(to)?;
-    for (node, rewrite) in rewrites.into_iter().rev() {
-        go_on()?;
-        onnx.scope.clone_from(&node.name);
-        match rewrite {
-            Rewrite::Linear(linear) => linear.write(&source, &mut onnx, &node.output[0])?,
-            Rewrite::Attention(attention) => attention.write(&mut onnx, &node.output[0]),
-            Rewrite::Copy => onnx.graph.node.push(node.clone()),
+    for piece in pieces.into_iter().rev() {
+        match piece {
+            Piece::Copy(node) => onnx.graph.node.push(node.clone()),
+            Piece::Chain(mut steps) => {
+                steps.reverse();
+                chains::write(&source, steps, &mut onnx, go_on)?;
+            }
         }
     }
     for tensor in graph.initializer.iter().filter(|tensor| needed.contains(&*tensor.name)) {
@@ -79,4 +94,15 @@ pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>)
         .extend(graph.input.iter().filter(|port| needed.contains(&*port.name)).cloned());
     onnx.graph.output.extend(outputs.into_iter().cloned());
     onnx.finish(source.opset, &[DOMAIN])
+}
+
+/// The products and attention that a graph of ours leaves to the engine, counted by operator.
+pub(crate) fn unfused(graph: &Path) -> Result<BTreeMap<String, usize>> {
+    let mut counts = BTreeMap::new();
+    for Node { op_type, .. } in WrittenGraph::read(graph)?.graph.node {
+        if op_type.contains("MatMul") || op_type.ends_with("Attention") {
+            *counts.entry(op_type).or_default() += 1;
+        }
+    }
+    Ok(counts)
 }

@@ -5,13 +5,15 @@ use std::sync::{Arc, LazyLock};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Rows;
-use super::allocate::{copied, zeroed};
-use super::simd::{PANEL, Simd, Work, prefetch_all};
+use crate::kernels::Rows;
+use crate::kernels::allocate::{copied, zeroed};
+use crate::kernels::simd::{Line, PANEL, Simd, Work, prefetch};
 
 /// Tokens in a page.
 pub(super) const PAGE: usize = 64;
 pub(crate) const WIDEST_HEAD: usize = 512;
+/// Pairs that one turn of the inner loop takes. A key is padded to whole turns.
+pub(super) const STEPS_AT_ONCE: usize = 4;
 /// The length that queries and keys are scaled to. No product of two can then overflow.
 const LENGTH: f32 = 32_000.0;
 /// A page of these, weighted by up to `i16::MAX`, still fits 32 bits.
@@ -20,7 +22,7 @@ const TOP_VALUE: f32 = 1023.0;
 /// Two 16-bit numbers for each output of a panel.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Pairs(pub(super) [i32; PANEL]);
+pub(super) struct Pairs(pub(super) [Line; 2]);
 
 pub(super) struct Page {
     /// For each panel of tokens, each pair of channels.
@@ -34,10 +36,14 @@ pub(super) struct Page {
     pub(super) value_inverses: [f32; PAGE],
 }
 
+fn key_steps(width: usize) -> usize {
+    width.div_ceil(2).next_multiple_of(STEPS_AT_ONCE)
+}
+
 impl Page {
     pub(super) fn new(width: usize) -> Self {
         Self {
-            keys: zeroed(PAGE / PANEL * width.div_ceil(2)),
+            keys: zeroed(PAGE / PANEL * key_steps(width)),
             values: zeroed(width.div_ceil(PANEL) * PAGE / 2),
             key_scales: [0.0; PAGE],
             value_powers: [0.0; PAGE],
@@ -118,8 +124,11 @@ const SMALLEST_SCALE: f32 = 1e-12;
 #[inline(always)]
 fn to_levels<S: Simd>(simd: S, values: &[f32], scale: f32, levels: &mut [i16]) {
     let inverse = simd.splat(scale.recip());
-    for (values, levels) in values.chunks(S::LANES).zip(levels.chunks_mut(S::LANES)) {
-        simd.store_shorts(simd.round(simd.mul(simd.load_part(values), inverse)), levels);
+    for pair in 0..values.len().div_ceil(2 * S::LANES) {
+        let at = 2 * pair * S::LANES;
+        let first = simd.mul(simd.load_part(&values[at..]), inverse);
+        let second = simd.mul(simd.load_part(&values[values.len().min(at + S::LANES)..]), inverse);
+        simd.store_shorts([simd.round(first), simd.round(second)], &mut levels[at..]);
     }
 }
 
@@ -137,13 +146,13 @@ impl Work for Storing<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Self { head: Head(pages), first_slot, tokens, channels, keys, values } = self;
-        let (width, steps) = (channels.len(), channels.len().div_ceil(2));
+        let (width, steps) = (channels.len(), key_steps(channels.len()));
         let (mut scratch, mut pairs) = ([0.0; WIDEST_HEAD], [0_i32; WIDEST_HEAD / 2]);
         for (slot, token) in (first_slot..).zip(tokens) {
             // A head's tokens lie too far apart for the processor to guess the next.
             let later = (token + 8).min(values.nrows() - 1);
-            prefetch_all(&row(&keys.values, later)[channels.clone()]);
-            prefetch_all(&row(&values, later)[channels.clone()]);
+            prefetch(&row(&keys.values, later)[channels.clone()]);
+            prefetch(&row(&values, later)[channels.clone()]);
             if slot / PAGE == pages.len() {
                 pages.push(Arc::new(Page::new(width)));
             }
@@ -152,7 +161,7 @@ impl Work for Storing<'_> {
             let levels = bytemuck::must_cast_slice_mut(&mut pairs);
             page.key_scales[slot] = keys.round(simd, token, channels.clone(), &mut scratch, levels);
             for (step, &pair) in page.keys[slot / PANEL * steps..][..steps].iter_mut().zip(&pairs) {
-                step.0[slot % PANEL] = pair;
+                step.0.as_flattened_mut()[slot % PANEL] = pair;
             }
 
             let value = &row(&values, token)[channels.clone()];

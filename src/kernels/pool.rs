@@ -1,4 +1,4 @@
-//! Spreading an operator's work over the engine's own threads.
+//! Spreading an operator's work over a crew's threads.
 
 use std::any::Any;
 use std::panic::resume_unwind;
@@ -18,7 +18,7 @@ pub(super) struct Pool<'a> {
 }
 
 impl Pool<'_> {
-    /// A share's panic must not unwind into the engine, so it goes on from the calling thread.
+    /// A share's panic must not end the thread that helps, so it goes on from the calling one.
     pub(super) fn run<W: Work>(self, shares: impl IntoIterator<Item = W>) {
         let shares = Vec::from_iter(shares.into_iter().map(|share| Mutex::new(Some(share))));
         let (instructions, panic) = (self.instructions, Mutex::new(None::<Box<dyn Any + Send>>));

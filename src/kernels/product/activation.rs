@@ -2,10 +2,12 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
-use super::simd::Simd;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Activation {
+use crate::kernels::simd::Simd;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Activation {
     /// `x * sigmoid(slope * x)`.
     Swish(f32),
     GeluTanh,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::attention::RowKeys;
+use super::RowKeys;
 use super::pages::Head;
 use crate::backend::kept_by_window;
 

@@ -5,9 +5,9 @@ use std::panic::resume_unwind;
 use bytemuck::Zeroable;
 
 /// What a kernel unwinds with. That takes no memory, and runs no panic hook.
-pub(super) struct OutOfMemory;
+pub(crate) struct OutOfMemory;
 
-pub(super) fn zeroed<T: Zeroable>(len: usize) -> Box<[T]> {
+pub(crate) fn zeroed<T: Zeroable>(len: usize) -> Box<[T]> {
     bytemuck::try_zeroed_slice_box(len).unwrap_or_else(|()| resume_unwind(Box::new(OutOfMemory)))
 }
 
@@ -17,7 +17,7 @@ pub(super) fn copied<T: Zeroable + Copy>(items: &[T]) -> Box<[T]> {
     copy
 }
 
-pub(super) fn grow<T: Zeroable + Clone>(items: &mut Vec<T>, len: usize) {
+pub(crate) fn grow<T: Zeroable + Clone>(items: &mut Vec<T>, len: usize) {
     if items.try_reserve(len.saturating_sub(items.len())).is_err() {
         resume_unwind(Box::new(OutOfMemory));
     }

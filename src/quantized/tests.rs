@@ -1,0 +1,68 @@
+use ndarray::Array2;
+use rand::rngs::ChaCha12Rng;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+
+impl Quantized {
+    /// The weights that it stands for.
+    pub(crate) fn to_array(&self) -> Array2<f32> {
+        Array2::from_shape_fn((self.rows(), self.columns), |(row, column)| {
+            let group = row * self.groups() + column / self.group;
+            let level = self.levels[group * self.group + column % self.group];
+            (f32::from(level) - f32::from(self.zero_points[group])) * self.scales[group]
+        })
+    }
+}
+
+fn even_weights() -> Array2<f32> {
+    let mut random = ChaCha12Rng::seed_from_u64(4);
+    Array2::from_shape_simple_fn((40, 150), || random.random_range(-1.0..1.0))
+}
+
+fn quantized(weights: &Array2<f32>, grid: Grid, group: usize) -> Quantized {
+    Quantized::new([weights.iter().copied().collect()], weights.ncols(), grid, group)
+}
+
+/// Rounding to even steps leaves a mean squared error of a twelfth of a step squared.
+#[test]
+fn narrow_levels_err_no_more_than_even_steps_would() {
+    let weights = even_weights();
+    for bits in 4..=6 {
+        let narrow = quantized(&weights, Grid::Narrow { bits }, 32);
+        let step = 2.0 / f32::from((1_u8 << bits) - 1);
+        assert!((narrow.to_array() - &weights).pow2().mean().unwrap() < step * step / 12.0);
+        assert!(narrow.levels.iter().chain(&narrow.zero_points).all(|&level| level < 1 << bits));
+        assert!(narrow.scales.iter().all(|scale| scale.to_bits() as u16 == 0));
+    }
+}
+
+#[test]
+fn summable_levels_stay_as_they_are_and_others_move_little() {
+    let weights = even_weights();
+    for group in [32, 128, 150] {
+        let [mut summable, mut whole] =
+            [Grid::Summable, Grid::BYTES].map(|grid| quantized(&weights, grid, group));
+        let before = [summable.to_array(), whole.to_array()];
+        summable.make_summable();
+        whole.make_summable();
+        assert!(summable.to_array() == before[0] && whole.to_array() != before[1]);
+        for rounded in [summable, whole] {
+            assert!(
+                (rounded.to_array() - &weights).abs().iter().all(|&gap| gap < 0.017),
+                "{group}"
+            );
+        }
+    }
+}
+
+#[test]
+fn zeros_stay_zeros_and_weights_that_are_not_finite_do_not_hang() {
+    for grid in [Grid::BYTES, Grid::Summable, Grid::Narrow { bits: 5 }] {
+        let weights =
+            Array2::from_shape_fn((3, 64), |(row, _)| [0.0, f32::NAN, f32::INFINITY][row]);
+        assert!(
+            quantized(&weights, grid, 32).to_array().row(0).iter().all(|&weight| weight == 0.0)
+        );
+    }
+}
