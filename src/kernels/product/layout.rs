@@ -1,18 +1,20 @@
 //! How a product's weights lie in memory.
 //!
-//! Each panel of outputs is one run of cache lines, in the order in which the kernel reads them:
-//! for each group a line of [`words`](super::words), if the groups have scales of their own, and
-//! its blocks; then the outputs' scales, and any biases.
+//! The outputs are cut into panels, and each panel's inputs into groups. A group is a cache line of
+//! [`words`](super::words), if it has scales of its own, and its blocks. In the order in which the
+//! kernel reads them, the groups are dealt out to [`STRIPES`] stretches of memory. After those come
+//! each panel's scales, with any biases.
 //!
-//! A block of 8 bits is a `PanelBlock`. A narrower one has four planes of nibbles, of which plane
-//! `p` holds the steps `p` and `p + 4`, and then the higher bits: one plane for each, with the
-//! steps from a byte's low end up.
+//! A block of 8 bits is a `PanelBlock`. [`narrow`](super::narrow) describes the others.
 
 use serde::{Deserialize, Serialize};
 
 use crate::kernels::simd::{BLOCK, HALF_PANEL, PANEL, Simd};
 use crate::quantized::summable::Run;
 
+/// A processor fetches ahead only so far on one stream of addresses. On four, it reads memory about
+/// a quarter faster.
+pub(super) const STRIPES: usize = 4;
 /// Blocks of inputs that share a scale, where neither the weights nor the sums call for fewer.
 const LONGEST_RUN: usize = 8;
 
@@ -57,14 +59,30 @@ impl Layout {
         2 * usize::from(self.bits)
     }
 
-    /// Those of words and blocks, which come before the scales.
-    pub(super) fn lines_of_levels(&self) -> usize {
-        let words = self.group.map_or(0, |group| self.blocks().div_ceil(group));
-        words + self.blocks() * self.lines_per_block()
+    pub(super) fn blocks_per_group(&self) -> usize {
+        self.group.unwrap_or(self.blocks())
     }
 
-    pub(super) fn lines_per_panel(&self) -> usize {
-        self.lines_of_levels() + if self.has_bias { 4 } else { 2 }
+    pub(super) fn groups_per_panel(&self) -> usize {
+        self.blocks().div_ceil(self.blocks_per_group())
+    }
+
+    pub(super) fn lines_per_group(&self) -> usize {
+        usize::from(self.group.is_some()) + self.blocks_per_group() * self.lines_per_block()
+    }
+
+    pub(super) fn groups_per_stripe(&self) -> usize {
+        (self.panels() * self.groups_per_panel()).div_ceil(STRIPES)
+    }
+
+    /// Those of all the stripes.
+    pub(super) fn lines_of_levels(&self) -> usize {
+        STRIPES * self.groups_per_stripe() * self.lines_per_group()
+    }
+
+    /// Those of one panel's scales and biases.
+    pub(super) fn lines_of_scales(&self) -> usize {
+        if self.has_bias { 4 } else { 2 }
     }
 
     pub(super) fn middle_level(&self) -> i32 {

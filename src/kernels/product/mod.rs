@@ -3,6 +3,7 @@
 mod activation;
 mod inputs;
 mod layout;
+mod narrow;
 mod packing;
 mod panel;
 mod share;
@@ -18,7 +19,8 @@ pub(crate) use layout::Layout;
 pub(crate) use packing::Packer;
 
 use self::inputs::{Norm, Rounding};
-use self::share::Share;
+use self::layout::STRIPES;
+use self::share::{Share, Stripes};
 use super::allocate::grow;
 use super::chain::require;
 use super::pool::Pool;
@@ -36,7 +38,7 @@ const SMALLEST_SHARE_BYTES: usize = 16 << 10;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ProductStep {
     pub(crate) layout: Layout,
-    pub(crate) panels: Range<u64>,
+    pub(crate) packed: Range<u64>,
     pub(crate) norm: Option<NormPlace>,
     pub(crate) activation: Option<Activation>,
 }
@@ -62,8 +64,9 @@ impl ProductStep {
         (input, residual): (Rows<'_>, Option<Rows<'_>>),
         output: RowsMut<'_>,
     ) -> Result<()> {
-        let (layout, lines) = (&self.layout, weights.tensor::<Line>(&self.panels)?);
-        require(lines.len() == layout.panels() * layout.lines_per_panel(), "weights")?;
+        let (layout, lines) = (&self.layout, weights.tensor::<Line>(&self.packed)?);
+        let lines_of_scales = layout.panels() * layout.lines_of_scales();
+        require(lines.len() == layout.lines_of_levels() + lines_of_scales, "weights")?;
         require(input.ncols() == layout.inputs, "inputs")?;
         require(residual.is_none_or(|added| added.dim() == output.dim()), "residuals")?;
         let mut norm = None;
@@ -76,21 +79,25 @@ impl ProductStep {
         let bands = input.axis_chunks_iter(Axis(0), 2 * TILE_ROWS);
         let bands = bands.zip(tiles.chunks_mut(2 * layout.blocks()));
         pool.run(bands.map(|(rows, tiles)| Rounding { rows, norm, layout, tiles }));
-        self.multiply(pool, lines, tiles, residual, output);
+        let (levels, scales) = lines.split_at(layout.lines_of_levels());
+        let in_stripe = levels.len() / STRIPES;
+        let levels = std::array::from_fn(|stripe| &levels[stripe * in_stripe..]);
+        self.multiply(pool, &Stripes { levels, scales }, tiles, residual, output);
         Ok(())
     }
 
     fn multiply(
         &self,
         pool: Pool<'_>,
-        lines: &[Line],
+        weights: &Stripes<'_>,
         tiles: &[TileBlock],
         residual: Option<Rows<'_>>,
         mut output: RowsMut<'_>,
     ) {
         let (layout, bands) = (&self.layout, output.nrows().div_ceil(SHARE_ROWS));
         let cuts = (pool.threads * SHARES_PER_THREAD).div_ceil(bands);
-        let fewest = SMALLEST_SHARE_BYTES.div_ceil(layout.lines_per_panel() * size_of::<Line>());
+        let panel_bytes = layout.groups_per_panel() * layout.lines_per_group() * size_of::<Line>();
+        let fewest = SMALLEST_SHARE_BYTES.div_ceil(panel_bytes);
         let panels = layout.panels().div_ceil(cuts).max(fewest);
         let columns = panels * layout.outputs_per_panel();
         let mut shares = Vec::with_capacity(bands * cuts);
@@ -104,7 +111,8 @@ impl ProductStep {
                 (rest, residual) = (after, later);
                 shares.push(Share {
                     step: self,
-                    lines: &lines[cut * panels * layout.lines_per_panel()..],
+                    weights,
+                    first_panel: cut * panels,
                     tiles: &tiles[first_row / TILE_ROWS * layout.blocks()..],
                     residual: own,
                     output,

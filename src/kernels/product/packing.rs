@@ -1,24 +1,24 @@
 //! Moving quantised weights into the kernel's [`Layout`].
 
-use bytemuck::{Zeroable, cast_slice, must_cast_slice};
+use bytemuck::must_cast_slice;
 
-use super::layout::Layout;
-use super::words;
-use crate::kernels::simd::{BLOCK, PANEL, STEP, STEPS};
+use super::layout::{Layout, STRIPES};
+use super::{narrow, words};
+use crate::kernels::simd::{BLOCK, Line, PANEL, STEP, STEPS};
 use crate::quantized::Quantized;
 
-/// One step's levels for each output of a panel.
-type Plane = [[u8; STEP]; PANEL];
+/// With any bias.
+type Matrix = (Quantized, Option<Vec<f32>>);
 
-/// A matrix, or a gate and the matrix that it gates, each with any bias.
+/// A matrix, or a gate and the matrix that it gates.
 pub(crate) struct Packer {
     layout: Layout,
-    matrices: Vec<(Quantized, Option<Vec<f32>>)>,
+    matrices: Vec<Matrix>,
 }
 
 impl Packer {
     /// The matrices have one shape, which [`Layout::takes`]. 8-bit levels are around the middle.
-    pub(crate) fn new(mut matrices: Vec<(Quantized, Option<Vec<f32>>)>) -> Self {
+    pub(crate) fn new(mut matrices: Vec<Matrix>) -> Self {
         matrices.iter_mut().for_each(|(matrix, _)| matrix.make_summable());
         let first = &matrices[0].0;
         let has_groups = first.groups() > 1 || first.bits < 8 || first.group != first.columns;
@@ -37,67 +37,74 @@ impl Packer {
         self.layout
     }
 
-    /// The bytes of each panel in turn.
-    pub(crate) fn panels(&self) -> impl Iterator<Item = Vec<u8>> {
-        (0..self.layout.panels()).map(|panel| self.panel(panel))
+    /// All the bytes, a piece at a time.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Vec<u8>> {
+        let scales = Vec::from_iter((0..self.layout.panels()).map(|panel| self.scales(panel)));
+        let biases = (0..self.layout.panels()).map(|panel| self.biases(panel));
+        let ends = scales.clone().into_iter().zip(biases).map(|(scales, biases)| {
+            must_cast_slice(&[scales, biases])[..self.layout.lines_of_scales() * size_of::<Line>()]
+                .to_vec()
+        });
+        let (in_stripe, in_panel) =
+            (self.layout.groups_per_stripe(), self.layout.groups_per_panel());
+        let groups = (0..STRIPES * in_stripe).map(move |place| {
+            let group = place % in_stripe * STRIPES + place / in_stripe;
+            // The last stripes may end in padding.
+            let scales = scales.get(group / in_panel).unwrap_or(&[0.0; PANEL]);
+            self.group(group / in_panel, group % in_panel, scales)
+        });
+        groups.chain(ends)
     }
 
-    fn panel(&self, panel: usize) -> Vec<u8> {
-        let (layout, groups) = (self.layout, self.matrices[0].0.groups());
-        let middle = layout.middle_level() as u8;
-        let mut steps = vec![[[middle; STEP]; PANEL]; layout.blocks() * STEPS];
-        let mut words = vec![[0_u16; PANEL]; groups];
-        let [mut largest, mut biases] = [[0.0_f32; PANEL]; 2];
-        let each = layout.outputs_per_panel();
-        for lane in 0..PANEL {
-            let ((matrix, bias), output) =
-                (&self.matrices[lane / each], panel * each + lane % each);
-            if output >= layout.outputs {
-                continue;
-            }
-            let row = &matrix.levels[output * groups * matrix.group..][..groups * matrix.group];
-            let (whole, rest) = row.as_chunks();
+    /// The matrix and the output of each lane that a panel uses.
+    fn lanes(&self, panel: usize) -> impl Iterator<Item = (usize, &Matrix, usize)> {
+        let each = self.layout.outputs_per_panel();
+        let lanes = (0..PANEL)
+            .map(move |lane| (lane, &self.matrices[lane / each], panel * each + lane % each));
+        lanes.filter(|&(.., output)| output < self.layout.outputs)
+    }
+
+    /// The largest of each output.
+    fn scales(&self, panel: usize) -> [f32; PANEL] {
+        let mut largest = [0.0; PANEL];
+        for (lane, (matrix, _), output) in self.lanes(panel) {
+            let scales = &matrix.scales[output * matrix.groups()..][..matrix.groups()];
+            largest[lane] = scales.iter().fold(f32::MIN_POSITIVE, |most, scale| scale.max(most));
+        }
+        largest
+    }
+
+    fn biases(&self, panel: usize) -> [f32; PANEL] {
+        let mut biases = [0.0; PANEL];
+        for (lane, (_, bias), output) in self.lanes(panel) {
+            biases[lane] = bias.as_ref().map_or(0.0, |bias| bias[output]);
+        }
+        biases
+    }
+
+    fn group(&self, panel: usize, group: usize, scales: &[f32; PANEL]) -> Vec<u8> {
+        let (layout, middle) = (self.layout, self.layout.middle_level() as u8);
+        let mut steps = vec![[[middle; STEP]; PANEL]; layout.blocks_per_group() * STEPS];
+        let mut words = [0_u16; PANEL];
+        for (lane, (matrix, _), output) in self.lanes(panel) {
+            let index = output * matrix.groups() + group;
+            let (whole, rest) = matrix.levels[index * matrix.group..][..matrix.group].as_chunks();
             steps.iter_mut().zip(whole).for_each(|(step, levels)| step[lane] = *levels);
             if let Some(last) = steps.get_mut(whole.len()) {
                 last[lane][..rest.len()].copy_from_slice(rest);
             }
-            let scales = &matrix.scales[output * groups..][..groups];
-            largest[lane] = scales.iter().fold(f32::MIN_POSITIVE, |most, scale| scale.max(most));
-            for (group, scale) in scales.iter().enumerate() {
-                let zero_point =
-                    (layout.bits < 8).then(|| matrix.zero_points[output * groups + group]);
-                words[group][lane] = words::encode(scale / largest[lane], zero_point);
-            }
-            biases[lane] = bias.as_ref().map_or(0.0, |bias| bias[output]);
+            let zero_point = (layout.bits < 8).then(|| matrix.zero_points[index]);
+            words[lane] = words::encode(matrix.scales[index] / scales[lane], zero_point);
         }
 
         let mut bytes = Vec::new();
-        for (block, steps) in steps.as_chunks().0.iter().enumerate() {
-            if let Some(group) = layout.group.filter(|&group| block.is_multiple_of(group)) {
-                bytes.extend_from_slice(must_cast_slice(&words[block / group]));
-            }
-            match layout.bits {
-                8 => bytes.extend_from_slice(cast_slice::<Plane, u8>(steps)),
-                bits => bytes.extend_from_slice(cast_slice(&narrowed(steps, bits)[..bits.into()])),
-            }
+        if layout.group.is_some() {
+            bytes.extend_from_slice(must_cast_slice(&words));
         }
-        bytes.extend_from_slice(must_cast_slice(&largest));
-        if layout.has_bias {
-            bytes.extend_from_slice(must_cast_slice(&biases));
+        match layout.bits {
+            8 => bytes.extend_from_slice(must_cast_slice(&steps)),
+            bits => bytes.extend_from_slice(must_cast_slice(&narrow::pack(&steps, bits.into()))),
         }
         bytes
     }
-}
-
-/// The first `bits` planes are used.
-fn narrowed(steps: &[Plane; STEPS], bits: u8) -> [Plane; 6] {
-    let (mut planes, high_bits) = (<[Plane; 6]>::zeroed(), usize::from(bits - 4));
-    for (step, levels) in steps.iter().enumerate() {
-        let (high_plane, high_place) = (4 + step * high_bits / 8, step * high_bits % 8);
-        for (at, level) in levels.as_flattened().iter().enumerate() {
-            planes[step % 4].as_flattened_mut()[at] |= (level & 15) << (step / 4 * 4);
-            planes[high_plane].as_flattened_mut()[at] |= level >> 4 << high_place;
-        }
-    }
-    planes
 }

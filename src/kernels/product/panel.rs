@@ -2,11 +2,10 @@
 
 use bytemuck::must_cast_ref;
 
-use super::layout::Layout;
-use super::words;
+use super::layout::{Layout, STRIPES};
+use super::{narrow, words};
 use crate::kernels::simd::{
-    HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, each_row, each_step, stream,
-    unrolled,
+    HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, each_row, stream, unrolled,
 };
 
 /// For each row of a tile, the products in units of each output's scale.
@@ -15,8 +14,9 @@ pub(super) struct Totals(pub(super) [[f32; PANEL]; TILE_ROWS]);
 
 pub(super) struct Panel<'a> {
     pub(super) layout: &'a Layout,
-    /// Its words and blocks.
-    pub(super) lines: &'a [Line],
+    pub(super) stripes: &'a [&'a [Line]; STRIPES],
+    /// Counted through all the panels.
+    pub(super) first_group: usize,
     /// No tile has read it yet.
     pub(super) is_cold: bool,
     /// Narrow levels as bytes. It has room for all the blocks if later tiles will read them, and
@@ -36,34 +36,45 @@ impl Panel<'_> {
         let (run, lines_per_block) = (layout.blocks_per_run::<S>(), layout.lines_per_block());
         let middle = simd.splat(layout.middle_level() as f32);
         each_row!(row < ROWS, { totals[row] = [0.0; PANEL] });
-        let (mut lines, mut group_words, mut block) = (self.lines, None, 0);
+        let (blocks_per_group, lines_per_group) =
+            (layout.blocks_per_group(), layout.lines_per_group());
+        let (mut lines, mut group_words): (&[Line], _) = (&[], None);
+        let (mut block, mut group, mut group_end) = (0, self.first_group, 0);
         while block < tile.len() {
-            if layout.group.is_some_and(|group| block & (group - 1) == 0) {
-                group_words = Some(must_cast_ref::<_, [[u16; HALF_PANEL]; 2]>(&lines[0]));
-                if self.is_cold {
-                    stream(&lines[..1]);
+            if block == group_end {
+                lines = &self.stripes[group % STRIPES][group / STRIPES * lines_per_group..];
+                if layout.group.is_some() {
+                    group_words = Some(must_cast_ref::<_, [[u16; HALF_PANEL]; 2]>(&lines[0]));
+                    lines = &lines[1..];
                 }
-                lines = &lines[1..];
+                (group, group_end) = (group + 1, group_end + blocks_per_group);
             }
             let inputs = &tile[block..tile.len().min(block + run)];
             let stored;
             (stored, lines) = lines.split_at(inputs.len() * lines_per_block);
-            if self.is_cold {
+            // One row reads bytes so evenly that the processor fetches them best by itself.
+            if self.is_cold && (ROWS > 1 || layout.bits < 8) {
                 stream(stored);
             }
             let levels: &[PanelBlock] = if layout.bits == 8 {
                 stored.as_chunks().0.as_chunks().0
+            } else if const { ROWS == 1 } {
+                &[]
             } else {
                 let widened = &mut self.widened[block.min(self.widened.len() - 1)];
                 if self.is_cold {
-                    widen(simd, stored.as_chunks().0, widened);
+                    narrow::widen(simd, stored.as_chunks().0, widened);
                 }
                 std::slice::from_ref(widened)
             };
 
             let mut lane = 0;
             while lane < HALF_PANEL {
-                let sums = simd.dot_run::<ROWS>(levels, inputs, lane);
+                let sums = if const { ROWS == 1 } && layout.bits < 8 {
+                    narrow::dot(simd, stored.as_chunks().0, &inputs[0][0], lane)
+                } else {
+                    simd.dot_run::<ROWS>(levels, inputs, lane)
+                };
                 // Adds `$product * $scale`, in which `$row` and `$sums` are the row's.
                 macro_rules! add_sums {
                     ($half:ident, |$row:ident, $sums:ident| $product:expr) => {
@@ -95,41 +106,5 @@ impl Panel<'_> {
             }
             block += run;
         }
-    }
-}
-
-/// A block has as many planes as its levels have bits.
-#[inline(always)]
-fn widen<S: Simd>(simd: S, planes: &[[Line; 2]], to: &mut PanelBlock) {
-    match planes.len() {
-        4 => widen_with::<S, 0>(simd, planes, to),
-        5 => widen_with::<S, 1>(simd, planes, to),
-        _ => widen_with::<S, 2>(simd, planes, to),
-    }
-}
-
-#[inline(always)]
-fn widen_with<S: Simd, const HIGH_BITS: usize>(simd: S, planes: &[[Line; 2]], to: &mut PanelBlock) {
-    const EACH_BYTE: i32 = 0x0101_0101;
-    let (planes, nibble) = (&planes[..4 + HIGH_BITS], simd.splat_int(15 * EACH_BYTE));
-    let above_nibble = simd.splat_int((((1 << HIGH_BITS) - 1) << 4) * EACH_BYTE);
-    let mut at = 0;
-    while at < PANEL {
-        let (half, lane) = (at / HALF_PANEL, at % HALF_PANEL);
-        each_step!(step, {
-            let low = simd.load_line(&planes[step % 4][half], lane);
-            let mut levels = simd.and(simd.shift_right(low, step as i32 / 4 * 4), nibble);
-            if HIGH_BITS > 0 {
-                let (plane, place) = (4 + step * HIGH_BITS / 8, (step * HIGH_BITS % 8) as i32);
-                let high = simd.load_line(&planes[plane][half], lane);
-                let moved = match place < 4 {
-                    true => simd.shift_left(high, 4 - place),
-                    false => simd.shift_right(high, place - 4),
-                };
-                levels = simd.or(levels, simd.and(moved, above_nibble));
-            }
-            simd.store_line(levels, &mut to[step][half], lane);
-        });
-        at += S::LANES;
     }
 }

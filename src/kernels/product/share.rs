@@ -4,18 +4,25 @@ use bytemuck::{Zeroable, must_cast_slice};
 use smallvec::SmallVec;
 
 use super::ProductStep;
+use super::layout::STRIPES;
 use super::panel::{Panel, Totals};
 use crate::kernels::allocate::zeroed;
 use crate::kernels::simd::{
-    HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, Work, prefetch, stream,
-    with_rows,
+    HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, Work, prefetch, with_rows,
 };
 use crate::kernels::{Rows, RowsMut};
 
-/// Some rows and some whole panels of the output. The other fields start where it does.
+/// A product's weights, cut as its layout says.
+pub(super) struct Stripes<'a> {
+    pub(super) levels: [&'a [Line]; STRIPES],
+    pub(super) scales: &'a [Line],
+}
+
+/// Some rows and some whole panels of the output. The tiles and the residual start where it does.
 pub(super) struct Share<'a> {
     pub(super) step: &'a ProductStep,
-    pub(super) lines: &'a [Line],
+    pub(super) weights: &'a Stripes<'a>,
+    pub(super) first_panel: usize,
     pub(super) tiles: &'a [TileBlock],
     pub(super) residual: Option<Rows<'a>>,
     pub(super) output: RowsMut<'a>,
@@ -28,9 +35,10 @@ struct Widened(PanelBlock);
 impl Work for Share<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Self { step, mut lines, tiles, residual, mut output } = self;
+        let Self { step, weights, first_panel: mut index, tiles, residual, mut output } = self;
         let (layout, width) = (&step.layout, output.ncols());
-        let (blocks, columns) = (layout.blocks(), layout.outputs_per_panel());
+        let (blocks, groups, columns) =
+            (layout.blocks(), layout.groups_per_panel(), layout.outputs_per_panel());
         let rows = output.outer_iter_mut().map(|row| row.into_slice().expect("it is row-major"));
         let mut rows = SmallVec::<[_; TILE_ROWS]>::from_iter(rows);
         let added = residual.iter().flat_map(|all| all.outer_iter().take(rows.len()));
@@ -39,7 +47,7 @@ impl Work for Share<'_> {
         let (rows, added) = (&mut rows[..], &added[..]);
 
         let (mut one_block, mut all_blocks);
-        let widened: &mut [Widened] = if layout.bits == 8 {
+        let widened: &mut [Widened] = if layout.bits == 8 || rows.len() == 1 {
             &mut []
         } else if rows.len() <= TILE_ROWS {
             one_block = [Widened::zeroed()];
@@ -52,10 +60,11 @@ impl Work for Share<'_> {
 
         let (mut totals, mut first) = (Totals([[0.0; PANEL]; TILE_ROWS]), 0);
         while first < width {
-            let own;
-            (own, lines) = lines.split_at(layout.lines_per_panel());
-            let (levels, scales) = own.split_at(layout.lines_of_levels());
-            let mut panel = Panel { layout, lines: levels, is_cold: true, widened };
+            let scales =
+                &weights.scales[index * layout.lines_of_scales()..][..layout.lines_of_scales()];
+            prefetch(scales);
+            let (stripes, first_group) = (&weights.levels, index * groups);
+            let mut panel = Panel { layout, stripes, first_group, is_cold: true, widened };
             let (own, mut top) = (first..width.min(first + columns), 0);
             while top < rows.len() {
                 let tile = top..rows.len().min(top + TILE_ROWS);
@@ -67,9 +76,7 @@ impl Work for Share<'_> {
                 }
                 let inputs = &tiles[top / TILE_ROWS * blocks..][..blocks];
                 with_rows!(tile.len(), panel.multiply::<S>(simd, inputs, &mut totals));
-                if std::mem::take(&mut panel.is_cold) {
-                    stream(scales);
-                }
+                panel.is_cold = false;
                 for row in tile {
                     let added = if row < added.len() { &added[row][own.clone()] } else { &[] };
                     let (scales, output) =
@@ -78,7 +85,7 @@ impl Work for Share<'_> {
                 }
                 top += TILE_ROWS;
             }
-            first += columns;
+            (first, index) = (first + columns, index + 1);
         }
     }
 }

@@ -45,5 +45,5 @@ pub(crate) fn prefetch<T>(items: &[T]) {
 /// arithmetic is done.
 #[inline(always)]
 pub(crate) fn stream<T>(items: &[T]) {
-    request_all::<T, false>(items, 4096);
+    request_all::<T, false>(items, 2048);
 }

@@ -36,10 +36,10 @@ impl Product {
         let rounded = quantized.to_array();
         let (packer, mut file) =
             (Packer::new(vec![(quantized, bias)]), tempfile::NamedTempFile::new().unwrap());
-        let bytes = Vec::from_iter(packer.panels().flatten());
+        let bytes = Vec::from_iter(packer.pieces().flatten());
         file.write_all(&bytes).unwrap();
-        let (layout, panels) = (packer.layout(), 0..bytes.len() as u64);
-        let step = ProductStep { layout, panels, norm: None, activation: None };
+        let (layout, packed) = (packer.layout(), 0..bytes.len() as u64);
+        let step = ProductStep { layout, packed, norm: None, activation: None };
         let (chain, weights) = (only_step(Operation::Product(step), 1), Weights::open(file.path()));
         Self { chain, weights, rounded, _file: file }
     }

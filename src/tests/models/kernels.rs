@@ -1,77 +1,58 @@
 //! Our own operators in whole models. `graph::onnx::specialise` tests them one by one.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use prost::Message;
 use serde_json::json;
 
-use crate::backend::kernels::{DOMAIN, InstructionSet};
+use crate::kernels::InstructionSet;
 use crate::tests::models::parity::{QUANTISED, divergence_from_oracle};
 use crate::tests::support::cases;
 use crate::tests::support::*;
 use crate::{Answer, Backend, ErrorKind, LoadOptions, Model, Precision, Result};
 
 fn load(model: impl AsRef<Path>, name: &str, value: &str) -> Result<Model> {
-    let mut options = load_options(Backend::Onnx, Precision::Int8);
+    load_in(Precision::Int8, model, name, value)
+}
+
+fn load_in(
+    precision: Precision,
+    model: impl AsRef<Path>,
+    name: &str,
+    value: &str,
+) -> Result<Model> {
+    let mut options = load_options(Backend::Onnx, precision);
     options.onnx_properties.insert(name.into(), value.into());
     Model::load(model, &options)
 }
 
-/// As much of an ONNX file as names its operators.
-#[derive(Message)]
-struct OnnxModel {
-    #[prost(message, required, tag = "7")]
-    graph: OnnxGraph,
-}
-
-#[derive(Message)]
-struct OnnxGraph {
-    #[prost(message, repeated, tag = "1")]
-    nodes: Vec<OnnxNode>,
-}
-
-#[derive(Message)]
-struct OnnxNode {
-    #[prost(string, tag = "4")]
-    operator: String,
-    #[prost(string, tag = "7")]
-    domain: String,
-}
-
 /// A pattern that the rewriter misses still runs, only slowly, so no other test would notice.
 #[test]
-fn every_familys_int8_graphs_are_fused_but_for_two_kinds_of_attention() {
-    // Softmax stands for attention that is written out in plain operators.
-    let is_unfused = |operator: &str| {
-        ["MatMulNBits", "DynamicQuantizeMatMul", "Softmax"].contains(&operator)
-            || operator.ends_with("Attention")
-    };
-    let mut left = BTreeMap::<String, usize>::new();
-    for family in cases::families() {
-        let info = load(fixture(family), "ocelli.drafts", "on").unwrap().info();
-        let mut ours = BTreeSet::new();
-        for stage in info["stages"].as_array().unwrap() {
-            let path = Path::new(stage["graph"].as_str().unwrap());
-            let graph = OnnxModel::decode(&*std::fs::read(path).unwrap()).unwrap().graph;
-            let stage = path.file_stem().unwrap().display();
-            for OnnxNode { operator, domain } in graph.nodes {
-                if domain == DOMAIN {
-                    ours.insert(operator);
-                } else if is_unfused(&operator) {
-                    *left.entry(format!("{family} {stage} {operator}")).or_default() += 1;
+fn every_familys_quantised_graphs_are_fused_but_for_two_kinds_of_attention() {
+    let best = InstructionSet::available().next().unwrap().name();
+    for (precision, _) in QUANTISED {
+        let mut left = json!({});
+        for family in cases::families() {
+            let info = Model::load(fixture(family), &load_options(Backend::Onnx, precision))
+                .unwrap()
+                .info();
+            for stage in info["stages"].as_array().unwrap() {
+                let (name, kernels) = (stage["name"].as_str().unwrap(), &stage["kernels"]);
+                assert_eq!(kernels["instructions"], best, "{family}");
+                if kernels["unfused"] != json!({}) {
+                    left[format!("{family} {name}")] = kernels["unfused"].clone();
                 }
             }
         }
-        assert_eq!(Vec::from_iter(ours), ["Attention", "Linear"], "{family}");
+        let left_to_the_engine = json!({
+            // The resampler, whose queries are learned and not the tokens that it attends to.
+            "minicpmv vision": { "MultiHeadAttention": 1 },
+            // The two windowed layers, whose mask our attention does not take.
+            "qwen2_5_vl vision": { "MatMul": 4 },
+        });
+        assert_eq!(left, left_to_the_engine, "{precision}");
     }
-    let left_to_the_engine = json!({
-        // The resampler, whose queries are learned and not the tokens that it attends to.
-        "minicpmv vision MultiHeadAttention": 1,
-        // The windowed layers, whose mask our attention does not take.
-        "qwen2_5_vl vision Softmax": 2,
-    });
-    assert_eq!(json!(left), left_to_the_engine);
+    let exact = load_exact(fixture("llama"), Backend::Onnx).info();
+    assert_eq!(exact["stages"][0]["kernels"], json!(null));
 }
 
 /// The best instruction set is what every other test runs.
@@ -96,29 +77,25 @@ fn every_family_stays_near_its_oracle_with_the_other_operators() {
 
 #[test]
 fn a_shipped_folder_holds_none_of_them_and_still_gains_them() {
-    let folder = tempfile::tempdir().unwrap();
-    crate::prepare(fixture("idefics3"), &folder, &load_options(Backend::Onnx, Precision::Int8))
-        .unwrap();
-    let models = [
-        Model::load(&folder, &LoadOptions::default()).unwrap(),
-        load(fixture("idefics3"), "ocelli.drafts", "on").unwrap(),
-        load(&folder, "ocelli.kernels", "off").unwrap(),
-    ];
-    let runs_in_place = |model: &Model| {
-        let info = model.info();
-        let stages = info["stages"].as_array().unwrap().iter();
-        stages
-            .filter(|stage| {
-                stage["graph"].as_str().unwrap().starts_with(folder.path().to_str().unwrap())
-            })
-            .count()
-    };
-    assert_eq!(models.each_ref().map(runs_in_place), [0, 0, 0]);
-    let [shipped, built, plain] = models.map(|model| divergence_from_oracle(&model, "idefics3"));
-    assert!(
-        shipped == built && plain != built && plain < QUANTISED[0].1,
-        "{shipped} {built} {plain}"
-    );
+    for (precision, bound) in QUANTISED {
+        let (folder, options) =
+            (tempfile::tempdir().unwrap(), load_options(Backend::Onnx, precision));
+        crate::prepare(fixture("idefics3"), &folder, &options).unwrap();
+        let models = [
+            Model::load(&folder, &LoadOptions::default()).unwrap(),
+            Model::load(fixture("idefics3"), &options).unwrap(),
+            load_in(precision, &folder, "ocelli.kernels", "off").unwrap(),
+        ];
+        let runs_in_place = |model: &Model| {
+            let info = model.info();
+            let graphs = info["stages"].as_array().unwrap().iter().map(|stage| &stage["graph"]);
+            graphs.filter(|graph| Path::new(graph.as_str().unwrap()).starts_with(&folder)).count()
+        };
+        assert_eq!(models.each_ref().map(runs_in_place), [0, 0, 0]);
+        let [shipped, built, plain] =
+            models.map(|model| divergence_from_oracle(&model, "idefics3"));
+        assert!(shipped == built && plain != built && plain < bound, "{shipped} {built} {plain}");
+    }
 }
 
 /// Greedy answers of random weights soon go round in circles, so most guesses are right; with
@@ -134,9 +111,11 @@ fn drafts_change_no_answer_and_save_steps() {
         json!({ "logit_bias": { "50": 99.0 }, "max_new_tokens": 7 }),
     ];
     // Phi-3's rotary frequencies change on the way.
-    for family in ["llama", "mistral", "phi3"] {
-        let models =
-            ["on", "off"].map(|drafts| load(fixture(family), "ocelli.drafts", drafts).unwrap());
+    for (family, precision) in
+        [("llama", Precision::Int4), ("mistral", Precision::Int8), ("phi3", Precision::Int8)]
+    {
+        let models = ["on", "off"]
+            .map(|drafts| load_in(precision, fixture(family), "ocelli.drafts", drafts).unwrap());
         for case in &cases {
             let mut options = options(case.clone());
             (options.ignore_eos, options.max_new_tokens) =

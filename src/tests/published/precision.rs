@@ -113,13 +113,18 @@ fn by_hand_divergence_for_the_benchmark() {
             assert!(kl <= INT8_BOUND, "{kl}");
         }
     }
+    let narrow = Model::load(SMOLLM2, &load_options(Backend::Auto, Precision::Int4)).unwrap();
+    let kl = divergence("int4", &narrow, &ABOUT_TEXT);
+    println!("{}", json!({ "model": "SmolLM2-135M", "backend": "int4", "kl": kl }));
 }
 
-#[cfg(all(feature = "onnx", target_arch = "x86_64"))]
+#[cfg(feature = "onnx")]
 #[test]
 #[ignore = "takes minutes, to measure figures for the manual"]
 fn by_hand_onnx_keeps_the_kl_bound_with_the_other_operators() {
-    for kernels in ["avx2", "off"] {
+    for kernels in
+        crate::kernels::InstructionSet::available().skip(1).map(|set| set.name()).chain(["off"])
+    {
         let mut options = load_options(Backend::Onnx, Precision::Int8);
         options.onnx_properties.insert("ocelli.kernels".into(), kernels.into());
         assert!(divergences(&options).iter().all(|&divergence| divergence <= INT8_BOUND));
@@ -187,6 +192,6 @@ fn outliers_in_the_towers_norms_keep_the_kl_bound(backend: Backend) {
 
 fn by_hand_int4_loses_no_more_than_the_manual_says(backend: Backend) {
     for divergence in divergences(&load_options(backend, Precision::Int4)) {
-        assert!(divergence < 0.25, "{divergence}");
+        assert!(divergence < if backend == Backend::Onnx { 0.05 } else { 0.2 }, "{divergence}");
     }
 }

@@ -82,8 +82,8 @@ impl<'a> Linear<'a> {
         }
         let matrices = self.products.iter().map(|product| product.read(source));
         let packer = Packer::new(matrices.collect::<Result<_>>()?);
-        let (layout, panels) = (packer.layout(), file.append(packer.panels())?);
-        Ok(ProductStep { layout, panels, norm, activation: self.activation })
+        let (layout, packed) = (packer.layout(), file.append(packer.pieces())?);
+        Ok(ProductStep { layout, packed, norm, activation: self.activation })
     }
 }
 

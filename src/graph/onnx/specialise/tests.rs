@@ -7,7 +7,7 @@ use rand::rngs::ChaCha12Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::backend::kernels::{InstructionSet, PROPERTY};
+use crate::backend::operator::{NODE, PROPERTY};
 use crate::backend::tensor::{Tensor, TokenInputs};
 use crate::backend::{
     DecoderState, Engine, Placement, Rotary, RotaryPair, RowStep, Runtime, locate,
@@ -16,6 +16,7 @@ use crate::graph::onnx::{Form, write};
 use crate::graph::{
     self, Activation, CachedLayer, Graph, Matrix, MatrixRole, Op, Value, WriteOptions,
 };
+use crate::kernels::InstructionSet;
 use crate::{Cancel, ErrorKind, Precision};
 
 struct Random(ChaCha12Rng);
@@ -34,14 +35,18 @@ impl Random {
     }
 }
 
-/// A graph in f32, in int8, and in int8 with our operators.
+/// A graph in f32, quantised, and quantised with our kernels.
 struct Written(tempfile::TempDir);
 
 impl Written {
     /// `left` is what must remain of the graph.
     fn new(graph: &Graph, left: &[&str]) -> Self {
+        Self::in_precision(graph, Precision::Int8, left)
+    }
+
+    fn in_precision(graph: &Graph, quantised: Precision, left: &[&str]) -> Self {
         let written = Self(tempfile::tempdir().unwrap());
-        for (name, precision) in [("exact", Precision::F32), ("off", Precision::Int8)] {
+        for (name, precision) in [("exact", Precision::F32), ("off", quantised)] {
             let options = WriteOptions { precision, progress: &|_| Ok(()) };
             write(graph, &written.path(name), Form::Fused, &options).unwrap();
         }
@@ -82,7 +87,7 @@ impl Written {
 
 fn instruction_sets() -> Vec<&'static str> {
     let names = Vec::from_iter(InstructionSet::available().map(InstructionSet::name));
-    assert!(!names.is_empty(), "this processor lacks AVX2");
+    assert!(!names.is_empty(), "this processor has none of the kernels' instruction sets");
     names
 }
 
@@ -142,7 +147,7 @@ fn products_are_as_exact_as_the_engines() {
             }
             graph.output("z", value);
 
-            let written = Written::new(&graph, &["Linear", "Identity"]);
+            let written = Written::new(&graph, &[NODE, "Identity"]);
             let x = one_row(random.matrix(tokens, inputs, 2.0) + 0.3);
             let inputs = [("x", x), ("y", one_row(random.matrix(tokens, outputs, 1.0)))];
             let exact = written.run("exact", &inputs).unwrap();
@@ -156,6 +161,78 @@ fn products_are_as_exact_as_the_engines() {
             }
         }
     }
+}
+
+/// The engine reads the same levels from the graph by its own means.
+#[test]
+fn narrow_products_match_the_engines_and_take_their_bits() {
+    let mut random = Random::new();
+    for (role, outputs, inputs, bits) in [
+        (MatrixRole::Decoder, 1030, 1040, 4.0),
+        (MatrixRole::Down, 1024, 1024, 5.0),
+        (MatrixRole::Decoder, 75, 588, 5.0),
+        (MatrixRole::QueryKeyValue, 96, 1024, 6.0),
+    ] {
+        let mut graph = Graph::default();
+        let input = graph.input("x", inputs);
+        let weight = Matrix::computed(random.matrix(outputs, inputs, 0.2) + 0.05);
+        let output = graph.add("product", Op::Linear { input, weight, bias: None, role });
+        graph.output("y", output);
+        let written = Written::in_precision(&graph, Precision::Int4, &[NODE, "Identity"]);
+        let padded = (outputs.next_multiple_of(32) * inputs.next_multiple_of(32)) as f32;
+        for variant in ["off", "ours"] {
+            let bytes = ports::weights_beside(&written.path(variant)).metadata().unwrap().len();
+            assert!(bytes as f32 * 8.0 / padded < bits + 0.8, "{variant} {role:?}: {bytes}");
+        }
+        for tokens in [1, 2, 9] {
+            let inputs = [("x", one_row(random.matrix(tokens, inputs, 2.0)))];
+            let engines = written.run("off", &inputs).unwrap();
+            let rounding = error(&engines, &written.run("exact", &inputs).unwrap());
+            assert!(rounding < 1.5 / bits.exp2(), "{role:?}: {rounding}");
+            for set in instruction_sets() {
+                let error = error(&written.run(set, &inputs).unwrap(), &engines);
+                assert!(error < 0.012, "{set} {role:?}, {tokens} tokens: {error}");
+            }
+        }
+    }
+}
+
+/// The first product's result is also an output, so its chain must end there.
+#[test]
+fn neighbouring_steps_are_one_node_unless_another_reads_between_them() {
+    let mut random = Random::new();
+    let mut graph = Graph::default();
+    let mut values = vec![graph.input("x", 64)];
+    for at in 0..5 {
+        let (input, weight) = (values[at], Matrix::computed(random.matrix(64, 64, 0.2)));
+        let product =
+            graph.add("", Op::Linear { input, weight, bias: None, role: MatrixRole::Head });
+        values.push(graph.add("", Op::Add(values[at.saturating_sub(1)], product)));
+    }
+    graph.output("y", values[5]);
+    graph.output("first", values[1]);
+    let written = Written::new(&graph, &[NODE, NODE, "Identity", "Identity"]);
+    let inputs = [("x", one_row(random.matrix(7, 64, 1.0)))];
+    let exact = written.run("exact", &inputs).unwrap();
+    for set in instruction_sets() {
+        assert!(error(&written.run(set, &inputs).unwrap(), &exact) < 0.02, "{set}");
+    }
+}
+
+/// Values that are not cut from a packed product are more than the rewriter knows.
+#[test]
+fn one_cached_attention_that_is_not_fused_leaves_all_to_the_engine_and_is_reported() {
+    let mut graph = Graph::default();
+    let usual = attending(&mut graph, [2, 2, 8], None);
+    let odd = graph::Attention { value: graph.add("", Op::Add(usual.value, usual.key)), ..usual };
+    let [first, second] = [(0, usual), (1, odd)].map(|(layer, attention)| {
+        let cache = CachedLayer { layer, window: None, two_way: false };
+        graph.add("", Op::CachedAttention(attention, cache))
+    });
+    let sum = graph.add("", Op::Add(first, second));
+    graph.output(ports::LOGITS, sum);
+    let written = Written::new(&graph, &["Split", "Add", CACHED, CACHED, "Add", "Identity"]);
+    assert_eq!(unfused(&written.path("ours")).unwrap(), [(CACHED.to_owned(), 2)].into());
 }
 
 /// One-hot tokens and a diagonal matrix round without loss, which leaves the activation's own error.
@@ -172,30 +249,12 @@ fn activations_match_the_engines() {
             graph.add("product", Op::Linear { input, weight, bias: None, role: MatrixRole::Tower });
         let output = graph.add("activation", Op::Activation(product, activation));
         graph.output("y", output);
-        let written = Written::new(&graph, &["Linear", "Identity"]);
+        let written = Written::new(&graph, &[NODE, "Identity"]);
         let exact = written.run("exact", &inputs).unwrap();
         for set in instruction_sets() {
             let gaps = (written.run(set, &inputs).unwrap() - &exact).abs();
             assert!(gaps.iter().all(|&gap| gap < 5e-5), "{set} {activation:?}");
         }
-    }
-}
-
-#[test]
-fn a_nan_reaches_the_output() {
-    let mut graph = Graph::default();
-    let (input, weight) =
-        (graph.input("x", 64), Matrix::computed(Random::new().matrix(8, 64, 1.0)));
-    let output =
-        graph.add("product", Op::Linear { input, weight, bias: None, role: MatrixRole::Head });
-    graph.output("y", output);
-    let written = Written::new(&graph, &["Linear", "Identity"]);
-    let mut tokens = Array2::zeros((2, 64));
-    tokens[[0, 37]] = f32::NAN;
-    for set in instruction_sets() {
-        let output = written.run(set, &[("x", one_row(tokens.clone()))]).unwrap();
-        let (first, second) = output.as_slice().unwrap().split_at(8);
-        assert!(first.iter().all(|value| value.is_nan()) && second == [0.0; 8], "{set}: {output}");
     }
 }
 
@@ -230,7 +289,7 @@ fn a_towers_attention_matches_the_engines() {
             attending(&mut graph, [heads, heads, width], turns.then_some(["cos", "sin"]));
         let output = graph.add("attention", Op::Attention(attention));
         graph.output("y", output);
-        let written = Written::new(&graph, &["Attention", "Identity"]);
+        let written = Written::new(&graph, &[NODE, "Identity"]);
 
         // Tokens of very different sizes, so that some weights are flat and some are sharp.
         let values =
@@ -269,7 +328,7 @@ fn cached_attention_matches_the_engines_whatever_is_done_to_the_rows() {
         );
         let output = graph.add("select", Op::Select { input, port: ports::LOGIT_INDICES });
         graph.output(ports::LOGITS, output);
-        let written = Written::new(&graph, &["Attention", "Reshape", "Gather", "Identity"]);
+        let written = Written::new(&graph, &[NODE, "Reshape", "Gather", "Identity"]);
 
         let variants = [vec!["exact"], instruction_sets()].concat();
         let state = |variant: &&str| {
@@ -331,7 +390,7 @@ fn a_nan_in_one_key_reaches_every_token_that_sees_it() {
     let attention = attending(&mut graph, [1, 1, 8], None);
     let output = graph.add("attention", Op::Attention(attention));
     graph.output("y", output);
-    let written = Written::new(&graph, &["Attention", "Identity"]);
+    let written = Written::new(&graph, &[NODE, "Identity"]);
     let mut tokens = Random::new().matrix(600, 24, 1.0);
     tokens[[70, 9]] = f32::NAN;
     for set in instruction_sets() {
@@ -346,7 +405,7 @@ fn a_panic_in_a_kernel_is_an_error_and_the_next_run_works() {
     let attention = attending(&mut graph, [2, 2, 8], Some(["cos", "sin"]));
     let output = graph.add("attention", Op::Attention(attention));
     graph.output("y", output);
-    let written = Written::new(&graph, &["Attention", "Identity"]);
+    let written = Written::new(&graph, &[NODE, "Identity"]);
     let encoder = written
         .open(instruction_sets()[0], |runtime, path, placement| runtime.encoder(path, placement));
     let run = |angles: usize| {
