@@ -17,6 +17,8 @@ use crate::error::{Error, Result, error};
 use crate::storage::hash::Hash;
 
 const BLOCK_BYTES: u64 = 1 << 18;
+/// Of the clock that gives files their times.
+pub(super) const LONGER_THAN_A_TICK: Duration = Duration::from_millis(100);
 
 /// What the file system says of a file without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,10 +51,19 @@ impl Stamp {
     }
 
     /// A write in the same tick of the file system's clock as the last would leave no trace.
-    pub(super) fn is_settled(&self) -> bool {
-        const LONGER_THAN_A_TICK: Duration = Duration::from_millis(100);
-        self.changed.is_none_or(|time| time.elapsed().is_ok_and(|age| age > LONGER_THAN_A_TICK))
+    /// Gives false at once for a time in the future.
+    pub(super) fn wait_until_settled(&self) -> bool {
+        let Ok(age) = self.changed.map_or(Ok(Duration::MAX), |time| time.elapsed()) else {
+            return false;
+        };
+        std::thread::sleep(LONGER_THAN_A_TICK.saturating_sub(age));
+        true
     }
+}
+
+/// A file's CRC-32. Reads the whole file, unless that is remembered.
+pub(crate) fn checksum(path: &Path) -> io::Result<u32> {
+    ModelFile::new(path, File::open(path)?)?.remembered_checksum(&Cancel::new())
 }
 
 pub(crate) struct ModelFile {
@@ -86,7 +97,11 @@ impl ModelFile {
     /// Reads nothing.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|cause| Error::io("open", path, &cause))?;
-        let opened = stamp_of(&file).map_err(|cause| Error::io("read", path, &cause))?;
+        Self::new(path, file).map_err(|cause| Error::io("read", path, &cause))
+    }
+
+    fn new(path: &Path, file: File) -> io::Result<Self> {
+        let opened = stamp_of(&file)?;
         let (digest, checksum) = Default::default();
         let review = Review::new(opened, Some(true)).into();
         Ok(Self { path: path.to_owned(), file, opened, digest, checksum, review })
@@ -102,16 +117,16 @@ impl ModelFile {
             self.read_from(0, self.opened, cancel, |block| hasher.update(block))?;
             Ok(hasher.finalize().into())
         };
-        let digest =
-            Digests::in_cache().get_or_compute(&self.opened, || self.sum_up(cancel), compute);
+        let digest = Digests::in_cache().sha256(&self.opened, || self.sum_up(cancel), compute);
         let digest = self.finished(digest, cancel)?;
         Ok(*self.digest.get_or_init(|| digest))
     }
 
     /// Gives [`check_unchanged`](Self::check_unchanged) a CRC-32 to go by, for a file whose digest
-    /// nothing needs. It is read unless that is `known`.
+    /// nothing needs. It is read unless that is `known` or remembered.
     pub(super) fn keep_checksum(&self, known: Option<u32>, cancel: &Cancel) -> Result<()> {
-        let sum = self.finished(known.map_or_else(|| self.sum_up(cancel), Ok), cancel)?;
+        let sum =
+            self.finished(known.map_or_else(|| self.remembered_checksum(cancel), Ok), cancel)?;
         self.checksum.get_or_init(|| sum);
         Ok(())
     }
@@ -177,6 +192,10 @@ impl ModelFile {
             }
             (None, None) => false,
         })
+    }
+
+    fn remembered_checksum(&self, cancel: &Cancel) -> io::Result<u32> {
+        Digests::in_cache().checksum(&self.opened, || self.sum_up(cancel))
     }
 
     fn sum_up(&self, cancel: &Cancel) -> io::Result<u32> {

@@ -16,7 +16,7 @@ use std::sync::Mutex;
 
 pub(crate) use adapter::refuse_adapter;
 pub(crate) use config::Config;
-pub(crate) use file::ModelFile;
+pub(crate) use file::{ModelFile, checksum};
 pub(crate) use fingerprint::FilesUsed;
 pub(crate) use tensor::StoredTensor;
 pub(crate) use weights::{Scope, WeightFiles, Weights};

@@ -7,12 +7,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::checkpoint::ModelFile;
+use crate::checkpoint::{ModelFile, checksum};
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result};
 use crate::limits::GRAPH_CACHE_BYTES;
 use crate::storage::cache_folder;
-use crate::storage::hash::{Hash, checksum, hash};
+use crate::storage::hash::{Hash, hash};
 
 /// Lists an entry's files with their checksums.
 const CONTENTS: &str = "contents.json";
@@ -281,6 +281,36 @@ mod tests {
         fs::write(entry.folder.join("graph"), [0; 999]).unwrap();
         assert!(!entry.is_whole());
         entry.fill(&Cancel::new(), kilobyte).unwrap();
+        assert!(entry.is_whole());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_large_entry_is_read_again_only_when_it_has_changed() {
+        use crate::tests::support::large_files::{CHANGES, LARGE, bytes_read};
+
+        let root = tempfile::tempdir().unwrap();
+        let entry = entry(root.path(), 1);
+        let write = |folder: &Path| {
+            fs::write(folder.join("graph"), vec![0; LARGE]).unwrap();
+            Ok(())
+        };
+        for change in CHANGES {
+            entry.fill(&Cancel::new(), write).unwrap();
+            assert!(bytes_read(|| assert!(entry.is_whole())) < LARGE / 8);
+            change(&entry.folder.join("graph"));
+            assert!(bytes_read(|| assert!(!entry.is_whole())) >= LARGE);
+        }
+    }
+
+    /// A folder is in the way, since permissions do not stop root.
+    #[test]
+    fn an_entry_whose_use_cannot_be_marked_is_still_whole() {
+        let root = tempfile::tempdir().unwrap();
+        let entry = entry(root.path(), 1);
+        entry.fill(&Cancel::new(), kilobyte).unwrap();
+        fs::remove_file(entry.folder.join(USED)).unwrap();
+        fs::create_dir(entry.folder.join(USED)).unwrap();
         assert!(entry.is_whole());
     }
 

@@ -13,12 +13,11 @@ use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
 use super::{DECODER, LoadOptions, destination};
 use crate::backend::Engine;
-use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights};
+use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights, checksum};
 use crate::concurrency::Cancel;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{Error, Result, bail, error};
 use crate::family::{Description, GraphOrigin, InputsEmbedder};
-use crate::storage::hash::checksum;
 
 pub(super) const MANIFEST: &str = "ocelli.json";
 const FORMAT_VERSION: u64 = 1;

@@ -1,8 +1,4 @@
-//! Content hashes, which key the caches, and checksums, which find damage.
-
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+//! Content hashes, which key the caches.
 
 use sha2::{Digest, Sha256};
 
@@ -17,16 +13,4 @@ pub(crate) fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Hash {
         hasher.update(part);
     }
     hasher.finalize().into()
-}
-
-/// A file's CRC-32, which takes no longer than reading it.
-pub(crate) fn checksum(path: &Path) -> io::Result<u32> {
-    let (mut file, mut sum) =
-        (BufReader::with_capacity(1 << 17, File::open(path)?), crc32fast::Hasher::new());
-    while let block @ [_, ..] = file.fill_buf()? {
-        let length = block.len();
-        sum.update(block);
-        file.consume(length);
-    }
-    Ok(sum.finalize())
 }

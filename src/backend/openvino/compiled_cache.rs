@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::storage::hash::checksum;
+use crate::checkpoint::checksum;
 
 const LIST: &str = "finished";
 
@@ -77,4 +77,27 @@ fn stamp(file: &DirEntry) -> io::Result<String> {
     let metadata = file.metadata()?;
     let changed = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
     Ok(format!("{} {} {} ", file.file_name().display(), metadata.len(), changed.as_nanos()))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::tests::support::large_files::{CHANGES, LARGE, bytes_read};
+
+    #[test]
+    fn a_large_file_is_read_again_only_when_it_has_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let blob = folder.path().join("graph.blob");
+        let open = || CompiledCache::open(folder.path()).unwrap();
+        for change in CHANGES {
+            let cache = open();
+            fs::write(&blob, vec![0; LARGE]).unwrap();
+            cache.close().unwrap();
+            assert!(bytes_read(|| open().close().unwrap()) < LARGE / 8);
+            assert!(blob.exists());
+            change(&blob);
+            open().close().unwrap();
+            assert!(!blob.exists());
+        }
+    }
 }

@@ -13,3 +13,5 @@ pub(crate) mod parity;
 pub(crate) mod rows;
 pub(crate) mod shipped;
 pub(crate) mod variants;
+#[cfg(target_os = "linux")]
+pub(crate) mod warm_loads;

@@ -2,6 +2,8 @@
 
 pub(crate) mod cases;
 mod forcing;
+#[cfg(target_os = "linux")]
+pub(crate) mod large_files;
 pub(crate) mod scripted;
 
 pub(crate) use forcing::{logits_along, logits_in};
