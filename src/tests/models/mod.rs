@@ -6,7 +6,7 @@ pub(crate) mod families;
 pub(crate) mod faults;
 pub(crate) mod frozen;
 pub(crate) mod geometry;
-#[cfg(all(feature = "onnx", target_arch = "x86_64"))]
+#[cfg(all(feature = "onnx", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod kernels;
 pub(crate) mod model_files;
 pub(crate) mod parity;
