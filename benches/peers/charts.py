@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from figures import middle, share_right, values
+from figures import middle, present, share_right, values
 from workloads import Samples
 
 OURS, THEIRS = "#2563a8", "#a3a9b1"
@@ -28,9 +28,11 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def peers(samples: Samples) -> Figure:
+def peers(samples: Samples, instructions: str) -> Figure:
     figure = Figure(figsize=(9, 2.5), layout="constrained")
-    figure.suptitle("SmolVLM-256M with one picture, 8-bit weights: medians and ranges")
+    figure.suptitle(
+        f"SmolVLM-256M with one picture, 8-bit weights, {instructions}: medians and ranges"
+    )
     colours = [OURS if name.startswith("ocelli") else THEIRS for name in samples]
     panels = figure.subplots(1, len(PANELS), sharey=True)
     for axes, (name, unit, form, title) in zip(panels, PANELS, strict=True):
@@ -49,7 +51,7 @@ def peers(samples: Samples) -> Figure:
     return figure
 
 
-def receipts(samples: Samples) -> Figure:
+def receipts(samples: Samples, instructions: str) -> Figure:
     figure = Figure(figsize=(6, 3.4), layout="constrained")
     axes = figure.subplots()
     points = {
@@ -62,7 +64,7 @@ def receipts(samples: Samples) -> Figure:
         axes.annotate(limit, point, (0, 7), textcoords="offset points", ha="center")
     count = len(next(iter(samples.values())))
     axes.set(
-        title=f"SmolVLM-256M on {count} drawn receipts, by --max-image-tokens",
+        title=f"SmolVLM-256M on {count} drawn receipts, {instructions}, by --max-image-tokens",
         xlabel="Median time for the whole answer, s",
         ylabel="Fields read exactly, %",
         xlim=(0, max(seconds) * 1.1),
@@ -77,10 +79,11 @@ def main() -> None:
     matplotlib.rcParams.update(STYLE)
     out.mkdir(parents=True, exist_ok=True)
     for case, draw in [("picture", peers), ("receipts", receipts)]:
-        if case in results:
+        if case in results and (samples := present(results[case]["samples"])):
             path = out / f"performance-{draw.__name__}.svg"
             metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-            draw(results[case]["samples"]).savefig(path, metadata=metadata)
+            instructions = results[case]["conditions"].get("instructions", "on a CPU")
+            draw(samples, instructions).savefig(path, metadata=metadata)
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ def main() -> None:
         picture.rotate(seed).save(out / f"turned-{seed}.png")
         receipt, truths[f"receipt-{seed}.png"] = draw_receipt(seed)
         on_a_table(receipt, seed).save(out / f"receipt-{seed}.png")
+    (out / "near-receipt-0.png").write_bytes(draw_receipt(0)[0])
     (out / "receipt.schema.json").write_text(json.dumps(Receipt.model_json_schema()))
     (out / "receipts.json").write_text(json.dumps({"prompt": PROMPT, "truths": truths}))
 

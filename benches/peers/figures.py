@@ -17,6 +17,10 @@ def value(sample: Sample, figure: str) -> float:
             return sample["first_token_ms"] + sample["decode_ms"]
         case "ready_ms":
             return sample["load_ms"] + sample["first_token_ms"]
+        case "weight_mb":
+            return sample["weight_bytes"] / 1e6
+        case "read_mb":
+            return sample["read_bytes"] / 1e6
     return sample[figure]
 
 
@@ -26,6 +30,11 @@ def values(samples: list[Sample], figure: str) -> list[float]:
 
 def middle(samples: list[Sample], figure: str) -> float:
     return median(values(samples, figure))
+
+
+def present(samples: dict[str, list[Sample]]) -> dict[str, list[Sample]]:
+    """Without the contenders that were left out."""
+    return {name: taken for name, taken in samples.items() if taken}
 
 
 def share_right(samples: list[Sample]) -> float:

@@ -8,9 +8,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from instructions import Instructions
 from processes import HERE, ROOT, build, say
 
 LLAMA_CPP_PYTHON = "0.3.38"
+# ggml's options for what a processor with AVX2 has. Those for wider sets are off by default.
+GGML_AVX2 = ["SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C"]
 REQUIREMENTS = {
     "genai": HERE / "requirements-genai.txt",
     "export": ROOT / "tools/requirements/export.txt",
@@ -67,17 +70,34 @@ def llama_cpp_source(work: Path) -> Path:
     return once(work / "llama.cpp/source", make)
 
 
-def llama_cpp(work: Path, tool: str) -> Path:
+def llama_cpp(work: Path, instructions: Instructions, tool: str) -> Path:
     """Built here, because a generic build can be several times slower."""
 
-    def make(folder: Path) -> None:
-        options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_OPENSSL=OFF"]
+    def configure(folder: Path) -> None:
+        options = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF"]
         options += [f"-DLLAMA_BUILD_{part}=OFF" for part in ("TESTS", "EXAMPLES", "SERVER", "APP")]
+        if instructions.held:
+            options += ["-DGGML_NATIVE=OFF", *(f"-DGGML_{name}=ON" for name in GGML_AVX2)]
+        else:
+            options += ["-DGGML_NATIVE=ON"]
         build(["cmake", "-S", llama_cpp_source(work), "-B", folder, *options])
-        targets = ["--target", "llama-mtmd-cli", "llama-completion"]
-        build(["cmake", "--build", folder, "-j", len(os.sched_getaffinity(0)), *targets])
 
-    return once(work / "llama.cpp/build", make) / "bin" / tool
+    folder = once(work / f"llama.cpp/build{instructions.suffix}", configure)
+    jobs = len(os.sched_getaffinity(0))
+    command = ["cmake", "--build", folder, "-j", jobs, "--target", tool]
+    return once(folder / "bin" / tool, lambda _: build(command))
+
+
+def llama_logits(work: Path, instructions: Instructions) -> Path:
+    libraries = llama_cpp(work, instructions, "llama-completion").parent
+
+    def make(out: Path) -> None:
+        source = llama_cpp_source(work)
+        headers = [f"-I{source / folder}" for folder in ("include", "ggml/include")]
+        linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama"]
+        build(["c++", "-std=c++17", *headers, HERE / "llama_logits.cpp", *linking, "-o", out])
+
+    return once(libraries / "llama_logits", make)
 
 
 def versions(work: Path) -> dict[str, str]:

@@ -1,9 +1,12 @@
 """Fetches the checkpoints, and converts them once with each peer's own tool."""
 
+import json
 from pathlib import Path
 
-from install import llama_cpp_source, once, python, site_packages
-from processes import build
+from install import llama_cpp, llama_cpp_source, llama_logits, once, python, site_packages
+from instructions import Instructions
+from processes import HERE, build
+from request import Sample
 
 HUB_NAMES = {
     "smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct",
@@ -61,11 +64,30 @@ def onnx(work: Path, model: str) -> Path:
     return once(work / "models" / f"{model}-onnx-int8", make)
 
 
-def gguf(work: Path, model: str, *, tower: bool = False) -> Path:
+def gguf(work: Path, model: str, weights: str, *, tower: bool = False) -> Path:
     def make(out: Path) -> None:
         command = [python(work, "oracle"), llama_cpp_source(work) / "convert_hf_to_gguf.py"]
-        kind = ["--outtype", "f16", "--mmproj"] if tower else ["--outtype", "q8_0"]
+        kind = ["--outtype", weights] + ["--mmproj"] * tower
         build([*command, checkpoint(work, model), "--outfile", out, *kind])
 
-    name = f"mmproj-{model}-f16.gguf" if tower else f"{model}-q8_0.gguf"
-    return once(work / "models" / name, make)
+    return once(work / "models" / f"{'mmproj-' * tower}{model}-{weights}.gguf", make)
+
+
+def q4_k_m(work: Path, instructions: Instructions, model: str) -> Path:
+    def make(out: Path) -> None:
+        quantize = llama_cpp(work, instructions, "llama-quantize")
+        build([quantize, gguf(work, model, "f16"), out, "Q4_K_M"])
+
+    return once(work / "models" / f"{model}-q4_k_m.gguf", make)
+
+
+def q4_k_m_loss(work: Path, instructions: Instructions, model: str) -> Sample:
+    """Its `kl` and `weight_bytes`, which are the same in every run."""
+
+    def make(out: Path) -> None:
+        command = [python(work, "oracle"), HERE / "gguf_loss.py", checkpoint(work, model)]
+        command += [q4_k_m(work, instructions, model), llama_logits(work, instructions)]
+        out.write_text(build(command, {"PYTHONPATH": llama_cpp_source(work) / "gguf-py"}))
+
+    file = once(work / "models" / f"{model}-q4_k_m{instructions.suffix}.json", make)
+    return json.loads(file.read_text())

@@ -24,10 +24,17 @@ class Finished:
     stdout: str
     stderr: str
     peak_mib: float
+    read_bytes: int
 
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def bytes_read() -> int:
+    """By this process and by the children that it has waited for. Mapped pages do not count."""
+    counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counts["rchar"])
 
 
 def execute(command: Command, variables: Mapping[str, object] | None = None) -> Finished:
@@ -42,7 +49,9 @@ def execute(command: Command, variables: Mapping[str, object] | None = None) -> 
             )
         except OSError as error:
             raise Failure(str(error)) from error
+        before = bytes_read()
         _, status, usage = os.wait4(child.pid, 0)
+        read = bytes_read() - before
         child.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         err.seek(0)
@@ -50,7 +59,7 @@ def execute(command: Command, variables: Mapping[str, object] | None = None) -> 
     if child.returncode:
         tail = f"{stdout[-1500:]}\n{stderr[-3000:]}"
         raise Failure(f"{shlex.join(words)[:600]}\nexited with {child.returncode}:\n{tail}")
-    return Finished(stdout, stderr, usage.ru_maxrss / 1024)
+    return Finished(stdout, stderr, usage.ru_maxrss / 1024, read)
 
 
 def build(command: Command, variables: Mapping[str, object] | None = None) -> str:

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from figures import Results, middle, share_right, values
+from figures import Results, middle, present, share_right, values
 from request import Sample
-from targets import Target, targets
-from workloads import BACKENDS, CASES, Samples
+from targets import Target, measured, targets
+from workloads import BACKENDS, CASES, DRAFT_TASKS, INT4, Samples
 
 HEADINGS = {
     "prompt_tokens": "Prompt tokens",
@@ -17,6 +17,8 @@ HEADINGS = {
     "load_ms": "Loading, ms",
     "ready_ms": "Loading and first token, ms",
     "answer_ms": "Whole answer, ms",
+    "weight_mb": "Weights, MB",
+    "read_mb": "Read, MB",
 }
 SPEEDS = ["prompt_tokens", "first_token_ms", "rate", "peak_mib", "load_ms"]
 # Each case's title, columns, and the model whose divergence stands beside its speeds.
@@ -24,7 +26,10 @@ LAYOUTS = {
     "picture": ("SmolVLM-256M with one picture", SPEEDS, "SmolVLM-256M"),
     "json": ("JSON with a dozen fields", ["tokens", "first_token_ms", "rate"], "SmolVLM-256M"),
     "load": ("Loading a prepared SmolLM2-135M", ["load_ms", "ready_ms"], None),
+    "warm": ("A warm load from safetensors", ["weight_mb", "read_mb", "load_ms"], None),
     "text": ("SmolLM2-135M with a long prompt", SPEEDS, "SmolLM2-135M"),
+    "int4": ("SmolLM2-135M in `int4` and Q4_K_M", [*SPEEDS[:-1], "weight_mb"], "SmolLM2-135M"),
+    "drafts": ("SmolVLM-256M with and without drafts, in one view", ["tokens", "rate"], None),
     "large": ("Qwen2-VL-2B's shapes, with random weights", SPEEDS, None),
     "scaling": ("SmolVLM-256M with ten times the input", SPEEDS[:-1], None),
     "receipts": ("Receipts, by `--max-image-tokens`", [*SPEEDS[:2], "answer_ms"], None),
@@ -44,57 +49,69 @@ def with_spread(centre: float, every: list[float], form: str, unit: str = "") ->
 
 
 def cell(samples: list[Sample], figure: str) -> str:
-    form = ",.1f" if figure == "rate" else ",.0f"
+    form = ",.1f" if figure in ("rate", "weight_mb") else ",.0f"
     return with_spread(middle(samples, figure), values(samples, figure), form)
 
 
-def divergence(results: Results, model: str, contender: str) -> str:
+def divergence(results: Results, model: str, contender: str, samples: list[Sample]) -> str:
     if not contender.startswith("ocelli"):
-        return ""
-    name = f"{model}, {BACKENDS.get(contender, 'auto')}"
-    samples = results.get("kl", {}).get("samples", {}).get(name)
-    return f"{middle(samples, 'kl'):.4f}" if samples else "not measured"
+        return f"{samples[0]['kl']:.4f}" if "kl" in samples[0] else ""
+    name = f"{model}, {'int4' if contender == INT4 else BACKENDS.get(contender, 'auto')}"
+    kl = measured(results.get("kl", {}).get("samples", {}), name, "kl")
+    return "not measured" if kl is None else f"{kl:.4f}"
 
 
 def measurements(results: Results, case: str) -> str:
     _, figures, model = LAYOUTS[case]
     heading = ["", *(HEADINGS[figure] for figure in figures)]
-    heading += ["KL"] * bool(model) + ["Fields right"] * (case == "receipts")
+    reads = case in ("receipts", "drafts")
+    heading += ["KL"] * bool(model) + ["Read right"] * reads
     rows = []
-    for name, samples in results[case]["samples"].items():
+    for name, samples in present(results[case]["samples"]).items():
         rows.append([name, *(cell(samples, figure) for figure in figures)])
         if model:
-            rows[-1].append(divergence(results, model, name))
-        if case == "receipts":
-            rows[-1].append(f"{share_right(samples):.0%} of {sum(values(samples, 'fields'))}")
+            rows[-1].append(divergence(results, model, name, samples))
+        if reads:
+            fields = sum(values(samples, "fields"))
+            rows[-1].append(f"{share_right(samples):.0%} of {fields}" if fields else "")
     return table(heading, rows)
 
 
 def verdict(target: Target) -> list[str]:
     form = {"x": ".2f", "": ".4f"}.get(target.unit, ",.0f")
+    reached, goal, unit = target.reached, target.goal, target.unit
+    bound = "at most" if target.at_most else "at least"
     return [
         target.title,
-        with_spread(target.reached, target.by_round or [target.reached], form, target.unit),
-        f"{'at most' if target.at_most else 'at least'} {target.goal:{form}}{target.unit}",
-        "met" if target.met else "**missed**",
+        "" if reached is None else with_spread(reached, target.by_round or [reached], form, unit),
+        "" if goal is None else f"{bound} {goal:{form}}{unit}",
+        {True: "met", False: "**missed**", None: "not measured"}[target.met],
     ]
 
 
-def cautions(case: str, samples: Samples) -> Iterator[str]:
+def cautions(case: str, contenders: Samples) -> Iterator[str]:
     """Whatever makes a comparison less than even."""
-    if case in ("picture", "json", "load", "text", "large"):
+    samples = present(contenders)
+    if left_out := [name for name in contenders if name not in samples]:
+        yield f"Left out: {'; '.join(left_out)}."
+    if case in ("picture", "json", "load", "text", "int4", "large") and samples:
         counts = {name: middle(taken, "prompt_tokens") for name, taken in samples.items()}
         if len(set(counts.values())) == 1:
             yield "The prompts' token counts agree."
         else:
             listed = "; ".join(f"{name} {count:.0f}" for name, count in counts.items())
             yield f"**The prompts' token counts differ:** {listed}."
-    if case in ("picture", "json", "text", "large"):
-        first = samples["ocelli"][0]
+    for name in ("ocelli", *DRAFT_TASKS):
+        if name not in samples:
+            continue
+        first = samples[name][0]
         if first["distinct_tokens"] < first["tokens"] / 3:
             counted = f"{first['distinct_tokens']} distinct tokens in {first['tokens']}"
-            yield f"**ocelli's answer repeats itself** ({counted}), which would flatter drafts."
-    if case == "json" and not all(values(samples["ocelli, JSON"], "complete")):
+            yield f"**{name}: the answer repeats itself** ({counted}), which would flatter drafts."
+        plain = samples.get(f"{name}, no drafts")
+        if plain and plain[0]["text_checksum"] != first["text_checksum"]:
+            yield f"**{name}: drafts changed the answer.**"
+    if not all(values(samples.get("ocelli, JSON", []), "complete")):
         yield "**The JSON answer was cut off.**"
 
 

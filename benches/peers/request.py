@@ -17,6 +17,8 @@ class Request:
     tokens: int
     threads: int
     pictures: list[str] = field(default_factory=list)
+    # Whether a stop token ends the answer. Only ocelli is asked so.
+    stops: bool = False
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

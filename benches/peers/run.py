@@ -6,6 +6,10 @@ Tables go to standard output. Needs Linux, Python 3.11, CMake, a C++ compiler an
 
 Each measurement is the first request of a fresh process, for every runtime alike. One short
 request beforehand, in a process of its own, fills the caches on disk.
+
+With --instructions avx2 on a processor that has more, the results are in results-avx2.json. ONNX
+Runtime has no such limit: its GenAI library is then left out, and in ocelli's graphs the few
+operators that are the engine's own are not held.
 """
 
 import argparse
@@ -13,19 +17,20 @@ import hashlib
 import json
 import os
 import platform
-import re
 import shlex
 import time
 from pathlib import Path
 
 import install
+import instructions
 from figures import Results
 from processes import HERE, ROOT, Failure, build, say
 from report import markdown
-from runners import Ocelli
+from runners import Ocelli, Peers
 from workloads import CASES, Bench
 
 KL_COMMAND = "cargo test --locked --lib -- --ignored --nocapture divergence_for_the_benchmark"
+INSTRUCTIONS = {"native": instructions.native, "avx2": instructions.avx2}
 
 
 def absolute(text: str) -> Path:
@@ -42,6 +47,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--ocelli", type=absolute, default=ROOT / "target/release/ocelli", metavar="BINARY")
     add("--ocelli-flags", default="", metavar="FLAGS", help="more flags for each `ocelli run`")
     add("--only", nargs="*", choices=CASES, default=list(CASES), help="with none, only report")
+    add(
+        "--without",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="contenders' names, or their starts",
+    )
+    add("--instructions", choices=INSTRUCTIONS, default="native", help="avx2 holds all to AVX2")
     add("--rounds", type=int, default=3)
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--tokens", type=int, default=64, help="the length of each answer")
@@ -55,15 +68,22 @@ def parse_arguments() -> argparse.Namespace:
     for file in (arguments.picture, arguments.ocelli):
         if arguments.only and not file.is_file():
             parser.error(f"{file} is not a file")
+    try:
+        arguments.instructions = INSTRUCTIONS[arguments.instructions]()
+    except Failure as failure:
+        parser.error(str(failure))
     return arguments
 
 
-def conditions(bench: Bench) -> dict[str, object]:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+def conditions(bench: Bench, case: str) -> dict[str, object]:
+    # The test that measures divergence takes the processor as it is.
+    used = instructions.native() if case == "kl" else bench.peers.instructions
     with bench.ocelli.binary.open("rb") as binary:
         digest = hashlib.file_digest(binary, "sha256").hexdigest()
     return {
-        "Processor": processor[1] if processor else platform.machine(),
+        "Processor": instructions.about_processor("model name") or platform.machine(),
+        "instructions": used.name,
+        "held back from": instructions.native().name if used.held else "",
         "threads": bench.threads,
         "rounds": bench.rounds,
         "answer tokens": bench.tokens,
@@ -74,10 +94,18 @@ def conditions(bench: Bench) -> dict[str, object]:
 
 def main() -> None:
     arguments = parse_arguments()
+    chosen, without = arguments.instructions, tuple(arguments.without)
+    ocelli = Ocelli(arguments.ocelli, shlex.split(arguments.ocelli_flags), chosen)
+    if chosen.held:
+        without += ("ONNX Runtime GenAI",)
+        # Models that OpenVINO compiled for the whole processor must not be used again.
+        ocelli = ocelli.with_empty_cache(arguments.work / f"ocelli-cache{chosen.suffix}")
     bench = Bench(
         work=arguments.work,
         picture=arguments.picture,
-        ocelli=Ocelli(arguments.ocelli, shlex.split(arguments.ocelli_flags)),
+        ocelli=ocelli,
+        peers=Peers(arguments.work, chosen),
+        without=without,
         rounds=arguments.rounds,
         threads=arguments.threads,
         tokens=arguments.tokens,
@@ -86,14 +114,14 @@ def main() -> None:
         kl_command=arguments.kl_command,
     )
     bench.work.mkdir(parents=True, exist_ok=True)
-    file = bench.work / "results.json"
+    file = bench.work / f"results{chosen.suffix}.json"
     results: Results = json.loads(file.read_text()) if file.exists() else {}
     failed = []
     for case in arguments.only:
         say(f"case {case}")
         started = time.monotonic()
         try:
-            results[case] = {"conditions": conditions(bench), "samples": CASES[case](bench)}
+            results[case] = {"conditions": conditions(bench, case), "samples": CASES[case](bench)}
         except Failure as failure:
             say(f"case {case} failed: {failure}")
             failed.append(case)

@@ -1,14 +1,18 @@
 """One measurement of each runtime: the first request of a fresh process."""
 
 import json
+import os
 import re
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import install
 import models
+from instructions import Instructions
 from processes import HERE, Command, Failure, execute
 from request import Request, Sample
 
@@ -19,25 +23,51 @@ Runner = Callable[[Request], Sample]
 class Ocelli:
     binary: Path
     extra_flags: list[str]
+    instructions: Instructions
+    cache: Path | None = None
+
+    def with_empty_cache(self, folder: Path) -> Self:
+        """The engines stay those of the user's cache."""
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        usual = Path(os.environ.get("OCELLI_CACHE") or caches / "ocelli")
+        install.remove(folder)
+        folder.mkdir(parents=True)
+        (folder / "engines").symlink_to(usual.absolute() / "engines")
+        return replace(self, cache=folder)
 
     def ask(self, model: Path, request: Request, flags: Command) -> tuple[dict[str, Any], Sample]:
         command: list[object] = [self.binary, "run", model, request.prompt, "--json", *flags]
         command += ["--threads", request.threads, "--max-new-tokens", request.tokens]
-        command += ["--temperature", 0, "--ignore-eos", *self.extra_flags]
+        command += ["--temperature", 0, *self.extra_flags]
+        command += [] if request.stops else ["--ignore-eos"]
+        command += ["--onnx-property", "ocelli.kernels=avx2"] if self.instructions.held else []
         command += [f"--image={path}" for path in request.pictures] or ["--raw"]
-        finished = execute(command)
+        cache = {"OCELLI_CACHE": str(self.cache)} if self.cache else {}
+        finished = execute(command, self.instructions.variables | cache)
         answer = json.loads(finished.stdout)
         return answer, {
             **answer["timings"],
             "prompt_tokens": answer["usage"]["prompt_tokens"],
             "tokens": answer["usage"]["completion_tokens"],
             "distinct_tokens": len(set(answer["token_ids"])),
+            "text_checksum": zlib.crc32(answer["text"].encode()),
             "complete": answer["finish_reason"] == "stop",
             "peak_mib": finished.peak_mib,
+            "read_bytes": finished.read_bytes,
         }
 
     def runner(self, model: Path, *flags: object) -> Runner:
         return lambda request: self.ask(model, request, flags)[1]
+
+    def reader(self, model: Path, phrases: list[str], *flags: object) -> Runner:
+        """Also counts how many of `phrases` the answer has."""
+
+        def run(request: Request) -> Sample:
+            answer, sample = self.ask(model, request, flags)
+            right = sum(phrase in answer["text"] for phrase in phrases)
+            return sample | {"right": right, "fields": len(phrases)}
+
+        return run
 
     def prepare(self, model: Path, backend: str, out: Path) -> Path:
         """Always anew, because another build may write other graphs."""
@@ -46,50 +76,66 @@ class Ocelli:
         return out
 
 
-def driver(python: Path, script: str, model: Path, settings: dict[str, str]) -> Runner:
-    def run(request: Request) -> Sample:
-        command = [python, HERE / script, model, request.encode(), json.dumps(settings)]
-        finished = execute(command, {"OMP_NUM_THREADS": request.threads})
-        return json.loads(finished.stdout.splitlines()[-1]) | {"peak_mib": finished.peak_mib}
+@dataclass
+class Peers:
+    """A runner installs and converts what it needs when it is first called."""
 
-    return run
+    work: Path
+    instructions: Instructions
 
+    def driver(
+        self, environment: str, script: str, model: Callable[[], Path], settings: dict[str, str]
+    ) -> Runner:
+        def run(request: Request) -> Sample:
+            program = [install.python(self.work, environment), HERE / script]
+            variables = self.instructions.variables | {"OMP_NUM_THREADS": str(request.threads)}
+            arguments = [model(), request.encode(), json.dumps(settings)]
+            finished = execute([*program, *arguments], variables)
+            return json.loads(finished.stdout.splitlines()[-1]) | {"peak_mib": finished.peak_mib}
 
-def optimum_intel(work: Path, model: str) -> Runner:
-    python = install.python(work, "export")
-    return driver(python, "drive_optimum_intel.py", models.openvino(work, model), {})
+        return run
 
+    def optimum_intel(self, model: str) -> Runner:
+        export = partial(models.openvino, self.work, model)
+        return self.driver("export", "drive_optimum_intel.py", export, {})
 
-def openvino_genai(work: Path, model: str, **settings: str) -> Runner:
-    python = install.python(work, "genai")
-    return driver(python, "drive_openvino_genai.py", models.openvino(work, model), settings)
+    def openvino_genai(self, model: str, **settings: str) -> Runner:
+        export = partial(models.openvino, self.work, model)
+        return self.driver("genai", "drive_openvino_genai.py", export, settings)
 
+    def onnxruntime_genai(self, model: str) -> Runner:
+        export = partial(models.onnx, self.work, model)
+        return self.driver("genai", "drive_onnxruntime_genai.py", export, {})
 
-def onnxruntime_genai(work: Path, model: str) -> Runner:
-    python = install.python(work, "genai")
-    return driver(python, "drive_onnxruntime_genai.py", models.onnx(work, model), {})
+    def llama_cpp(
+        self, model: str, *flags: object, weights: str = "q8_0", tower: str | None = None
+    ) -> Runner:
+        work, instructions = self.work, self.instructions
 
+        def run(request: Request) -> Sample:
+            tool = "llama-mtmd-cli" if tower else "llama-completion"
+            if weights == "q4_k_m":
+                file = models.q4_k_m(work, instructions, model)
+            else:
+                file = models.gguf(work, model, weights)
+            command: list[object] = [
+                *(install.llama_cpp(work, instructions, tool), "--model", file, *flags),
+                *("--temp", 0, "--ignore-eos", "--perf", "--log-verbosity", 4),
+                # It allocates the whole cache at once, so a longer context would count against it.
+                *("--ctx-size", 1280),
+                *("--threads", request.threads, "--n-predict", request.tokens),
+                *("--prompt", request.prompt),
+            ]
+            if tower:
+                command += ["--mmproj", models.gguf(work, model, tower, tower=True)]
+            else:
+                command += ["--no-conversation"]
+            for path in request.pictures:
+                command += ["--image", path]
+            finished = execute(command)
+            return read_llama_log(finished.stderr, bool(tower)) | {"peak_mib": finished.peak_mib}
 
-def llama_cpp(work: Path, model: str, *flags: object) -> Runner:
-    sees = model == "smolvlm"
-    start: list[object] = [
-        install.llama_cpp(work, "llama-mtmd-cli" if sees else "llama-completion"),
-        *("--model", models.gguf(work, model), *flags),
-        *("--temp", 0, "--ignore-eos", "--perf", "--log-verbosity", 4),
-        # It allocates the whole cache at once, so a longer context would count against it.
-        *("--ctx-size", 1280),
-    ]
-    start += ["--mmproj", models.gguf(work, model, tower=True)] if sees else ["--no-conversation"]
-
-    def run(request: Request) -> Sample:
-        command = [*start, "--threads", request.threads, "--n-predict", request.tokens]
-        command += ["--prompt", request.prompt]
-        for path in request.pictures:
-            command += ["--image", path]
-        finished = execute(command)
-        return read_llama_log(finished.stderr, sees) | {"peak_mib": finished.peak_mib}
-
-    return run
+        return run
 
 
 def read_llama_log(log: str, sees: bool) -> Sample:

@@ -1,8 +1,12 @@
-"""The cases: who is asked what. Each gives its contenders' samples, by name."""
+"""The cases: who is asked what.
+
+Each gives its contenders' samples, by name. A contender that was left out has none.
+"""
 
 import json
 import re
 import shlex
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -10,19 +14,27 @@ from pathlib import Path
 
 import install
 import models
-import runners
 from arithmetic import cost
 from processes import HERE, ROOT, Failure, build, execute, say
 from request import Request, Sample
-from runners import Ocelli, Runner
+from runners import Ocelli, Peers, Runner
 
 Samples = dict[str, list[Sample]]
 
 DESCRIBE = "Describe this image in detail."
 PASSAGE = (HERE / "passage.txt").read_text().strip()
-BACKENDS = {"ocelli": "auto", "ocelli, ONNX Runtime": "onnx", "ocelli, OpenVINO": "openvino"}
+ON_OPENVINO, INT4 = "ocelli, OpenVINO", "ocelli, int4"
+BACKENDS = {"ocelli": "auto", "ocelli, ONNX Runtime": "onnx", ON_OPENVINO: "openvino"}
+SMALL, LARGE = "ocelli, SmolVLM-256M", "ocelli, Qwen2-VL-2B's shapes"
+DRAFT_TASKS = ("ocelli, description", "ocelli, transcription", "ocelli, extraction")
+DRAFTS = ("--onnx-property", "ocelli.drafts=on")
 # For answers that repeat as no real one does, and to show what drafts add to the others.
 NO_DRAFTS = ("--onnx-property", "ocelli.drafts=off")
+TRANSCRIBE = "Transcribe all the text in this image."
+PAGE = ROOT / "tests/pictures/page.png"
+PAGE_PHRASES = ["Harbour Report", "412 crossings in March", "none was late", "opens in the autumn"]
+# ocelli takes a file's times as proof that it is unchanged only once they are old enough.
+SETTLING_SECONDS = 1
 # These give a 3:4 picture 1, 5, 10 and 13 views; the last is all that the model would take.
 IMAGE_TOKENS = (64, 320, 640, 832)
 
@@ -32,6 +44,8 @@ class Bench:
     work: Path
     picture: Path
     ocelli: Ocelli
+    peers: Peers
+    without: tuple[str, ...]
     rounds: int
     threads: int
     tokens: int
@@ -46,18 +60,15 @@ class Bench:
         return out
 
     def checkpoint(self, model: str) -> Path:
+        if model == models.QWEN:
+            return models.random_qwen(self.work, self.qwen_settings)
         return models.checkpoint(self.work, model)
 
     def request(self, prompt: str, *pictures: Path) -> Request:
         return Request(prompt, self.tokens, self.threads, [str(path) for path in pictures])
 
-    def on_each_backend(self, model: str) -> dict[str, Runner]:
-        folder = self.checkpoint(model)
-        return {
-            "ocelli": self.ocelli.runner(folder),
-            "ocelli, ONNX Runtime": self.ocelli.runner(folder, "--backend", "onnx", *NO_DRAFTS),
-            "ocelli, OpenVINO": self.ocelli.runner(folder, "--backend", "openvino"),
-        }
+    def wants(self, contender: str) -> bool:
+        return not contender.startswith(self.without)
 
     def rehearse(self, run: Runner, request: Request) -> None:
         """A short request, not counted, fills the caches of files and of compiled graphs."""
@@ -65,13 +76,13 @@ class Bench:
         run(Request("Hello there", 2, self.threads, pictures))
 
     def interleave(self, entries: dict[str, tuple[Runner, Request]]) -> Samples:
-        for run, request in entries.values():
-            self.rehearse(run, request)
-        names = list(entries)
-        samples: Samples = {name: [] for name in names}
+        names = [name for name in entries if self.wants(name)]
+        for name in names:
+            self.rehearse(*entries[name])
+        samples: Samples = {name: [] for name in entries}
         for turn in range(self.rounds):
             # Each round starts with another, so that none always has the same place.
-            shift = turn % len(names)
+            shift = turn % max(len(names), 1)
             for name in names[shift:] + names[:shift]:
                 run, request = entries[name]
                 sample = run(request)
@@ -91,9 +102,13 @@ def chat(text: str) -> str:
 
 
 def picture(bench: Bench) -> Samples:
-    contenders = bench.on_each_backend("smolvlm") | {
-        "llama.cpp": runners.llama_cpp(bench.work, "smolvlm"),
-        "optimum-intel": runners.optimum_intel(bench.work, "smolvlm"),
+    model, peers = bench.checkpoint("smolvlm"), bench.peers
+    contenders = {
+        "ocelli": bench.ocelli.runner(model),
+        ON_OPENVINO: bench.ocelli.runner(model, "--backend", "openvino"),
+        "llama.cpp, f16 tower": peers.llama_cpp("smolvlm", tower="f16"),
+        "llama.cpp, Q8_0 tower": peers.llama_cpp("smolvlm", tower="q8_0"),
+        "optimum-intel": peers.optimum_intel("smolvlm"),
     }
     return bench.race(contenders, bench.request(DESCRIBE, bench.picture))
 
@@ -110,43 +125,106 @@ def json_answer(bench: Bench) -> Samples:
 
 
 def load(bench: Bench) -> Samples:
-    work, model, contenders = bench.work, bench.checkpoint("smollm2"), {}
+    peers, model, contenders = bench.peers, bench.checkpoint("smollm2"), {}
     for name, backend in BACKENDS.items():
-        folder = bench.ocelli.prepare(model, backend, work / "models" / f"prepared-{backend}")
+        folder = bench.work / "models" / f"prepared-{backend}"
+        if bench.wants(name):
+            bench.ocelli.prepare(model, backend, folder)
         contenders[name] = bench.ocelli.runner(folder)
     # ocelli keeps OpenVINO's compiled models, so the peer may too.
-    cache = str(work / "openvino-cache")
+    cache = str(bench.work / f"openvino-cache{peers.instructions.suffix}")
     contenders |= {
-        "ONNX Runtime GenAI": runners.onnxruntime_genai(work, "smollm2"),
-        "OpenVINO GenAI": runners.openvino_genai(work, "smollm2"),
-        "OpenVINO GenAI, cached": runners.openvino_genai(work, "smollm2", CACHE_DIR=cache),
-        "OpenVINO GenAI, stateful, cached": runners.openvino_genai(
-            work, "smollm2", CACHE_DIR=cache, ATTENTION_BACKEND="SDPA"
+        "ONNX Runtime GenAI": peers.onnxruntime_genai("smollm2"),
+        "OpenVINO GenAI": peers.openvino_genai("smollm2"),
+        "OpenVINO GenAI, cached": peers.openvino_genai("smollm2", CACHE_DIR=cache),
+        "OpenVINO GenAI, stateful, cached": peers.openvino_genai(
+            "smollm2", CACHE_DIR=cache, ATTENTION_BACKEND="SDPA"
         ),
     }
     return bench.race(contenders, Request(chat("Hello"), 2, bench.threads))
 
 
-def text(bench: Bench) -> Samples:
-    work = bench.work
-    contenders = bench.on_each_backend("smollm2") | {
-        "ONNX Runtime GenAI": runners.onnxruntime_genai(work, "smollm2"),
-        "OpenVINO GenAI": runners.openvino_genai(work, "smollm2"),
-        "OpenVINO GenAI, stateful": runners.openvino_genai(
-            work, "smollm2", ATTENTION_BACKEND="SDPA"
-        ),
-        "llama.cpp": runners.llama_cpp(work, "smollm2"),
-        "llama.cpp, no flash attention": runners.llama_cpp(work, "smollm2", "--flash-attn", "off"),
+def warm(bench: Bench) -> Samples:
+    """From the third load on: the first writes the graphs, and the second finds them settled."""
+
+    def runner(model: str) -> Runner:
+        def run(request: Request) -> Sample:
+            folder = bench.checkpoint(model)
+            weights = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+            return bench.ocelli.runner(folder)(request) | {"weight_bytes": weights}
+
+        return run
+
+    contenders = {SMALL: runner("smolvlm"), LARGE: runner(models.QWEN)}
+    request = Request("Hello", 2, bench.threads)
+    for name in filter(bench.wants, contenders):
+        bench.rehearse(contenders[name], request)
+    time.sleep(SETTLING_SECONDS)
+    return bench.race(contenders, request)
+
+
+def llama_cpp_on_text(bench: Bench, weights: str) -> dict[str, Runner]:
+    settings = {"llama.cpp": [], "llama.cpp, no flash attention": ["--flash-attn", "off"]}
+    return {
+        name: bench.peers.llama_cpp("smollm2", *flags, weights=weights)
+        for name, flags in settings.items()
     }
-    return bench.race(contenders, bench.request(chat(PASSAGE)))
+
+
+def text(bench: Bench) -> Samples:
+    model, peers = bench.checkpoint("smollm2"), bench.peers
+    contenders = {
+        "ocelli": bench.ocelli.runner(model),
+        "ocelli, ONNX Runtime": bench.ocelli.runner(model, "--backend", "onnx", *NO_DRAFTS),
+        ON_OPENVINO: bench.ocelli.runner(model, "--backend", "openvino"),
+        "ONNX Runtime GenAI": peers.onnxruntime_genai("smollm2"),
+        "OpenVINO GenAI": peers.openvino_genai("smollm2"),
+        "OpenVINO GenAI, stateful": peers.openvino_genai("smollm2", ATTENTION_BACKEND="SDPA"),
+    }
+    return bench.race(contenders | llama_cpp_on_text(bench, "q8_0"), bench.request(chat(PASSAGE)))
+
+
+def int4(bench: Bench) -> Samples:
+    # The command line does not name the graph that it runs, so that is to be the cache's only one.
+    cache = bench.work / "ocelli-cache-int4"
+    ocelli, theirs = bench.ocelli.with_empty_cache(cache), llama_cpp_on_text(bench, "q4_k_m")
+    ours = ocelli.runner(bench.checkpoint("smollm2"), "--precision", "int4", *NO_DRAFTS)
+    samples = bench.race({INT4: ours} | theirs, bench.request(chat(PASSAGE)))
+    for sample in samples[INT4]:
+        files = list(cache.glob("graphs/*/decoder.onnx_data"))
+        if len(files) != 1:
+            raise Failure(f"{cache} has {len(files)} files of a decoder's weights, and not one")
+        sample["weight_bytes"] = files[0].stat().st_size
+    for name in theirs:
+        for sample in samples[name]:
+            sample |= models.q4_k_m_loss(bench.work, bench.peers.instructions, "smollm2")
+    return samples
+
+
+def drafts(bench: Bench) -> Samples:
+    """Answers end by themselves here: past its end a model repeats, which would flatter drafts."""
+    model, drawn = bench.checkpoint("smolvlm"), bench.drawn
+    task = json.loads((drawn / "receipts.json").read_text())
+    fields = [str(value) for value in task["truths"]["receipt-0.png"].values()]
+    schema = ["--json-schema", drawn / "receipt.schema.json"]
+    tasks: list[tuple[str, Path, list[str], list[object]]] = [
+        (DESCRIBE, bench.picture, [], []),
+        (TRANSCRIBE, PAGE, PAGE_PHRASES, []),
+        (task["prompt"], drawn / "near-receipt-0.png", fields, schema),
+    ]
+    entries = {}
+    for name, (prompt, file, phrases, flags) in zip(DRAFT_TASKS, tasks, strict=True):
+        request = Request(prompt, 120, bench.threads, [str(file)], stops=True)
+        flags += ["--max-image-tokens", IMAGE_TOKENS[0]]
+        for title, setting in {name: DRAFTS, f"{name}, no drafts": NO_DRAFTS}.items():
+            entries[title] = (bench.ocelli.reader(model, phrases, *flags, *setting), request)
+    return bench.interleave(entries)
 
 
 def large(bench: Bench) -> Samples:
     contenders = {
-        "ocelli": bench.ocelli.runner(
-            models.random_qwen(bench.work, bench.qwen_settings), *NO_DRAFTS
-        ),
-        "OpenVINO GenAI": runners.openvino_genai(bench.work, models.QWEN),
+        "ocelli": bench.ocelli.runner(bench.checkpoint(models.QWEN), *NO_DRAFTS),
+        "OpenVINO GenAI": bench.peers.openvino_genai(models.QWEN),
     }
     return bench.race(contenders, bench.request(DESCRIBE, bench.drawn / "640x480.png"))
 
@@ -201,7 +279,10 @@ CASES: dict[str, Callable[[Bench], Samples]] = {
     "picture": picture,
     "json": json_answer,
     "load": load,
+    "warm": warm,
     "text": text,
+    "int4": int4,
+    "drafts": drafts,
     "large": large,
     "scaling": scaling,
     "receipts": receipts,
