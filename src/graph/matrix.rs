@@ -49,6 +49,8 @@ impl Matrix {
     }
 
     pub(super) fn quantized(&self, grid: Grid, group: usize) -> Quantized {
+        #[cfg(feature = "onnx")]
+        let grid = grid.or_bytes(&self.blocks().next().unwrap_or_default(), self.columns, group);
         Quantized::new(self.blocks(), self.columns, grid, group)
     }
 

@@ -21,6 +21,17 @@ pub(crate) enum Grid {
 impl Grid {
     pub(crate) const BYTES: Self = Self::Symmetric { reach: 127 };
 
+    /// Itself, or plain bytes if it does not suit weights like those of `sample`.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn or_bytes(self, sample: &[f32], columns: usize, group: usize) -> Self {
+        let groups = sample.chunks(columns).flat_map(|row| row.chunks(group));
+        if self == Self::Summable && !super::summable::suits(groups, group) {
+            Self::BYTES
+        } else {
+            self
+        }
+    }
+
     pub(super) fn bits(self) -> u8 {
         if let Self::Narrow { bits } = self { bits } else { 8 }
     }

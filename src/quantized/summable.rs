@@ -1,4 +1,4 @@
-//! 8-bit levels whose products can be summed in 16 bits, which doubles the speed of AVX2.
+//! 8-bit levels whose products can be summed in 16 bits, which saves AVX2 a third of its work.
 //!
 //! Of every four inputs, AVX2 adds the products of the first two to one 16-bit sum and those of the
 //! last two to another. Each sum is a dot product, so it is at most the length of its levels times
@@ -13,7 +13,7 @@ use super::{MIDDLE_LEVEL, Quantized};
 pub(crate) struct Run {
     pub(crate) inputs: usize,
     /// The greatest length of one sum's levels, counted from the middle level.
-    pub(crate) longest: f32,
+    longest: f32,
 }
 
 impl Run {
@@ -26,6 +26,17 @@ impl Run {
             _ if group <= 32 => Self { inputs: 32, longest: 230.0 },
             _ => Self { inputs: 64, longest: 181.0 },
         }
+    }
+
+    /// The greatest length of one sum's inputs, in levels, before they are rounded.
+    pub(crate) fn longest_inputs(self) -> f32 {
+        let growth_by_rounding = 0.5 * (self.inputs as f32 / 2.0).sqrt();
+        f32::from(i16::MAX) / self.longest - growth_by_rounding
+    }
+
+    fn scale_for(self, weights: &[f32]) -> f32 {
+        let by_length = self.length(weights, |weight| weight) / (self.longest - 0.5);
+        by_length.max(largest(weights) / 127.0)
     }
 
     /// The greatest length of one sum's values, in any run of a group.
@@ -53,8 +64,7 @@ fn centred(level: u8) -> f32 {
 /// Returns the scale.
 pub(super) fn round(weights: &[f32], levels: &mut [u8]) -> f32 {
     let run = Run::of(8, levels.len());
-    let by_length = run.length(weights, |weight| weight) / (run.longest - 0.5);
-    let mut steps = Steps::symmetric(by_length.max(largest(weights) / 127.0));
+    let mut steps = Steps::symmetric(run.scale_for(weights));
     loop {
         steps.round(weights, levels);
         // Rounding may have lengthened them. A weight that is not finite never fits.
@@ -65,17 +75,20 @@ pub(super) fn round(weights: &[f32], levels: &mut [u8]) -> f32 {
     }
 }
 
+/// Whether the bounds would cost these groups less than one bit, on average. Trained weights have a
+/// bell's shape, and lose about half a bit.
+pub(super) fn suits<'a>(groups: impl Iterator<Item = &'a [f32]>, group: usize) -> bool {
+    let (run, mut plain, mut bounded) = (Run::of(8, group), 0.0, 0.0);
+    for weights in groups {
+        plain += largest(weights) / 127.0;
+        bounded += run.scale_for(weights);
+    }
+    bounded <= 2.0 * plain
+}
+
 impl Quantized {
-    /// Rounds again the groups of 8 bits that were not made for these bounds and pass them.
-    pub(crate) fn make_summable(&mut self) {
-        if self.bits < 8 {
-            return;
-        }
-        let run = Run::of(8, self.group);
-        for (levels, scale) in self.levels.chunks_mut(self.group).zip(&mut self.scales) {
-            if !run.admits(levels) {
-                *scale *= round(&Vec::from_iter(levels.iter().copied().map(centred)), levels);
-            }
-        }
+    pub(crate) fn is_summable(&self) -> bool {
+        let run = Run::of(self.bits, self.group);
+        self.bits < 8 || self.levels.chunks(self.group).all(|levels| run.admits(levels))
     }
 }

@@ -38,22 +38,17 @@ fn narrow_levels_err_no_more_than_even_steps_would() {
 }
 
 #[test]
-fn summable_levels_stay_as_they_are_and_others_move_little() {
-    let weights = even_weights();
+fn levels_are_made_summable_where_that_costs_less_than_a_bit() {
+    let (even, peaked) = (even_weights(), even_weights().powi(3));
     for group in [32, 128, 150] {
-        let [mut summable, mut whole] =
-            [Grid::Summable, Grid::BYTES].map(|grid| quantized(&weights, grid, group));
-        let before = [summable.to_array(), whole.to_array()];
-        summable.make_summable();
-        whole.make_summable();
-        assert!(summable.to_array() == before[0] && whole.to_array() != before[1]);
-        for rounded in [summable, whole] {
-            assert!(
-                (rounded.to_array() - &weights).abs().iter().all(|&gap| gap < 0.017),
-                "{group}"
-            );
-        }
+        let [summable, whole] =
+            [Grid::Summable, Grid::BYTES].map(|grid| quantized(&peaked, grid, group));
+        assert!(summable.is_summable() && !whole.is_summable());
+        let [summable, whole] = [summable, whole].map(|it| (it.to_array() - &peaked).pow2().sum());
+        assert!(summable < 4.0 * whole, "{group}");
+        assert_eq!(Grid::Summable.or_bytes(peaked.as_slice().unwrap(), 150, group), Grid::Summable);
     }
+    assert_eq!(Grid::Summable.or_bytes(even.as_slice().unwrap(), 150, 150), Grid::BYTES);
 }
 
 #[test]

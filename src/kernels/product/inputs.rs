@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use crate::kernels::Rows;
 use crate::kernels::simd::{BLOCK, Simd, TILE_ROWS, TileBlock, Work, stream};
+use crate::quantized::summable::Run;
 
 /// The squares of smaller inputs than this rounds to zero could flush to zero too.
 const SMALLEST_SCALE: f32 = 1e-15;
@@ -55,10 +56,7 @@ impl Work for Rounding<'_> {
     fn run<S: Simd>(self, simd: S) {
         let Self { rows, norm, layout, tiles } = self;
         let (width, blocks, run) = (layout.inputs, layout.blocks(), layout.blocks_per_run::<S>());
-        let summable = layout.summable_run();
-        // Each of a short sum's inputs may grow by half a level as it is rounded.
-        let growth = 0.5 * (summable.inputs as f32 / 2.0).sqrt();
-        let longest = f32::from(i16::MAX) / summable.longest - growth;
+        let longest = layout.short_run::<S>().map(Run::longest_inputs);
         let factor = S::LEVEL_BIAS - layout.middle_level();
 
         let is_copied = norm.is_some() || !width.is_multiple_of(BLOCK);
@@ -94,7 +92,7 @@ impl Work for Rounding<'_> {
                     let levels = &mut tile[block][place].levels;
                     sums = simd.add(sums, simd.round_block(&row[block], inverse, levels));
                 }
-                tile[first][place].start = simd.start_of_run(sums, factor);
+                tile[first][place].start = simd.start_of_run(sums, factor, longest.is_some());
                 tile[first][place].sum = simd.sum(sums);
                 first += run;
             }

@@ -28,6 +28,7 @@ pub(crate) struct Layout {
     /// A panel's first half goes through the activation, and is multiplied by its second.
     pub(super) is_gated: bool,
     pub(super) has_bias: bool,
+    pub(super) is_summable: bool,
 }
 
 impl Layout {
@@ -89,15 +90,17 @@ impl Layout {
         1 << (self.bits - 1)
     }
 
-    pub(super) fn summable_run(&self) -> Run {
-        Run::of(self.bits, self.group.map_or(self.inputs, |group| group * BLOCK))
+    /// The run that is summed in 16 bits, if this instruction set does so.
+    pub(super) fn short_run<S: Simd>(&self) -> Option<Run> {
+        let group = self.group.map_or(self.inputs, |group| group * BLOCK);
+        (S::HAS_SHORT_SUMS && self.is_summable).then(|| Run::of(self.bits, group))
     }
 
     /// Blocks whose inputs share a scale, and are summed as integers. It divides a group.
     pub(super) fn blocks_per_run<S: Simd>(&self) -> usize {
-        match S::HAS_SHORT_SUMS {
-            true => self.summable_run().inputs / BLOCK,
-            false => self.group.unwrap_or(LONGEST_RUN),
+        match self.short_run::<S>() {
+            Some(run) => run.inputs / BLOCK,
+            None => self.group.unwrap_or(LONGEST_RUN),
         }
     }
 }

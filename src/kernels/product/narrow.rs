@@ -113,9 +113,9 @@ pub(super) fn dot<S: Simd>(
             let steps = unpack(simd, planes, half, lane);
             let mut sum = simd.splat_int(inputs.start);
             each_step!(step, {
-                sum = simd.dot_bytes(sum, steps[step], simd.splat_int(inputs.levels[step]));
+                sum = simd.dot_summable(sum, steps[step], simd.splat_int(inputs.levels[step]));
             });
-            sums[0][half] = sum;
+            sums[0][half] = simd.widen(sum);
         })
     );
     sums

@@ -1,4 +1,4 @@
-//! Moving quantised weights into the kernel's [`Layout`].
+//! Moving quantised weights into the kernel's [`Layout`]. No level changes.
 
 use bytemuck::must_cast_slice;
 
@@ -18,8 +18,7 @@ pub(crate) struct Packer {
 
 impl Packer {
     /// The matrices have one shape, which [`Layout::takes`]. 8-bit levels are around the middle.
-    pub(crate) fn new(mut matrices: Vec<Matrix>) -> Self {
-        matrices.iter_mut().for_each(|(matrix, _)| matrix.make_summable());
+    pub(crate) fn new(matrices: Vec<Matrix>) -> Self {
         let first = &matrices[0].0;
         let has_groups = first.groups() > 1 || first.bits < 8 || first.group != first.columns;
         let layout = Layout {
@@ -29,6 +28,7 @@ impl Packer {
             group: has_groups.then_some(first.group / BLOCK),
             is_gated: matrices.len() == 2,
             has_bias: matrices.iter().any(|(_, bias)| bias.is_some()),
+            is_summable: matrices.iter().all(|(matrix, _)| matrix.is_summable()),
         };
         Self { layout, matrices }
     }

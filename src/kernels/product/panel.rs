@@ -5,7 +5,8 @@ use bytemuck::must_cast_ref;
 use super::layout::{Layout, STRIPES};
 use super::{narrow, words};
 use crate::kernels::simd::{
-    HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, each_row, stream, unrolled,
+    HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, dot_run_by_steps, each_row,
+    stream, unrolled,
 };
 
 /// For each row of a tile, the products in units of each output's scale.
@@ -72,6 +73,8 @@ impl Panel<'_> {
             while lane < HALF_PANEL {
                 let sums = if const { ROWS == 1 } && layout.bits < 8 {
                     narrow::dot(simd, stored.as_chunks().0, &inputs[0][0], lane)
+                } else if const { S::HAS_SHORT_SUMS } && layout.is_summable {
+                    dot_run_by_steps::<S, ROWS, true>(simd, levels, inputs, lane)
                 } else {
                     simd.dot_run::<ROWS>(levels, inputs, lane)
                 };
@@ -79,7 +82,7 @@ impl Panel<'_> {
                 macro_rules! add_sums {
                     ($half:ident, |$row:ident, $sums:ident| $product:expr) => {
                         each_row!(row < ROWS, {
-                            let ($row, $sums) = (&inputs[0][row], simd.total(sums[row][$half]));
+                            let ($row, $sums) = (&inputs[0][row], simd.to_floats(sums[row][$half]));
                             let totals = &mut totals[row][$half * HALF_PANEL + lane..];
                             let sum =
                                 simd.mul_add($product, simd.splat($row.scale), simd.load(totals));

@@ -39,29 +39,42 @@ impl Avx2<true> {
     }
 }
 
-/// Defines `sums + multiply(a, b)`. Given the two intrinsics, the compiler would regroup a long run
+static ONES: [i16; 16] = [1; 16];
+
+/// Defines a function that runs `$lines`. Given the intrinsics, the compiler would regroup a long run
 /// of additions, and the sums would no longer fit the registers.
 macro_rules! multiply_and_add {
-    ($name:ident, $multiply:literal, $add:literal) => {
+    ($name:ident, $($lines:literal),+ $(; $($operand:tt)+)?) => {
         #[inline]
         #[target_feature(enable = "avx2")]
         fn $name(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
-            // SAFETY: it touches only these registers.
+            // SAFETY: it touches only these registers, and reads no memory that can change.
             unsafe {
                 asm!(
-                    concat!($multiply, " {products}, {a}, {b}"),
-                    concat!($add, " {sums}, {sums}, {products}"),
+                    $($lines),+,
                     sums = inout(ymm_reg) sums, products = out(ymm_reg) _,
-                    a = in(ymm_reg) a, b = in(ymm_reg) b,
-                    options(pure, nomem, nostack, preserves_flags),
+                    a = in(ymm_reg) a, b = in(ymm_reg) b, $($($operand)+,)?
+                    options(pure, readonly, nostack, preserves_flags),
                 );
             }
             sums
         }
     };
 }
-multiply_and_add!(dot_bytes_in_16_bits, "vpmaddubsw", "vpaddw");
-multiply_and_add!(dot_shorts_in_32_bits, "vpmaddwd", "vpaddd");
+multiply_and_add!(dot_shorts, "vpmaddwd {products}, {a}, {b}", "vpaddd {sums}, {sums}, {products}");
+multiply_and_add!(
+    dot_bytes_in_16_bits,
+    "vpmaddubsw {products}, {a}, {b}",
+    "vpaddw {sums}, {sums}, {products}"
+);
+// A tile leaves no register for the ones.
+multiply_and_add!(
+    dot_bytes_in_32_bits,
+    "vpmaddubsw {products}, {a}, {b}",
+    "vpmaddwd {products}, {products}, [{ones}]",
+    "vpaddd {sums}, {sums}, {products}";
+    ones = in(reg) ONES.as_ptr()
+);
 
 /// Combines a vector's eight lanes with a method of [`Simd`].
 macro_rules! across {
@@ -141,20 +154,23 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         dot_shorts(sums: __m256i, pairs: __m256i, pair: __m256i) -> __m256i {
             match VNNI {
                 true => _mm256_dpwssd_avx_epi32(sums, pairs, pair),
-                false => dot_shorts_in_32_bits(sums, pairs, pair),
+                false => dot_shorts(sums, pairs, pair),
             }
         }
         dot_bytes(sums: __m256i, levels: __m256i, inputs: __m256i) -> __m256i {
             match VNNI {
                 true => _mm256_dpbusd_avx_epi32(sums, levels, inputs),
+                false => dot_bytes_in_32_bits(sums, levels, inputs),
+            }
+        }
+        dot_summable(sums: __m256i, levels: __m256i, inputs: __m256i) -> __m256i {
+            match VNNI {
+                true => _mm256_dpbusd_avx_epi32(sums, levels, inputs),
                 false => dot_bytes_in_16_bits(sums, levels, inputs),
             }
         }
-        total(sums: __m256i) -> __m256 {
-            _mm256_cvtepi32_ps(match VNNI {
-                true => sums,
-                false => _mm256_madd_epi16(sums, _mm256_set1_epi16(1)),
-            })
+        widen(sums: __m256i) -> __m256i {
+            if VNNI { sums } else { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) }
         }
         round_block(values: &[f32; BLOCK], inverse: __m256, to: &mut [i32; STEPS]) -> __m256 {
             let mut levels = [_mm256_setzero_si256(); 4];
@@ -172,7 +188,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     /// Two neighbouring products are added with saturation, and a level may be 255, so the sum of
     /// their inputs must fit 8 bits too.
     #[inline(always)]
-    fn scale_of_run(self, values: &[[f32; BLOCK]], longest: f32) -> f32 {
+    fn scale_of_run(self, values: &[[f32; BLOCK]], longest: Option<f32>) -> f32 {
         if VNNI {
             return self.largest_magnitude(values.as_flattened()) / 127.0;
         }
@@ -186,7 +202,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
             });
         }
         let [first, second] = self.first_and_third(self.by_short_sum(squares));
-        let by_length = first.max(second).sqrt() * longest.recip();
+        let by_length = first.max(second).sqrt() * longest.unwrap_or(f32::INFINITY).recip();
         let by_size = self.largest(largest) * (1.0 / 127.0);
         // In this order, a NaN stays.
         if by_length > by_size { by_length } else { by_size }
@@ -194,8 +210,8 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
 
     /// Short sums wrap around on the way. Only where they end must fit.
     #[inline(always)]
-    fn start_of_run(self, sums_by_lane: __m256, factor: i32) -> i32 {
-        if VNNI {
+    fn start_of_run(self, sums_by_lane: __m256, factor: i32, is_short: bool) -> i32 {
+        if !is_short {
             return (self.sum(sums_by_lane) as i32).wrapping_mul(factor);
         }
         let [first, second] = self.first_and_third(self.by_short_sum(sums_by_lane));

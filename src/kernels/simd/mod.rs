@@ -29,8 +29,7 @@ pub(super) type Sums<V> = [[V; 2]; TILE_ROWS];
 /// the first [`LANES`](Self::LANES) items of their slice.
 pub(super) trait Simd: Copy {
     const LANES: usize;
-    /// [`dot_bytes`](Self::dot_bytes) sums in 16 bits, so a run may be no longer than
-    /// [`summable`](crate::quantized::summable) allows.
+    /// It is faster with levels that are [`summable`](crate::quantized::summable).
     const HAS_SHORT_SUMS: bool = false;
     /// What [`dot_bytes`](Self::dot_bytes) takes from each level.
     const LEVEL_BIAS: i32 = 0;
@@ -90,16 +89,27 @@ pub(super) trait Simd: Copy {
         to: &mut [i32; STEPS],
     ) -> Self::Floats;
 
-    /// The scale for a run of inputs. `longest` is the most that short sums allow for the length of
-    /// their inputs' levels.
+    /// As `dot_bytes`, for summable levels, into sums that [`widen`](Self::widen) must finish.
     #[inline(always)]
-    fn scale_of_run(self, values: &[[f32; BLOCK]], _longest: f32) -> f32 {
+    fn dot_summable(self, sums: Self::Ints, levels: Self::Ints, inputs: Self::Ints) -> Self::Ints {
+        self.dot_bytes(sums, levels, inputs)
+    }
+
+    #[inline(always)]
+    fn widen(self, sums: Self::Ints) -> Self::Ints {
+        sums
+    }
+
+    /// The scale for a run of inputs. With `longest` they go into short sums, and the levels of
+    /// each sum may be no longer than that.
+    #[inline(always)]
+    fn scale_of_run(self, values: &[[f32; BLOCK]], _longest: Option<f32>) -> f32 {
         self.largest_magnitude(values.as_flattened()) / 127.0
     }
 
     /// What sums of bytes start from to have `factor` times each input added.
     #[inline(always)]
-    fn start_of_run(self, sums_by_lane: Self::Floats, factor: i32) -> i32 {
+    fn start_of_run(self, sums_by_lane: Self::Floats, factor: i32, _is_short: bool) -> i32 {
         (self.sum(sums_by_lane) as i32).wrapping_mul(factor)
     }
 
@@ -111,13 +121,7 @@ pub(super) trait Simd: Copy {
         inputs: &[TileBlock],
         lane: usize,
     ) -> Sums<Self::Ints> {
-        dot_run_by_steps::<Self, ROWS>(self, levels, inputs, lane)
-    }
-
-    /// The numbers that sums of bytes stand for.
-    #[inline(always)]
-    fn total(self, sums: Self::Ints) -> Self::Floats {
-        self.to_floats(sums)
+        dot_run_by_steps::<Self, ROWS, false>(self, levels, inputs, lane)
     }
 
     /// As `load`, with zeros past the end of the slice.
@@ -179,7 +183,7 @@ pub(super) trait Simd: Copy {
 }
 
 #[inline(always)]
-fn dot_run_by_steps<S: Simd, const ROWS: usize>(
+pub(super) fn dot_run_by_steps<S: Simd, const ROWS: usize, const IS_SHORT: bool>(
     simd: S,
     levels: &[PanelBlock],
     inputs: &[TileBlock],
@@ -195,11 +199,18 @@ fn dot_run_by_steps<S: Simd, const ROWS: usize>(
             let high = simd.load_line(&levels[step][1], lane);
             each_row!(row < ROWS, {
                 let input = simd.splat_int(inputs[row].levels[step]);
-                sums[row][0] = simd.dot_bytes(sums[row][0], low, input);
-                sums[row][1] = simd.dot_bytes(sums[row][1], high, input);
+                let [first, second] = sums[row];
+                sums[row] = if const { IS_SHORT } {
+                    [simd.dot_summable(first, low, input), simd.dot_summable(second, high, input)]
+                } else {
+                    [simd.dot_bytes(first, low, input), simd.dot_bytes(second, high, input)]
+                };
             });
         });
         block += 1;
+    }
+    if const { IS_SHORT } {
+        each_row!(row < ROWS, { sums[row] = [simd.widen(sums[row][0]), simd.widen(sums[row][1])] });
     }
     sums
 }

@@ -175,7 +175,7 @@ impl<const I8MM: bool> Simd for Neon<I8MM> {
         lane: usize,
     ) -> Sums<Ints> {
         if !I8MM || ROWS == 1 {
-            return dot_run_by_steps::<Self, ROWS>(self, levels, inputs, lane);
+            return dot_run_by_steps::<Self, ROWS, false>(self, levels, inputs, lane);
         }
         let mut sums = [[self.splat_int(0); 2]; TILE_ROWS];
         unrolled!(half in [0, 1], {

@@ -7,7 +7,10 @@ use crate::kernels::{Packer, ProductStep};
 use crate::quantized::{Grid, Quantized};
 
 /// With the size of a group, unless that is a row.
-const GRIDS: [(Grid, Option<usize>); 7] = [
+const GRIDS: [(Grid, Option<usize>); 10] = [
+    (Grid::BYTES, None),
+    (Grid::BYTES, Some(32)),
+    (Grid::BYTES, Some(128)),
     (Grid::Summable, None),
     (Grid::Summable, Some(32)),
     (Grid::Summable, Some(64)),
@@ -88,7 +91,7 @@ fn every_instruction_set_sums_as_the_portable_form_does() {
             let (portable, exact) =
                 (product.run(PORTABLE, &tokens), tokens.dot(&product.rounded.t()) + added);
             // A group's scale keeps 13 bits, or 7 beside a zero point.
-            let kept = if grid.0 == Grid::Summable { 2_f32.powi(-13) } else { 2_f32.powi(-7) };
+            let kept = 2_f32.powi(if matches!(grid.0, Grid::Narrow { .. }) { -7 } else { -13 });
             let bounds = tokens.abs().dot(&product.rounded.abs().t());
             let within = |a: &Array2<f32>, b: &Array2<f32>, share: f32| {
                 (a - b).iter().zip(&bounds).all(|(gap, bound)| gap.abs() <= share * bound + 1e-4)
@@ -102,8 +105,7 @@ fn every_instruction_set_sums_as_the_portable_form_does() {
     }
 }
 
-/// A sum is at its largest where the inputs point the way of the levels. Levels that were not made
-/// to be summed in 16 bits must do too.
+/// A sum is at its largest where the inputs point the way of the levels.
 #[test]
 fn no_sum_overflows() {
     let mut random = Random::new();
@@ -117,8 +119,7 @@ fn no_sum_overflows() {
         }
     }
     let tokens = ndarray::concatenate![ndarray::Axis(0), matrix, -&matrix];
-    let whole_range = [(Grid::BYTES, None), (Grid::BYTES, Some(32)), (Grid::BYTES, Some(128))];
-    for grid in GRIDS.into_iter().chain(whole_range) {
+    for grid in GRIDS {
         let product = Product::new(&matrix, grid, None);
         let exact = tokens.dot(&product.rounded.t());
         for set in instruction_sets() {

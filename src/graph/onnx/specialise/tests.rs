@@ -170,7 +170,7 @@ fn narrow_products_match_the_engines_and_take_their_bits() {
     for (role, outputs, inputs, bits) in [
         (MatrixRole::Decoder, 1030, 1040, 4.0),
         (MatrixRole::Down, 1024, 1024, 5.0),
-        (MatrixRole::Decoder, 75, 588, 5.0),
+        (MatrixRole::Decoder, 107, 588, 5.0),
         (MatrixRole::QueryKeyValue, 96, 1024, 6.0),
     ] {
         let mut graph = Graph::default();
