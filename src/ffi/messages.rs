@@ -38,11 +38,9 @@ pub struct ocelli_messages(pub(super) Vec<Message>);
 impl ocelli_messages {
     fn add(&mut self, part: Part) -> Result<()> {
         match self.0.last_mut() {
-            Some(turn) => turn,
-            None => self.0.push_mut(Message::new(Role::User)),
+            Some(turn) => turn.parts.push(part),
+            None => self.0.push(Message { parts: vec![part], ..Message::new(Role::User) }),
         }
-        .parts
-        .push(part);
         Ok(())
     }
 }

@@ -30,18 +30,22 @@ impl Format {
         Ok(match start {
             [] => bail!(InvalidImage, "the picture is empty (0 bytes); copy or download it again"),
             // AVIF comes first, because it lists HEIF's general brands as well.
-            _ if has_brand(&[b"avif", b"avis"]) => cfg_select! {
-                feature = "avif" => Self::Heif("AVIF"),
-                _ => return not_built("AVIF", "avif"),
-            },
-            _ if has_brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) => cfg_select! {
-                feature = "heic" => Self::Heif("HEIC"),
-                _ => return not_built("HEIC", "heic"),
-            },
-            [0xFF, 0x0A, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => cfg_select! {
-                feature = "jxl" => Self::JpegXl,
-                _ => return not_built("JPEG XL", "jxl"),
-            },
+            #[cfg(feature = "avif")]
+            _ if has_brand(&[b"avif", b"avis"]) => Self::Heif("AVIF"),
+            #[cfg(not(feature = "avif"))]
+            _ if has_brand(&[b"avif", b"avis"]) => return not_built("AVIF", "avif"),
+            #[cfg(feature = "heic")]
+            _ if has_brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) => Self::Heif("HEIC"),
+            #[cfg(not(feature = "heic"))]
+            _ if has_brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) => {
+                return not_built("HEIC", "heic");
+            }
+            #[cfg(feature = "jxl")]
+            [0xFF, 0x0A, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => Self::JpegXl,
+            #[cfg(not(feature = "jxl"))]
+            [0xFF, 0x0A, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', ..] => {
+                return not_built("JPEG XL", "jxl");
+            }
             [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Self::Tiff,
             [b'P', b'1'..=b'7', space, ..] if space.is_ascii_whitespace() => {
                 Self::Web(ImageFormat::Pnm, "PNM")
@@ -52,10 +56,10 @@ impl Format {
                 (Ok(codec @ ImageFormat::WebP), _) => Self::Web(codec, "WebP"),
                 (Ok(codec @ ImageFormat::Gif), _) => Self::Web(codec, "GIF"),
                 (Ok(codec @ ImageFormat::Bmp), _) => Self::Web(codec, "BMP"),
-                _ if pdf_header(start).is_some() => cfg_select! {
-                    feature = "pdf" => Self::Pdf,
-                    _ => return not_built("PDF", "pdf"),
-                },
+                #[cfg(feature = "pdf")]
+                _ if pdf_header(start).is_some() => Self::Pdf,
+                #[cfg(not(feature = "pdf"))]
+                _ if pdf_header(start).is_some() => return not_built("PDF", "pdf"),
                 (_, Some((name, remedy))) => {
                     bail!(InvalidImage, "{name} files cannot be read; {remedy}")
                 }

@@ -48,18 +48,18 @@ pub fn survey(job: &Job<'_>, input: &mut Input, output: &Output) -> Result<Surve
             }
         }
         let text = line.text().ok_or_else(|| foreign(job, &line))?;
-        match &row {
-            _ if text.is_empty() => continue,
-            Some(row) if let Some(result) = row.result_in(text) => {
-                survey.add_answer(job, row, &line, &result)?
-            }
+        if text.is_empty() {
+            continue;
+        }
+        match (&row, row.as_ref().and_then(|row| row.result_in(text))) {
+            (Some(row), Some(result)) => survey.add_answer(job, row, &line, &result)?,
             // Its own limit may have been raised.
-            Some(row) if job.arguments.mix && is_cut_inside_constraint(text) => {
+            (Some(row), _) if job.arguments.mix && is_cut_inside_constraint(text) => {
                 survey.redo(job, row, &line)?
             }
             _ if !is_failure(text) => return Err(foreign(job, &line)),
             // To mend a failed row, the user may have edited it, or taken it out.
-            Some(row) if row.failed_in(text) || !ahead.is_of(row, &line)? => {
+            (Some(row), _) if row.failed_in(text) || !ahead.is_of(row, &line)? => {
                 survey.redo(job, row, &line)?
             }
             // Taking a row out moves the later ones to other shards, and an empty input is an accident.
