@@ -78,6 +78,16 @@ fn quantised_graphs_stay_near_the_oracle(backend: Backend) {
     }
 }
 
+/// As much of the above as `scripts/test_arm.sh` has time for on an emulator.
+#[cfg(feature = "onnx")]
+#[test]
+fn one_family_stays_near_its_oracle_in_int8() {
+    let (precision, bound) = QUANTISED[0];
+    let model = load_fixture("idefics3", &load_options(Backend::Onnx, precision));
+    let divergence = divergence_from_oracle(&model, "idefics3");
+    assert!(divergence > 1e-7 && divergence < bound, "{divergence}");
+}
+
 pub(crate) fn divergence_from_oracle(model: &Model, family: &str) -> f64 {
     let tensors = Tensors::of_fixture(family);
     let divergences = cases::of_fixture(family).into_iter().flat_map(|case| {
