@@ -14,7 +14,7 @@ NAMES = {
     "rate": "decoding",
     "load_ms": "loading",
     "peak_mib": "peak memory",
-    "weight_bytes": "bytes of weights",
+    "weight_bytes": "bytes of weights that a step reads",
 }
 SIZES = ("peak_mib", "weight_bytes")
 LIBRARIES = {"ocelli, ONNX Runtime": "ONNX Runtime GenAI", ON_OPENVINO: "OpenVINO GenAI"}

@@ -6,7 +6,6 @@ Each gives its contenders' samples, by name. A contender that was left out has n
 import json
 import re
 import shlex
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -33,8 +32,6 @@ NO_DRAFTS = ("--onnx-property", "ocelli.drafts=off")
 TRANSCRIBE = "Transcribe all the text in this image."
 PAGE = ROOT / "tests/pictures/page.png"
 PAGE_PHRASES = ["Harbour Report", "412 crossings in March", "none was late", "opens in the autumn"]
-# ocelli takes a file's times as proof that it is unchanged only once they are old enough.
-SETTLING_SECONDS = 1
 # These give a 3:4 picture 1, 5, 10 and 13 views; the last is all that the model would take.
 IMAGE_TOKENS = (64, 320, 640, 832)
 
@@ -145,7 +142,7 @@ def load(bench: Bench) -> Samples:
 
 
 def warm(bench: Bench) -> Samples:
-    """From the third load on: the first writes the graphs, and the second finds them settled."""
+    """The request that is not counted writes the graphs."""
 
     def runner(model: str) -> Runner:
         def run(request: Request) -> Sample:
@@ -156,11 +153,7 @@ def warm(bench: Bench) -> Samples:
         return run
 
     contenders = {SMALL: runner("smolvlm"), LARGE: runner(models.QWEN)}
-    request = Request("Hello", 2, bench.threads)
-    for name in filter(bench.wants, contenders):
-        bench.rehearse(contenders[name], request)
-    time.sleep(SETTLING_SECONDS)
-    return bench.race(contenders, request)
+    return bench.race(contenders, Request("Hello", 2, bench.threads))
 
 
 def llama_cpp_on_text(bench: Bench, weights: str) -> dict[str, Runner]:
@@ -194,6 +187,7 @@ def int4(bench: Bench) -> Samples:
         files = list(cache.glob("graphs/*/decoder.onnx_data"))
         if len(files) != 1:
             raise Failure(f"{cache} has {len(files)} files of a decoder's weights, and not one")
+        # What a step reads. The embedding table stays on disk, where llama.cpp's is its head.
         sample["weight_bytes"] = files[0].stat().st_size
     for name in theirs:
         for sample in samples[name]:

@@ -30,6 +30,9 @@ use crate::backend::tensor::{Tensor, TokenInputs};
 use crate::concurrency::Cancel;
 use crate::error::Result;
 
+/// The property of ONNX Runtime that turns our kernels off, or holds them to one instruction set.
+pub(crate) const KERNELS: &str = "ocelli.kernels";
+
 /// An engine's native library, which is loaded once and stays for the life of the process.
 pub(crate) trait Runtime: Send + Sync {
     fn version(&self) -> &str;

@@ -29,7 +29,7 @@ pub enum Precision {
     /// 8-bit weights, within a mean KL divergence of 0.01 from `F32`.
     #[default]
     Int8,
-    /// 4-bit weights in the decoder's layers: smaller, and noticeably less exact.
+    /// A decoder's weights in 4 to 6 bits, by how much each matrix matters: smaller, and less exact.
     Int4,
 }
 

@@ -105,8 +105,7 @@ impl Chain {
         inputs: &[Operand<'_>],
         output: &mut [f32],
     ) -> Result<()> {
-        let spread = |count: usize, share: &(dyn Fn(usize) + Sync)| crew.spread(count, share);
-        let pool = Pool { instructions, threads: crew.size(), spread: &spread };
+        let pool = Pool { instructions, crew };
         let (shapes, mut results) = (self.shapes(inputs), Vec::<Buffer>::new());
         for (index, step) in self.steps.iter().enumerate() {
             cancel.check()?;

@@ -8,6 +8,7 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use crate::concurrency::threads::{catch, lock};
 
@@ -112,11 +113,14 @@ impl Crew {
 /// Waits are microseconds long, unless the thread that is waited for has lost its core.
 fn wait_until(is_due: impl Fn() -> bool) {
     const SPINS: usize = 2000;
-    for spins in 0.. {
-        match (is_due(), spins < SPINS) {
-            (true, _) => return,
-            (false, true) => std::hint::spin_loop(),
-            (false, false) => std::thread::yield_now(),
+    const YIELDS: usize = 200;
+    let mut tries = 0;
+    while !is_due() {
+        match tries {
+            ..SPINS => std::hint::spin_loop(),
+            _ if tries < SPINS + YIELDS => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(50)),
         }
+        tries += 1;
     }
 }

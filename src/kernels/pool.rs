@@ -4,17 +4,14 @@ use std::any::Any;
 use std::panic::resume_unwind;
 use std::sync::Mutex;
 
+use super::crew::Crew;
 use super::simd::{InstructionSet, Work};
 use crate::concurrency::threads::{catch, lock};
-
-/// Calls a function once with each index below a count, and returns when all have.
-pub(super) type Spread<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));
 
 #[derive(Clone, Copy)]
 pub(super) struct Pool<'a> {
     pub(super) instructions: InstructionSet,
-    pub(super) threads: usize,
-    pub(super) spread: Spread<'a>,
+    pub(super) crew: &'a Crew,
 }
 
 impl Pool<'_> {
@@ -31,7 +28,7 @@ impl Pool<'_> {
         match shares.len() {
             0 => {}
             1 => run(0),
-            count => (self.spread)(count, &run),
+            count => self.crew.spread(count, &run),
         }
         if let Some(cause) = lock(&panic).take() {
             resume_unwind(cause);

@@ -70,8 +70,16 @@ impl<'a> Builder<'a> {
         Ok(hash([&weights, config.as_bytes(), how.as_bytes()]))
     }
 
-    /// Writes [`Recipe::file_name`] into `folder`, with its weights beside it.
-    pub(super) fn write(&self, stage: &str, recipe: Recipe, folder: &Path) -> Result<()> {
+    /// Writes [`Recipe::file_name`] into `folder`, with its weights beside it. With `for_kernels`,
+    /// a graph that may meet our kernels is rounded for them.
+    #[cfg_attr(not(feature = "onnx"), allow(unused_variables))]
+    pub(super) fn write(
+        &self,
+        stage: &str,
+        recipe: Recipe,
+        for_kernels: bool,
+        folder: &Path,
+    ) -> Result<()> {
         let graph = match self.embedder.vision().filter(|_| stage != DECODER) {
             Some(vision) => vision.build(stage, self.weights()?),
             None => self.embedder.decoder().build(self.weights()?),
@@ -88,7 +96,11 @@ impl<'a> Builder<'a> {
             #[cfg(feature = "onnx")]
             Engine::Onnx => {
                 use graph::onnx::Form;
-                let form = if recipe.cpu_only { Form::Fused } else { Form::Portable };
+                let form = match (recipe.cpu_only, for_kernels) {
+                    (true, true) => Form::ForKernels,
+                    (true, false) => Form::Fused,
+                    (false, _) => Form::Portable,
+                };
                 graph::onnx::write(&graph, &path, form, &options)
             }
             #[cfg(feature = "openvino")]

@@ -26,12 +26,12 @@ pub(super) fn open_built<T>(
     let file = recipe.file_name(stage);
     let write = |folder: &Path| {
         if !has_kernels {
-            return builder.write(stage, recipe, folder);
+            return builder.write(stage, recipe, false, folder);
         }
         let general = folder.join("general");
         let failed = |cause| Error::io("write to", &general, &cause);
         fs::create_dir(&general).map_err(failed)?;
-        builder.write(stage, recipe, &general)?;
+        builder.write(stage, recipe, true, &general)?;
         specialise(&general.join(&file), &folder.join(&file), options)?;
         fs::remove_dir_all(&general).map_err(failed)
     };
@@ -165,7 +165,7 @@ fn specialise(_: &Path, _: &Path, _: &LoadOptions) -> Result<()> {
 pub(super) use crate::graph::onnx::unfused;
 
 #[cfg(not(feature = "onnx"))]
-pub(super) fn unfused(_: &Path) -> Result<std::collections::BTreeMap<String, usize>> {
+pub(super) fn unfused(_: &Path) -> Result<Option<std::collections::BTreeMap<String, usize>>> {
     unreachable!("only ONNX Runtime has kernels of ours")
 }
 

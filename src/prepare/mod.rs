@@ -225,8 +225,8 @@ impl Loader<'_> {
         let mut kernels = None;
         if !matches!(self.source, GraphSource::Exported(_))
             && let Some(instructions) = target.kernels()?
+            && let Some(unfused) = cached::unfused(&graph)?
         {
-            let unfused = cached::unfused(&graph)?;
             log::info!("it has {instructions} kernels, and leaves to the engine: {unfused:?}");
             kernels = Some(KernelReport { instructions, unfused });
         }

@@ -12,7 +12,7 @@ use super::build::{Builder, Recipe};
 use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
 use super::{DECODER, LoadOptions, destination};
-use crate::backend::Engine;
+use crate::backend::{Engine, KERNELS};
 use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights, checksum};
 use crate::concurrency::Cancel;
 use crate::concurrency::threads::on_large_stack;
@@ -209,10 +209,12 @@ fn write(
     }
     let builder = Builder::new(checkpoint, embedder, options);
     let vision = embedder.vision().map_or(&[][..], |vision| vision.stages(GraphOrigin::Built));
+    // The folder is for any processor, so only the caller can know that it will not meet them.
+    let for_kernels = options.onnx_properties.get(KERNELS).is_none_or(|value| value != "off");
     let mut stages = BTreeMap::new();
     for &stage in vision.iter().chain(&[DECODER]) {
         let recipe = recipe(Part::of(stage), options)?;
-        builder.write(stage, recipe, folder)?;
+        builder.write(stage, recipe, for_kernels, folder)?;
         stages.insert(stage.to_owned(), Stage { graph: recipe.file_name(stage), recipe });
     }
     let table = embedder.decoder().embedding_table(builder.weights()?)?;

@@ -12,6 +12,7 @@ pub(crate) use grid::Grid;
 pub(crate) const MIDDLE_LEVEL: u8 = 128;
 
 /// `weight = (level - zero_point) * scale`.
+#[cfg_attr(not(feature = "onnx"), allow(dead_code))]
 pub(crate) struct Quantized {
     pub(crate) bits: u8,
     pub(crate) columns: usize,
@@ -47,10 +48,12 @@ impl Quantized {
     }
 
     /// In each row.
+    #[cfg(feature = "onnx")]
     pub(crate) fn groups(&self) -> usize {
         self.columns.div_ceil(self.group)
     }
 
+    #[cfg(feature = "onnx")]
     pub(crate) fn rows(&self) -> usize {
         self.scales.len() / self.groups()
     }

@@ -44,7 +44,7 @@ public enum Precision
     [SuppressMessage("Naming", "CA1720", Justification = "It is the option's value in every language.")]
     Int8 = 2,
 
-    /// <summary>4-bit weights.</summary>
+    /// <summary>The decoder's weights in 4 to 6 bits.</summary>
     [JsonStringEnumMemberName("int4")]
     Int4 = 3,
 }

@@ -13,7 +13,7 @@ use ort::value::{Shape, SymbolicDimensions, TensorElementType as Element, ValueT
 use ort::{AsPointer, ortsys, sys};
 
 use crate::backend::ports::weights_beside;
-use crate::backend::{Engine, Placement, Precision};
+use crate::backend::{Engine, KERNELS, Placement, Precision};
 use crate::concurrency::Cancel;
 use crate::concurrency::threads::{catch, lock, text_of};
 use crate::error::{Result, bail};
@@ -27,19 +27,16 @@ pub(crate) const DOMAIN: &str = "ocelli";
 pub(crate) const NODE: &str = "Kernels";
 pub(crate) const CHAIN: &str = "chain";
 
-/// The engine property that turns the kernels off, or holds them to one instruction set.
-pub(crate) const PROPERTY: &str = "ocelli.kernels";
-
 /// `None` leaves everything to the engine.
 pub(crate) fn chosen(placement: &Placement) -> Result<Option<InstructionSet>> {
-    let chosen = match placement.property(PROPERTY) {
+    let chosen = match placement.property(KERNELS) {
         None => InstructionSet::available().next(),
         Some("off") => None,
         Some(name) => match InstructionSet::available().find(|set| set.name() == name) {
             None => {
                 let names = InstructionSet::available().map(InstructionSet::name).chain(["off"]);
                 let names = Vec::from_iter(names).join(", ");
-                bail!(InvalidArgument, "{PROPERTY} is {name:?}; on this processor it takes {names}")
+                bail!(InvalidArgument, "{KERNELS} is {name:?}; on this processor it takes {names}")
             }
             found => found,
         },

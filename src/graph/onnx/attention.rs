@@ -10,7 +10,7 @@ impl Writer {
     pub(super) fn attention(&mut self, attention: &Attention) -> String {
         let [query, key, value] = self.operands(attention);
         let onnx = &mut self.onnx;
-        if self.form == Form::Fused && attention.heads() == attention.kv_heads() {
+        if self.form != Form::Portable && attention.heads() == attention.kv_heads() {
             let heads = Attribute::int("num_heads", attention.heads());
             return onnx.op("com.microsoft.MultiHeadAttention", &[&query, &key, &value], &[heads]);
         }

@@ -25,15 +25,16 @@ impl Writer {
         let input = self.name(input);
         let onnx = &mut self.onnx;
         let bias = bias.map(|bias| onnx.vector(bias)).transpose()?;
-        // Only the CPU provider's graphs can meet our kernels.
         let (widths, bytes) = match self.form {
-            Form::Fused => (Widths::Any, Grid::Summable),
-            Form::Portable => (Widths::FourOrEight, Grid::BYTES),
+            Form::ForKernels => (Widths::Any, Grid::Summable),
+            Form::Fused | Form::Portable => (Widths::FourOrEight, Grid::BYTES),
         };
         let product = match (role.bits(weight, self.precision, widths), role, self.form) {
             (None, _, form) => exact(onnx, &input, weight, form)?,
-            (Some(8), MatrixRole::Tower, Form::Fused) => by_token(onnx, &input, weight)?,
-            (Some(8), MatrixRole::TowerWithOutliers, Form::Fused) => {
+            (Some(8), MatrixRole::Tower, Form::Fused | Form::ForKernels) => {
+                by_token(onnx, &input, &weight.quantized(bytes, weight.columns()))?
+            }
+            (Some(8), MatrixRole::TowerWithOutliers, Form::Fused | Form::ForKernels) => {
                 grouped(onnx, &input, &weight.quantized(bytes, TOWER_GROUP))?
             }
             (Some(8), _, _) => grouped(onnx, &input, &weight.quantized(bytes, GROUP))?,
@@ -48,7 +49,7 @@ impl Writer {
 fn exact(onnx: &mut Builder, input: &str, weight: &Matrix, form: Form) -> Result<String> {
     let weight = onnx.weight(Element::F32, &[weight.rows(), weight.columns()], weight.blocks())?;
     Ok(match form {
-        Form::Fused => {
+        Form::Fused | Form::ForKernels => {
             onnx.op("com.microsoft.FusedMatMul", &[input, &weight], &[Attribute::int("transB", 1)])
         }
         Form::Portable => {
@@ -60,9 +61,8 @@ fn exact(onnx: &mut Builder, input: &str, weight: &Matrix, form: Form) -> Result
 
 /// The fastest int8 kernel, which gives its whole input one scale. Each token is first divided by
 /// its own largest magnitude, so that an outlier coarsens only its own token.
-fn by_token(onnx: &mut Builder, input: &str, weight: &Matrix) -> Result<String> {
-    let (rows, columns) = (weight.rows(), weight.columns());
-    let quantized = weight.quantized(Grid::Summable, columns);
+fn by_token(onnx: &mut Builder, input: &str, quantized: &Quantized) -> Result<String> {
+    let (rows, columns) = (quantized.rows(), quantized.columns);
     let transposed =
         (0..columns).map(|column| signed(quantized.levels[column..].iter().step_by(columns)));
     let levels = onnx.weight(Element::I8, &[columns, rows], transposed)?;

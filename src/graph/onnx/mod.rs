@@ -22,6 +22,8 @@ use crate::error::Result;
 pub(crate) enum Form {
     /// The CPU provider's fused kernels, with a KV cache that is updated in place.
     Fused,
+    /// As `Fused`, with weights that are rounded for our own kernels. The engine can run it too.
+    ForKernels,
     /// Plain operators that other providers have in f32, with a cache that is passed in and out.
     Portable,
 }
@@ -42,7 +44,7 @@ pub(crate) fn write(graph: &Graph, path: &Path, form: Form, options: &WriteOptio
         writer.onnx.output(port, &[None, None, Some(value.width)]);
     }
     let opset = match form {
-        Form::Fused => 23,
+        Form::Fused | Form::ForKernels => 23,
         Form::Portable => 20,
     };
     writer.onnx.finish(opset, &[])
@@ -129,7 +131,7 @@ impl Writer {
     fn norm_last_axis(&mut self, input: String, weight: &[f32], epsilon: f32) -> Result<String> {
         let onnx = &mut self.onnx;
         let weight = onnx.vector(weight)?;
-        if self.form == Form::Fused {
+        if self.form != Form::Portable {
             let epsilon = Attribute::float("epsilon", epsilon);
             return Ok(onnx.op("RMSNormalization", &[&input, &weight], &[epsilon]));
         }
@@ -147,7 +149,7 @@ impl Writer {
         let (width, half) = (input.width, cos.width);
         let [input, cos, sin] = [input, cos, sin].map(|value| self.name(value));
         let onnx = &mut self.onnx;
-        if self.form == Form::Fused {
+        if self.form != Form::Portable {
             let heads = Attribute::int("num_heads", width / (2 * half));
             return onnx.op("RotaryEmbedding", &[&input, &cos, &sin], &[heads]);
         }

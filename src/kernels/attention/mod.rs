@@ -139,7 +139,7 @@ impl Attention<'_> {
                 first_token += visible.len();
             }
         }
-        if is_decoding && bands.len() < 4 * pool.threads {
+        if is_decoding && bands.len() < 4 * pool.crew.size() {
             return by_span(pool, bands);
         }
         // A thread takes neighbouring shares, so it then stays with one head's keys.

@@ -57,7 +57,7 @@ impl Work for Rounding<'_> {
         let Self { rows, norm, layout, tiles } = self;
         let (width, blocks, run) = (layout.inputs, layout.blocks(), layout.blocks_per_run::<S>());
         let longest = layout.short_run::<S>().map(Run::longest_inputs);
-        let factor = S::LEVEL_BIAS - layout.middle_level();
+        let factor = if longest.is_some() { 0 } else { S::LEVEL_BIAS } - layout.middle_level();
 
         let is_copied = norm.is_some() || !width.is_multiple_of(BLOCK);
         let mut padded = vec![0.0; if is_copied { blocks * BLOCK } else { 0 }];

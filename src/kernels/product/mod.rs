@@ -95,7 +95,7 @@ impl ProductStep {
         mut output: RowsMut<'_>,
     ) {
         let (layout, bands) = (&self.layout, output.nrows().div_ceil(SHARE_ROWS));
-        let cuts = (pool.threads * SHARES_PER_THREAD).div_ceil(bands);
+        let cuts = (pool.crew.size() * SHARES_PER_THREAD).div_ceil(bands);
         let panel_bytes = layout.groups_per_panel() * layout.lines_per_group() * size_of::<Line>();
         let fewest = SMALLEST_SHARE_BYTES.div_ceil(panel_bytes);
         let panels = layout.panels().div_ceil(cuts).max(fewest);

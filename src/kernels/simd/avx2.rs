@@ -3,7 +3,10 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{BLOCK, Line, STEPS, Simd, Work, operations, read, unrolled, write_to};
+use super::{
+    BLOCK, Line, PanelBlock, STEPS, Simd, Sums, TILE_ROWS, TileBlock, Work, dot_run_by_steps,
+    each_row, operations, read, unrolled, write_to,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2<const VNNI: bool>(());
@@ -39,42 +42,29 @@ impl Avx2<true> {
     }
 }
 
-static ONES: [i16; 16] = [1; 16];
-
-/// Defines a function that runs `$lines`. Given the intrinsics, the compiler would regroup a long run
+/// Defines `sums + multiply(a, b)`. Given the two intrinsics, the compiler would regroup a long run
 /// of additions, and the sums would no longer fit the registers.
 macro_rules! multiply_and_add {
-    ($name:ident, $($lines:literal),+ $(; $($operand:tt)+)?) => {
+    ($name:ident, $multiply:literal, $add:literal) => {
         #[inline]
         #[target_feature(enable = "avx2")]
         fn $name(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
-            // SAFETY: it touches only these registers, and reads no memory that can change.
+            // SAFETY: it touches only these registers.
             unsafe {
                 asm!(
-                    $($lines),+,
+                    concat!($multiply, " {products}, {a}, {b}"),
+                    concat!($add, " {sums}, {sums}, {products}"),
                     sums = inout(ymm_reg) sums, products = out(ymm_reg) _,
-                    a = in(ymm_reg) a, b = in(ymm_reg) b, $($($operand)+,)?
-                    options(pure, readonly, nostack, preserves_flags),
+                    a = in(ymm_reg) a, b = in(ymm_reg) b,
+                    options(pure, nomem, nostack, preserves_flags),
                 );
             }
             sums
         }
     };
 }
-multiply_and_add!(dot_shorts, "vpmaddwd {products}, {a}, {b}", "vpaddd {sums}, {sums}, {products}");
-multiply_and_add!(
-    dot_bytes_in_16_bits,
-    "vpmaddubsw {products}, {a}, {b}",
-    "vpaddw {sums}, {sums}, {products}"
-);
-// A tile leaves no register for the ones.
-multiply_and_add!(
-    dot_bytes_in_32_bits,
-    "vpmaddubsw {products}, {a}, {b}",
-    "vpmaddwd {products}, {products}, [{ones}]",
-    "vpaddd {sums}, {sums}, {products}";
-    ones = in(reg) ONES.as_ptr()
-);
+multiply_and_add!(dot_shorts, "vpmaddwd", "vpaddd");
+multiply_and_add!(dot_bytes_in_16_bits, "vpmaddubsw", "vpaddw");
 
 /// Combines a vector's eight lanes with a method of [`Simd`].
 macro_rules! across {
@@ -103,6 +93,7 @@ impl<const VNNI: bool> Avx2<VNNI> {
 impl<const VNNI: bool> Simd for Avx2<VNNI> {
     const LANES: usize = 8;
     const HAS_SHORT_SUMS: bool = !VNNI;
+    const LEVEL_BIAS: i32 = if VNNI { 0 } else { 128 };
     type Floats = __m256;
     type Ints = __m256i;
 
@@ -158,10 +149,13 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
             }
         }
         dot_bytes(sums: __m256i, levels: __m256i, inputs: __m256i) -> __m256i {
-            match VNNI {
-                true => _mm256_dpbusd_avx_epi32(sums, levels, inputs),
-                false => dot_bytes_in_32_bits(sums, levels, inputs),
+            if VNNI {
+                return _mm256_dpbusd_avx_epi32(sums, levels, inputs);
             }
+            // Two products of whole unsigned levels would overflow 16 bits.
+            let signed = _mm256_xor_si256(levels, _mm256_set1_epi8(i8::MIN));
+            let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(inputs, signed));
+            dot_shorts(sums, pairs, _mm256_set1_epi16(1))
         }
         dot_summable(sums: __m256i, levels: __m256i, inputs: __m256i) -> __m256i {
             match VNNI {
@@ -185,13 +179,41 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         }
     }
 
+    /// Without VNNI a whole tile would not fit the registers, so it takes half a panel at a time.
+    #[inline(always)]
+    fn dot_run<const ROWS: usize>(
+        self,
+        levels: &[PanelBlock],
+        inputs: &[TileBlock],
+        lane: usize,
+    ) -> Sums<__m256i> {
+        if const { VNNI } {
+            return dot_run_by_steps::<Self, ROWS, false>(self, levels, inputs, lane);
+        }
+        let mut sums = [[self.splat_int(0); 2]; TILE_ROWS];
+        unrolled!(half in [0, 1], {
+            each_row!(row < ROWS, { sums[row][half] = self.splat_int(inputs[0][row].start) });
+            for block in 0..inputs.len() {
+                let (levels, inputs) = (&levels[block], &inputs[block]);
+                for (step, levels) in levels.iter().enumerate() {
+                    let levels = self.load_line(&levels[half], lane);
+                    each_row!(row < ROWS, {
+                        let input = self.splat_int(inputs[row].levels[step]);
+                        sums[row][half] = self.dot_bytes(sums[row][half], levels, input);
+                    });
+                }
+            }
+        });
+        sums
+    }
+
     /// Two neighbouring products are added with saturation, and a level may be 255, so the sum of
     /// their inputs must fit 8 bits too.
     #[inline(always)]
     fn scale_of_run(self, values: &[[f32; BLOCK]], longest: Option<f32>) -> f32 {
-        if VNNI {
+        let Some(longest) = longest.filter(|_| !VNNI) else {
             return self.largest_magnitude(values.as_flattened()) / 127.0;
-        }
+        };
         let (mut largest, mut squares) = (self.splat(0.0), self.splat(0.0));
         for block in values {
             unrolled!(at in [0, 1, 2, 3], {
@@ -202,7 +224,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
             });
         }
         let [first, second] = self.first_and_third(self.by_short_sum(squares));
-        let by_length = first.max(second).sqrt() * longest.unwrap_or(f32::INFINITY).recip();
+        let by_length = first.max(second).sqrt() * longest.recip();
         let by_size = self.largest(largest) * (1.0 / 127.0);
         // In this order, a NaN stays.
         if by_length > by_size { by_length } else { by_size }

@@ -31,7 +31,7 @@ pub(super) trait Simd: Copy {
     const LANES: usize;
     /// It is faster with levels that are [`summable`](crate::quantized::summable).
     const HAS_SHORT_SUMS: bool = false;
-    /// What [`dot_bytes`](Self::dot_bytes) takes from each level.
+    /// What [`dot_bytes`](Self::dot_bytes) takes from each level. Short sums take nothing.
     const LEVEL_BIAS: i32 = 0;
     type Floats: Copy;
     type Ints: Copy;
@@ -89,7 +89,7 @@ pub(super) trait Simd: Copy {
         to: &mut [i32; STEPS],
     ) -> Self::Floats;
 
-    /// As `dot_bytes`, for summable levels, into sums that [`widen`](Self::widen) must finish.
+    /// As `dot_bytes`, for summable levels, into any short sums, which [`widen`](Self::widen) must finish.
     #[inline(always)]
     fn dot_summable(self, sums: Self::Ints, levels: Self::Ints, inputs: Self::Ints) -> Self::Ints {
         self.dot_bytes(sums, levels, inputs)

@@ -98,6 +98,20 @@ fn a_shipped_folder_holds_none_of_them_and_still_gains_them() {
     }
 }
 
+/// One has 4 bits throughout with f32 scales, and the other 5 and 6 bits in planes.
+#[test]
+fn frozen_int4_folders_run_on_them_as_on_the_engines_operators() {
+    for name in ["prepared/format-1-int4-onnx", "prepared/format-1-int4-mixed-onnx"] {
+        let ours = Model::load(fixture(name), &LoadOptions::default()).unwrap();
+        assert_eq!(ours.info()["stages"][0]["kernels"]["unfused"], json!({}));
+        let engines = load_in(Precision::Int4, fixture(name), "ocelli.kernels", "off").unwrap();
+        let plan = plan(&ours, &[user("What is it?")], &Default::default());
+        let [engines, logits] = [&engines, &ours].map(|model| logits_along(model, &plan, &[50; 8]));
+        assert!(mean(&kl_divergences(&engines, &logits)) < QUANTISED[0].1, "{name}");
+        assert!(divergence_from_oracle(&ours, "llama") < QUANTISED[1].1, "{name}");
+    }
+}
+
 /// Greedy answers of random weights soon go round in circles, so most guesses are right; with
 /// penalties and sampling most are wrong.
 #[test]

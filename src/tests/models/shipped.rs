@@ -84,6 +84,7 @@ fn preparing_loses_nothing_and_leaves_nothing_half_done() {
 #[cfg(feature = "onnx")]
 #[test]
 fn a_folder_prepared_for_a_gpu_runs_on_the_cpu_too() {
+    use super::parity::{QUANTISED, divergence_from_oracle};
     let out = tempfile::tempdir().unwrap();
     let options =
         LoadOptions { device: Some("cuda".into()), ..load_options(Backend::Auto, Precision::F32) };
@@ -93,4 +94,11 @@ fn a_folder_prepared_for_a_gpu_runs_on_the_cpu_too() {
         false
     );
     check_against_oracle(&Model::load(&out, &LoadOptions::default()).unwrap(), "idefics3");
+    for (precision, bound) in QUANTISED {
+        let out = tempfile::tempdir().unwrap();
+        let options = LoadOptions { precision: Some(precision), ..options.clone() };
+        prepare(fixture("idefics3"), &out, &options).unwrap();
+        let model = Model::load(&out, &LoadOptions::default()).unwrap();
+        assert!(divergence_from_oracle(&model, "idefics3") < bound, "{precision}");
+    }
 }

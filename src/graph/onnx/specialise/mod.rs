@@ -36,8 +36,9 @@ pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>)
     let source = WrittenGraph::read(from)?;
     let graph = &source.graph;
     // A decoder's cache is all ours or all the engine's. Ours does not pass through the ports.
-    let mut cached = graph.node.iter().filter(|node| node.op_type == CACHED);
-    let owns_cache = cached.all(|node| Attention::of(&source, node).is_some());
+    let mut cached = graph.node.iter().filter(|node| node.op_type == CACHED).peekable();
+    let owns_cache =
+        cached.peek().is_some() && cached.all(|node| Attention::of(&source, node).is_some());
     let outputs = graph.output.iter();
     let outputs = Vec::from_iter(
         outputs.filter(|port| !(owns_cache && port.name.starts_with(ports::PRESENT))),
@@ -97,12 +98,14 @@ pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>)
 }
 
 /// The products and attention that a graph of ours leaves to the engine, counted by operator.
-pub(crate) fn unfused(graph: &Path) -> Result<BTreeMap<String, usize>> {
-    let mut counts = BTreeMap::new();
-    for Node { op_type, .. } in WrittenGraph::read(graph)?.graph.node {
+/// `None` if it leaves everything.
+pub(crate) fn unfused(graph: &Path) -> Result<Option<BTreeMap<String, usize>>> {
+    let (mut counts, mut has_kernels) = (BTreeMap::new(), false);
+    for Node { op_type, domain, .. } in WrittenGraph::read(graph)?.graph.node {
+        has_kernels |= domain == DOMAIN;
         if op_type.contains("MatMul") || op_type.ends_with("Attention") {
             *counts.entry(op_type).or_default() += 1;
         }
     }
-    Ok(counts)
+    Ok(has_kernels.then_some(counts))
 }

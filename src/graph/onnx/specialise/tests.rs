@@ -7,10 +7,10 @@ use rand::rngs::ChaCha12Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::backend::operator::{NODE, PROPERTY};
+use crate::backend::operator::NODE;
 use crate::backend::tensor::{Tensor, TokenInputs};
 use crate::backend::{
-    DecoderState, Engine, Placement, Rotary, RotaryPair, RowStep, Runtime, locate,
+    DecoderState, Engine, KERNELS, Placement, Rotary, RotaryPair, RowStep, Runtime, locate,
 };
 use crate::graph::onnx::{Form, write};
 use crate::graph::{
@@ -48,7 +48,7 @@ impl Written {
         let written = Self(tempfile::tempdir().unwrap());
         for (name, precision) in [("exact", Precision::F32), ("off", quantised)] {
             let options = WriteOptions { precision, progress: &|_| Ok(()) };
-            write(graph, &written.path(name), Form::Fused, &options).unwrap();
+            write(graph, &written.path(name), Form::ForKernels, &options).unwrap();
         }
         specialise(&written.path("off"), &written.path("ours"), &|| Ok(())).unwrap();
         let nodes = WrittenGraph::read(&written.path("ours")).unwrap().graph.node;
@@ -71,7 +71,7 @@ impl Written {
             device: "cpu".into(),
             precision: Precision::Int8,
             threads: Some(2),
-            properties: vec![(PROPERTY.into(), if is_engines { "off" } else { variant }.into())],
+            properties: vec![(KERNELS.into(), if is_engines { "off" } else { variant }.into())],
             compiled_cache: None,
         };
         let runtime = &*locate(Engine::Onnx, None).unwrap().runtime;
@@ -154,8 +154,11 @@ fn products_are_as_exact_as_the_engines() {
             let engines = error(&written.run("off", &inputs).unwrap(), &exact);
             for set in instruction_sets() {
                 let ours = error(&written.run(set, &inputs).unwrap(), &exact);
+                // AVX2's short sums may cost the inputs a bit. These weights are too evenly spread
+                // to be made summable, except in small groups.
+                let has_short_sums = set == "avx2" && (role == MatrixRole::Decoder || case.1 < 64);
                 assert!(
-                    ours < 1.5 * engines && ours < 0.02,
+                    ours < if has_short_sums { 2.0 } else { 1.5 } * engines && ours < 0.02,
                     "{set} {role:?} {case:?}: {ours}, {engines}"
                 );
             }
@@ -229,10 +232,13 @@ fn one_cached_attention_that_is_not_fused_leaves_all_to_the_engine_and_is_report
         let cache = CachedLayer { layer, window: None, two_way: false };
         graph.add("", Op::CachedAttention(attention, cache))
     });
-    let sum = graph.add("", Op::Add(first, second));
-    graph.output(ports::LOGITS, sum);
-    let written = Written::new(&graph, &["Split", "Add", CACHED, CACHED, "Add", "Identity"]);
-    assert_eq!(unfused(&written.path("ours")).unwrap(), [(CACHED.to_owned(), 2)].into());
+    let (input, weight) =
+        (graph.add("", Op::Add(first, second)), Matrix::computed(Array2::eye(16)));
+    let logits = graph.add("", Op::Linear { input, weight, bias: None, role: MatrixRole::Head });
+    graph.output(ports::LOGITS, logits);
+    let written = Written::new(&graph, &["Split", "Add", CACHED, CACHED, "Add", NODE, "Identity"]);
+    assert_eq!(unfused(&written.path("ours")).unwrap(), Some([(CACHED.to_owned(), 2)].into()));
+    assert_eq!(unfused(&written.path("off")).unwrap(), None);
 }
 
 /// One-hot tokens and a diagonal matrix round without loss, which leaves the activation's own error.
