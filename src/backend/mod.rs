@@ -101,6 +101,9 @@ pub(crate) trait DecoderState: Send + Sync {
 pub(crate) struct Traits {
     /// A cancel cuts a step short. Otherwise it waits for the step's end.
     pub(crate) is_interruptible: bool,
+    /// The first step of an empty cache is far cheaper by the token than a later one, and a cancel
+    /// always cuts it short.
+    pub(crate) favours_first_step: bool,
     /// A few more tokens add little to a step, cutting them again costs nothing, and neither
     /// changes any other token's logits.
     pub(crate) takes_guesses: bool,
@@ -114,10 +117,19 @@ pub(crate) struct Traits {
     pub(crate) value_bytes: usize,
 }
 
+impl Traits {
+    /// Whether a lone row that holds `held` tokens takes `new` more in a first step, for which it
+    /// computes the held ones again.
+    pub(crate) fn starts_afresh(self, held: usize, new: usize) -> bool {
+        self.favours_first_step && new >= 128.max(4 * held)
+    }
+}
+
 impl Default for Traits {
     fn default() -> Self {
         Self {
             is_interruptible: true,
+            favours_first_step: false,
             takes_guesses: false,
             pads_rows: false,
             shares_prefixes: false,

@@ -36,7 +36,7 @@ pub(super) fn compile(
                 }
             }
         }
-        let compiled = core.compile(graph, &device.name, &properties);
+        let compiled = core.compile(graph, &device.name, &properties, None);
         compiled.map(Arc::new).map_err(|cause| explain(core, graph, &device, placement, cause))
     })
 }
@@ -68,7 +68,7 @@ fn through_cache(
     let cache = CompiledCache::open(folder).map_err(|cause| Error::io("use", folder, &cause))?;
     let name = folder.to_str().ok_or_else(|| error!(Io, "{} is not UTF-8", folder.display()))?;
     properties.push(("CACHE_DIR".into(), name.into()));
-    let model = core.compile(graph, &device.name, &properties)?;
+    let model = core.compile(graph, &device.name, &properties, Some(folder))?;
     if let Err(cause) = cache.close() {
         log::debug!("cannot keep the compiled graph in {}: {cause}", folder.display());
     }

@@ -13,6 +13,7 @@ use crate::backend::step_tensors::StepTensors;
 use crate::backend::tensor::Tensor;
 use crate::backend::{Placement, Precision, Rotary, RowStep, mask, ports};
 use crate::concurrency::threads::lock;
+use crate::concurrency::{Cancel, Gate, Pass};
 use crate::error::{Result, bail};
 
 /// An export's i64 `[rows, slots]`, with a zero for each slot to hide.
@@ -30,8 +31,15 @@ pub(super) struct DecoderGraph {
     /// An export applies its sliding window itself, and counts dead slots too.
     pub(super) window_in_slots: Option<usize>,
     pub(super) value_bytes: usize,
-    /// Held for an inference. It keeps the sizes of the last one that finished.
+    /// One inference at a time.
+    turns: Gate,
+    /// Those of the last inference that finished.
     last_sizes: Mutex<Sizes>,
+}
+
+/// The right to run one inference.
+pub(super) struct Turn {
+    _pass: Pass,
 }
 
 /// A request's KV cache, which can only grow, and by as many slots in every row.
@@ -85,6 +93,7 @@ impl DecoderGraph {
             logits,
             window_in_slots,
             value_bytes,
+            turns: Gate::new(1),
             last_sizes,
         })
     }
@@ -95,18 +104,39 @@ impl DecoderGraph {
         self.model.takes(TOKEN_TYPES)
     }
 
+    /// The plugin has a faster attention for a step without a past. But an export would give logits
+    /// for every token of a long one.
+    pub(super) fn favours_first_step(&self) -> bool {
+        self.model.takes(ports::LOGIT_INDICES)
+    }
+
     pub(super) fn empty_cache(&self, rows: usize) -> Result<EngineCache> {
         let rows = (0..rows).map(|source| CacheRow { source, live: Vec::new(), lead: 0 }).collect();
         Ok(EngineCache { request: self.model.request()?, rows })
     }
 
+    /// Waits for the inferences of those who came earlier.
+    pub(super) fn turn(&self, cancel: &Cancel) -> Result<Turn> {
+        self.turns.enter(None, cancel).map(|_pass| Turn { _pass })
+    }
+
     /// Appends the tokens, of which there is at least one. After an error the cache is useless.
     ///
-    /// This is never interrupted, because that would do the damage that [`Self::repair`] undoes.
-    pub(super) fn append(&self, cache: &mut EngineCache, steps: &[RowStep<'_>]) -> Result<()> {
+    /// So a cancel interrupts only a cache's first step, where there is nothing to lose.
+    pub(super) fn append(
+        &self,
+        _turn: Turn,
+        cache: &mut EngineCache,
+        steps: &[RowStep<'_>],
+        cancel: &Cancel,
+    ) -> Result<()> {
         let sizes = self.set_inputs(cache, steps)?;
         let mut last_sizes = lock(&self.last_sizes);
-        if let Err(cause) = cache.request.infer() {
+        let outcome = match cache.slots() {
+            0 => cache.request.infer_unless(cancel),
+            _ => cache.request.infer(),
+        };
+        if let Err(cause) = outcome {
             match self.repair(*last_sizes, steps) {
                 Ok(sizes) => *last_sizes = sizes,
                 Err(cause) => log::debug!("the decoder failed again: {cause}"),
@@ -114,6 +144,10 @@ impl DecoderGraph {
             return Err(cause);
         }
         *last_sizes = sizes;
+        // The last layer and the head do not run until there are logits to give.
+        if steps.iter().any(|step| step.logits > 0) {
+            self.model.release_mapped_weights();
+        }
 
         let slots = cache.slots() + StepTensors::new(steps, &self.rotary).tokens;
         for (index, (row, step)) in cache.rows.iter_mut().zip(steps).enumerate() {
@@ -174,9 +208,10 @@ impl DecoderGraph {
         Ok([rows, tokens, slots, rows * tokens, steps.iter().map(|step| step.logits).sum()])
     }
 
-    /// The CPU plugin resizes a graph's buffers ahead of its nodes. Those that a failed inference
-    /// did not reach still expect the sizes of the last good one, and would fail on them for every
-    /// state. One small inference that has none of those sizes brings all nodes up to date.
+    /// The CPU plugin resizes a graph's buffers ahead of its nodes. Those that a failed or stopped
+    /// inference did not reach still expect the sizes of the last good one, and would fail on them
+    /// for every state. One small inference that has none of those sizes brings all nodes up to
+    /// date.
     fn repair(&self, last_sizes: Sizes, failed: &[RowStep<'_>]) -> Result<Sizes> {
         let is_new = |&n: &usize| !last_sizes.contains(&n) && !last_sizes.contains(&(n * n));
         let side = (1..).find(is_new).expect("the sizes are few");

@@ -28,6 +28,7 @@ pub(super) struct EncoderGraph {
 }
 
 struct Compiled {
+    model: Arc<CompiledModel>,
     request: InferRequest,
     /// The input shapes of the latest run.
     shapes: Option<Vec<Vec<usize>>>,
@@ -35,7 +36,7 @@ struct Compiled {
 
 impl Compiled {
     fn new(model: &Arc<CompiledModel>) -> Result<Self> {
-        Ok(Self { request: model.request()?, shapes: None })
+        Ok(Self { model: Arc::clone(model), request: model.request()?, shapes: None })
     }
 }
 
@@ -98,6 +99,7 @@ impl Encoder for EncoderGraph {
             }
             return Err(cause);
         }
+        loaded.model.release_mapped_weights();
         let outputs = self.outputs.iter().enumerate();
         outputs.map(|(index, name)| Ok((name.clone(), loaded.request.output(index)?))).collect()
     }

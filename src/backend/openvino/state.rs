@@ -73,7 +73,6 @@ impl State {
         let mut cache = self.graph.empty_cache(self.rows.len())?;
         let mut left: Vec<_> = self.rows.iter().map(History::len).collect();
         while let Some(&most) = left.iter().max().filter(|&&most| most > 0) {
-            cancel.check()?;
             let next = left.iter().copied().filter(|&left| left < most).max().unwrap_or(0);
             let count = REPLAY_CHUNK.min(most - next);
             let chunks = self.rows.iter().zip(&mut left).map(|(row, left)| {
@@ -84,7 +83,8 @@ impl State {
             });
             let chunks: Vec<_> = chunks.collect();
             let steps: Vec<_> = chunks.iter().map(|inputs| RowStep { inputs, logits: 0 }).collect();
-            self.graph.append(&mut cache, &steps)?;
+            cancel.check()?;
+            self.graph.append(self.graph.turn(cancel)?, &mut cache, &steps, cancel)?;
         }
         self.unavoidable = cache.slots() - self.longest();
         Ok(cache)
@@ -92,7 +92,11 @@ impl State {
 
     /// Runs the histories and the step as a new cache's first step. Shorter rows are padded in
     /// front, where no window reaches.
-    fn step_from_the_start(&mut self, steps: &[RowStep<'_>]) -> Result<Array2<f32>> {
+    fn step_from_the_start(
+        &mut self,
+        steps: &[RowStep<'_>],
+        cancel: &Cancel,
+    ) -> Result<Array2<f32>> {
         let mut rows = self.rows.clone();
         rows.iter_mut().zip(steps).for_each(|(row, step)| row.push(step.inputs));
         let longest = rows.iter().map(History::len).max().unwrap_or(0);
@@ -112,10 +116,18 @@ impl State {
         }
         let steps = wholes.iter().zip(steps).map(|(inputs, step)| RowStep { inputs, ..*step });
         let steps = Vec::from_iter(steps);
-        self.graph.append(&mut cache, &steps)?;
+        self.graph.append(self.graph.turn(cancel)?, &mut cache, &steps, cancel)?;
         let logits = self.graph.logits(&mut cache, &steps)?;
         (self.rows, self.cache, self.unavoidable) = (rows, Some(cache), 0);
         Ok(logits)
+    }
+
+    fn is_cheaper_from_the_start(&self, steps: &[RowStep<'_>]) -> bool {
+        let ([row], [step]) = (&self.rows[..], steps) else { return false };
+        let (held, new) = (row.len(), step.inputs.len());
+        held > 0
+            && held + new <= MOST_TOKENS_FROM_THE_START
+            && self.traits().starts_afresh(held, new)
     }
 
     /// Starting afresh costs nothing when no token is left.
@@ -132,23 +144,24 @@ impl DecoderState for State {
         if steps.iter().all(|step| step.inputs.len() == 0) {
             return Ok(Array2::default((0, 0)));
         }
-        // Taken out, so that it is gone after any error.
         let usable =
             |cache: &EngineCache| !self.is_wasteful(cache) && !self.narrows_a_window(cache, steps);
         let kept = self.cache.as_ref().is_some_and(usable);
-        let cache = self.cache.take().filter(|_| kept);
-        if self.graph.takes_runs_only_at_first()
+        let has_late_runs = self.graph.takes_runs_only_at_first()
             && (steps.iter().any(|step| !step.inputs.two_way.is_empty())
-                || !kept && self.rows.iter().any(History::has_runs))
-        {
-            drop(cache);
-            return self.step_from_the_start(steps);
+                || !kept && self.rows.iter().any(History::has_runs));
+        if has_late_runs || self.is_cheaper_from_the_start(steps) {
+            self.cache = None;
+            return self.step_from_the_start(steps, cancel);
         }
-        let mut cache = match cache {
-            Some(cache) => cache,
-            None => self.replay(cancel)?,
-        };
-        self.graph.append(&mut cache, steps)?;
+        if !kept {
+            self.cache = None;
+            self.cache = Some(self.replay(cancel)?);
+        }
+        // A cancel during the wait leaves the cache. Taken out, it is gone after any later error.
+        let turn = self.graph.turn(cancel)?;
+        let mut cache = self.cache.take().expect("it was kept or replayed");
+        self.graph.append(turn, &mut cache, steps, cancel)?;
         let logits = self.graph.logits(&mut cache, steps)?;
         for (row, step) in self.rows.iter_mut().zip(steps) {
             row.push(step.inputs);
@@ -167,8 +180,13 @@ impl DecoderState for State {
     }
 
     fn traits(&self) -> Traits {
-        let value_bytes = self.graph.value_bytes;
-        Traits { is_interruptible: false, pads_rows: true, value_bytes, ..Traits::default() }
+        Traits {
+            is_interruptible: false,
+            favours_first_step: self.graph.favours_first_step(),
+            pads_rows: true,
+            value_bytes: self.graph.value_bytes,
+            ..Traits::default()
+        }
     }
 
     fn truncate(&mut self, row: usize, len: usize) -> Result<usize> {

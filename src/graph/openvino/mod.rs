@@ -5,6 +5,8 @@
 
 mod attention;
 mod builder;
+mod fixed_view;
+mod hadamard;
 mod linear;
 mod ops;
 
@@ -12,6 +14,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use self::builder::{Attributes, Builder, Output};
+use self::fixed_view::FixedView;
 use super::{Activation, Graph, Op, QUICK_GELU_SLOPE, Value, WriteOptions};
 use crate::backend::Precision;
 use crate::error::Result;
@@ -21,6 +24,7 @@ pub(crate) fn write(graph: &Graph, path: &Path, options: &WriteOptions) -> Resul
     let mut writer = Writer {
         ir: Builder::new(path)?,
         precision: options.precision,
+        fixed_view: FixedView::of(graph),
         lowered: Vec::new(),
         rotary_tables: HashMap::new(),
     };
@@ -40,6 +44,7 @@ pub(crate) fn write(graph: &Graph, path: &Path, options: &WriteOptions) -> Resul
 struct Writer {
     ir: Builder,
     precision: Precision,
+    fixed_view: Option<FixedView>,
     /// Each node's outputs.
     lowered: Vec<Vec<Lowered>>,
     /// Cosine and sine tables in the shape that turns a head, which all layers share.
@@ -104,7 +109,13 @@ impl Writer {
             Op::CachedAttention(attention, cache) => {
                 return Ok(vec![self.attention(attention, Some(cache))?]);
             }
-            Op::Input { width } => self.ir.input(name, "f32", &format!("?,?,{width}")),
+            Op::Input { width } => {
+                let shape = match &self.fixed_view {
+                    Some(view) => format!("1,{},{width}", view.patches),
+                    None => format!("?,?,{width}"),
+                };
+                self.ir.input(name, "f32", &shape)
+            }
             Op::Constant { values, width } => {
                 self.ir.floats(&[1, values.len() / width, *width], values)?
             }
@@ -150,6 +161,7 @@ impl Writer {
             |mode: &str| self.ir.op(("Gelu", 7), &input, &[("approximation_mode", &mode)]);
         Ok(match activation {
             Activation::Gelu => gelu("ERF"),
+            Activation::GeluTanh if self.fixed_view.is_some() => self.gelu_by_sigmoid(input[0])?,
             Activation::GeluTanh => gelu("TANH"),
             Activation::QuickGelu => {
                 let slope = self.ir.scalar(QUICK_GELU_SLOPE)?;
@@ -157,6 +169,18 @@ impl Writer {
             }
             Activation::Silu => self.ir.op(("Swish", 4), &input, &[]),
         })
+    }
+
+    /// The tanh form, since `1 + tanh(z) = 2 * sigmoid(2 * z)`. The CPU plugin's sigmoid is several
+    /// times as fast as its tanh, and with fixed shapes it makes one kernel of these operations.
+    fn gelu_by_sigmoid(&mut self, input: Output) -> Result<Output> {
+        let (ir, slope) = (&mut self.ir, (8.0 / std::f32::consts::PI).sqrt());
+        let square = ir.binary("Multiply", input, input);
+        let bend = ir.with_scalar("Multiply", square, 0.044_715 * slope)?;
+        let factor = ir.with_scalar("Add", bend, slope)?;
+        let logit = ir.binary("Multiply", input, factor);
+        let share = ir.op(("Sigmoid", 1), &[logit], &[]);
+        Ok(ir.binary("Multiply", input, share))
     }
 
     fn layer_norm(

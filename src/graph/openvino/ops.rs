@@ -1,6 +1,6 @@
 //! OpenVINO's small operations, with the attributes and constant inputs that each needs.
 
-use super::builder::{Builder, Output};
+use super::builder::{Attributes, Builder, Output};
 use crate::error::Result;
 
 impl Builder {
@@ -65,6 +65,18 @@ impl Builder {
     pub(super) fn transpose(&mut self, input: Output, order: &[i64]) -> Result<Output> {
         let order = self.integers(order)?;
         Ok(self.op(("Transpose", 1), &[input, order], &[]))
+    }
+
+    /// `[rows, channels, height, width]` under `[outputs, channels, 1, 1]`.
+    pub(super) fn pointwise_convolution(&mut self, input: Output, weight: Output) -> Output {
+        let attributes: Attributes = &[
+            ("strides", &"1,1"),
+            ("dilations", &"1,1"),
+            ("pads_begin", &"0,0"),
+            ("pads_end", &"0,0"),
+            ("auto_pad", &"explicit"),
+        ];
+        self.op(("Convolution", 1), &[input, weight], attributes)
     }
 
     pub(super) fn gather(&mut self, input: Output, indices: Output, axis: i64) -> Result<Output> {

@@ -12,6 +12,9 @@ use crate::request::milliseconds;
 
 /// Tokens of prompts in one step. It bounds the step's memory, and how long a stream or cancel waits.
 pub(crate) const CHUNK: usize = 256;
+/// The same for a lone prompt's first step, where the engine favours that. It takes about as long
+/// as a view of a picture.
+const FIRST_CHUNK: usize = 1024;
 /// A prompt is never cut finer than this, but where another parts from it.
 const SMALLEST_CHUNK: usize = 32;
 
@@ -75,7 +78,12 @@ impl Scheduler {
     fn shorten(&self, model: &LoadedModel, rows: &KvRows, chunk: &mut Chunk, mut most: usize) {
         let (entry, start) = (&self.entries[chunk.entry], chunk.tokens.start);
         let goal = entry.goal(model, chunk.want);
-        if !rows.traits().is_interruptible {
+        let first_chunk = chunk.tokens.len().min(FIRST_CHUNK.saturating_sub(start));
+        // A step that others are part of cannot be cancelled.
+        let is_alone = self.running == 1 && rows.count() == 1;
+        if is_alone && rows.traits().starts_afresh(start, first_chunk) {
+            most = first_chunk;
+        } else if !rows.traits().is_interruptible {
             // A token costs more the more there are before it, and a cancel must not wait long.
             most = most.min((CHUNK * CHUNK / (CHUNK + 2 * start)).max(SMALLEST_CHUNK));
         }

@@ -117,7 +117,7 @@ fn on_the_scripted_decoder() {
     let kinds = [
         plain,
         Traits { takes_guesses: true, shares_prefixes: true, frees_windows: true, ..plain },
-        Traits { pads_rows: true, is_interruptible: false, ..plain },
+        Traits { pads_rows: true, is_interruptible: false, favours_first_step: true, ..plain },
     ];
     for seed in 0..24 {
         let loading = LoadOptions {

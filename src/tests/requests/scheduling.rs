@@ -48,6 +48,26 @@ fn short_requests_pass_through_while_a_long_one_runs() {
 }
 
 #[test]
+fn where_a_first_step_is_favoured_only_a_lone_prompt_gets_a_long_one() {
+    let traits = Traits { pads_rows: true, favours_first_step: true, ..Traits::default() };
+    let (_, mut batch, log) = batch_on("idefics3", &LoadOptions::default(), traits);
+    let mut steps_for = |digits: &[&str]| {
+        for digit in digits {
+            batch.add(&[user(&digit.repeat(1100))], &options(exactly(1))).unwrap();
+        }
+        answers(&mut batch);
+        log.take_steps()
+    };
+    // The second starts from the template's first tokens, which count towards its step.
+    for (digit, holds_some) in [("1", false), ("2", true)] {
+        let steps = steps_for(&[digit]);
+        let first = &steps[0][0];
+        assert_eq!((steps.len(), first.held + first.fed, first.held > 0), (2, 1024, holds_some));
+    }
+    assert!(steps_for(&["3", "4"]).iter().flatten().all(|row| row.fed <= 256));
+}
+
+#[test]
 fn where_rows_are_padded_requests_start_in_waves() {
     let traits = Traits { pads_rows: true, ..Traits::default() };
     let (_, mut batch, _) = batch_on("llama", &LoadOptions::default(), traits);

@@ -5,6 +5,7 @@ use std::ptr;
 
 use openvino_sys as sys;
 
+use super::mapped::MappedWeights;
 use super::{CompiledModel, Owned, c_string, check, copy_string, library, take_string};
 use crate::error::{Result, bail};
 
@@ -52,22 +53,38 @@ impl Core {
 
     /// Whether the file is a graph at all, whatever the device.
     pub(crate) fn check_graph(&self, graph: &Path) -> Result<()> {
-        let graph = c_string(graph.as_os_str().as_encoded_bytes())?;
+        let name = c_string(graph.as_os_str().as_encoded_bytes())?;
         // SAFETY: the calls are a pair. Without a second path, the weights lie beside the graph.
-        let model = unsafe {
+        let read = || unsafe {
             Owned::new(sys::ov_model_free, |out| {
-                sys::ov_core_read_model(self.handle.get(), graph.as_ptr(), ptr::null(), out)
+                sys::ov_core_read_model(self.handle.get(), name.as_ptr(), ptr::null(), out)
             })
         };
-        model.map(drop)
+        // This maps the weights too.
+        MappedWeights::left_by(graph, None, || read().map(drop)).0
     }
 
+    /// `own_cache` is the folder of `CACHE_DIR`, if no other loader can be using it.
     pub(crate) fn compile(
         &self,
         graph: &Path,
         device: &str,
         properties: &[(String, String)],
+        own_cache: Option<&Path>,
     ) -> Result<CompiledModel> {
+        let (handle, mapped) = MappedWeights::left_by(graph, own_cache, || {
+            self.compile_file(graph, device, properties)
+        });
+        // A composite device may drop a member's model at any time.
+        CompiledModel::new(handle?, if device == "CPU" { mapped } else { MappedWeights::default() })
+    }
+
+    fn compile_file(
+        &self,
+        graph: &Path,
+        device: &str,
+        properties: &[(String, String)],
+    ) -> Result<Owned<sys::ov_compiled_model_t>> {
         let (graph, device) = (c_string(graph.as_os_str().as_encoded_bytes())?, c_string(device)?);
         let texts = properties.iter().map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
         let texts = texts.collect::<Result<Vec<_>>>()?;
@@ -78,7 +95,7 @@ impl Core {
         }
         // SAFETY: the calls are a pair, the strings outlive the call, and the engine reads each of
         // these values as a string.
-        let handle = unsafe {
+        unsafe {
             Owned::new(sys::ov_compiled_model_free, |out| {
                 sys::ov_core_compile_model_from_file_props(
                     self.handle.get(),
@@ -89,8 +106,7 @@ impl Core {
                     out,
                 )
             })
-        }?;
-        CompiledModel::new(handle)
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod core;
 mod library;
+mod mapped;
 mod model;
 mod value;
 

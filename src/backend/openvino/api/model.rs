@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayD};
 use openvino_sys::{self as sys, ov_status_e as Status};
 
+use super::mapped::MappedWeights;
 use super::value::{Element, Value};
 use super::{Owned, check, take_string};
 use crate::backend::tensor::Tensor;
@@ -16,6 +17,7 @@ type Handle = sys::ov_compiled_model_t;
 
 pub(crate) struct CompiledModel {
     handle: Owned<Handle>,
+    mapped: MappedWeights,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
 }
@@ -32,17 +34,23 @@ pub(crate) struct Port {
 }
 
 impl CompiledModel {
-    pub(super) fn new(handle: Owned<Handle>) -> Result<Self> {
+    pub(super) fn new(handle: Owned<Handle>, mapped: MappedWeights) -> Result<Self> {
         use sys::{
             ov_compiled_model_input_by_index as input, ov_compiled_model_inputs_size as inputs,
             ov_compiled_model_output_by_index as output, ov_compiled_model_outputs_size as outputs,
         };
         let (inputs, outputs) = (ports(&handle, inputs, input)?, ports(&handle, outputs, output)?);
-        Ok(Self { handle, inputs, outputs })
+        Ok(Self { handle, mapped, inputs, outputs })
     }
 
     pub(crate) fn takes(&self, name: &str) -> bool {
         self.inputs.iter().any(|port| port.name == name)
+    }
+
+    /// For after a run through all of the graph. Only the first call does anything.
+    pub(crate) fn release_mapped_weights(&self) {
+        // SAFETY: this is the model that they were mapped for.
+        unsafe { self.mapped.release() }
     }
 
     /// Each request of a stateful graph has a state of its own, which starts empty.

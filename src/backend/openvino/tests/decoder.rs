@@ -1,5 +1,6 @@
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use ndarray::{Array2, Axis, s};
 
@@ -291,6 +292,55 @@ fn a_cancelled_step_leaves_the_rows_as_they_were() {
     assert_eq!(rows.try_step(&[3], &cancel).unwrap_err().kind(), ErrorKind::Cancelled);
     rows.step(&[2]);
     assert_eq!(rows.slots(), 8);
+}
+
+/// The deadlines double until a step gets through, so that they fall at many points of the graph.
+#[test]
+fn an_interrupted_first_step_harms_neither_its_state_nor_another() {
+    for model in Model::each_kind() {
+        let (mut other, mut interrupted) = (Rows::new(&model), 0);
+        other.step(&[4]);
+        for (round, milliseconds) in (0..).map(|round| (round, 1 << (round / 2))) {
+            let (mut rows, held) = (Rows::new(&model), round % 2 * 5);
+            rows.step(&[held]);
+            let inputs = &model.inputs(&some_ids(0..1000), held);
+            let cancel = Cancel::new().with_timeout(Instant::now(), Some(milliseconds));
+            let Err(error) = rows.state.step(&[RowStep { inputs, logits: 1 }], &cancel) else {
+                break;
+            };
+            assert_eq!(error.kind(), ErrorKind::DeadlineExceeded);
+            interrupted += 1;
+            other.step(&[1]);
+            rows.step(&[2]);
+            assert_eq!(rows.slots(), held + 2);
+        }
+        assert!(interrupted > 0);
+    }
+}
+
+#[test]
+fn a_cancel_ends_the_wait_for_anothers_step_and_keeps_the_cache() {
+    let model = Model::built("llama", &exact());
+    let mut rows = Rows::new(&model);
+    rows.step(&[6]);
+    let anothers = model.graph.turn(&Cancel::new()).unwrap();
+    let cancel = Cancel::new().with_timeout(Instant::now(), Some(20));
+    assert_eq!(rows.try_step(&[3], &cancel).unwrap_err().kind(), ErrorKind::DeadlineExceeded);
+    assert_eq!(rows.slots(), 6);
+    drop(anothers);
+    rows.step(&[2]);
+}
+
+#[test]
+fn a_long_step_after_a_few_tokens_starts_afresh_unless_the_graph_is_an_export() {
+    for (model, slots) in Model::each_kind().iter().zip([205, 205, 208]) {
+        let mut rows = Rows::new(model);
+        rows.step(&[8]);
+        rows.truncate(0, 5);
+        rows.step(&[200]);
+        assert_eq!(rows.slots(), slots);
+        rows.step(&[1]);
+    }
 }
 
 #[test]

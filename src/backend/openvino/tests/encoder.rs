@@ -2,9 +2,11 @@ use std::sync::Barrier;
 
 use ndarray::{Array2, Array3, Array4, ArrayD, Axis, arr2, arr3};
 
-use super::{assert_close, checkpoint, exact, fixture, on_cpu, pattern, runtime, write};
+use super::super::compile::compile;
+use super::super::properties::Stage;
+use super::{assert_close, checkpoint, core, exact, fixture, on_cpu, pattern, runtime, write};
 use crate::backend::tensor::Tensor;
-use crate::backend::{Encoder, Precision};
+use crate::backend::{Encoder, Placement, Precision};
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result};
 use crate::graph::{Activation, Attention, Graph, Matrix, MatrixRole, Op};
@@ -70,19 +72,58 @@ fn a_built_tower_agrees_with_the_export() {
     let patches = pixels(2).into_shape_with_order((2, 3, 8, 4, 8, 4)).unwrap();
     let patches =
         patches.permuted_axes([0, 2, 4, 1, 3, 5]).to_shape((2, 64, 48)).unwrap().to_owned();
-    let inputs = [(PATCHES, patches.into())];
     let folder = tempfile::tempdir().unwrap();
     let run = |precision| {
         let built = runtime().encoder(&write(&graph, folder.path(), precision), &on_cpu(precision));
-        let (name, features) = built.unwrap().run(&inputs, &Cancel::new()).unwrap().remove(0);
-        assert_eq!(name, "features");
-        features
+        let built = built.unwrap();
+        let views = Vec::from_iter(patches.outer_iter().map(|view| {
+            let inputs = [(PATCHES, view.insert_axis(Axis(0)).to_owned().into())];
+            let (name, features) = built.run(&inputs, &Cancel::new()).unwrap().remove(0);
+            assert_eq!(name, "features");
+            features
+        }));
+        ndarray::concatenate(Axis(0), &Vec::from_iter(views.iter().map(|view| view.view())))
+            .unwrap()
     };
     let expected = encode(&*exported("vision"), 2, &Cancel::new()).unwrap();
     assert_close(run(Precision::F32).view(), expected.view());
     // Rounding to 8 bits moves a value by about 0.6%, and ten products add up.
     let error = ((run(Precision::Int8) - &expected).pow2().sum() / expected.pow2().sum()).sqrt();
     assert!(error < 0.05, "int8 is off by {error}");
+}
+
+/// The one large channel has small weights, so the others make up the product. Under its scale,
+/// unturned, each would be rounded to one of three levels.
+#[test]
+fn a_fixed_views_blocks_run_as_convolutions_that_bear_an_outlier() {
+    let (patches, width) = (20, 100);
+    let (mut table, mut weights) = (pattern(patches, width), pattern(width, width));
+    table.column_mut(70).fill(100.0);
+    weights.column_mut(70).fill(0.0);
+    let expected = table.dot(&weights.t()).insert_axis(Axis(0)).into_dyn();
+
+    let mut graph = Graph::default();
+    let product = |graph: &mut Graph, input, weights, role| {
+        graph.add("", Op::Linear { input, weight: Matrix::computed(weights), bias: None, role })
+    };
+    let input = graph.input(PATCHES, 32);
+    let embedded = product(&mut graph, input, pattern(width, 32), MatrixRole::TowerWithOutliers);
+    let values = Vec::from_iter(table.iter().copied());
+    let positions = graph.add("", Op::Constant { values, width });
+    let hidden = graph.add("", Op::Add(embedded, positions));
+    let features = product(&mut graph, hidden, weights, MatrixRole::Tower);
+    graph.output("features", features);
+
+    let (folder, int8) = (tempfile::tempdir().unwrap(), Precision::Int8);
+    let properties = vec![("PERF_COUNT".into(), "YES".into())];
+    let placement = Placement { properties, ..on_cpu(int8) };
+    let model = compile(core(), &write(&graph, folder.path(), int8), &placement, Stage::Encoder);
+    let mut request = model.unwrap().request().unwrap();
+    request.set_inputs([&Array3::<f32>::zeros((1, patches, 32)).into()]).unwrap();
+    request.infer().unwrap();
+    let error = (request.output(0).unwrap() - &expected).pow2().sum() / expected.pow2().sum();
+    assert!(error.sqrt() < 0.03, "it is off by {}", error.sqrt());
+    assert!(request.node_types().unwrap().iter().any(|kernel| kernel.contains("Convolution")));
 }
 
 /// The operations and shapes that no fixture's config leads to.
