@@ -132,10 +132,12 @@ impl DecoderGraph {
     ) -> Result<()> {
         let sizes = self.set_inputs(cache, steps)?;
         let mut last_sizes = lock(&self.last_sizes);
-        let outcome = match cache.slots() {
+        // The last layer and the head do not run until there are logits to give.
+        let is_whole = steps.iter().any(|step| step.logits > 0);
+        let outcome = self.model.releasing_weights(is_whole, || match cache.slots() {
             0 => cache.request.infer_unless(cancel),
             _ => cache.request.infer(),
-        };
+        });
         if let Err(cause) = outcome {
             match self.repair(*last_sizes, steps) {
                 Ok(sizes) => *last_sizes = sizes,
@@ -144,10 +146,6 @@ impl DecoderGraph {
             return Err(cause);
         }
         *last_sizes = sizes;
-        // The last layer and the head do not run until there are logits to give.
-        if steps.iter().any(|step| step.logits > 0) {
-            self.model.release_mapped_weights();
-        }
 
         let slots = cache.slots() + StepTensors::new(steps, &self.rotary).tokens;
         for (index, (row, step)) in cache.rows.iter_mut().zip(steps).enumerate() {

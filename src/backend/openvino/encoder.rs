@@ -90,7 +90,8 @@ impl Encoder for EncoderGraph {
         };
         loaded.request.set_inputs(tensors)?;
         let resized = loaded.shapes.replace(shapes.clone()).is_some_and(|last| last != shapes);
-        if let Err(cause) = loaded.request.infer_unless(cancel) {
+        let infer = || loaded.request.infer_unless(cancel);
+        if let Err(cause) = loaded.model.releasing_weights(true, infer) {
             // The CPU plugin resizes a graph's buffers ahead of its nodes. Those that a stopped
             // run did not reach still expect the old sizes, and would fail on every later input
             // of the old shape, from any request.
@@ -99,7 +100,6 @@ impl Encoder for EncoderGraph {
             }
             return Err(cause);
         }
-        loaded.model.release_mapped_weights();
         let outputs = self.outputs.iter().enumerate();
         outputs.map(|(index, name)| Ok((name.clone(), loaded.request.output(index)?))).collect()
     }

@@ -54,7 +54,7 @@ fn turn(run: &mut [f32]) {
 #[test]
 fn the_rotation_keeps_products_and_flattens_both_an_outlier_and_a_mean() {
     let rotation = rotation();
-    assert_eq!(rotation.dot(&rotation.t()), Array2::eye(RUN));
+    assert_eq!(rotation.dot(&rotation.t()), Array2::<f32>::eye(RUN));
     assert!(rotation.iter().all(|factor| factor.abs() == 0.125));
     assert!(rotation.sum_axis(ndarray::Axis(1)).iter().all(|mean| mean.abs() == 1.0));
 }

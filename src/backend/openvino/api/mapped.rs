@@ -7,10 +7,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use crate::concurrency::threads::lock;
+use crate::error::Result;
 
-#[derive(PartialEq)]
 struct Mapping {
     addresses: Range<usize>,
     file: PathBuf,
@@ -48,24 +50,66 @@ impl MappedWeights {
         (loaded, Self(Mutex::new(after)))
     }
 
-    /// Gives the pages back, once. Any that the engine does read again return from the file.
+    /// Gives the pages back. Any that the engine does read again return from the file.
     ///
     /// # Safety
     /// The model that the compilation made must be alive.
     pub(super) unsafe fn release(&self) {
-        let mappings = std::mem::take(&mut *lock(&self.0));
+        let mappings = lock(&self.0);
         if mappings.is_empty() {
             return;
         }
-        let present = read_only_mappings().unwrap_or_default();
-        for Mapping { addresses, file } in mappings.iter().filter(|it| present.contains(it)) {
-            log::debug!("releasing {} MiB mapped from {}", addresses.len() >> 20, file.display());
+        // The engine cuts a mapping into parts when it binds some of its pages to a NUMA node.
+        let is_ours = |part: &Mapping| {
+            mappings.iter().any(|Mapping { addresses, file }| {
+                *file == part.file
+                    && addresses.start <= part.addresses.start
+                    && part.addresses.end <= addresses.end
+            })
+        };
+        #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+        for Mapping { addresses, .. } in read_only_mappings().into_iter().flatten().filter(is_ours)
+        {
             // SAFETY: the model maps its file there, and cannot have written to the pages.
             #[cfg(target_os = "linux")]
             unsafe {
                 libc::madvise(addresses.start as _, addresses.len(), libc::MADV_DONTNEED);
             }
         }
+    }
+
+    /// Releases the pages as `run` goes on, so that a graph is never there twice, until a run has
+    /// been through the whole graph. What the engine reads after that, it reads in place.
+    ///
+    /// # Safety
+    /// The model that the compilation made must be alive.
+    pub(super) unsafe fn release_during(
+        &self,
+        is_whole: bool,
+        run: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        const INTERVAL: Duration = Duration::from_millis(100);
+        if lock(&self.0).is_empty() {
+            return run();
+        }
+        // SAFETY: the caller's promise, and the scope ends within this call.
+        let release = || unsafe { self.release() };
+        let outcome = std::thread::scope(|scope| {
+            // Dropped with the end of the run, which wakes the thread.
+            let (_running, ended) = mpsc::channel::<()>();
+            // Without the thread, only the peak is higher.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+                while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                    release();
+                }
+            });
+            run()
+        });
+        release();
+        if is_whole && outcome.is_ok() {
+            lock(&self.0).clear();
+        }
+        outcome
     }
 }
 

@@ -40,6 +40,8 @@ impl CompiledModel {
             ov_compiled_model_output_by_index as output, ov_compiled_model_outputs_size as outputs,
         };
         let (inputs, outputs) = (ports(&handle, inputs, input)?, ports(&handle, outputs, output)?);
+        // SAFETY: they were mapped for `handle`. With fixed shapes, the copies are made by now.
+        unsafe { mapped.release() };
         Ok(Self { handle, mapped, inputs, outputs })
     }
 
@@ -47,10 +49,15 @@ impl CompiledModel {
         self.inputs.iter().any(|port| port.name == name)
     }
 
-    /// For after a run through all of the graph. Only the first call does anything.
-    pub(crate) fn release_mapped_weights(&self) {
+    /// Runs an inference, and gives back the mapped weights that it copies. `is_whole` says that no
+    /// part of the graph is idle in it.
+    pub(crate) fn releasing_weights(
+        &self,
+        is_whole: bool,
+        infer: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         // SAFETY: this is the model that they were mapped for.
-        unsafe { self.mapped.release() }
+        unsafe { self.mapped.release_during(is_whole, infer) }
     }
 
     /// Each request of a stateful graph has a state of its own, which starts empty.

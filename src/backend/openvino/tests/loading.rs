@@ -41,36 +41,39 @@ fn blobs(cache: &Path) -> Vec<PathBuf> {
     files.filter(|file| file.extension().is_some_and(|extension| extension == "blob")).collect()
 }
 
-/// KiB of the files under `folder` that are in this process's memory.
+/// For each mapping of a file under `folder`, the KiB that are in this process's memory.
 #[cfg(target_os = "linux")]
-fn resident_under(folder: &Path) -> usize {
+fn resident_under(folder: &Path) -> Vec<usize> {
     let list = fs::read_to_string("/proc/self/smaps").unwrap();
-    let sizes = list.split(folder.canonicalize().unwrap().to_str().unwrap()).skip(1).map(|rest| {
+    let folder = folder.canonicalize().unwrap();
+    let sizes = list.split(folder.to_str().unwrap()).skip(1).map(|rest| {
         rest.split_once("\nRss:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>()
     });
-    sizes.map(Result::unwrap).sum()
+    sizes.map(Result::unwrap).collect()
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn the_first_run_releases_its_models_mapped_weights_and_no_others() {
+fn mapped_weights_are_released_and_still_give_the_same_features() {
     let folder = tempfile::tempdir().unwrap();
     let graph = folder.path().join("tower.xml");
-    for extension in ["xml", "bin"] {
-        fs::copy(fixture(TOWER).with_extension(extension), graph.with_extension(extension))
-            .unwrap();
+    for kind in ["xml", "bin"] {
+        fs::copy(fixture(TOWER).with_extension(kind), graph.with_extension(kind)).unwrap();
     }
     let placement = cached_in(&folder.path().join("cache"), Precision::F32);
+    let expected = run(&exact()).unwrap();
     // The first maps the graph's weights, and the second what the first has left in the cache.
     let towers = [(); 2].map(|()| runtime().encoder(&graph, &placement).unwrap());
-    let expected = run(&exact()).unwrap();
-    let encode = |tower| super::encoder::encode(tower, 1, &Cancel::new()).unwrap();
-    for tower in &towers {
-        assert!(resident_under(folder.path()) > 0);
-        assert_close(encode(&**tower).view(), expected.view());
-    }
-    assert_eq!(resident_under(folder.path()), 0);
-    towers.iter().for_each(|tower| assert_close(encode(&**tower).view(), expected.view()));
+    let encode_with_each = || {
+        for tower in &towers {
+            let found = super::encoder::encode(&**tower, 1, &Cancel::new()).unwrap();
+            assert_close(found.view(), expected.view());
+        }
+    };
+    encode_with_each();
+    let resident = resident_under(folder.path());
+    assert!(resident.len() >= 2 && resident.iter().all(|&size| size == 0), "{resident:?}");
+    encode_with_each();
 }
 
 #[test]
