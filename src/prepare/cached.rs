@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::LoadOptions;
-use super::build::Builder;
+use super::build::{Builder, Recipe};
 use super::graph_cache::{Entry, GraphCache};
 use super::target::Target;
-use crate::backend::Engine;
 use crate::backend::ports::weights_beside;
+use crate::backend::{Engine, Precision};
 use crate::checkpoint::{ModelFile, external_data};
 use crate::concurrency::Cancel;
 use crate::error::{Error, ErrorKind, Result, error};
@@ -32,7 +32,7 @@ pub(super) fn open_built<T>(
         let failed = |cause| Error::io("write to", &general, &cause);
         fs::create_dir(&general).map_err(failed)?;
         builder.write(stage, recipe, true, &general)?;
-        specialise(&general.join(&file), &folder.join(&file), options)?;
+        specialise(&general.join(&file), &folder.join(&file), true, options)?;
         fs::remove_dir_all(&general).map_err(failed)
     };
     let key = hash([&builder.key(stage, recipe)?[..], &[has_kernels.into()]]);
@@ -68,23 +68,28 @@ pub(super) fn open_shipped<T>(
     }
     let (file, has_kernels) =
         (Path::new(graph.file_name().unwrap_or_default()), target.kernels()?.is_some());
+    let Recipe { precision, cpu_only, .. } = target.recipe();
+    let is_rewritten = has_kernels || cpu_only && precision == Precision::Int4;
     let paths = [graph.clone(), weights_beside(&graph)];
     let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path));
     let sources = [model?, weights?];
     let write = |folder: &Path| {
-        if has_kernels {
-            specialise(&graph, &folder.join(file), options)?;
+        if is_rewritten {
+            specialise(&graph, &folder.join(file), has_kernels, options)?;
         } else {
             paths.iter().try_for_each(|path| copy_into(folder, path))?;
         }
         sources.iter().try_for_each(ModelFile::check_still_in_place)
     };
-    let how = format!("{} {file:?} {has_kernels}", env!("OCELLI_BUILDER_VERSION"));
+    let how = format!("{} {file:?} {has_kernels} {is_rewritten}", env!("OCELLI_BUILDER_VERSION"));
     let entry = entry_for_copy(&sources, how.as_bytes(), &options.cancel);
     match entry.and_then(|entry| open_copy(&entry, file, &options.cancel, write, &open)) {
         Err(error) if error.kind() == ErrorKind::Io => {
-            match has_kernels {
-                true => log::warn!("{} runs as it is, which is slower: {error}", graph.display()),
+            match is_rewritten {
+                true => log::warn!(
+                    "{} runs as it is, which is slower and may take more memory: {error}",
+                    graph.display()
+                ),
                 false => log::info!("{} runs from its own folder: {error}", graph.display()),
             }
             open(graph)
@@ -152,12 +157,12 @@ fn copy_into(folder: &Path, source: &Path) -> Result<()> {
 }
 
 #[cfg(feature = "onnx")]
-fn specialise(from: &Path, to: &Path, options: &LoadOptions) -> Result<()> {
-    crate::graph::onnx::specialise(from, to, &|| options.cancel.check())
+fn specialise(from: &Path, to: &Path, fuses: bool, options: &LoadOptions) -> Result<()> {
+    crate::graph::onnx::specialise(from, to, fuses, &|| options.cancel.check())
 }
 
 #[cfg(not(feature = "onnx"))]
-fn specialise(_: &Path, _: &Path, _: &LoadOptions) -> Result<()> {
+fn specialise(_: &Path, _: &Path, _: bool, _: &LoadOptions) -> Result<()> {
     unreachable!("only ONNX Runtime has kernels of ours")
 }
 

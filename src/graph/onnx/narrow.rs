@@ -1,6 +1,8 @@
 //! Narrow weights in as few bytes as they have bits, with the nodes that widen them for the engine.
 //!
-//! The engine has products for 4 and 8 bits only, and runs these nodes once, as it loads the graph.
+//! The engine has products for 4 and 8 bits only. It runs these nodes, as it loads the graph, only
+//! for a shipped folder that has no cache: otherwise `specialise` takes them out.
+//!
 //! Levels of 5 or 6 bits are two planes: their low nibbles, and their higher bits. A plane is cut
 //! into as many parts as fit a byte, and the parts are laid over each other, the first lowest.
 

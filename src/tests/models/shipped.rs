@@ -84,7 +84,7 @@ fn preparing_loses_nothing_and_leaves_nothing_half_done() {
 #[cfg(feature = "onnx")]
 #[test]
 fn a_folder_prepared_for_a_gpu_runs_on_the_cpu_too() {
-    use super::parity::{QUANTISED, divergence_from_oracle};
+    use super::parity::QUANTISED;
     let out = tempfile::tempdir().unwrap();
     let options =
         LoadOptions { device: Some("cuda".into()), ..load_options(Backend::Auto, Precision::F32) };

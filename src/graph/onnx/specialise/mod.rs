@@ -7,6 +7,7 @@
 mod attention;
 mod chains;
 mod linear;
+mod planes;
 mod product;
 #[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests;
@@ -18,6 +19,7 @@ use std::path::Path;
 use self::attention::{Attention, CACHED};
 use self::chains::Fused;
 use self::linear::Linear;
+use self::planes::Planes;
 use self::written::WrittenGraph;
 use super::builder::Builder;
 use super::proto::Node;
@@ -28,17 +30,25 @@ use crate::error::Result;
 enum Piece<'a> {
     /// From its last step to its first.
     Chain(Vec<(&'a Node, Fused<'a>)>),
+    Widened(&'a str, Planes<'a>),
     Copy(&'a Node),
 }
 
-/// Writes `to`, and its weights beside it. `go_on` is asked before each step.
-pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>) -> Result<()> {
+/// Writes `to`, and its weights beside it. `go_on` is asked before each step. Without `fuses`, it
+/// keeps the engine's operators, and only widens the levels that those do not take.
+pub(crate) fn specialise(
+    from: &Path,
+    to: &Path,
+    fuses: bool,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<()> {
     let source = WrittenGraph::read(from)?;
     let graph = &source.graph;
     // A decoder's cache is all ours or all the engine's. Ours does not pass through the ports.
     let mut cached = graph.node.iter().filter(|node| node.op_type == CACHED).peekable();
-    let owns_cache =
-        cached.peek().is_some() && cached.all(|node| Attention::of(&source, node).is_some());
+    let owns_cache = fuses
+        && cached.peek().is_some()
+        && cached.all(|node| Attention::of(&source, node).is_some());
     let outputs = graph.output.iter();
     let outputs = Vec::from_iter(
         outputs.filter(|port| !(owns_cache && port.name.starts_with(ports::PRESENT))),
@@ -52,10 +62,14 @@ pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>)
         if !node.output.iter().any(|output| needed.contains(output.as_str())) {
             continue;
         }
+        if let Some(planes) = Planes::giving(&source, &node.output[0]) {
+            pieces.push(Piece::Widened(&node.output[0], planes));
+            continue;
+        }
         let attention =
             Attention::of(&source, node).filter(|_| owns_cache || node.op_type != CACHED);
         let linear = || Linear::giving(&source, &node.output[0]).map(Fused::Linear);
-        let Some(step) = attention.map(Fused::Attention).or_else(linear) else {
+        let Some(step) = attention.map(Fused::Attention).or_else(linear).filter(|_| fuses) else {
             needed.extend(node.input.iter().map(String::as_str));
             pieces.push(Piece::Copy(node));
             continue;
@@ -77,6 +91,10 @@ pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>)
     for piece in pieces.into_iter().rev() {
         match piece {
             Piece::Copy(node) => onnx.graph.node.push(node.clone()),
+            Piece::Widened(name, planes) => {
+                go_on()?;
+                planes.write_widened(&source, &mut onnx, name)?;
+            }
             Piece::Chain(mut steps) => {
                 steps.reverse();
                 chains::write(&source, steps, &mut onnx, go_on)?;
@@ -94,7 +112,7 @@ pub(crate) fn specialise(from: &Path, to: &Path, go_on: &dyn Fn() -> Result<()>)
         .input
         .extend(graph.input.iter().filter(|port| needed.contains(&*port.name)).cloned());
     onnx.graph.output.extend(outputs.into_iter().cloned());
-    onnx.finish(source.opset, &[DOMAIN])
+    onnx.finish(source.opset, if fuses { &[DOMAIN] } else { &[] })
 }
 
 /// The products and attention that a graph of ours leaves to the engine, counted by operator.

@@ -2,9 +2,9 @@
 
 use half::bf16;
 
+use super::planes::Planes;
 use super::written::WrittenGraph;
 use crate::error::Result;
-use crate::graph::onnx::narrow::join_planes;
 use crate::graph::onnx::proto::Tensor;
 use crate::kernels::Layout;
 use crate::quantized::{MIDDLE_LEVEL, Quantized};
@@ -35,7 +35,7 @@ enum Levels<'a> {
         zero_points: &'a Tensor,
     },
     Planes {
-        planes: [&'a Tensor; 2],
+        planes: Planes<'a>,
         zero_points: &'a Tensor,
     },
 }
@@ -72,11 +72,9 @@ impl<'a> Product<'a> {
                 (4, Levels::Nibbles { levels, zero_points })
             }
             (8, [zero_points]) => {
-                let [low, high] = source.operands(levels, "BitwiseOr")?;
-                let [high, _] = source.operands(high, "BitShift")?;
-                let [(low, _), (high, high_bits)] = [plane(source, low)?, plane(source, high)?];
-                let zero_points = source.constant(zero_points)?;
-                (4 + high_bits, Levels::Planes { planes: [low, high], zero_points })
+                let (planes, zero_points) =
+                    (Planes::giving(source, levels)?, source.constant(zero_points)?);
+                (planes.bits, Levels::Planes { planes, zero_points })
             }
             _ => return None,
         };
@@ -121,9 +119,8 @@ impl<'a> Product<'a> {
                 let zero_points = rows.flat_map(|row| &row[..in_row]).copied().collect();
                 (nibbles(&bytes(levels, count / 2)?), zero_points)
             }
-            Levels::Planes { planes: [low, high], zero_points } => {
-                let high = bytes(high, count / 8 * usize::from(bits - 4))?;
-                (join_planes(&bytes(low, count / 2)?, &high, bits), bytes(zero_points, groups)?)
+            Levels::Planes { planes, zero_points } => {
+                (planes.read(source, count)?, bytes(zero_points, groups)?)
             }
         };
         let scales = match self.scales {
@@ -135,12 +132,4 @@ impl<'a> Product<'a> {
         let bias = self.bias.map(|bias| source.exactly(bias, outputs)).transpose()?;
         Ok((Quantized { bits, columns: inputs, group, levels, scales, zero_points }, bias))
     }
-}
-
-/// The stored plane that `value` is widened from, and the bits that it has for each level.
-fn plane<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a Tensor, u8)> {
-    let [masked, _] = source.operands(value, "Reshape")?;
-    let [parts, mask] = source.operands(masked, "BitwiseAnd")?;
-    let [stored, _] = source.operands(parts, "BitShift")?;
-    Some((source.constant(stored)?, source.constant(mask)?.raw_data.first()?.count_ones() as u8))
 }

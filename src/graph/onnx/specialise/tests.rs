@@ -50,7 +50,7 @@ impl Written {
             let options = WriteOptions { precision, progress: &|_| Ok(()) };
             write(graph, &written.path(name), Form::ForKernels, &options).unwrap();
         }
-        specialise(&written.path("off"), &written.path("ours"), &|| Ok(())).unwrap();
+        specialise(&written.path("off"), &written.path("ours"), true, &|| Ok(())).unwrap();
         let nodes = WrittenGraph::read(&written.path("ours")).unwrap().graph.node;
         assert_eq!(Vec::from_iter(nodes.iter().map(|node| &node.op_type)), left);
         written
@@ -60,13 +60,13 @@ impl Written {
         self.0.path().join(name).with_extension("onnx")
     }
 
-    /// `variant` is `exact`, `off` or an instruction set.
+    /// `variant` is `exact`, `off`, `widened` or an instruction set.
     fn open<T>(
         &self,
         variant: &str,
         open: impl FnOnce(&dyn Runtime, &Path, &Placement) -> Result<T>,
     ) -> T {
-        let is_engines = ["exact", "off"].contains(&variant);
+        let is_engines = ["exact", "off", "widened"].contains(&variant);
         let placement = Placement {
             device: "cpu".into(),
             precision: Precision::Int8,
@@ -187,9 +187,16 @@ fn narrow_products_match_the_engines_and_take_their_bits() {
             let bytes = ports::weights_beside(&written.path(variant)).metadata().unwrap().len();
             assert!(bytes as f32 * 8.0 / padded < bits + 0.8, "{variant} {role:?}: {bytes}");
         }
+        specialise(&written.path("off"), &written.path("widened"), false, &|| Ok(())).unwrap();
+        let nodes = WrittenGraph::read(&written.path("widened")).unwrap().graph.node;
+        assert_eq!(
+            Vec::from_iter(nodes.iter().map(|node| &node.op_type)),
+            ["Cast", "MatMulNBits", "Identity"]
+        );
         for tokens in [1, 2, 9] {
             let inputs = [("x", one_row(random.matrix(tokens, inputs, 2.0)))];
             let engines = written.run("off", &inputs).unwrap();
+            assert_eq!(written.run("widened", &inputs).unwrap(), engines);
             let rounding = error(&engines, &written.run("exact", &inputs).unwrap());
             assert!(rounding < 1.5 / bits.exp2(), "{role:?}: {rounding}");
             for set in instruction_sets() {
