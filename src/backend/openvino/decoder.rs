@@ -218,6 +218,6 @@ impl DecoderGraph {
         let mut cache = self.empty_cache(side)?;
         let sizes =
             self.set_inputs(&mut cache, &vec![RowStep { inputs: &inputs, logits: 1 }; side])?;
-        cache.request.infer().map(|()| sizes)
+        self.model.releasing_weights(true, || cache.request.infer()).map(|()| sizes)
     }
 }

@@ -12,8 +12,8 @@ use crate::request::milliseconds;
 
 /// Tokens of prompts in one step. It bounds the step's memory, and how long a stream or cancel waits.
 pub(crate) const CHUNK: usize = 256;
-/// The same for a lone prompt's first step, where the engine favours that. It takes about as long
-/// as a view of a picture.
+/// The same for a lone prompt's first step, where the engine favours that. Other sessions wait for
+/// it, so a decoder that is wider than this takes as many times fewer.
 const FIRST_CHUNK: usize = 1024;
 /// A prompt is never cut finer than this, but where another parts from it.
 const SMALLEST_CHUNK: usize = 32;
@@ -78,7 +78,9 @@ impl Scheduler {
     fn shorten(&self, model: &LoadedModel, rows: &KvRows, chunk: &mut Chunk, mut most: usize) {
         let (entry, start) = (&self.entries[chunk.entry], chunk.tokens.start);
         let goal = entry.goal(model, chunk.want);
-        let first_chunk = chunk.tokens.len().min(FIRST_CHUNK.saturating_sub(start));
+        let width = model.description.embedder.decoder().width;
+        let longest = (FIRST_CHUNK * FIRST_CHUNK / width).clamp(CHUNK, FIRST_CHUNK);
+        let first_chunk = chunk.tokens.len().min(longest.saturating_sub(start));
         // A step that others are part of cannot be cancelled.
         let is_alone = self.running == 1 && rows.count() == 1;
         if is_alone && rows.traits().starts_afresh(start, first_chunk) {

@@ -75,8 +75,13 @@ impl Core {
         let (handle, mapped) = MappedWeights::left_by(graph, own_cache, || {
             self.compile_file(graph, device, properties)
         });
-        // A composite device may drop a member's model at any time.
-        CompiledModel::new(handle?, if device == "CPU" { mapped } else { MappedWeights::default() })
+        // A composite device may drop a member's model at any time. And where the engine maps
+        // nothing, a new mapping of the user's file is the host's.
+        let maps = !properties.iter().any(|(key, value)| key == "ENABLE_MMAP" && value != "YES");
+        CompiledModel::new(
+            handle?,
+            if device == "CPU" && maps { mapped } else { MappedWeights::default() },
+        )
     }
 
     fn compile_file(

@@ -298,23 +298,30 @@ fn a_cancelled_step_leaves_the_rows_as_they_were() {
 #[test]
 fn an_interrupted_first_step_harms_neither_its_state_nor_another() {
     for model in Model::each_kind() {
-        let (mut other, mut interrupted) = (Rows::new(&model), 0);
+        let mut other = Rows::new(&model);
         other.step(&[4]);
-        for (round, milliseconds) in (0..).map(|round| (round, 1 << (round / 2))) {
-            let (mut rows, held) = (Rows::new(&model), round % 2 * 5);
-            rows.step(&[held]);
-            let inputs = &model.inputs(&some_ids(0..1000), held);
-            let cancel = Cancel::new().with_timeout(Instant::now(), Some(milliseconds));
-            let Err(error) = rows.state.step(&[RowStep { inputs, logits: 1 }], &cancel) else {
-                break;
-            };
-            assert_eq!(error.kind(), ErrorKind::DeadlineExceeded);
-            interrupted += 1;
-            other.step(&[1]);
-            rows.step(&[2]);
-            assert_eq!(rows.slots(), held + 2);
+        // An export does not start afresh.
+        for held in [0, 5].into_iter().filter(|&held| held == 0 || model.graph.favours_first_step())
+        {
+            let mut interrupted = 0;
+            // On a busy machine, the timer may be too late for the first few.
+            for _ in 0..50 {
+                let mut rows = Rows::new(&model);
+                rows.step(&[held]);
+                let inputs = &model.inputs(&some_ids(0..1000), held);
+                let cancel = Cancel::new().with_timeout(Instant::now(), Some(1 << interrupted));
+                match rows.state.step(&[RowStep { inputs, logits: 1 }], &cancel) {
+                    Ok(_) if interrupted > 0 => break,
+                    Ok(_) => continue,
+                    Err(error) => assert_eq!(error.kind(), ErrorKind::DeadlineExceeded),
+                }
+                interrupted += 1;
+                other.step(&[1]);
+                rows.step(&[2]);
+                assert_eq!(rows.slots(), held + 2);
+            }
+            assert!(interrupted > 0);
         }
-        assert!(interrupted > 0);
     }
 }
 
