@@ -17,7 +17,10 @@ pub struct ForLoading<const TARGET_ONLY: bool>;
 impl<const TARGET_ONLY: bool> Selection for ForLoading<TARGET_ONLY> {
     fn rows() -> Vec<Description> {
         let rows = LoadOptions::descriptions().into_iter();
-        rows.filter(|row| !TARGET_ONLY || row.section == Section::Target).collect()
+        // One of those properties says whether our kernels will run.
+        let is_of_target =
+            |row: &Description| row.section == Section::Target || row.name == "onnx_properties";
+        rows.filter(|row| !TARGET_ONLY || is_of_target(row)).collect()
     }
 
     fn adjust(_: &Description, flag: Arg) -> Arg {
