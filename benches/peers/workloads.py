@@ -70,7 +70,8 @@ class Bench:
     def rehearse(self, run: Runner, request: Request) -> None:
         """A short request, not counted, fills the caches of files and of compiled graphs."""
         pictures = [str(self.drawn / "strip.png")] if request.pictures else []
-        run(Request("Hello there", 2, self.threads, pictures))
+        # An answer that ends by itself may be under a schema, where being cut off is an error.
+        run(request if request.stops else Request("Hello there", 2, self.threads, pictures))
 
     def interleave(self, entries: dict[str, tuple[Runner, Request]]) -> Samples:
         names = [name for name in entries if self.wants(name)]
