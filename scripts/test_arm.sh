@@ -34,8 +34,8 @@ export CC_aarch64_unknown_linux_gnu=$compiler AR_aarch64_unknown_linux_gnu=$comp
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$compiler
 
 cargo_for_arm() {
-  cargo "$@" --locked --target aarch64-unknown-linux-gnu --target-dir "$folder" \
-    --config 'profile.dev.package."*".opt-level=0'
+  cargo "$1" --locked --target aarch64-unknown-linux-gnu --target-dir "$folder" \
+    --config 'profile.dev.package."*".opt-level=0' "${@:2}"
 }
 
 stage "building for aarch64"

@@ -11,7 +11,10 @@ const WIDE_DECODER: usize = 1024;
 pub(crate) enum MatrixRole {
     /// In a tower, after a norm or attention: many tokens at once, with values of even size.
     Tower,
-    /// In a tower or projector, where a few inputs are far larger than the rest.
+    /// The last product of a tower's MLP, where a few inputs are far larger than the rest.
+    TowerDown,
+    /// At a tower's ends, such as the patch embedding and the projector, whose inputs have outliers
+    /// too. They are little of the work, and all that the model sees passes through them.
     TowerWithOutliers,
     /// Over a few constant tokens, where only the weights' size matters.
     OverConstants,
@@ -42,7 +45,11 @@ impl MatrixRole {
         Some(match (precision, self, widths) {
             (Precision::F32, ..) => return None,
             (Precision::Int8, ..) => 8,
-            (_, Self::Tower | Self::TowerWithOutliers | Self::OverConstants, _) => 8,
+            (
+                _,
+                Self::Tower | Self::TowerDown | Self::TowerWithOutliers | Self::OverConstants,
+                _,
+            ) => 8,
             (_, Self::Head, Widths::Any) => 6,
             (_, Self::QueryKeyValue | Self::Down, Widths::Any) => usual + 1,
             (_, Self::Decoder, Widths::Any) => usual,

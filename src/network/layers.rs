@@ -91,7 +91,8 @@ pub(crate) fn mlp(
 ) -> Result<Value> {
     let hidden = linear(graph, &first, input, inner, first_role)?;
     let hidden = graph.add(first.path(), Op::Activation(hidden, activation));
-    linear(graph, &second, hidden, width, MatrixRole::TowerWithOutliers)
+    let role = if first_role == MatrixRole::Tower { MatrixRole::TowerDown } else { first_role };
+    linear(graph, &second, hidden, width, role)
 }
 
 /// The first half of a gated MLP: `activation(gate(input)) * up(input)`.

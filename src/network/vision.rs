@@ -175,7 +175,7 @@ impl Blocks {
                 let layers = [read(gate)?, read(up)?];
                 let inner =
                     gated(graph, block.path(), input, layers, self.activation, MatrixRole::Tower);
-                linear(graph, &block.at(down), inner, self.width, MatrixRole::TowerWithOutliers)
+                linear(graph, &block.at(down), inner, self.width, MatrixRole::TowerDown)
             }
         }
     }

@@ -35,6 +35,9 @@ impl Writer {
                 by_token(onnx, &input, &weight.quantized(bytes, weight.columns()))?
             }
             (Some(8), MatrixRole::TowerWithOutliers, Form::Fused | Form::ForKernels) => {
+                grouped(onnx, &input, &weight.quantized(Grid::BYTES, TOWER_GROUP))?
+            }
+            (Some(8), MatrixRole::TowerDown, Form::Fused | Form::ForKernels) => {
                 grouped(onnx, &input, &weight.quantized(bytes, TOWER_GROUP))?
             }
             (Some(8), _, _) => grouped(onnx, &input, &weight.quantized(bytes, GROUP))?,

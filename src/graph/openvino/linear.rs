@@ -26,7 +26,7 @@ impl Writer {
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
                 multiply(ir, input, weight)
             }
-            (Some(8), MatrixRole::Tower | MatrixRole::TowerWithOutliers) if is_fixed => {
+            (Some(8), MatrixRole::Tower | MatrixRole::TowerDown) if is_fixed => {
                 let input = turn_channels(ir, input, weight.columns())?;
                 in_integers(ir, input, &hadamard::turned(weight), Kernel::Convolution)?
             }

@@ -151,5 +151,6 @@ fn drafts_change_no_answer_and_save_steps() {
         let model = load(fixture("llama"), "ocelli.drafts", drafts).unwrap();
         model.generate(&[user("Hi")], &options).unwrap().count()
     };
-    assert!(pieces("off") == 40 && pieces("on") <= 21, "{} {}", pieces("off"), pieces("on"));
+    // Three tokens come before any run has been seen twice, and then two in each step.
+    assert!(pieces("off") == 40 && pieces("on") <= 22, "{} {}", pieces("off"), pieces("on"));
 }

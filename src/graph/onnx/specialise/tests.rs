@@ -119,7 +119,7 @@ fn products_are_as_exact_as_the_engines() {
         (17, 200, 1000, "layer", Some(QuickGelu), false, false),
         (202, 96, 2000, "", Some(Gelu), false, true),
     ];
-    for role in [MatrixRole::Tower, MatrixRole::TowerWithOutliers, MatrixRole::Decoder] {
+    for role in [MatrixRole::Tower, MatrixRole::TowerDown, MatrixRole::Decoder] {
         for case @ (tokens, inputs, outputs, norm, activation, is_gated, has_residual) in cases {
             let mut graph = Graph::default();
             let (mut input, residual) = (graph.input("x", inputs), graph.input("y", outputs));
