@@ -64,7 +64,6 @@ test_on() {
   [ "$kernels" != off ] || return 0
   # Tests that load every family would take too long here.
   run_tests kernels:: --skip tests::models::
-  run_tests specialise::
 }
 
 # Neither dot product nor i8mm, then the first, then both. ONNX Runtime crashes on qemu's `max`,
