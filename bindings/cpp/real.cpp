@@ -33,10 +33,10 @@ int main(int argc, char **argv) {
             answer.finish_reason() != ocelli::FinishReason::none);
     REQUIRE(!(std::ofstream(argv[1], std::ios::binary) << answer.text() << std::flush).fail());
 
-    // tools/fixtures/pictures.py draws the circle in red.
+    // tools/fixtures/pictures.py draws it in red. Asked about "the circle", even f32 says blue.
     const ocelli::Options colour{{"max_image_tokens", 64}, {"choice", {"Red", "Green", "Blue"}}};
     ocelli::Batch batch{ocelli::Session(model)};
-    batch.add({image, "What colour is the circle?"}, colour);
+    batch.add({image, "What colour is the shape at the top?"}, colour);
     batch.add({"What colour is grass?"}, colour);
     std::vector<std::string> texts(2);
     for (auto &[index, generation] : batch) texts[index] = generation.finish();
