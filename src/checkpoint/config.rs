@@ -34,6 +34,10 @@ impl Config {
         Ok(Self { place, values })
     }
 
+    pub(super) fn new(place: String, values: Map<String, Value>) -> Self {
+        Self { place, values }
+    }
+
     /// The file, and the section within it.
     pub(crate) fn place(&self) -> &str {
         &self.place
@@ -126,6 +130,14 @@ impl Config {
     pub(crate) fn refuse_general_keys(&self) -> Result<()> {
         self.refuse_unless("is_causal", true)?;
         self.refuse_unless("per_layer_config", Map::new())
+    }
+
+    /// The keys that start with `prefix` and a dot, without those.
+    pub(super) fn under(&self, prefix: &str) -> Self {
+        let own = self.values.iter().filter_map(|(key, value)| {
+            Some((key.strip_prefix(prefix)?.strip_prefix('.')?.to_owned(), value.clone()))
+        });
+        Self { place: self.place.clone(), values: own.collect() }
     }
 
     /// A nested object; an absent one is empty.

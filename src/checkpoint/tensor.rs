@@ -1,35 +1,61 @@
 //! A tensor that stays in its file until it is read.
 
-use std::fs::File;
-use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use half::{bf16, f16};
-use safetensors::Dtype;
-use serde_json::json;
-
-use super::file::ModelFile;
+use super::encoded::Encoded;
 use crate::backend::tensor::all_finite;
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result, error};
+use crate::quantized::{OwnGrid, Quantized};
 
 /// The first thing that went wrong in reading any of a checkpoint's tensors.
 pub(super) type FirstFault = Arc<OnceLock<Error>>;
 
-/// In f32, f16 or bf16, once a [`Scope`](super::Scope) has handed it out.
+/// Where a tensor's values come from. Its elements are counted in row-major order.
+pub(super) trait TensorSource: Send + Sync {
+    fn values(&self, elements: Range<usize>) -> Result<Vec<f32>>;
+
+    /// Vouches for what has been read so far.
+    fn check_unchanged(&self, cancel: &Cancel) -> Result<()>;
+
+    /// How it is quantised already, if it is.
+    fn own_grid(&self) -> Option<OwnGrid> {
+        None
+    }
+
+    /// Appends whole rows to a matrix that has its [`own_grid`](Self::own_grid).
+    fn append_levels(&self, _elements: Range<usize>, _matrix: &mut Quantized) -> Result<()> {
+        unreachable!("only a tensor with a grid has levels")
+    }
+
+    /// Itself, if its bytes can be copied as they are.
+    fn encoded(&self) -> Option<&Encoded> {
+        None
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct StoredTensor {
+    /// As its file has it, for messages.
     pub(super) name: String,
     pub(super) shape: Vec<usize>,
-    pub(super) dtype: Dtype,
-    pub(super) file: Arc<ModelFile>,
+    pub(super) source: Arc<dyn TensorSource>,
+    /// The source's element at which it starts.
+    pub(super) first: usize,
+    /// Its checkpoint's, once a [`Scope`](super::Scope) has handed it out.
     pub(super) first_fault: FirstFault,
-    pub(super) offset: u64,
 }
 
 impl StoredTensor {
+    pub(super) fn new(
+        name: String,
+        shape: Vec<usize>,
+        source: impl TensorSource + 'static,
+    ) -> Self {
+        Self { name, shape, source: Arc::new(source), first: 0, first_fault: FirstFault::default() }
+    }
+
     pub(crate) fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -38,10 +64,15 @@ impl StoredTensor {
         self.shape.iter().product()
     }
 
+    /// The elements of one step along the first axis.
+    pub(crate) fn row_len(&self) -> usize {
+        self.shape.iter().skip(1).product()
+    }
+
     /// A part along the first axis.
     pub(crate) fn rows(&self, rows: Range<usize>) -> Self {
         let mut part = self.clone();
-        part.offset = self.offset_of(rows.start * (self.len() / self.shape[0]));
+        part.first += rows.start * self.row_len();
         part.shape[0] = rows.len();
         part
     }
@@ -57,16 +88,24 @@ impl StoredTensor {
             self.first_fault.get_or_init(|| fault);
             vec![0.0; elements.len()]
         });
-        if !all_finite(&values) {
-            self.first_fault.get_or_init(|| {
-                error!(
-                    InvalidModel,
-                    "tensor {} holds NaN or infinite values; download or copy the weights again",
-                    self.name
-                )
-            });
-        }
+        self.note_unless_finite(&values);
         values
+    }
+
+    /// How its checkpoint has quantised it, if it has.
+    pub(crate) fn own_grid(&self) -> Option<OwnGrid> {
+        self.source.own_grid()
+    }
+
+    /// As [`read`](Self::read), but appends whole rows to a matrix that has its own grid.
+    pub(crate) fn read_levels(&self, elements: Range<usize>, matrix: &mut Quantized) {
+        let (earlier, count) = (matrix.scales.len(), elements.len() / matrix.group);
+        if let Err(fault) = self.source.append_levels(self.in_source(elements), matrix) {
+            self.first_fault.get_or_init(|| fault);
+            matrix.pad_to(earlier + count);
+        }
+        self.note_unless_finite(&matrix.scales[earlier..]);
+        self.note_unless_finite(matrix.offsets.get(earlier..).unwrap_or_default());
     }
 
     /// These rows of a matrix, one after another, as they were when the file was opened.
@@ -80,49 +119,26 @@ impl StoredTensor {
             assert!(row < self.shape[0], "{} has no row {row}", self.name);
             values.extend(self.values(row * width..(row + 1) * width)?);
         }
-        self.file.check_unchanged(cancel).map(|()| values)
+        self.source.check_unchanged(cancel).map(|()| values)
     }
 
-    /// Writes a safetensors file that holds only this tensor, in its stored type. It goes block by
-    /// block, where the safetensors crate would want all of it in memory.
-    pub(crate) fn save_as(&self, name: &str, path: &Path, cancel: &Cancel) -> Result<()> {
-        const BLOCK_ELEMENTS: usize = 1 << 20;
-        let offsets = [0, self.offset_of(self.len()) - self.offset];
-        let info = json!({ "dtype": self.dtype, "shape": self.shape, "data_offsets": offsets });
-        let mut header = json!({ name: info }).to_string().into_bytes();
-        header.resize(header.len().next_multiple_of(8), b' ');
+    pub(super) fn values(&self, elements: Range<usize>) -> Result<Vec<f32>> {
+        self.source.values(self.in_source(elements))
+    }
 
-        let failed = |cause| Error::io("write", path, &cause);
-        let mut out = File::create(path).map_err(failed)?;
-        out.write_all(&(header.len() as u64).to_le_bytes()).map_err(failed)?;
-        out.write_all(&header).map_err(failed)?;
-        for start in (0..self.len()).step_by(BLOCK_ELEMENTS) {
-            let block = self.bytes(start..self.len().min(start + BLOCK_ELEMENTS))?;
-            out.write_all(&block).map_err(failed)?;
+    pub(super) fn in_source(&self, elements: Range<usize>) -> Range<usize> {
+        self.first + elements.start..self.first + elements.end
+    }
+
+    fn note_unless_finite(&self, values: &[f32]) {
+        if !all_finite(values) {
+            self.first_fault.get_or_init(|| {
+                error!(
+                    InvalidModel,
+                    "tensor {} holds NaN or infinite values; download or copy the weights again",
+                    self.name
+                )
+            });
         }
-        self.file.check_unchanged(cancel)
     }
-
-    fn values(&self, elements: Range<usize>) -> Result<Vec<f32>> {
-        let bytes = self.bytes(elements)?;
-        Ok(match self.dtype {
-            Dtype::F16 => widen(&bytes, |bytes| f16::from_le_bytes(bytes).to_f32()),
-            Dtype::BF16 => widen(&bytes, |bytes| bf16::from_le_bytes(bytes).to_f32()),
-            _ => widen(&bytes, f32::from_le_bytes),
-        })
-    }
-
-    fn bytes(&self, elements: Range<usize>) -> Result<Vec<u8>> {
-        let [start, end] = [elements.start, elements.end].map(|element| self.offset_of(element));
-        let mut bytes = vec![0; (end - start) as usize];
-        self.file.read_at(start, &mut bytes).map(|()| bytes)
-    }
-
-    fn offset_of(&self, element: usize) -> u64 {
-        self.offset + (element * (self.dtype.bitsize() / 8)) as u64
-    }
-}
-
-fn widen<const N: usize>(bytes: &[u8], convert: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-    bytes.as_chunks().0.iter().map(|element| convert(*element)).collect()
 }

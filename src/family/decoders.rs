@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::checkpoint::Config;
+use crate::checkpoint::vocabulary::QWEN2_WORDS;
 use crate::error::{Result, bail};
 use crate::network::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms, Norm, Qkv};
 
@@ -50,8 +51,6 @@ const INTERNLM2: DecoderNames = DecoderNames {
 const FULL: &str = "full_attention";
 const SLIDING: &str = "sliding_attention";
 
-const QWEN2_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-
 /// For checkpoints that ship vocab.json and merges.txt without a tokenizer.json.
 pub(super) const WORD_PATTERNS: &[(&str, &str)] =
     &[("Qwen2", QWEN2_WORDS), ("MiniCPM", QWEN2_WORDS)];
@@ -95,6 +94,14 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
                 "sliding_window": 4096, "use_sliding_window": false, "vocab_size": 151_936,
             }),
         ),
+        "qwen3" => (
+            &LLAMA,
+            json!({
+                "head_dim": 128, "intermediate_size": 22_016, "max_position_embeddings": 32_768,
+                "max_window_layers": 28, "sliding_window": 4096, "use_sliding_window": false,
+                "vocab_size": 151_936,
+            }),
+        ),
         "qwen3_vl_text" => (
             &LLAMA,
             json!({
@@ -114,18 +121,18 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
         _ => bail!(
             UnsupportedModel,
             "the language model of type {kind:?} in {} is not supported; llama, mistral, qwen2, \
-             qwen3_vl_text, gemma3_text, phi3 and internlm2 are",
+             qwen3, qwen3_vl_text, gemma3_text, phi3 and internlm2 are",
             config.place()
         ),
     };
     let config = config.with_defaults(defaults);
     let mut decoder = DecoderConfig::new(&config, place, names)?;
     decoder.qkv_bias |= kind == "qwen2";
-    decoder.head_norms = (kind == "qwen3_vl_text").then_some(HeadNorms { score_divisor: None });
+    decoder.head_norms = kind.starts_with("qwen3").then_some(HeadNorms { score_divisor: None });
 
     match kind {
         "mistral" | "phi3" => slide(&mut decoder, &config, |_| true)?,
-        "qwen2" if config.get_or("use_sliding_window", false)? => {
+        "qwen2" | "qwen3" if config.get_or("use_sliding_window", false)? => {
             let first_sliding = config.get_or("max_window_layers", 0)?;
             slide(&mut decoder, &config, |layer| layer >= first_sliding)?;
         }

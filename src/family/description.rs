@@ -29,8 +29,7 @@ impl Description {
     /// Does without the tokenizer's vocabulary, if the checkpoint has none.
     pub(crate) fn read_configs(checkpoint: &Checkpoint) -> Result<Self> {
         refuse_adapter(checkpoint)?;
-        checkpoint.require("config.json")?;
-        let config = checkpoint.config("config.json")?;
+        let config = checkpoint.required_config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
         let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
         let text = FamilyText {
@@ -46,8 +45,9 @@ impl Description {
 
         let mut stop_tokens = BTreeMap::<_, Vec<_>>::new();
         let turn_ends = embedder.end_of_turn(tokenizer.template_source());
+        let list = if checkpoint.is_gguf() { "GGUF metadata" } else { "generation_config.json" };
         let mut sources = vec![
-            ("generation_config.json", eos_ids(&generation_config)?),
+            (list, eos_ids(&generation_config)?),
             ("tokenizer", Vec::from_iter(tokenizer.eos_id())),
             ("family", turn_ends.iter().filter_map(|token| tokenizer.id(token)).collect()),
         ];

@@ -1,9 +1,11 @@
 //! A weight matrix that stays in the checkpoint until a writer reads it, a few rows at a time.
 
+use std::ops::Range;
+
 use ndarray::Array2;
 
 use crate::checkpoint::StoredTensor;
-use crate::quantized::{Grid, Quantized};
+use crate::quantized::{Grid, OwnGrid, Quantized};
 
 const BLOCK_ELEMENTS: usize = 1 << 20;
 
@@ -50,17 +52,32 @@ impl Matrix {
 
     pub(super) fn quantized(&self, grid: Grid, group: usize) -> Quantized {
         #[cfg(feature = "onnx")]
-        let grid = grid.or_bytes(&self.blocks().next().unwrap_or_default(), self.columns, group);
-        Quantized::new(self.blocks(), self.columns, grid, group)
+        let grid = grid.or_bytes(|| self.blocks().next().unwrap_or_default(), self.columns, group);
+        Quantized::new(self.blocks(), (self.rows(), self.columns), grid, group)
+    }
+
+    /// The grid that the checkpoint has all its rows on, if there is one.
+    pub(super) fn own_grid(&self) -> Option<OwnGrid> {
+        let grid = self.parts.first()?.own_grid()?;
+        let fits =
+            |part: &StoredTensor| part.own_grid() == Some(grid) && part.row_len() == self.columns;
+        (self.parts.iter().all(fits) && self.factors.is_empty()).then_some(grid)
+    }
+
+    /// Its levels on its [`own_grid`](Self::own_grid).
+    pub(super) fn own_levels(&self) -> Option<Quantized> {
+        let mut matrix = Quantized::on(self.own_grid()?, self.rows(), self.columns);
+        for part in &self.parts {
+            pieces(part).for_each(|elements| part.read_levels(elements, &mut matrix));
+        }
+        Some(matrix)
     }
 
     /// All the elements in row-major order, in blocks of whole rows.
     pub(super) fn blocks(&self) -> impl Iterator<Item = Vec<f32>> {
         let stored = self.parts.iter().flat_map(move |part| {
-            let stride = part.len() / part.shape()[0];
-            let step = BLOCK_ELEMENTS.next_multiple_of(stride);
-            (0..part.len()).step_by(step).map(move |start| {
-                let block = part.read(start..part.len().min(start + step));
+            pieces(part).map(move |elements| {
+                let (block, stride) = (part.read(elements), part.row_len());
                 match stride == self.columns {
                     true => block,
                     false => {
@@ -76,4 +93,10 @@ impl Matrix {
             block
         })
     }
+}
+
+/// A tensor's elements, a few whole rows at a time.
+fn pieces(tensor: &StoredTensor) -> impl Iterator<Item = Range<usize>> {
+    let (len, step) = (tensor.len(), BLOCK_ELEMENTS.next_multiple_of(tensor.row_len()));
+    (0..len).step_by(step).map(move |start| start..len.min(start + step))
 }

@@ -85,6 +85,10 @@ pub(crate) const MESSAGE_PARTS: usize = 1 << 17;
 pub(crate) const OPTION_BYTES: usize = 16 << 20;
 /// Bytes of a config, template or vocabulary. The largest tokenizers have 35 MB.
 pub(crate) const MODEL_TEXT_BYTES: u64 = 128 * MIB;
+/// Keys in a GGUF file, and tensors.
+pub(crate) const GGUF_ENTRIES: u64 = 1 << 16;
+/// Items in all of a GGUF file's lists. The largest vocabularies take about a million.
+pub(crate) const GGUF_LIST_ITEMS: u64 = 1 << 22;
 /// Bytes of all of one request's stop strings.
 pub(crate) const STOP_STRING_BYTES: usize = 16 << 10;
 /// Alternatives reported with each token.

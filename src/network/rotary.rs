@@ -46,6 +46,8 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
             plain.map(|frequency| frequency / factor).collect()
         }
         Some("llama3") => plain.map(llama3(&scaling, trained)?).collect(),
+        // A GGUF file holds only the result of Llama 3's rule.
+        Some("by_pair") => divided(plain, &scaling, "factors")?,
         Some("longrope" | "su" | "yarn") if scaling.get::<Vec<f32>>("long_factor")?.is_some() => {
             let factor = scaling.get_or("factor", context as f32 / trained as f32)?.max(1.0);
             let usual = (1.0 + factor.ln() / (trained as f32).ln()).sqrt();

@@ -45,7 +45,7 @@ impl Model {
     pub fn load(model: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         let (model, started) = (model.as_ref(), Instant::now());
         on_large_stack(|| {
-            let checkpoint = Checkpoint::open(model, &options.reporter())?;
+            let checkpoint = Checkpoint::open(model, &options.for_checkpoint())?;
             prepare::check_format(&checkpoint)?;
             let description = Description::read(&checkpoint)?;
             let networks = prepare::load(&checkpoint, &*description.embedder, options)?;

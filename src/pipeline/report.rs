@@ -41,7 +41,7 @@ pub(crate) fn inspect_with(
 ) -> Result<Value> {
     options.check()?;
     on_large_stack(|| {
-        let checkpoint = Checkpoint::open(model, &loading.reporter())?;
+        let checkpoint = Checkpoint::open(model, &loading.for_checkpoint())?;
         prepare::check_format(&checkpoint)?;
         let description = Description::read_configs(&checkpoint)?;
         let mut report = of_description(&description);

@@ -1,4 +1,4 @@
-//! Writing a stage's graph from safetensors.
+//! Writing a stage's graph from a checkpoint's weights.
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DECODER, LoadOptions};
 use crate::backend::{Engine, Precision};
-use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
+use crate::checkpoint::{Checkpoint, Weights};
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result, bail};
 use crate::family::InputsEmbedder;
@@ -58,7 +58,7 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn weights(&self) -> Result<&Weights> {
-        let open = || Weights::open(&WeightFiles::find(self.checkpoint)?);
+        let open = || Weights::of(self.checkpoint);
         self.weights.get_or_init(open).as_ref().map_err(Error::clone)
     }
 

@@ -26,7 +26,7 @@ use self::shipped::{MANIFEST, Manifest};
 use self::table::EmbeddingTable;
 use self::target::{Part, Target};
 use crate::backend::{Decoder, Encoder, Engine, Precision};
-use crate::checkpoint::{Checkpoint, FilesUsed, WeightFiles};
+use crate::checkpoint::{Checkpoint, FilesUsed};
 use crate::error::{Result, bail};
 use crate::family::{Encoders, GraphOrigin, InputsEmbedder};
 
@@ -77,7 +77,7 @@ pub(crate) fn load(
     options.check()?;
     let folder_layout = choose_layout(checkpoint, embedder, options)?;
     let source = match folder_layout {
-        FolderLayout::Safetensors => {
+        FolderLayout::Safetensors | FolderLayout::Gguf => {
             GraphSource::Weights(Builder::new(checkpoint, embedder, options))
         }
         FolderLayout::Prepared => GraphSource::Shipped(Manifest::read(checkpoint)?),
@@ -132,7 +132,8 @@ fn choose_layout(
     let export = |layout| exported::Folder::new(checkpoint, embedder, layout, options);
     let holds = |layout| match layout {
         FolderLayout::Prepared => Manifest::exists(checkpoint),
-        FolderLayout::Safetensors => WeightFiles::exist(checkpoint),
+        FolderLayout::Safetensors => checkpoint.has_safetensors(),
+        FolderLayout::Gguf => Ok(checkpoint.is_gguf()),
         _ => export(layout).exists(),
     };
     let asked = match (options.layout, &options.variant) {
@@ -145,7 +146,7 @@ fn choose_layout(
     if asked != FolderLayout::Auto {
         return if holds(asked)? { Ok(asked) } else { Err(checkpoint.lacks(asked.description())) };
     }
-    for layout in [FolderLayout::Prepared, FolderLayout::Safetensors] {
+    for layout in [FolderLayout::Prepared, FolderLayout::Safetensors, FolderLayout::Gguf] {
         if holds(layout)? {
             return Ok(layout);
         }

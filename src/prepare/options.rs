@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backend::{Backend, Engine, Precision};
+use crate::checkpoint::OpenOptions;
 use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::feedback::{Progress, Reporter};
@@ -32,6 +33,8 @@ pub enum FolderLayout {
     Onnx,
     /// An export by optimum-intel.
     OpenVino,
+    /// llama.cpp's files, from which ocelli writes the graphs.
+    Gguf,
 }
 
 impl FolderLayout {
@@ -42,6 +45,7 @@ impl FolderLayout {
             Self::Safetensors => "model.safetensors",
             Self::Onnx => "ONNX export (onnx/*.onnx)",
             Self::OpenVino => "OpenVINO export (openvino_*.xml)",
+            Self::Gguf => "GGUF file (*.gguf)",
         }
     }
 }
@@ -53,6 +57,8 @@ option_table! {
     #[non_exhaustive]
     pub struct LoadOptions {
         Target {
+            /// The vision tower of a model in GGUF.
+            mmproj: Option<PathBuf>, unset("found beside the model"), placeholder("FILE");
             /// The engine. `auto` goes by the model's files, the device and what is installed.
             backend: Backend, unset("`auto`"), placeholder("BACKEND");
             /// `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or `directml`; or OpenVINO's `GPU`
@@ -130,6 +136,10 @@ impl LoadOptions {
 
     pub(super) fn check(&self) -> Result<()> {
         self.check_ranges().and_then(|()| self.cancel.check())
+    }
+
+    pub(crate) fn for_checkpoint(&self) -> OpenOptions {
+        OpenOptions { reporter: self.reporter(), mmproj: self.mmproj.clone() }
     }
 
     pub(crate) fn reporter(&self) -> Reporter {

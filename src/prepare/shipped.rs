@@ -13,7 +13,7 @@ use super::graph_cache::{checksums, synced_file_sizes};
 use super::target::{Part, Target, first_installed};
 use super::{DECODER, LoadOptions, destination};
 use crate::backend::{Engine, KERNELS};
-use crate::checkpoint::{Checkpoint, StoredTensor, WeightFiles, Weights, checksum};
+use crate::checkpoint::{BlockType, Checkpoint, StoredTensor, Weights, checksum};
 use crate::concurrency::Cancel;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{Error, Result, bail, error};
@@ -35,6 +35,9 @@ pub(super) struct Manifest {
     checksums: BTreeMap<String, u32>,
     /// The CRC-32 of each config, tokenizer and template file. A folder need not have them.
     small_files: BTreeMap<String, u32>,
+    /// What the embedding table's bytes hold, if it is quantised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    embedding_blocks: Option<BlockType>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +106,7 @@ impl Manifest {
             files: file.require("files")?,
             checksums: file.get_or("checksums", BTreeMap::new())?,
             small_files: file.get_or(SMALL_FILES, BTreeMap::new())?,
+            embedding_blocks: file.get("embedding_blocks")?,
         };
         for (name, &bytes) in &manifest.files {
             let path = checkpoint.require(name)?;
@@ -157,7 +161,7 @@ impl Manifest {
         cancel: &Cancel,
     ) -> Result<StoredTensor> {
         let (path, sum) = (checkpoint.require(EMBEDDINGS)?, self.checksums.get(EMBEDDINGS));
-        let weights = Weights::open_unkeyed(path, sum.copied(), cancel)?;
+        let weights = Weights::of_saved(path, self.embedding_blocks, sum.copied(), cancel)?;
         let decoder = embedder.decoder();
         weights.root().tensor(EMBEDDINGS_TENSOR, &[decoder.vocabulary, decoder.width])
     }
@@ -165,7 +169,7 @@ impl Manifest {
 
 /// Writes a folder that runs without the original weights, the network or a writable disk.
 ///
-/// `model` is a folder or a hub name with safetensors weights. The graphs are for the backend,
+/// `model` has its weights in safetensors or GGUF. The graphs are for the backend,
 /// device and precision of `options`, and for any processor; no engine needs to be installed.
 ///
 /// # Errors
@@ -180,7 +184,7 @@ pub fn prepare(
     let (model, out) = (model.as_ref(), out.as_ref());
     destination::check_empty(out)?;
     on_large_stack(|| {
-        let checkpoint = Checkpoint::open(model, &options.reporter())?;
+        let checkpoint = Checkpoint::open(model, &options.for_checkpoint())?;
         let description = Description::read(&checkpoint)?;
         destination::fill(out, |folder| {
             write(&checkpoint, &*description.embedder, options, folder)
@@ -199,7 +203,7 @@ fn write(
     let failed = |cause| Error::io("write to", folder, &cause);
     // Taken before the weights are opened, so that their index stays behind.
     let to_copy = checkpoint.files_read();
-    if !WeightFiles::exist(checkpoint)? {
+    if !checkpoint.is_gguf() && !checkpoint.has_safetensors()? {
         bail!(
             UnsupportedModel,
             "{} has no model.safetensors; prepare the original model. An exported or prepared \
@@ -218,11 +222,11 @@ fn write(
         stages.insert(stage.to_owned(), Stage { graph: recipe.file_name(stage), recipe });
     }
     let table = embedder.decoder().embedding_table(builder.weights()?)?;
-    table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS), &options.cancel)?;
+    let embedding_blocks =
+        table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS), &options.cancel)?;
     let files = synced_file_sizes(folder).map_err(failed)?;
-    for (name, path) in &to_copy {
-        // Not `copy`, which would carry over a cache's permissions.
-        fs::read(path).and_then(|bytes| fs::write(folder.join(name), bytes)).map_err(failed)?;
+    for (name, bytes) in &to_copy {
+        fs::write(folder.join(name), bytes).map_err(failed)?;
     }
     let manifest = Manifest {
         format_version: FORMAT_VERSION,
@@ -230,6 +234,7 @@ fn write(
         checksums: checksums(folder, files.keys()).map_err(failed)?,
         small_files: checksums(folder, to_copy.keys()).map_err(failed)?,
         files,
+        embedding_blocks,
     };
     let text = serde_json::to_string_pretty(&manifest).expect("a manifest's keys are strings");
     fs::write(folder.join(MANIFEST), text + "\n").map_err(failed)

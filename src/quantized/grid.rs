@@ -23,13 +23,16 @@ impl Grid {
 
     /// Itself, or plain bytes if it does not suit weights like those of `sample`.
     #[cfg(feature = "onnx")]
-    pub(crate) fn or_bytes(self, sample: &[f32], columns: usize, group: usize) -> Self {
-        let groups = sample.chunks(columns).flat_map(|row| row.chunks(group));
-        if self == Self::Summable && !super::summable::suits(groups, group) {
-            Self::BYTES
-        } else {
-            self
-        }
+    pub(crate) fn or_bytes(
+        self,
+        sample: impl Fn() -> Vec<f32>,
+        columns: usize,
+        group: usize,
+    ) -> Self {
+        let suits = |sample: Vec<f32>| {
+            super::summable::suits(sample.chunks(columns).flat_map(|row| row.chunks(group)), group)
+        };
+        if self == Self::Summable && !suits(sample()) { Self::BYTES } else { self }
     }
 
     pub(super) fn bits(self) -> u8 {

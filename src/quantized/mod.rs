@@ -1,17 +1,19 @@
 //! Weights in 8 bits or fewer, with a scale for each group of a row. It needs no calibration data.
 
 mod grid;
+mod own;
 #[cfg(feature = "onnx")]
 pub(crate) mod summable;
 #[cfg(all(test, feature = "onnx"))]
 mod tests;
 
 pub(crate) use grid::Grid;
+pub(crate) use own::{OwnGrid, Table};
 
 /// The zero point of all 8-bit levels.
 pub(crate) const MIDDLE_LEVEL: u8 = 128;
 
-/// `weight = (level - zero_point) * scale`.
+/// `weight = (level - zero_point) * scale`, or as its [`OwnGrid`] says.
 #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
 pub(crate) struct Quantized {
     pub(crate) bits: u8,
@@ -24,27 +26,46 @@ pub(crate) struct Quantized {
     pub(crate) scales: Vec<f32>,
     /// `[rows, groups]`.
     pub(crate) zero_points: Vec<u8>,
+    /// `[rows, groups]`, or empty.
+    pub(crate) offsets: Vec<f32>,
+    /// The checkpoint's grid, if the levels are not of our choosing.
+    pub(crate) own: Option<OwnGrid>,
 }
 
 impl Quantized {
-    /// `blocks` hold whole rows of `columns` weights.
+    /// `blocks` hold whole rows, and make up a matrix of this shape.
     pub(crate) fn new(
         blocks: impl IntoIterator<Item = Vec<f32>>,
-        columns: usize,
+        (rows, columns): (usize, usize),
         grid: Grid,
         group: usize,
     ) -> Self {
-        let (mut levels, mut scales, mut zero_points) = (Vec::new(), Vec::new(), Vec::new());
+        let mut matrix = Self::empty(grid.bits(), rows, columns, group);
         for block in blocks {
             for weights in block.chunks(columns).flat_map(|row| row.chunks(group)) {
-                let start = levels.len();
-                levels.resize(start + group, 0);
-                let (scale, zero_point) = grid.round(weights, &mut levels[start..]);
-                scales.push(scale);
-                zero_points.push(zero_point);
+                let start = matrix.levels.len();
+                matrix.levels.resize(start + group, 0);
+                let (scale, zero_point) = grid.round(weights, &mut matrix.levels[start..]);
+                matrix.scales.push(scale);
+                matrix.zero_points.push(zero_point);
             }
         }
-        Self { bits: grid.bits(), columns, group, levels, scales, zero_points }
+        matrix
+    }
+
+    /// With room for `rows`.
+    fn empty(bits: u8, rows: usize, columns: usize, group: usize) -> Self {
+        let groups = rows * columns.div_ceil(group);
+        Self {
+            bits,
+            columns,
+            group,
+            levels: Vec::with_capacity(groups * group),
+            scales: Vec::with_capacity(groups),
+            zero_points: Vec::with_capacity(groups),
+            offsets: Vec::new(),
+            own: None,
+        }
     }
 
     /// In each row.

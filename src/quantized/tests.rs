@@ -21,7 +21,7 @@ fn even_weights() -> Array2<f32> {
 }
 
 fn quantized(weights: &Array2<f32>, grid: Grid, group: usize) -> Quantized {
-    Quantized::new([weights.iter().copied().collect()], weights.ncols(), grid, group)
+    Quantized::new([weights.iter().copied().collect()], weights.dim(), grid, group)
 }
 
 /// Rounding to even steps leaves a mean squared error of a twelfth of a step squared.
@@ -46,9 +46,12 @@ fn levels_are_made_summable_where_that_costs_less_than_a_bit() {
         assert!(summable.is_summable() && !whole.is_summable());
         let [summable, whole] = [summable, whole].map(|it| (it.to_array() - &peaked).pow2().sum());
         assert!(summable < 4.0 * whole, "{group}");
-        assert_eq!(Grid::Summable.or_bytes(peaked.as_slice().unwrap(), 150, group), Grid::Summable);
+        assert_eq!(
+            Grid::Summable.or_bytes(|| peaked.flatten().to_vec(), 150, group),
+            Grid::Summable
+        );
     }
-    assert_eq!(Grid::Summable.or_bytes(even.as_slice().unwrap(), 150, 150), Grid::BYTES);
+    assert_eq!(Grid::Summable.or_bytes(|| even.flatten().to_vec(), 150, 150), Grid::BYTES);
 }
 
 #[test]

@@ -19,6 +19,8 @@ use crate::limits::memory::check_memory;
 
 const FILE: &str = "tokenizer.json";
 const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";
+/// A message's text that no template has of its own.
+const PROBE: &str = "-~-";
 const HIGHEST_ID: u32 = 1 << 24;
 /// The most memory that tokenising was seen to take for each byte of text.
 const MEMORY_PER_BYTE: u64 = 330;
@@ -79,14 +81,13 @@ impl Tokenizer {
 
         let bos = named_tokens.get("bos_token").and_then(Value::as_str);
         let description = match checkpoint.text(FILE)? {
-            None => vocabulary_files::describe(checkpoint, &config, bos, word_patterns)?
-                .map(|value| value.to_string()),
+            None => vocabulary_files::describe(checkpoint, &config, bos, word_patterns)?,
             text => text,
         };
         let lack = description.is_none().then(|| checkpoint.lacks(VOCABULARY_FILES));
         let description = match description {
             Some(description) => description,
-            None => vocabulary_files::without_vocabulary(checkpoint, &config)?.to_string(),
+            None => vocabulary_files::without_vocabulary(checkpoint, &config)?,
         };
         let place = format!("the tokenizer of {}", checkpoint.name());
         let mut inner: tokenizers::Tokenizer = description
@@ -109,11 +110,16 @@ impl Tokenizer {
         };
         // Not every vocabulary flags the tokens that its template puts around a turn.
         let turns =
-            [Role::User, Role::Assistant, Role::User].map(|role| Message::new(role).text("-"));
-        let frame = template
-            .as_ref()
-            .map(|template| template.render(&turns, content, str::to_owned, &named_tokens));
-        let frame = frame.and_then(Result::ok).unwrap_or_default();
+            [Role::User, Role::Assistant, Role::User].map(|role| Message::new(role).text(PROBE));
+        let frame_in = |content| {
+            let frame = template.as_ref()?.render(&turns, content, str::to_owned, &named_tokens);
+            frame.ok()
+        };
+        // A language model that has been parted from its tower may keep the template of the whole.
+        let shows_text = |content| frame_in(content).is_some_and(|frame| frame.contains(PROBE));
+        let needs_parts = !has_processor && !shows_text(content) && shows_text(Content::Parts);
+        let content = if needs_parts { Content::Parts } else { content };
+        let frame = frame_in(content).unwrap_or_default();
         let is_control = |token: &tokenizers::AddedToken| {
             token.special
                 || named_tokens.values().any(|named| *named == token.content)

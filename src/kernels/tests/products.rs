@@ -35,7 +35,7 @@ impl Product {
         bias: Option<Vec<f32>>,
     ) -> Self {
         let (values, columns) = (Vec::from_iter(matrix.iter().copied()), matrix.ncols());
-        let quantized = Quantized::new([values], columns, grid, group.unwrap_or(columns));
+        let quantized = Quantized::new([values], matrix.dim(), grid, group.unwrap_or(columns));
         let rounded = quantized.to_array();
         let (packer, mut file) =
             (Packer::new(vec![(quantized, bias)]), tempfile::NamedTempFile::new().unwrap());

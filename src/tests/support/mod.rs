@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::backend::tensor::TokenInputs;
-use crate::checkpoint::{Checkpoint, WeightFiles, Weights};
+use crate::checkpoint::{Checkpoint, Weights};
 use crate::family::{Description, InputsEmbedder, Plan, PlanOptions, Views};
 use crate::text::Tokenizer;
 use crate::{
@@ -114,7 +114,7 @@ pub(crate) fn tokenizer_of(folder: impl AsRef<Path>) -> Tokenizer {
 /// A fixture's family and weights, to build graphs from.
 pub(crate) fn checkpoint(name: &str) -> (Box<dyn InputsEmbedder>, Weights) {
     let checkpoint = Checkpoint::open(&fixture(name), &Default::default()).unwrap();
-    let weights = Weights::open(&WeightFiles::find(&checkpoint).unwrap()).unwrap();
+    let weights = Weights::of(&checkpoint).unwrap();
     (Description::read(&checkpoint).unwrap().embedder, weights)
 }
 

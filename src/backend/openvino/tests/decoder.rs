@@ -9,7 +9,7 @@ use super::super::state::State;
 use super::{assert_close, checkpoint, core, exact, fixture, on_cpu, runtime, write};
 use crate::backend::tensor::TokenInputs;
 use crate::backend::{DecoderState, Placement, Precision, RowStep};
-use crate::checkpoint::{WeightFiles, Weights};
+use crate::checkpoint::Weights;
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result};
 
@@ -126,8 +126,7 @@ fn reference(name: &str) -> (Vec<u32>, Array2<f32>) {
     let ids = |key: &str| serde_json::from_value::<Vec<u32>>(case[key].clone()).unwrap();
     let (prompt, answer) = (ids("prompt_token_ids"), ids("token_ids"));
     let shape = [answer.len(), checkpoint(name).0.decoder().vocabulary];
-    let file =
-        Weights::open(&WeightFiles(vec![fixture(name).join("expected.safetensors")])).unwrap();
+    let file = Weights::of_safetensors(&[fixture(name).join("expected.safetensors")]).unwrap();
     let logits = file.root().at(case["name"].as_str().unwrap()).tensor("logits", &shape).unwrap();
     let logits = Array2::from_shape_vec(shape, logits.to_vec()).unwrap();
     ([&prompt, &answer[..answer.len() - 1]].concat(), logits)

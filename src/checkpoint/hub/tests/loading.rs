@@ -126,7 +126,7 @@ fn without_weights_only_a_load_needs_the_answer_about_an_adapter() {
     let down = failing(503, older_cache());
     fs::remove_file(down.path("snapshots").join(COMMIT).join(WEIGHTS)).unwrap();
     inspect(down.open(NAME)).unwrap();
-    let files = crate::checkpoint::WeightFiles::find(&checkpoint(down.open(NAME).unwrap()));
+    let files = checkpoint(down.open(NAME).unwrap()).safetensors();
     assert_fails(files, ErrorKind::Download, &[adapter::CONFIG]);
 }
 

@@ -130,6 +130,18 @@ impl<'a> Product<'a> {
             }
         };
         let bias = self.bias.map(|bias| source.exactly(bias, outputs)).transpose()?;
-        Ok((Quantized { bits, columns: inputs, group, levels, scales, zero_points }, bias))
+        Ok((
+            Quantized {
+                bits,
+                columns: inputs,
+                group,
+                levels,
+                scales,
+                zero_points,
+                offsets: Vec::new(),
+                own: None,
+            },
+            bias,
+        ))
     }
 }

@@ -1,0 +1,58 @@
+//! llama.cpp's GGUF files, shown as the folder that transformers would have saved.
+
+mod container;
+mod decoder;
+mod header;
+mod rotary;
+mod tokenizer;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use self::container::Container;
+use self::decoder::Decoder;
+use self::tokenizer::Vocabulary;
+use super::{StoredTensor, Weights};
+use crate::error::{Result, bail};
+
+pub(super) struct Files {
+    /// The language model's, in order.
+    pub(super) parts: Vec<PathBuf>,
+    pub(super) tower: Option<PathBuf>,
+}
+
+pub(super) struct Model {
+    /// The config, tokenizer and template files, by name.
+    pub(super) texts: BTreeMap<&'static str, String>,
+    /// Where those come from, for messages.
+    pub(super) place: String,
+    pub(super) weights: Weights,
+}
+
+/// A family's files, but for those of its tokenizer.
+struct Folder {
+    configs: BTreeMap<&'static str, Value>,
+    tensors: BTreeMap<String, StoredTensor>,
+}
+
+impl Model {
+    pub(super) fn read(files: &Files) -> Result<Self> {
+        let model = Container::open(&files.parts)?;
+        let decoder = Decoder::read(&model)?;
+        let vocabulary = Vocabulary::read(&model, decoder.vocabulary)?;
+        if files.tower.is_some() {
+            bail!(UnsupportedModel, "no tower is supported");
+        }
+        let folder = decoder.alone();
+
+        let mut texts = vocabulary.files()?;
+        texts.extend(folder.configs.iter().map(|(&name, config)| (name, config.to_string())));
+        let place = model.metadata.place().to_owned();
+        let mut weights = Weights::new(place.clone());
+        weights.tensors.extend(folder.tensors);
+        weights.files.clone_from(&model.files);
+        Ok(Self { texts, place, weights })
+    }
+}
