@@ -12,6 +12,7 @@ HUB_NAMES = {
     "smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
+QUANTISATIONS = ("q8_0", "q4_k_m", "q4_0")
 QWEN_HUB_NAME = "Qwen/Qwen2-VL-2B-Instruct"
 QWEN = "qwen2-vl-2b-random"
 
@@ -73,21 +74,26 @@ def gguf(work: Path, model: str, weights: str, *, tower: bool = False) -> Path:
     return once(work / "models" / f"{'mmproj-' * tower}{model}-{weights}.gguf", make)
 
 
-def q4_k_m(work: Path, instructions: Instructions, model: str) -> Path:
+def quantised(work: Path, instructions: Instructions, model: str, weights: str) -> Path:
+    """The converter writes Q8_0 itself, and the quantiser the others."""
+    if weights == "q8_0":
+        return gguf(work, model, weights)
+
     def make(out: Path) -> None:
         quantize = llama_cpp(work, instructions, "llama-quantize")
-        build([quantize, gguf(work, model, "f16"), out, "Q4_K_M"])
+        build([quantize, gguf(work, model, "f16"), out, weights.upper()])
 
-    return once(work / "models" / f"{model}-q4_k_m.gguf", make)
+    return once(work / "models" / f"{model}-{weights}.gguf", make)
 
 
-def q4_k_m_loss(work: Path, instructions: Instructions, model: str) -> Sample:
-    """Its `kl` and `weight_bytes`, which are the same in every run."""
+def gguf_losses(work: Path, instructions: Instructions, model: str) -> dict[str, Sample]:
+    """The `kl` and `weight_bytes` of each quantisation, which are the same in every run."""
 
     def make(out: Path) -> None:
         command = [python(work, "oracle"), HERE / "gguf_loss.py", checkpoint(work, model)]
-        command += [q4_k_m(work, instructions, model), llama_logits(work, instructions)]
+        command += [llama_logits(work, instructions)]
+        command += [quantised(work, instructions, model, weights) for weights in QUANTISATIONS]
         out.write_text(build(command, {"PYTHONPATH": llama_cpp_source(work) / "gguf-py"}))
 
-    file = once(work / "models" / f"{model}-q4_k_m{instructions.suffix}.json", make)
-    return json.loads(file.read_text())
+    file = once(work / "models" / f"{model}-losses{instructions.suffix}.json", make)
+    return dict(zip(QUANTISATIONS, json.loads(file.read_text()), strict=True))

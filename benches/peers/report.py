@@ -29,6 +29,9 @@ LAYOUTS = {
     "warm": ("A warm load from safetensors", ["weight_mb", "read_mb", "load_ms"], None),
     "text": ("SmolLM2-135M with a long prompt", SPEEDS, "SmolLM2-135M"),
     "int4": ("SmolLM2-135M in `int4` and Q4_K_M", [*SPEEDS[:-1], "weight_mb"], "SmolLM2-135M"),
+    "gguf-text": ("SmolLM2-135M from the same GGUF files", SPEEDS, None),
+    "gguf-picture": ("SmolVLM-256M from the same GGUF files, with a Q8_0 tower", SPEEDS, None),
+    "gguf-kl": ("Divergence of GGUF files from the original", [], None),
     "drafts": ("SmolVLM-256M with and without drafts, in one view", ["tokens", "rate"], None),
     "large": ("Qwen2-VL-2B's shapes, with random weights", SPEEDS, None),
     "scaling": ("SmolVLM-256M with ten times the input", SPEEDS[:-1], None),
@@ -94,7 +97,10 @@ def cautions(case: str, contenders: Samples) -> Iterator[str]:
     samples = present(contenders)
     if left_out := [name for name in contenders if name not in samples]:
         yield f"Left out: {'; '.join(left_out)}."
-    if case in ("picture", "json", "load", "text", "int4", "large") and samples:
+    if (
+        case in ("picture", "json", "load", "text", "int4", "gguf-text", "gguf-picture", "large")
+        and samples
+    ):
         counts = {name: middle(taken, "prompt_tokens") for name, taken in samples.items()}
         if len(set(counts.values())) == 1:
             yield "The prompts' token counts agree."

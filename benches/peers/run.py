@@ -29,7 +29,7 @@ from report import markdown
 from runners import Ocelli, Peers
 from workloads import CASES, Bench
 
-KL_COMMAND = "cargo test --locked --lib -- --ignored --nocapture divergence_for_the_benchmark"
+KL_COMMAND = "cargo test --locked --lib -- --ignored --nocapture"
 INSTRUCTIONS = {"native": instructions.native, "avx2": instructions.avx2}
 
 
@@ -61,7 +61,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--receipts", type=int, default=10, help="how many to read, up to 10")
     add("--charts", type=absolute, default=ROOT / "docs", metavar="DIR")
     add("--qwen-settings", type=absolute, metavar="DIR", help="Qwen2-VL-2B's JSON files, if local")
-    add("--kl-command", default=KL_COMMAND, metavar="COMMAND", help="default: %(default)s")
+    add("--kl-command", default=KL_COMMAND, metavar="COMMAND", help="runs a named test")
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.threads, arguments.receipts, arguments.tokens - 1) < 1:
         parser.error("--rounds, --threads and --receipts must be 1 or more, and --tokens 2 or more")
@@ -77,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def conditions(bench: Bench, case: str) -> dict[str, object]:
     # The test that measures divergence takes the processor as it is.
-    used = instructions.native() if case == "kl" else bench.peers.instructions
+    used = instructions.native() if case.endswith("kl") else bench.peers.instructions
     with bench.ocelli.binary.open("rb") as binary:
         digest = hashlib.file_digest(binary, "sha256").hexdigest()
     return {

@@ -114,10 +114,7 @@ class Peers:
 
         def run(request: Request) -> Sample:
             tool = "llama-mtmd-cli" if tower else "llama-completion"
-            if weights == "q4_k_m":
-                file = models.q4_k_m(work, instructions, model)
-            else:
-                file = models.gguf(work, model, weights)
+            file = models.quantised(work, instructions, model, weights)
             command: list[object] = [
                 *(install.llama_cpp(work, instructions, tool), "--model", file, *flags),
                 *("--temp", 0, "--ignore-eos", "--perf", "--log-verbosity", 4),

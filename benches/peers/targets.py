@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from figures import Results, middle, values
 from instructions import AVX2, AVX512_VNNI
-from workloads import DRAFT_TASKS, INT4, LARGE, ON_OPENVINO, SMALL, Samples
+from workloads import DRAFT_TASKS, INT4, LARGE, ON_OPENVINO, RACED, SMALL, Samples
 
 KL_BOUND = 0.01
 INT4_KL = "SmolLM2-135M, int4"
@@ -119,6 +119,21 @@ def int4(samples: Samples, divergences: Samples) -> Iterator[Target]:
     yield Target(f"{INT4}: KL divergence against llama.cpp's", ours, theirs, True, "")
 
 
+def gguf(samples: Samples) -> Iterator[Target]:
+    for weights in RACED:
+        for figure, goal in {"first_token_ms": 1.3, "rate": 1.3, "peak_mib": 1}.items():
+            yield against(samples, f"ocelli, {weights}", figure, goal, f"llama.cpp, {weights}")
+
+
+def gguf_kl(samples: Samples) -> Iterator[Target]:
+    for name, taken in samples.items():
+        file, runtime = name.split(", ")
+        if runtime != "llama.cpp":
+            theirs = middle(samples[f"{file}, llama.cpp"], "kl")
+            title = f"{name}: KL divergence, where llama.cpp's is {theirs:.4f}"
+            yield Target(title, middle(taken, "kl"), theirs + KL_BOUND, True, "")
+
+
 def drafts(samples: Samples) -> Iterator[Target]:
     for ours in DRAFT_TASKS:
         yield against(samples, ours, "rate", 1, f"{ours}, no drafts")
@@ -165,6 +180,9 @@ def targets(results: Results, case: str) -> list[Target]:
         "load": load,
         "warm": warm,
         "text": text,
+        "gguf-text": gguf,
+        "gguf-picture": gguf,
+        "gguf-kl": gguf_kl,
         "drafts": drafts,
         "large": large,
         "scaling": scaling,

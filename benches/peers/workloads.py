@@ -32,6 +32,7 @@ NO_DRAFTS = ("--onnx-property", "ocelli.drafts=off")
 TRANSCRIBE = "Transcribe all the text in this image."
 PAGE = ROOT / "tests/pictures/page.png"
 PAGE_PHRASES = ["Harbour Report", "412 crossings in March", "none was late", "opens in the autumn"]
+RACED = ("q4_k_m", "q8_0")
 # These give a 3:4 picture 1, 5, 10 and 13 views; the last is all that the model would take.
 IMAGE_TOKENS = (64, 320, 640, 832)
 
@@ -192,8 +193,39 @@ def int4(bench: Bench) -> Samples:
         sample["weight_bytes"] = files[0].stat().st_size
     for name in theirs:
         for sample in samples[name]:
-            sample |= models.q4_k_m_loss(bench.work, bench.peers.instructions, "smollm2")
+            sample |= models.gguf_losses(bench.work, bench.peers.instructions, "smollm2")["q4_k_m"]
     return samples
+
+
+def on_the_same_files(bench: Bench, model: str, request: Request, tower: str | None) -> Samples:
+    work, contenders = bench.work, {}
+    mmproj = models.gguf(work, model, tower, tower=True) if tower else "none"
+    for weights in RACED:
+        file = models.quantised(work, bench.peers.instructions, model, weights)
+        contenders[f"ocelli, {weights}"] = bench.ocelli.runner(file, "--mmproj", mmproj, *NO_DRAFTS)
+        # With a picture, flash attention is by far the faster.
+        settings = {"": []} if tower else {"": [], ", no flash attention": ["--flash-attn", "off"]}
+        for title, flags in settings.items():
+            theirs = bench.peers.llama_cpp(model, *flags, weights=weights, tower=tower)
+            contenders[f"llama.cpp, {weights}{title}"] = theirs
+    return bench.race(contenders, request)
+
+
+def gguf_text(bench: Bench) -> Samples:
+    return on_the_same_files(bench, "smollm2", bench.request(chat(PASSAGE)), None)
+
+
+def gguf_picture(bench: Bench) -> Samples:
+    return on_the_same_files(bench, "smolvlm", bench.request(DESCRIBE, bench.picture), "q8_0")
+
+
+def gguf_kl(bench: Bench) -> Samples:
+    samples: Samples = {}
+    for model in models.HUB_NAMES:
+        losses = models.gguf_losses(bench.work, bench.peers.instructions, model)
+        samples |= {f"{model}-{weights}, llama.cpp": [loss] for weights, loss in losses.items()}
+    tower = models.gguf(bench.work, "smolvlm", "f16", tower=True)
+    return samples | divergences(bench, "divergence_of_gguf_files", {"OCELLI_GGUF": tower.parent})
 
 
 def drafts(bench: Bench) -> Samples:
@@ -262,8 +294,12 @@ def receipts(bench: Bench) -> Samples:
 
 
 def kl(bench: Bench) -> Samples:
-    """The command line cannot force an answer, so a test of the library measures this."""
-    finished = execute(shlex.split(bench.kl_command), {"OCELLI_KL_PICTURE": bench.picture})
+    return divergences(bench, "divergence_for_the_benchmark", {"OCELLI_KL_PICTURE": bench.picture})
+
+
+def divergences(bench: Bench, test: str, variables: dict[str, Path]) -> Samples:
+    """The command line cannot force an answer, so a test of the library measures these."""
+    finished = execute([*shlex.split(bench.kl_command), test], variables)
     lines = [json.loads(line) for line in re.findall(r'\{.*"kl".*\}', finished.stdout)]
     if not lines:
         raise Failure(f"no divergence was printed by: {bench.kl_command}")
@@ -277,6 +313,9 @@ CASES: dict[str, Callable[[Bench], Samples]] = {
     "warm": warm,
     "text": text,
     "int4": int4,
+    "gguf-text": gguf_text,
+    "gguf-picture": gguf_picture,
+    "gguf-kl": gguf_kl,
     "drafts": drafts,
     "large": large,
     "scaling": scaling,

@@ -64,13 +64,14 @@ impl Matrix {
         (self.parts.iter().all(fits) && self.factors.is_empty()).then_some(grid)
     }
 
-    /// Its levels on its [`own_grid`](Self::own_grid).
-    pub(super) fn own_levels(&self) -> Option<Quantized> {
-        let mut matrix = Quantized::on(self.own_grid()?, self.rows(), self.columns);
+    /// For a matrix that has an [`own_grid`](Self::own_grid).
+    pub(super) fn own_levels(&self) -> Quantized {
+        let mut matrix =
+            Quantized::on(self.own_grid().expect("it has a grid"), self.rows(), self.columns);
         for part in &self.parts {
             pieces(part).for_each(|elements| part.read_levels(elements, &mut matrix));
         }
-        Some(matrix)
+        matrix
     }
 
     /// All the elements in row-major order, in blocks of whole rows.

@@ -215,20 +215,17 @@ impl Graph {
         self.add(port, Op::Input { width })
     }
 
-    pub(crate) fn split<const N: usize>(
-        &mut self,
-        name: &str,
-        input: Value,
-        widths: [usize; N],
-    ) -> [Value; N] {
-        let node = self.add(name, Op::Split { input, widths: widths.to_vec() }).node;
-        std::array::from_fn(|output| Value { node, output, width: widths[output] })
+    pub(crate) fn split(&mut self, name: &str, input: Value, widths: Vec<usize>) -> Vec<Value> {
+        let node = self.add(name, Op::Split { input, widths: widths.clone() }).node;
+        widths
+            .into_iter()
+            .enumerate()
+            .map(|(output, width)| Value { node, output, width })
+            .collect()
     }
 
     pub(crate) fn split_evenly(&mut self, name: &str, input: Value, count: usize) -> Vec<Value> {
-        let width = input.width / count;
-        let node = self.add(name, Op::Split { input, widths: vec![width; count] }).node;
-        (0..count).map(|output| Value { node, output, width }).collect()
+        self.split(name, input, vec![input.width / count; count])
     }
 
     pub(crate) fn output(&mut self, port: &str, value: Value) {

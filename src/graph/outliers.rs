@@ -23,7 +23,8 @@ impl Graph {
         }
     }
 
-    /// `None` if anything but a tower's products reads the node, directly or with its tokens moved.
+    /// `None` if anything but a tower's products reads the node, directly or with its tokens moved,
+    /// or if one of those must keep its checkpoint's levels.
     fn products_reading(&self, node: usize) -> Option<Vec<usize>> {
         if self.outputs.iter().any(|(_, value)| value.node == node) {
             return None;
@@ -31,7 +32,8 @@ impl Graph {
         let mut products = Vec::new();
         for (index, reader) in self.nodes.iter().enumerate().skip(node + 1) {
             if reader.op.inputs().iter().any(|input| input.node == node) {
-                match reader.op {
+                match &reader.op {
+                    Op::Linear { weight, .. } if weight.own_grid().is_some() => return None,
                     Op::Linear {
                         role: MatrixRole::Tower | MatrixRole::TowerWithOutliers, ..
                     } => {

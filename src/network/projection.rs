@@ -80,7 +80,7 @@ impl Projection {
         graph.add(name, Op::Linear { input, weight, bias: self.bias, role })
     }
 
-    /// Several layers over one input, as a single product.
+    /// Several layers over one input, as few products as their checkpoint's grids allow.
     pub(super) fn apply_packed<const N: usize>(
         layers: [Self; N],
         graph: &mut Graph,
@@ -88,14 +88,26 @@ impl Projection {
         input: Value,
         role: MatrixRole,
     ) -> [Value; N] {
-        let widths = layers.each_ref().map(Self::outputs);
+        let grid = |layer: &Self| layer.parts[0].own_grid();
+        let alike = layers.chunk_by(|one, next| grid(one) == grid(next));
+        let values = alike.flat_map(|layers| Self::apply_as_one(layers, graph, name, input, role));
+        Vec::from_iter(values).try_into().expect("each layer gives a value")
+    }
+
+    fn apply_as_one(
+        layers: &[Self],
+        graph: &mut Graph,
+        name: &str,
+        input: Value,
+        role: MatrixRole,
+    ) -> Vec<Value> {
         let own_bias =
             |layer: &Self| layer.bias.clone().unwrap_or_else(|| vec![0.0; layer.outputs()]);
         let has_bias = layers.iter().any(|layer| layer.bias.is_some());
         let bias = has_bias.then(|| layers.iter().flat_map(own_bias).collect());
-        let parts = layers.into_iter().flat_map(|layer| layer.parts).collect();
+        let parts = layers.iter().flat_map(|layer| layer.parts.clone()).collect();
         let packed = Self { parts, bias }.apply(graph, name, input, role);
-        graph.split(name, packed, widths)
+        graph.split(name, packed, layers.iter().map(Self::outputs).collect())
     }
 }
 

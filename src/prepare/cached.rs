@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::LoadOptions;
-use super::build::{Builder, Recipe};
+use super::build::Builder;
 use super::graph_cache::{Entry, GraphCache};
 use super::target::Target;
+use crate::backend::Engine;
 use crate::backend::ports::weights_beside;
-use crate::backend::{Engine, Precision};
 use crate::checkpoint::{ModelFile, external_data};
 use crate::concurrency::Cancel;
 use crate::error::{Error, ErrorKind, Result, error};
@@ -68,8 +68,7 @@ pub(super) fn open_shipped<T>(
     }
     let (file, has_kernels) =
         (Path::new(graph.file_name().unwrap_or_default()), target.kernels()?.is_some());
-    let Recipe { precision, cpu_only, .. } = target.recipe();
-    let is_rewritten = has_kernels || cpu_only && precision == Precision::Int4;
+    let is_rewritten = has_kernels || has_planes(&graph)?;
     let paths = [graph.clone(), weights_beside(&graph)];
     let [model, weights] = paths.each_ref().map(|path| ModelFile::open(path));
     let sources = [model?, weights?];
@@ -167,7 +166,14 @@ fn specialise(_: &Path, _: &Path, _: bool, _: &LoadOptions) -> Result<()> {
 }
 
 #[cfg(feature = "onnx")]
+use crate::graph::onnx::has_planes;
+#[cfg(feature = "onnx")]
 pub(super) use crate::graph::onnx::unfused;
+
+#[cfg(not(feature = "onnx"))]
+fn has_planes(_: &Path) -> Result<bool> {
+    unreachable!("only ONNX Runtime has graphs with planes")
+}
 
 #[cfg(not(feature = "onnx"))]
 pub(super) fn unfused(_: &Path) -> Result<Option<std::collections::BTreeMap<String, usize>>> {

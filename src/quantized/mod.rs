@@ -8,13 +8,14 @@ pub(crate) mod summable;
 mod tests;
 
 pub(crate) use grid::Grid;
+#[cfg(feature = "onnx")]
+pub(crate) use own::look_up;
 pub(crate) use own::{OwnGrid, Table};
 
 /// The zero point of all 8-bit levels.
 pub(crate) const MIDDLE_LEVEL: u8 = 128;
 
 /// `weight = (level - zero_point) * scale`, or as its [`OwnGrid`] says.
-#[cfg_attr(not(feature = "onnx"), allow(dead_code))]
 pub(crate) struct Quantized {
     pub(crate) bits: u8,
     pub(crate) columns: usize,
@@ -69,12 +70,10 @@ impl Quantized {
     }
 
     /// In each row.
-    #[cfg(feature = "onnx")]
     pub(crate) fn groups(&self) -> usize {
         self.columns.div_ceil(self.group)
     }
 
-    #[cfg(feature = "onnx")]
     pub(crate) fn rows(&self) -> usize {
         self.scales.len() / self.groups()
     }

@@ -1,12 +1,19 @@
 //! Levels that a checkpoint has chosen, and that are kept as they are.
 
-use super::Quantized;
+use super::{MIDDLE_LEVEL, Quantized};
 
 /// The steps from zero that each of sixteen levels stands for.
 pub(crate) type Table = [i8; 16];
 
+/// Makes each level into the 8-bit level that it stands for.
+pub(crate) fn look_up(table: &Table, levels: &mut [u8]) {
+    for level in levels {
+        *level = MIDDLE_LEVEL.wrapping_add_signed(table[usize::from(*level)]);
+    }
+}
+
 /// `weight = steps(level) * scale + offset`, where a scale may be negative.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct OwnGrid {
     pub(crate) bits: u8,
     /// Columns that share a scale and an offset: 16 or 32.
@@ -40,6 +47,26 @@ impl Quantized {
         self.scales.push(scale);
         self.zero_points.push(1 << (self.bits - 1));
         self.offsets.extend(offset);
+    }
+
+    /// For operators that have no tables: each level becomes the byte that it stands for.
+    pub(crate) fn without_table(mut self) -> Self {
+        if let Some(grid) = &mut self.own
+            && let Some(table) = grid.table.take()
+        {
+            look_up(&table, &mut self.levels);
+            self.zero_points.fill(MIDDLE_LEVEL);
+            (self.bits, grid.bits) = (8, 8);
+        }
+        self
+    }
+
+    /// Its scales in half precision, if that holds every one exactly.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn scales_as_halves(&self) -> Option<Vec<half::f16>> {
+        use half::f16;
+        let exact = |&scale: &f32| Some(f16::from_f32(scale)).filter(|half| half.to_f32() == scale);
+        self.scales.iter().map(exact).collect()
     }
 
     /// Adds groups of zeros, up to this many.

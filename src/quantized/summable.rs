@@ -20,6 +20,10 @@ impl Run {
     /// Runs start at multiples of their size in each group of `group` weights.
     pub(crate) fn of(bits: u8, group: usize) -> Self {
         match bits {
+            // Each half of the run has sums of its own, of eight levels that count from zero.
+            ..8 if group < 32 => {
+                Self { inputs: 32, longest: 8_f32.sqrt() * f32::from(1_u8 << bits) }
+            }
             // Sixteen levels, each as far from the middle as it can be.
             ..8 => Self { inputs: 32, longest: 4.0 * f32::from(1_u8 << (bits - 1)) },
             // A small group has a tight scale, so its levels are larger.
@@ -89,6 +93,9 @@ pub(super) fn suits<'a>(groups: impl Iterator<Item = &'a [f32]>, group: usize) -
 impl Quantized {
     pub(crate) fn is_summable(&self) -> bool {
         let run = Run::of(self.bits, self.group);
+        if self.own.is_some_and(|grid| grid.table.is_some()) {
+            return false;
+        }
         self.bits < 8 || self.levels.chunks(self.group).all(|levels| run.admits(levels))
     }
 }

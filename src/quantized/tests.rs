@@ -10,7 +10,9 @@ impl Quantized {
         Array2::from_shape_fn((self.rows(), self.columns), |(row, column)| {
             let group = row * self.groups() + column / self.group;
             let level = self.levels[group * self.group + column % self.group];
-            (f32::from(level) - f32::from(self.zero_points[group])) * self.scales[group]
+            let even = f32::from(level) - f32::from(self.zero_points[group]);
+            let steps = self.own.map_or(even, |grid| grid.steps(level));
+            steps * self.scales[group] + self.offsets.get(group).unwrap_or(&0.0)
         })
     }
 }

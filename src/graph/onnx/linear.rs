@@ -2,7 +2,7 @@
 
 use super::builder::Builder;
 use super::proto::{Attribute, Element};
-use super::{Form, Writer, narrow};
+use super::{Form, Writer, narrow, own};
 use crate::error::Result;
 use crate::graph::role::Widths;
 use crate::graph::{Matrix, MatrixRole, SMALLEST_MAGNITUDE, Value};
@@ -31,6 +31,9 @@ impl Writer {
         };
         let product = match (role.bits(weight, self.precision, widths), role, self.form) {
             (None, _, form) => exact(onnx, &input, weight, form)?,
+            (Some(_), _, form) if weight.own_grid().is_some() => {
+                own::product(onnx, &input, weight.own_levels(), form)?
+            }
             (Some(8), MatrixRole::Tower, Form::Fused | Form::ForKernels) => {
                 by_token(onnx, &input, &weight.quantized(bytes, weight.columns()))?
             }
@@ -81,40 +84,51 @@ fn by_token(onnx: &mut Builder, input: &str, quantized: &Quantized) -> Result<St
 }
 
 fn grouped(onnx: &mut Builder, input: &str, weight: &Quantized) -> Result<String> {
-    const INT8_ARITHMETIC: usize = 4;
     let (rows, groups, group) = (weight.rows(), weight.groups(), weight.group);
-    let mut inputs = vec![input.to_owned()];
-    match weight.bits {
+    let constants = match weight.bits {
         // The operator's default zero point is the middle level.
-        8 => inputs.extend([
+        8 => vec![
             onnx.weight(Element::U8, &[rows, groups, group], [&weight.levels])?,
             onnx.weight(Element::F32, &[rows, groups], [&weight.scales])?,
-        ]),
+        ],
         4 => {
             let zero_points = weight.zero_points.chunks(groups).map(pack_nibbles);
-            inputs.extend([
-                onnx.weight(
-                    Element::U8,
-                    &[rows, groups, group / 2],
-                    [pack_nibbles(&weight.levels)],
-                )?,
+            vec![
+                nibbles(onnx, weight)?,
                 narrow::write_scales(onnx, weight)?,
                 onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], zero_points)?,
-            ]);
+            ]
         }
-        _ => inputs.extend([
+        _ => vec![
             narrow::write_levels(onnx, weight)?,
             narrow::write_scales(onnx, weight)?,
             onnx.weight(Element::U8, &[rows, groups], [&weight.zero_points])?,
-        ]),
-    }
+        ],
+    };
+    Ok(on_levels(onnx, input, weight, if weight.bits == 4 { 4 } else { 8 }, &constants))
+}
+
+pub(super) fn nibbles(onnx: &mut Builder, weight: &Quantized) -> Result<String> {
+    let shape = [weight.rows(), weight.groups(), weight.group / 2];
+    onnx.weight(Element::U8, &shape, [pack_nibbles(&weight.levels)])
+}
+
+/// `constants` are the levels, which have `bits`, the scales, and any zero points.
+pub(super) fn on_levels(
+    onnx: &mut Builder,
+    input: &str,
+    weight: &Quantized,
+    bits: u8,
+    constants: &[String],
+) -> String {
+    const INT8_ARITHMETIC: usize = 4;
     let attributes = [
         Attribute::int("K", weight.columns),
-        Attribute::int("N", rows),
-        Attribute::int("bits", if weight.bits == 4 { 4 } else { 8 }),
-        Attribute::int("block_size", group),
+        Attribute::int("N", weight.rows()),
+        Attribute::int("bits", bits.into()),
+        Attribute::int("block_size", weight.group),
         Attribute::int("accuracy_level", INT8_ARITHMETIC),
     ];
-    let inputs = Vec::from_iter(inputs.iter().map(String::as_str));
-    Ok(onnx.op("com.microsoft.MatMulNBits", &inputs, &attributes))
+    let inputs = Vec::from_iter([input].into_iter().chain(constants.iter().map(String::as_str)));
+    onnx.op("com.microsoft.MatMulNBits", &inputs, &attributes)
 }

@@ -4,12 +4,13 @@ mod attention;
 mod builder;
 mod linear;
 mod narrow;
+mod own;
 mod proto;
 mod specialise;
 
 use std::path::Path;
 
-pub(crate) use specialise::{specialise, unfused};
+pub(crate) use specialise::{has_planes, specialise, unfused};
 
 use self::builder::Builder;
 use self::proto::{Attribute, Element};

@@ -3,15 +3,15 @@
 //! The engine has products for 4 and 8 bits only. It runs these nodes, as it loads the graph, only
 //! for a shipped folder that has no cache: otherwise `specialise` takes them out.
 //!
-//! Levels of 5 or 6 bits are two planes: their low nibbles, and their higher bits. A plane is cut
-//! into as many parts as fit a byte, and the parts are laid over each other, the first lowest.
+//! Levels are a plane of their low 2 or 4 bits, and another of any higher bits. A plane is cut into
+//! as many parts as fit a byte, and the parts are laid over each other, the first lowest.
 
 use half::bf16;
 
 use super::builder::Builder;
 use super::proto::{Attribute, Element};
 use crate::error::Result;
-use crate::quantized::Quantized;
+use crate::quantized::{MIDDLE_LEVEL, Quantized};
 
 pub(super) fn write_scales(onnx: &mut Builder, weight: &Quantized) -> Result<String> {
     let scales = Vec::from_iter(weight.scales.iter().copied().map(bf16::from_f32));
@@ -21,9 +21,20 @@ pub(super) fn write_scales(onnx: &mut Builder, weight: &Quantized) -> Result<Str
 
 /// `[rows, groups, group]`, one to a byte.
 pub(super) fn write_levels(onnx: &mut Builder, weight: &Quantized) -> Result<String> {
-    let low = write_plane(onnx, weight, 0, 4)?;
-    let (high, four) = (write_plane(onnx, weight, 4, weight.bits - 4)?, onnx.bytes(&[1], &[4]));
-    let high = onnx.op("BitShift", &[&high, &four], &[Attribute::string("direction", "LEFT")]);
+    let low_bits = if weight.bits < 4 { 2 } else { 4 };
+    let low = write_plane(onnx, weight, 0, low_bits)?;
+    if let Some(table) = weight.own.and_then(|grid| grid.table) {
+        let bytes =
+            onnx.bytes(&[table.len()], &table.map(|step| MIDDLE_LEVEL.wrapping_add_signed(step)));
+        let indices = onnx.op("Cast", &[&low], &[Attribute::int("to", Element::I32 as usize)]);
+        return Ok(onnx.op("Gather", &[&bytes, &indices], &[]));
+    }
+    if weight.bits == low_bits {
+        return Ok(low);
+    }
+    let high = write_plane(onnx, weight, low_bits, weight.bits - low_bits)?;
+    let place = onnx.bytes(&[1], &[low_bits]);
+    let high = onnx.op("BitShift", &[&high, &place], &[Attribute::string("direction", "LEFT")]);
     Ok(onnx.op("BitwiseOr", &[&low, &high], &[]))
 }
 
@@ -49,11 +60,11 @@ fn places(bits: u8) -> Vec<u8> {
     (0..8).step_by(bits.into()).collect()
 }
 
-/// The levels that the two planes hold.
-pub(super) fn join_planes(low: &[u8], high: &[u8], bits: u8) -> Vec<u8> {
-    fn parts(plane: &[u8], bits: u8) -> impl Iterator<Item = u8> {
-        let part = move |place| plane.iter().map(move |byte| byte >> place & ((1 << bits) - 1));
-        places(bits).into_iter().flat_map(part)
+/// Adds a plane's bits to `levels`, from their bit `lowest` up.
+pub(super) fn read_plane(plane: &[u8], lowest: u8, bits: u8, levels: &mut [u8]) {
+    for (part, place) in levels.chunks_mut(plane.len()).zip(places(bits)) {
+        for (level, byte) in part.iter_mut().zip(plane) {
+            *level |= (byte >> place & ((1 << bits) - 1)) << lowest;
+        }
     }
-    parts(low, 4).zip(parts(high, bits - 4)).map(|(low, high)| low | high << 4).collect()
 }

@@ -10,6 +10,7 @@ pub(super) enum Element {
     I8 = 3,
     I32 = 6,
     I64 = 7,
+    F16 = 10,
     Bf16 = 16,
 }
 

@@ -6,7 +6,7 @@ use super::hadamard::{self, RUN};
 use crate::error::Result;
 use crate::graph::role::Widths;
 use crate::graph::{Matrix, MatrixRole, SMALLEST_MAGNITUDE, Value};
-use crate::quantized::{Grid, MIDDLE_LEVEL, pack_nibbles, signed};
+use crate::quantized::{Grid, Quantized, pack_nibbles, signed};
 
 impl Writer {
     pub(super) fn linear(
@@ -26,14 +26,19 @@ impl Writer {
                     ir.constant("f32", &[weight.rows(), weight.columns()], weight.blocks())?;
                 multiply(ir, input, weight)
             }
+            (Some(_), _) if weight.own_grid().is_some() => on_own_levels(ir, input, weight)?,
             (Some(8), MatrixRole::Tower | MatrixRole::TowerDown) if is_fixed => {
                 let input = turn_channels(ir, input, weight.columns())?;
                 in_integers(ir, input, &hadamard::turned(weight), Kernel::Convolution)?
             }
             (Some(8), MatrixRole::Tower) => in_integers(ir, input, weight, Kernel::Product)?,
             (Some(bits), _) => {
-                let (weight, padding) = compressed(ir, weight, bits)?;
-                let input = ir.with_zero_channels(input, padding)?;
+                let columns = weight.columns().next_multiple_of(32);
+                let group = if bits == 8 && columns.is_multiple_of(64) { 64 } else { 32 };
+                let grid = if bits == 8 { Grid::BYTES } else { Grid::Narrow { bits } };
+                // A tensor's groups must all be whole, so its rows are padded.
+                let input = ir.with_zero_channels(input, columns - weight.columns())?;
+                let weight = compressed(ir, &weight.quantized(grid, group))?;
                 multiply(ir, input, weight)
             }
         };
@@ -121,33 +126,41 @@ fn for_integer_kernels(ir: &mut Builder, weight: &Matrix, kernel: Kernel) -> Res
     Ok(ir.binary("Multiply", levels, scales))
 }
 
-/// `(level - zero_point) * scale`, which the plugins keep packed and expand inside the kernel.
-///
-/// A tensor's groups must all be whole, so its rows are padded. Also gives by how many columns.
-fn compressed(ir: &mut Builder, weight: &Matrix, bits: u8) -> Result<(Output, usize)> {
-    let columns = weight.columns().next_multiple_of(32);
-    let (rows, padding) = (weight.rows(), columns - weight.columns());
-    let group = if bits == 8 && columns.is_multiple_of(64) { 64 } else { 32 };
-    let shape = |last: usize| match columns / group {
-        1 => vec![rows, last],
-        groups => vec![rows, groups, last],
-    };
+fn on_own_levels(ir: &mut Builder, input: Output, weight: &Matrix) -> Result<Output> {
+    let weight = weight.own_levels().without_table();
+    let expanded = compressed(ir, &weight)?;
+    let product = multiply(ir, input, expanded);
+    if weight.offsets.is_empty() {
+        return Ok(product);
+    }
+    // An offset multiplies the sum of its group's inputs.
+    let (groups, group) = (weight.groups() as i64, weight.group as i64);
+    let by_group = ir.reshape(input, &[0, 0, groups, group])?;
+    let sums = ir.reduce("ReduceSum", by_group)?;
+    let sums = ir.reshape(sums, &[0, 0, groups])?;
+    let offsets = ir.floats(&[weight.rows(), weight.groups()], &weight.offsets)?;
+    let shares = multiply(ir, sums, offsets);
+    Ok(ir.binary("Add", product, shares))
+}
 
-    let quantized =
-        weight.quantized(if bits == 8 { Grid::BYTES } else { Grid::Narrow { bits } }, group);
-    let (levels, zero_points) = if bits == 8 {
-        let levels = ir.constant("u8", &shape(group), [&quantized.levels])?;
-        (levels, ir.constant("u8", &[], [[MIDDLE_LEVEL]])?)
+/// `(level - zero_point) * scale`, which the plugins keep packed and expand inside the kernel. They
+/// take 4 or 8 bits.
+fn compressed(ir: &mut Builder, weight: &Quantized) -> Result<Output> {
+    let (rows, groups, group) = (weight.rows(), weight.groups(), weight.group);
+    let shape = |last: usize| if groups == 1 { vec![rows, last] } else { vec![rows, groups, last] };
+    let (levels, zero_points) = if weight.bits > 4 {
+        let levels = ir.constant("u8", &shape(group), [&weight.levels])?;
+        (levels, ir.constant("u8", &[], [[1_u8 << (weight.bits - 1)]])?)
     } else {
-        let levels = ir.constant("u4", &shape(group), [pack_nibbles(&quantized.levels)])?;
-        (levels, ir.constant("u4", &shape(1), [pack_nibbles(&quantized.zero_points)])?)
+        let levels = ir.constant("u4", &shape(group), [pack_nibbles(&weight.levels)])?;
+        (levels, ir.constant("u4", &shape(1), [pack_nibbles(&weight.zero_points)])?)
     };
-    let scales = ir.floats(&shape(1), &quantized.scales)?;
+    let scales = ir.floats(&shape(1), &weight.scales)?;
     let (levels, zero_points) = (ir.widen(levels), ir.widen(zero_points));
     let centred = ir.binary("Subtract", levels, zero_points);
     let scaled = ir.binary("Multiply", centred, scales);
-    if group == columns {
-        return Ok((scaled, padding));
+    if groups == 1 {
+        return Ok(scaled);
     }
-    Ok((ir.reshape(scaled, &[rows as i64, columns as i64])?, padding))
+    ir.reshape(scaled, &[rows as i64, (groups * group) as i64])
 }

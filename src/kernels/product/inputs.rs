@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use crate::kernels::Rows;
-use crate::kernels::simd::{BLOCK, Simd, TILE_ROWS, TileBlock, Work, stream};
+use crate::kernels::simd::{BLOCK, HALF_BLOCK, Simd, TILE_ROWS, TileBlock, Work, stream};
 use crate::quantized::summable::Run;
 
 /// The squares of smaller inputs than this rounds to zero could flush to zero too.
@@ -57,7 +57,8 @@ impl Work for Rounding<'_> {
         let Self { rows, norm, layout, tiles } = self;
         let (width, blocks, run) = (layout.inputs, layout.blocks(), layout.blocks_per_run::<S>());
         let longest = layout.short_run::<S>().map(Run::longest_inputs);
-        let factor = if longest.is_some() { 0 } else { S::LEVEL_BIAS } - layout.middle_level();
+        let is_halved = layout.is_halved();
+        let factor = if is_halved { 0 } else { layout.centring::<S>() };
 
         let is_copied = norm.is_some() || !width.is_multiple_of(BLOCK);
         let mut padded = vec![0.0; if is_copied { blocks * BLOCK } else { 0 }];
@@ -94,6 +95,14 @@ impl Work for Rounding<'_> {
                 }
                 tile[first][place].start = simd.start_of_run(sums, factor, longest.is_some());
                 tile[first][place].sum = simd.sum(sums);
+                if is_halved {
+                    let mut sums = simd.splat(0.0);
+                    for values in row[first][..HALF_BLOCK].chunks(S::LANES) {
+                        let levels = simd.round(simd.mul(simd.load(values), inverse));
+                        sums = simd.add(sums, simd.to_floats(levels));
+                    }
+                    tile[first][place].first_half = simd.sum(sums);
+                }
                 first += run;
             }
         }

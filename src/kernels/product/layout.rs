@@ -5,12 +5,14 @@
 //! kernel reads them, the groups are dealt out to [`STRIPES`] stretches of memory. After those come
 //! each panel's scales, with any biases.
 //!
-//! A block of 8 bits is a `PanelBlock`. [`narrow`](super::narrow) describes the others.
+//! A block of 8 bits is a `PanelBlock`. [`narrow`](super::narrow) describes the others, and
+//! [`own`](super::own) what stands in place of the words for a checkpoint's own levels.
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::simd::{BLOCK, HALF_PANEL, PANEL, Simd};
+use crate::kernels::simd::{BLOCK, HALF_BLOCK, HALF_PANEL, PANEL, Simd};
 use crate::quantized::summable::Run;
+use crate::quantized::{MIDDLE_LEVEL, OwnGrid};
 
 /// A processor fetches ahead only so far on one stream of addresses. On four, it reads memory about
 /// a quarter faster.
@@ -29,6 +31,7 @@ pub(crate) struct Layout {
     pub(super) is_gated: bool,
     pub(super) has_bias: bool,
     pub(super) is_summable: bool,
+    pub(super) own: Option<OwnGrid>,
 }
 
 impl Layout {
@@ -41,6 +44,30 @@ impl Layout {
             4..=6 => group == Some(BLOCK),
             8 => group.is_none_or(is_whole_runs),
             _ => false,
+        }
+    }
+
+    pub(crate) fn takes_own(grid: &OwnGrid) -> bool {
+        matches!(
+            (grid.bits, grid.group, grid.table),
+            (4..=6 | 8, BLOCK, None) | (4, BLOCK, Some(_)) | (2 | 3 | 6, HALF_BLOCK, None)
+        )
+    }
+
+    /// Each half of a block has scales of its own.
+    pub(super) fn is_halved(&self) -> bool {
+        self.own.is_some_and(|grid| grid.group == HALF_BLOCK)
+    }
+
+    pub(super) fn has_table(&self) -> bool {
+        self.own.is_some_and(|grid| grid.table.is_some())
+    }
+
+    /// Those of a group before its levels.
+    pub(super) fn header_lines(&self) -> usize {
+        match self.own {
+            Some(grid) => BLOCK / grid.group * (1 + usize::from(grid.has_offsets)),
+            None => self.group.is_some().into(),
         }
     }
 
@@ -69,7 +96,7 @@ impl Layout {
     }
 
     pub(super) fn lines_per_group(&self) -> usize {
-        usize::from(self.group.is_some()) + self.blocks_per_group() * self.lines_per_block()
+        self.header_lines() + self.blocks_per_group() * self.lines_per_block()
     }
 
     pub(super) fn groups_per_stripe(&self) -> usize {
@@ -87,12 +114,19 @@ impl Layout {
     }
 
     pub(super) fn middle_level(&self) -> i32 {
-        1 << (self.bits - 1)
+        if self.has_table() { MIDDLE_LEVEL.into() } else { 1 << (self.bits - 1) }
+    }
+
+    /// How many times each input must be added to a sum, for levels to count from their middle.
+    pub(super) fn centring<S: Simd>(&self) -> i32 {
+        let bias = if self.short_run::<S>().is_some() { 0 } else { S::LEVEL_BIAS };
+        bias - self.middle_level()
     }
 
     /// The run that is summed in 16 bits, if this instruction set does so.
     pub(super) fn short_run<S: Simd>(&self) -> Option<Run> {
         let group = self.group.map_or(self.inputs, |group| group * BLOCK);
+        let group = self.own.map_or(group, |grid| grid.group);
         (S::HAS_SHORT_SUMS && self.is_summable).then(|| Run::of(self.bits, group))
     }
 

@@ -4,6 +4,7 @@ mod activation;
 mod inputs;
 mod layout;
 mod narrow;
+mod own;
 mod packing;
 mod panel;
 mod share;

@@ -1,4 +1,4 @@
-//! A block of levels of 4, 5 or 6 bits.
+//! A block of levels of 2 to 6 bits.
 //!
 //! It has as many planes as bits, each with a byte for every level of a step. The first steps lie
 //! in the low bits of a plane each, where one instruction gets them out. The other steps fill the
@@ -8,6 +8,7 @@ use crate::kernels::simd::{
     HALF_PANEL, Line, PANEL, PanelBlock, Rounded, STEP, STEPS, Simd, Sums, TILE_ROWS, each_step,
     unrolled,
 };
+use crate::quantized::{MIDDLE_LEVEL, Table};
 
 /// One step's levels for each output of a panel.
 type Plane = [[u8; STEP]; PANEL];
@@ -71,31 +72,44 @@ fn unpack<S: Simd, const BITS: usize>(
     steps
 }
 
-/// Evaluates `$body` with `$planes` as an array, whose length is the number of bits.
+/// Evaluates `$body` with `$planes` as an array, whose length is one of these numbers of bits.
 macro_rules! with_planes {
-    ($planes:ident, $body:expr) => {
+    ($planes:ident in [$($bits:literal),+], $body:expr) => {
         match $planes.len() {
-            4 => with_planes!($planes, 4, $body),
-            5 => with_planes!($planes, 5, $body),
-            _ => with_planes!($planes, 6, $body),
+            $($bits => {
+                let $planes = $planes.first_chunk::<$bits>().expect("a block has all its planes");
+                $body
+            })+
+            _ => unreachable!("the layout takes no other levels"),
         }
     };
-    ($planes:ident, $bits:literal, $body:expr) => {{
-        let $planes = $planes.first_chunk::<$bits>().expect("a block has all its planes");
-        $body
-    }};
 }
 
 /// Writes the levels as bytes, for several rows to read.
 #[inline(always)]
 pub(super) fn widen<S: Simd>(simd: S, planes: &[[Line; 2]], to: &mut PanelBlock) {
-    with_planes!(planes, {
+    with_planes!(planes in [2, 3, 4, 5, 6], {
         for vector in 0..PANEL / S::LANES {
             let (half, lane) = (vector * S::LANES / HALF_PANEL, vector * S::LANES % HALF_PANEL);
             let steps = unpack(simd, planes, half, lane);
             each_step!(step, { simd.store_line(steps[step], &mut to[step][half], lane) });
         }
     });
+}
+
+/// As [`widen`], for four bits that stand for the steps of a table.
+#[inline(always)]
+pub(super) fn look_up<S: Simd>(simd: S, planes: &[[Line; 2]], table: &Table, to: &mut PanelBlock) {
+    let planes = planes.first_chunk::<4>().expect("a block has all its planes");
+    let middle = simd.splat_int(i32::from_ne_bytes([MIDDLE_LEVEL; 4]));
+    for vector in 0..PANEL / S::LANES {
+        let (half, lane) = (vector * S::LANES / HALF_PANEL, vector * S::LANES % HALF_PANEL);
+        let steps = unpack(simd, planes, half, lane);
+        each_step!(step, {
+            let levels = simd.xor(simd.look_up(table, steps[step]), middle);
+            simd.store_line(levels, &mut to[step][half], lane);
+        });
+    }
 }
 
 /// As [`Simd::dot_run`] for a single row, with levels that never leave the registers.
@@ -108,7 +122,7 @@ pub(super) fn dot<S: Simd>(
 ) -> Sums<S::Ints> {
     let mut sums = [[simd.splat_int(0); 2]; TILE_ROWS];
     with_planes!(
-        planes,
+        planes in [4, 5, 6],
         unrolled!(half in [0, 1], {
             let steps = unpack(simd, planes, half, lane);
             let mut sum = simd.splat_int(inputs.start);
@@ -116,6 +130,29 @@ pub(super) fn dot<S: Simd>(
                 sum = simd.dot_summable(sum, steps[step], simd.splat_int(inputs.levels[step]));
             });
             sums[0][half] = simd.widen(sum);
+        })
+    );
+    sums
+}
+
+/// As [`dot`], for each half of the block. The sums start from zero, so they are not centred.
+#[inline(always)]
+pub(super) fn dot_by_halves<S: Simd>(
+    simd: S,
+    planes: &[[Line; 2]],
+    inputs: &Rounded,
+    lane: usize,
+) -> [Sums<S::Ints>; 2] {
+    let mut sums = [[[simd.splat_int(0); 2]; TILE_ROWS]; 2];
+    with_planes!(
+        planes in [2, 3, 6],
+        unrolled!(half in [0, 1], {
+            let steps = unpack(simd, planes, half, lane);
+            each_step!(step, {
+                let sum = &mut sums[2 * step / STEPS][0][half];
+                *sum = simd.dot_summable(*sum, steps[step], simd.splat_int(inputs.levels[step]));
+            });
+            unrolled!(part in [0, 1], { sums[part][0][half] = simd.widen(sums[part][0][half]) });
         })
     );
     sums

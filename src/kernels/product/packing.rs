@@ -1,11 +1,16 @@
 //! Moving quantised weights into the kernel's [`Layout`]. No level changes.
 
 use bytemuck::must_cast_slice;
+use half::f16;
 
 use super::layout::{Layout, STRIPES};
 use super::{narrow, words};
 use crate::kernels::simd::{BLOCK, Line, PANEL, STEP, STEPS};
 use crate::quantized::Quantized;
+
+/// What an output's largest own scale or offset is stored as, within a factor of two. It leaves
+/// half precision the most room below.
+const LARGEST_HALF: f32 = 16_384.0;
 
 /// With any bias.
 type Matrix = (Quantized, Option<Vec<f32>>);
@@ -17,18 +22,19 @@ pub(crate) struct Packer {
 }
 
 impl Packer {
-    /// The matrices have one shape, which [`Layout::takes`]. 8-bit levels are around the middle.
+    /// The matrices have one shape and grid, which the [`Layout`] takes. 8-bit levels are around the middle.
     pub(crate) fn new(matrices: Vec<Matrix>) -> Self {
         let first = &matrices[0].0;
-        let has_groups = first.groups() > 1 || first.bits < 8 || first.group != first.columns;
+        let has_groups = first.own.is_some() || first.bits < 8 || first.group != first.columns;
         let layout = Layout {
             inputs: first.columns,
             outputs: first.rows(),
             bits: first.bits,
-            group: has_groups.then_some(first.group / BLOCK),
+            group: has_groups.then_some(first.group.div_ceil(BLOCK)),
             is_gated: matrices.len() == 2,
             has_bias: matrices.iter().any(|(_, bias)| bias.is_some()),
             is_summable: matrices.iter().all(|(matrix, _)| matrix.is_summable()),
+            own: first.own,
         };
         Self { layout, matrices }
     }
@@ -64,14 +70,21 @@ impl Packer {
         lanes.filter(|&(.., output)| output < self.layout.outputs)
     }
 
-    /// The largest of each output.
+    /// The unit of each output's scales: their largest, or a power of two that keeps own ones exact.
     fn scales(&self, panel: usize) -> [f32; PANEL] {
-        let mut largest = [0.0; PANEL];
+        let mut units = [0.0; PANEL];
         for (lane, (matrix, _), output) in self.lanes(panel) {
-            let scales = &matrix.scales[output * matrix.groups()..][..matrix.groups()];
-            largest[lane] = scales.iter().fold(f32::MIN_POSITIVE, |most, scale| scale.max(most));
+            let own = output * matrix.groups()..(output + 1) * matrix.groups();
+            let all = matrix.scales[own.clone()]
+                .iter()
+                .chain(matrix.offsets.get(own).unwrap_or_default());
+            let largest = all.fold(f32::MIN_POSITIVE, |most, scale| scale.abs().max(most));
+            units[lane] = match self.layout.own {
+                Some(_) => 2_f32.powi((largest / LARGEST_HALF).log2().floor().max(-100.0) as i32),
+                None => largest,
+            };
         }
-        largest
+        units
     }
 
     fn biases(&self, panel: usize) -> [f32; PANEL] {
@@ -82,25 +95,32 @@ impl Packer {
         biases
     }
 
-    fn group(&self, panel: usize, group: usize, scales: &[f32; PANEL]) -> Vec<u8> {
-        let (layout, middle) = (self.layout, self.layout.middle_level() as u8);
+    fn group(&self, panel: usize, group: usize, units: &[f32; PANEL]) -> Vec<u8> {
+        let (layout, middle) = (self.layout, 1 << (self.layout.bits - 1));
         let mut steps = vec![[[middle; STEP]; PANEL]; layout.blocks_per_group() * STEPS];
-        let mut words = [0_u16; PANEL];
+        let mut header = vec![[0_u16; PANEL]; layout.header_lines()];
+        // The matrix's groups in one of the layout's.
+        let parts = if layout.is_halved() { 2 } else { 1 };
         for (lane, (matrix, _), output) in self.lanes(panel) {
-            let index = output * matrix.groups() + group;
-            let (whole, rest) = matrix.levels[index * matrix.group..][..matrix.group].as_chunks();
+            let first = output * matrix.groups() + group * parts;
+            let levels = &matrix.levels[first * matrix.group..][..parts * matrix.group];
+            let (whole, rest) = levels.as_chunks();
             steps.iter_mut().zip(whole).for_each(|(step, levels)| step[lane] = *levels);
             if let Some(last) = steps.get_mut(whole.len()) {
                 last[lane][..rest.len()].copy_from_slice(rest);
             }
-            let zero_point = (layout.bits < 8).then(|| matrix.zero_points[index]);
-            words[lane] = words::encode(matrix.scales[index] / scales[lane], zero_point);
+            if layout.own.is_some() {
+                let of_part = |at| [matrix.scales.get(at), matrix.offsets.get(at)];
+                for (line, value) in header.iter_mut().zip((first..).flat_map(of_part).flatten()) {
+                    line[lane] = f16::from_f32(value / units[lane]).to_bits();
+                }
+            } else if let [words] = &mut header[..] {
+                let zero_point = (layout.bits < 8).then(|| matrix.zero_points[first]);
+                words[lane] = words::encode(matrix.scales[first] / units[lane], zero_point);
+            }
         }
 
-        let mut bytes = Vec::new();
-        if layout.group.is_some() {
-            bytes.extend_from_slice(must_cast_slice(&words));
-        }
+        let mut bytes = must_cast_slice(&header).to_vec();
         match layout.bits {
             8 => bytes.extend_from_slice(must_cast_slice(&steps)),
             bits => bytes.extend_from_slice(must_cast_slice(&narrow::pack(&steps, bits.into()))),

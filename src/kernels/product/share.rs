@@ -47,7 +47,8 @@ impl Work for Share<'_> {
         let (rows, added) = (&mut rows[..], &added[..]);
 
         let (mut one_block, mut all_blocks);
-        let widened: &mut [Widened] = if layout.bits == 8 || rows.len() == 1 {
+        let widened: &mut [Widened] = if layout.bits == 8 || rows.len() == 1 && !layout.has_table()
+        {
             &mut []
         } else if rows.len() <= TILE_ROWS {
             one_block = [Widened::zeroed()];
@@ -75,7 +76,15 @@ impl Work for Share<'_> {
                     }
                 }
                 let inputs = &tiles[top / TILE_ROWS * blocks..][..blocks];
-                with_rows!(tile.len(), panel.multiply::<S>(simd, inputs, &mut totals));
+                match &layout.own {
+                    None => with_rows!(tile.len(), panel.multiply::<S>(simd, inputs, &mut totals)),
+                    Some(grid) => {
+                        with_rows!(
+                            tile.len(),
+                            panel.multiply_own::<S>(simd, grid, inputs, &mut totals)
+                        );
+                    }
+                }
                 panel.is_cold = false;
                 for row in tile {
                     let added = if row < added.len() { &added[row][own.clone()] } else { &[] };

@@ -15,6 +15,7 @@ impl<const VNNI: bool> Avx2<VNNI> {
     pub(super) fn detect() -> Option<Self> {
         let has_all = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
             && (!VNNI || is_x86_feature_detected!("avxvnni"));
         has_all.then_some(Self(()))
     }
@@ -22,7 +23,7 @@ impl<const VNNI: bool> Avx2<VNNI> {
 
 impl Avx2<false> {
     pub(super) fn run(self, work: impl Work) {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,f16c,fma")]
         fn enabled(simd: Avx2<false>, work: impl Work) {
             work.run(simd);
         }
@@ -33,7 +34,7 @@ impl Avx2<false> {
 
 impl Avx2<true> {
     pub(super) fn run(self, work: impl Work) {
-        #[target_feature(enable = "avx2,fma,avxvnni")]
+        #[target_feature(enable = "avx2,f16c,fma,avxvnni")]
         fn enabled(simd: Avx2<true>, work: impl Work) {
             work.run(simd);
         }
@@ -124,6 +125,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         load_words(values: &[u16]) -> __m256i {
             _mm256_cvtepu16_epi32(read!(values, 8))
         }
+        load_halves(values: &[u16]) -> __m256 { _mm256_cvtph_ps(read!(values, 8)) }
         store_line(values: __m256i, line: &mut Line, lane: usize) {
             write_to!(line[lane & 8..], 8, values)
         }
@@ -133,6 +135,10 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         }
         and(a: __m256i, b: __m256i) -> __m256i { _mm256_and_si256(a, b) }
         or(a: __m256i, b: __m256i) -> __m256i { _mm256_or_si256(a, b) }
+        xor(a: __m256i, b: __m256i) -> __m256i { _mm256_xor_si256(a, b) }
+        look_up(table: &[i8; 16], bytes: __m256i) -> __m256i {
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(read!(table, 16)), bytes)
+        }
         shift_left(values: __m256i, bits: i32) -> __m256i {
             _mm256_sllv_epi32(values, _mm256_set1_epi32(bits))
         }

@@ -73,6 +73,7 @@ impl Simd for Avx512 {
         splat_int(value: i32) -> __m512i { _mm512_set1_epi32(value) }
         load_line(line: &Line, _lane: usize) -> __m512i { read!(line, 16) }
         load_words(values: &[u16]) -> __m512i { _mm512_cvtepu16_epi32(read!(values, 16)) }
+        load_halves(values: &[u16]) -> __m512 { _mm512_cvtph_ps(read!(values, 16)) }
         store_line(values: __m512i, line: &mut Line, _lane: usize) { write_to!(line, 16, values) }
         store_shorts(values: [__m512i; 2], to: &mut [i16]) {
             write_to!(to, 16, _mm512_cvtsepi32_epi16(values[0]));
@@ -80,6 +81,10 @@ impl Simd for Avx512 {
         }
         and(a: __m512i, b: __m512i) -> __m512i { _mm512_and_si512(a, b) }
         or(a: __m512i, b: __m512i) -> __m512i { _mm512_or_si512(a, b) }
+        xor(a: __m512i, b: __m512i) -> __m512i { _mm512_xor_si512(a, b) }
+        look_up(table: &[i8; 16], bytes: __m512i) -> __m512i {
+            _mm512_shuffle_epi8(_mm512_broadcast_i32x4(read!(table, 16)), bytes)
+        }
         shift_left(values: __m512i, bits: i32) -> __m512i {
             _mm512_sllv_epi32(values, _mm512_set1_epi32(bits))
         }

@@ -66,6 +66,9 @@ pub(super) trait Simd: Copy {
     fn store_shorts(self, values: [Self::Ints; 2], to: &mut [i16]);
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn xor(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Replaces each byte, which is below 16, with that item of the table.
+    fn look_up(self, table: &[i8; 16], bytes: Self::Ints) -> Self::Ints;
     fn shift_left(self, values: Self::Ints, bits: i32) -> Self::Ints;
     /// Zeros come in.
     fn shift_right(self, values: Self::Ints, bits: i32) -> Self::Ints;
@@ -88,6 +91,17 @@ pub(super) trait Simd: Copy {
         inverse: Self::Floats,
         to: &mut [i32; STEPS],
     ) -> Self::Floats;
+
+    /// Finite numbers in half precision.
+    #[inline(always)]
+    fn load_halves(self, values: &[u16]) -> Self::Floats {
+        /// The difference between the two types' biases of the exponent, as a power of two.
+        const REBIAS: f32 = f32::from_bits((127 + 127 - 15) << 23);
+        let words = self.load_words(values);
+        let sign = self.shift_left(self.and(words, self.splat_int(0x8000)), 16);
+        let rest = self.shift_left(self.and(words, self.splat_int(0x7fff)), 13);
+        self.mul(self.as_floats(self.or(sign, rest)), self.splat(REBIAS))
+    }
 
     /// As `dot_bytes`, for summable levels, into any short sums, which [`widen`](Self::widen) must finish.
     #[inline(always)]

@@ -122,6 +122,12 @@ impl<const I8MM: bool> Simd for Neon<I8MM> {
         }
         and(a: Ints, b: Ints) -> Ints { both!(vandq_s32, a, b) }
         or(a: Ints, b: Ints) -> Ints { both!(vorrq_s32, a, b) }
+        xor(a: Ints, b: Ints) -> Ints { both!(veorq_s32, a, b) }
+        look_up(table: &[i8; 16], bytes: Ints) -> Ints {
+            let (table, bytes): (int8x16_t, _) = (read!(table, 16), both!(vreinterpretq_u8_s32, bytes));
+            let items = both!(vqtbl1q_s8, [table; 2], bytes);
+            both!(vreinterpretq_s32_s8, items)
+        }
         shift_left(values: Ints, bits: i32) -> Ints {
             both!(vshlq_s32, values, [vdupq_n_s32(bits); 2])
         }

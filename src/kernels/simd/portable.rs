@@ -57,6 +57,9 @@ impl Simd for Portable {
         load_words(values: &[u16]) -> Ints = |i| values[i].into();
         and(a: Ints, b: Ints) -> Ints = |i| a[i] & b[i];
         or(a: Ints, b: Ints) -> Ints = |i| a[i] | b[i];
+        xor(a: Ints, b: Ints) -> Ints = |i| a[i] ^ b[i];
+        look_up(table: &[i8; 16], bytes: Ints) -> Ints =
+            |i| bytemuck::must_cast(bytes[i].to_ne_bytes().map(|byte| table[usize::from(byte)]));
         shift_left(values: Ints, bits: i32) -> Ints = |i| values[i] << bits;
         shift_right(values: Ints, bits: i32) -> Ints = |i| (values[i] as u32 >> bits) as i32;
         as_floats(values: Ints) -> Floats = |i| f32::from_bits(values[i] as u32);

@@ -10,6 +10,7 @@ pub(crate) const TILE_ROWS: usize = 6;
 /// Inputs in a block. A scale covers one block or several, which is what keeps an outlier from
 /// flattening the rest of a token.
 pub(crate) const BLOCK: usize = 32;
+pub(crate) const HALF_BLOCK: usize = BLOCK / 2;
 /// Inputs that each lane takes in one step.
 pub(crate) const STEP: usize = 4;
 pub(crate) const STEPS: usize = BLOCK / STEP;
@@ -32,6 +33,8 @@ pub(crate) struct Rounded {
     pub(crate) start: i32,
     /// Of the run's levels.
     pub(crate) sum: f32,
+    /// Of the first half of its levels, where the weights have a scale for each half.
+    pub(crate) first_half: f32,
 }
 
 /// One block of the rows that are multiplied together.

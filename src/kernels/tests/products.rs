@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, s};
 
 use super::*;
 use crate::kernels::{Packer, ProductStep};
-use crate::quantized::{Grid, Quantized};
+use crate::quantized::{Grid, OwnGrid, Quantized};
 
 /// With the size of a group, unless that is a row.
 const GRIDS: [(Grid, Option<usize>); 10] = [
@@ -36,6 +36,10 @@ impl Product {
     ) -> Self {
         let (values, columns) = (Vec::from_iter(matrix.iter().copied()), matrix.ncols());
         let quantized = Quantized::new([values], matrix.dim(), grid, group.unwrap_or(columns));
+        Self::of(quantized, bias)
+    }
+
+    fn of(quantized: Quantized, bias: Option<Vec<f32>>) -> Self {
         let rounded = quantized.to_array();
         let (packer, mut file) =
             (Packer::new(vec![(quantized, bias)]), tempfile::NamedTempFile::new().unwrap());
@@ -157,6 +161,73 @@ fn a_nan_reaches_its_own_tokens_outputs_and_zeros_give_zeros() {
             let output = product.run(set, &tokens);
             let (first, second) = output.as_slice().unwrap().split_at(8);
             assert!(first.iter().all(|it| it.is_nan()) && second == [0.0; 8], "{set:?}: {output}");
+        }
+    }
+}
+
+fn own_grids() -> Vec<OwnGrid> {
+    let table = Some([-127, -90, -70, -50, -30, -20, -9, -1, 0, 7, 22, 40, 61, 80, 101, 127]);
+    let even = [(2, 16), (3, 16), (6, 16), (4, 32), (5, 32), (8, 32)].into_iter().flat_map(
+        |(bits, group)| {
+            [false, true].map(|has_offsets| OwnGrid { bits, group, has_offsets, table: None })
+        },
+    );
+    even.chain([OwnGrid { bits: 4, group: 32, has_offsets: false, table }]).collect()
+}
+
+/// Scales and offsets of either sign and of very different sizes, which half precision holds.
+fn own_matrix(
+    grid: OwnGrid,
+    (rows, columns): (usize, usize),
+    mut level: impl FnMut(usize) -> u8,
+) -> Quantized {
+    let (mut matrix, mut random) = (Quantized::on(grid, rows, columns), Random::new());
+    let mut half = || {
+        let value = random.0.random_range(-1.0..1.0_f32);
+        half::f16::from_f32(value.powi(5) * f32::from(value.abs() > 0.05)).to_f32()
+    };
+    for first in (0..rows * columns).step_by(grid.group) {
+        let levels =
+            Vec::from_iter((first..first + grid.group).map(|at| level(at) >> (8 - grid.bits)));
+        matrix.push_group(&levels, half(), grid.has_offsets.then(&mut half));
+    }
+    matrix
+}
+
+#[test]
+fn a_checkpoints_own_levels_and_scales_are_used_as_they_are() {
+    let mut random = Random::new();
+    for (tokens, inputs, outputs) in [(1, 96, 40), (3, 32, 1), (14, 288, 70)] {
+        let tokens = lossless_tokens(&mut random, tokens, inputs);
+        for grid in own_grids() {
+            let product =
+                Product::of(own_matrix(grid, (outputs, inputs), |_| random.0.random()), None);
+            let exact = tokens.dot(&product.rounded.t());
+            let bounds = tokens.abs().dot(&product.rounded.abs().t());
+            for set in instruction_sets() {
+                let gaps = (product.run(set, &tokens) - &exact).abs();
+                let is_exact = gaps.iter().zip(&bounds).all(|(gap, bound)| *gap <= 3e-6 * bound);
+                assert!(is_exact, "{set:?} {grid:?}, {inputs} inputs");
+            }
+        }
+    }
+}
+
+#[test]
+fn no_sum_of_own_levels_overflows_or_depends_on_other_tokens() {
+    // From a pair in each block to all of it, and of both signs.
+    let tokens = Array2::from_shape_fn((10, 64), |(kind, column)| {
+        f32::from(column % 32 < 2 << (kind % 5)) * [1.0, -1.0][kind / 5]
+    });
+    for grid in own_grids() {
+        let product = Product::of(own_matrix(grid, (40, 64), |at| [0, u8::MAX][at / 64 % 2]), None);
+        for set in instruction_sets() {
+            let all = product.run(set, &tokens);
+            let error = error(&all, &tokens.dot(&product.rounded.t()));
+            assert!(error < 0.025, "{set:?} {grid:?}: {error}");
+            for some in [s![4..5, ..], s![7..10, ..]] {
+                assert_eq!(product.run(set, &tokens.slice(some).to_owned()), all.slice(some));
+            }
         }
     }
 }

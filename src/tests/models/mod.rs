@@ -9,6 +9,7 @@ pub(crate) mod geometry;
 #[cfg(all(feature = "onnx", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod kernels;
 pub(crate) mod model_files;
+pub(crate) mod own_levels;
 pub(crate) mod parity;
 pub(crate) mod rows;
 pub(crate) mod shipped;

@@ -3,6 +3,7 @@
 
 mod beams;
 pub(crate) mod devices;
+mod gguf;
 pub(crate) mod precision;
 pub(crate) mod real_models;
 pub(crate) mod vocabularies;

@@ -133,7 +133,7 @@ fn exact_gelu_and_shared_key_heads_match_their_definitions() {
     let input = graph.input("input", 4);
     let gelu = graph.add("gelu", Op::Activation(input, Activation::Gelu));
     graph.output("gelu", gelu);
-    let [query, key, value] = graph.split("parts", input, [2, 1, 1]);
+    let [query, key, value] = graph.split("parts", input, vec![2, 1, 1]).try_into().unwrap();
     let attended =
         graph.add("attention", Op::Attention(Attention { query, key, value, head_width: 1 }));
     graph.output("attended", attended);
@@ -172,7 +172,7 @@ fn inputs_are_converted_and_undeclared_ones_left_out() {
 fn an_output_may_lack_a_name() {
     let mut graph = Graph::default();
     let input = graph.input("input", 4);
-    let [_, high] = graph.split("halves", input, [2, 2]);
+    let high = graph.split_evenly("halves", input, 2)[1];
     graph.output("unwanted", high);
     let folder = tempfile::tempdir().unwrap();
     let path = write(&graph, folder.path(), Precision::F32);

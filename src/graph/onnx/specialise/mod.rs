@@ -127,3 +127,8 @@ pub(crate) fn unfused(graph: &Path) -> Result<Option<BTreeMap<String, usize>>> {
     }
     Ok(has_kernels.then_some(counts))
 }
+
+/// Whether a graph of ours has levels that the engine would have to widen as it loads them.
+pub(crate) fn has_planes(graph: &Path) -> Result<bool> {
+    Ok(WrittenGraph::read(graph)?.graph.node.iter().any(|node| node.op_type == "BitwiseAnd"))
+}

@@ -1,41 +1,69 @@
-//! Finding levels of 5 or 6 bits behind the nodes that widen them, and reading them back.
+//! Finding narrow levels behind the nodes that widen them, and reading them back.
 
 use super::written::WrittenGraph;
 use crate::error::Result;
 use crate::graph::onnx::builder::Builder;
-use crate::graph::onnx::narrow::join_planes;
+use crate::graph::onnx::narrow::read_plane;
 use crate::graph::onnx::proto::Tensor;
+use crate::quantized::{MIDDLE_LEVEL, Table, look_up};
 
 #[derive(Clone, Copy)]
 pub(super) struct Planes<'a> {
-    pub(super) bits: u8,
-    low: &'a Tensor,
-    high: &'a Tensor,
+    low: Plane<'a>,
+    high: Option<Plane<'a>>,
+    pub(super) table: Option<Table>,
+}
+
+#[derive(Clone, Copy)]
+struct Plane<'a> {
+    stored: &'a Tensor,
+    bits: u8,
     /// That of the levels.
     shape: &'a Tensor,
 }
 
+impl<'a> Plane<'a> {
+    fn giving(source: &'a WrittenGraph, value: &str) -> Option<Self> {
+        let [masked, shape] = source.operands(value, "Reshape")?;
+        let [parts, mask] = source.operands(masked, "BitwiseAnd")?;
+        let [stored, _] = source.operands(parts, "BitShift")?;
+        let bits = source.constant(mask)?.raw_data.first()?.count_ones() as u8;
+        let plane = Self { stored: source.constant(stored)?, bits, shape: source.constant(shape)? };
+        [1, 2, 4].contains(&bits).then_some(plane)
+    }
+}
+
 impl<'a> Planes<'a> {
     pub(super) fn giving(source: &'a WrittenGraph, levels: &str) -> Option<Self> {
-        let plane = |value: &str| {
-            let [masked, shape] = source.operands(value, "Reshape")?;
-            let [parts, mask] = source.operands(masked, "BitwiseAnd")?;
-            let [stored, _] = source.operands(parts, "BitShift")?;
-            let bits = source.constant(mask)?.raw_data.first()?.count_ones() as u8;
-            Some((source.constant(stored)?, bits, source.constant(shape)?))
+        if let Some([bytes, indices]) = source.operands(levels, "Gather") {
+            let [low] = source.operands(indices, "Cast")?;
+            let bytes: &[u8; 16] = source.constant(bytes)?.raw_data.as_array()?;
+            let table = Some(bytes.map(|byte| byte.wrapping_sub(MIDDLE_LEVEL) as i8));
+            return Some(Self { low: Plane::giving(source, low)?, high: None, table });
+        }
+        let Some([low, high]) = source.operands(levels, "BitwiseOr") else {
+            return Some(Self { low: Plane::giving(source, levels)?, high: None, table: None });
         };
-        let [low, high] = source.operands(levels, "BitwiseOr")?;
         let [high, _] = source.operands(high, "BitShift")?;
-        let ((low, 4, shape), (high, high_bits @ (1 | 2), _)) = (plane(low)?, plane(high)?) else {
-            return None;
-        };
-        Some(Self { bits: 4 + high_bits, low, high, shape })
+        let (low, high) = (Plane::giving(source, low)?, Plane::giving(source, high)?);
+        Some(Self { low, high: Some(high), table: None })
     }
 
-    /// One to a byte.
+    pub(super) fn bits(&self) -> u8 {
+        self.low.bits + self.high.map_or(0, |high| high.bits)
+    }
+
+    /// One to a byte, as they are before any table.
     pub(super) fn read(&self, source: &WrittenGraph, count: usize) -> Result<Vec<u8>> {
-        let high = source.exactly(self.high, count / 8 * usize::from(self.bits - 4))?;
-        Ok(join_planes(&source.exactly(self.low, count / 2)?, &high, self.bits))
+        let read =
+            |plane: Plane<'_>| source.exactly(plane.stored, count / 8 * usize::from(plane.bits));
+        let low = read(self.low)?;
+        let mut levels = vec![0; count];
+        read_plane(&low, 0, self.low.bits, &mut levels);
+        if let Some(high) = self.high {
+            read_plane(&read(high)?, self.low.bits, high.bits, &mut levels);
+        }
+        Ok(levels)
     }
 
     /// Writes the levels as a constant. Left to widen them itself, the engine would hold every
@@ -46,14 +74,18 @@ impl<'a> Planes<'a> {
         onnx: &mut Builder,
         name: &str,
     ) -> Result<()> {
-        let dims = source.exactly::<i64>(self.shape, 3)?;
+        let dims = source.exactly::<i64>(self.low.shape, 3)?;
         let count = dims.iter().fold(1_usize, |count, &size| count.saturating_mul(size as usize));
-        let external_data = onnx.store([self.read(source, count)?])?;
+        let mut levels = self.read(source, count)?;
+        if let Some(table) = self.table {
+            look_up(&table, &mut levels);
+        }
+        let external_data = onnx.store([levels])?;
         onnx.graph.initializer.push(Tensor {
             name: name.into(),
             dims,
             external_data,
-            ..self.low.clone()
+            ..self.low.stored.clone()
         });
         Ok(())
     }

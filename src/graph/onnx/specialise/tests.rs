@@ -279,7 +279,8 @@ fn attending(
 ) -> graph::Attention {
     let widths = [heads, kv_heads, kv_heads].map(|heads| heads * head_width);
     let input = graph.input(ports::INPUTS_EMBEDS, widths.iter().sum());
-    let [mut query, mut key, value] = graph.split("split", input, widths);
+    let [mut query, mut key, value] =
+        graph.split("split", input, Vec::from(widths)).try_into().unwrap();
     if let Some(tables) = tables {
         let [cos, sin]: [Value; 2] = tables.map(|port| graph.input(port, head_width / 2));
         [query, key] =
