@@ -66,6 +66,22 @@ pub(crate) struct PromptText {
     pub(crate) warnings: Vec<Warning>,
 }
 
+/// Told that the model is BPE, as nearly all are, the crate reads it without first making two copies
+/// of the vocabulary as JSON values.
+fn parse(description: &str) -> tokenizers::Result<tokenizers::Tokenizer> {
+    use tokenizers::{
+        DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper,
+    };
+    type OfBpe = tokenizers::TokenizerImpl<
+        tokenizers::models::bpe::BPE,
+        NormalizerWrapper,
+        PreTokenizerWrapper,
+        PostProcessorWrapper,
+        DecoderWrapper,
+    >;
+    description.parse::<OfBpe>().map(Into::into).or_else(|_| description.parse())
+}
+
 impl Tokenizer {
     /// Renders the template, so it needs the large stack.
     pub(crate) fn load(checkpoint: &Checkpoint, family: FamilyText<'_>) -> Result<Self> {
@@ -90,8 +106,7 @@ impl Tokenizer {
             None => vocabulary_files::without_vocabulary(checkpoint, &config)?,
         };
         let place = format!("the tokenizer of {}", checkpoint.name());
-        let mut inner: tokenizers::Tokenizer = description
-            .parse()
+        let mut inner = parse(&description)
             .map_err(|cause| error!(InvalidModel, "cannot read {place}: {cause}"))?;
         // A file saved after training may still ask for these.
         inner.with_padding(None).with_truncation(None).expect("no truncation is always valid");

@@ -40,7 +40,8 @@ fn by_hand_divergence_of_gguf_files(backend: Backend) {
             let model = load(name, weights, LoadOptions { backend, ..LoadOptions::default() });
             let file = format!("{name}-{weights}");
             let kl = divergence(&file, &model, references);
-            println!("{}", json!({ "model": file, "backend": backend, "kl": kl }));
+            let engine = &model.info()["stages"][0]["backend"];
+            println!("{}", json!({ "model": file, "backend": engine, "kl": kl }));
         }
     }
 }
