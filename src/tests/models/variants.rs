@@ -109,7 +109,7 @@ fn shared_data_configs_open_or_are_refused_by_their_model_type() {
         let model_type = config["model_type"].as_str().unwrap();
         let version = config["version"].as_f64().unwrap_or(2.6);
         let outcome = inspect(&folder, &[], json!({}));
-        if model_type == "qwen3" || version != 2.6 {
+        if version != 2.6 {
             assert_fails(outcome, ErrorKind::UnsupportedModel, &[&format!("{model_type:?}")]);
         } else {
             let report = outcome.unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
