@@ -1,8 +1,8 @@
 //! A BPE tokenizer put together from its parts, and described as tokenizer.json would.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 use tokenizers::AddedToken;
 
@@ -15,7 +15,6 @@ pub(crate) mod piece_kind {
     pub(crate) const UNKNOWN: i32 = 2;
     pub(crate) const CONTROL: i32 = 3;
     pub(crate) const USER_DEFINED: i32 = 4;
-    pub(crate) const UNUSED: i32 = 5;
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +40,7 @@ pub(crate) enum SpacePrefix {
 /// The parts of tokenizer.json that differ between kinds.
 #[derive(Default)]
 pub(crate) struct TokenizerParts<'a> {
-    pub(crate) vocabulary: BTreeMap<&'a str, u32>,
+    pub(crate) vocabulary: HashMap<&'a str, u32>,
     pub(crate) merges: Vec<(&'a str, &'a str)>,
     pub(crate) added: BTreeMap<u32, AddedToken>,
     /// The rest of the description.
@@ -71,12 +70,11 @@ impl<'a> TokenizerParts<'a> {
     }
 
     pub(crate) fn sentence_piece(pieces: &[Piece<'a>], prefix: SpacePrefix) -> Self {
-        let vocabulary = BTreeMap::from_iter(pieces.iter().map(|piece| (piece.text, piece.id)));
+        let vocabulary = HashMap::from_iter(pieces.iter().map(|piece| (piece.text, piece.id)));
         // SentencePiece joins the two neighbours whose result scores highest, whichever they are.
         let mut merges = Vec::new();
         for piece in pieces.iter().filter(|piece| piece.kind == piece_kind::NORMAL) {
-            let halves = piece.text.char_indices().skip(1).map(|(at, _)| piece.text.split_at(at));
-            let known = halves.filter(|(left, right)| {
+            let known = halves(piece.text).filter(|(left, right)| {
                 vocabulary.contains_key(left) && vocabulary.contains_key(right)
             });
             merges.extend(known.map(|(left, right)| (piece.score, left, right)));
@@ -113,18 +111,24 @@ impl<'a> TokenizerParts<'a> {
             r#type: &'a str,
             #[serde(flatten)]
             settings: Map<String, Value>,
-            vocab: BTreeMap<&'a str, u32>,
+            #[serde(serialize_with = "in_order")]
+            vocab: HashMap<&'a str, u32>,
             merges: Vec<(&'a str, &'a str)>,
+        }
+        /// The same parts must give the same text.
+        fn in_order<S: Serializer>(ids: &HashMap<&str, u32>, out: S) -> Result<S::Ok, S::Error> {
+            let mut entries = Vec::from_iter(ids.iter().map(|(&piece, &id)| (piece, id)));
+            entries.sort_unstable_by_key(|&(piece, id)| (id, piece));
+            out.collect_map(entries)
         }
 
         let Self { vocabulary, mut merges, added, mut steps, settings } = self;
         // An added token keeps its id only if the model has it there, in place of any spare piece.
-        let mut vocab: BTreeMap<&str, u32> = vocabulary;
+        let mut vocab: HashMap<&str, u32> = vocabulary;
         vocab.retain(|piece, id| added.get(id).is_none_or(|token| token.content == *piece));
         vocab.extend(added.iter().map(|(&id, token)| (token.content.as_str(), id)));
-        let known = std::collections::HashSet::<&str>::from_iter(vocab.keys().copied());
         merges.retain(|&(left, right)| {
-            [left, right, &[left, right].concat()].iter().all(|piece| known.contains(piece))
+            [left, right, &[left, right].concat()].iter().all(|piece| vocab.contains_key(piece))
         });
         let with_id = |(&id, token): (&u32, &AddedToken)| {
             let mut entry = json!(token);
@@ -138,6 +142,11 @@ impl<'a> TokenizerParts<'a> {
         let model = Model { r#type: "BPE", settings, vocab, merges };
         serde_json::to_string(&Description { steps, model }).expect("its keys are strings")
     }
+}
+
+/// Each way to cut a text in two.
+pub(crate) fn halves(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.char_indices().skip(1).map(|(at, _)| text.split_at(at))
 }
 
 /// The pieces that are found whole, before a text is cut.

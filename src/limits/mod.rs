@@ -89,6 +89,9 @@ pub(crate) const MODEL_TEXT_BYTES: u64 = 128 * MIB;
 pub(crate) const GGUF_ENTRIES: u64 = 1 << 16;
 /// Items in all of a GGUF file's lists. The largest vocabularies take about a million.
 pub(crate) const GGUF_LIST_ITEMS: u64 = 1 << 22;
+/// Bytes of a SentencePiece token in a GGUF file, which is tried in every two halves. Gemma's longest
+/// has 93.
+pub(crate) const GGUF_PIECE_BYTES: usize = 256;
 /// Bytes of all of one request's stop strings.
 pub(crate) const STOP_STRING_BYTES: usize = 16 << 10;
 /// Alternatives reported with each token.

@@ -38,6 +38,9 @@ class Prompt:
 
 
 class UncachedOracle(ABC):
+    # Where the table is padded with rows that no token stands for, the number of the others.
+    token_count: int | None = None
+
     def __init__(self, decoder: Any, head: Any, tokenizer: Any, stop_ids: set[int]) -> None:
         self.decoder, self.head, self.tokenizer, self.stop_ids = decoder, head, tokenizer, stop_ids
 
@@ -96,14 +99,15 @@ class UncachedOracle(ABC):
         rows = torch.empty(0, self.head.out_features)
         for _ in range(max_new_tokens):
             logits = self.next_logits(prompt, case["token_ids"])
-            leaders = logits.topk(2)
+            allowed = logits[: self.token_count]
+            leaders = allowed.topk(2)
             token = int(leaders.indices[0])
             if token in self.stop_ids:
                 case["stop_token_id"] = token
                 break
             rows = torch.cat([rows, logits[None]])
             case["token_ids"].append(token)
-            case["logprobs"].append(round(float(logits.log_softmax(-1)[token]), DECIMALS))
+            case["logprobs"].append(round(float(allowed.log_softmax(-1)[token]), DECIMALS))
             case["gaps"].append(round(float(leaders.values[0] - leaders.values[1]), DECIMALS))
         return rows
 

@@ -55,9 +55,17 @@ impl Decoder {
             head_width: keys.size_or("attention.key_length", width / heads)?,
         };
         keys.refuse_unless("attention.value_length", sizes.head_width)?;
+        if kind == "llama" {
+            // Its rows are permuted over whole heads.
+            keys.refuse_unless("rope.dimension_count", sizes.head_width)?;
+        }
         let tensors = tensors(file, kind, &sizes)?;
         let vocabulary = file.tensor(TABLE)?.shape()[0];
 
+        let epsilon: f64 = keys.require("attention.layer_norm_rms_epsilon")?;
+        if epsilon < 0.0 {
+            return Err(file.inconsistent(format!("its norms' epsilon is {epsilon}")));
+        }
         let usual_theta = if kind == "gemma3_text" { 1e6 } else { 1e4 };
         let window = keys.get::<usize>("attention.sliding_window")?.filter(|&window| window > 0);
         let mut config = json!({
@@ -71,7 +79,7 @@ impl Decoder {
             "head_dim": sizes.head_width,
             "max_position_embeddings": keys.require_size("context_length")?,
             "original_max_position_embeddings": null,
-            "rms_norm_eps": keys.require::<f64>("attention.layer_norm_rms_epsilon")?,
+            "rms_norm_eps": epsilon,
             "rope_parameters": rotary::parameters(file, &keys, sizes.head_width, usual_theta)?,
             "sliding_window": window,
             "tie_word_embeddings": !tensors.contains_key("lm_head.weight"),
@@ -134,7 +142,7 @@ fn refuse_what_we_lack(file: &Container, keys: &Config) -> Result<()> {
 /// What the file leaves out is as in every Gemma 3.
 fn add_gemma3(config: &mut Value, file: &Container, keys: &Config, sizes: &Sizes) -> Result<()> {
     const LAYERS_OF_THE_27B: usize = 62;
-    let sliding = json!({ "rope_theta": keys.get_or("rope.freq_base_swa", 1e4)? });
+    let sliding = json!({ "rope_theta": rotary::theta(file, keys, "rope.freq_base_swa", 1e4)? });
     config["rope_parameters"] =
         json!({ "full_attention": config["rope_parameters"].take(), "sliding_attention": sliding });
     config["query_pre_attn_scalar"] = match sizes.layers {

@@ -174,7 +174,7 @@ impl Reader<'_> {
         }
         let form = match self.u32()? {
             2 | 3 => return Ok(()),
-            version if version.swap_bytes() <= 3 => "big-endian".to_owned(),
+            version if (1..=3).contains(&version.swap_bytes()) => "in big-endian order".to_owned(),
             version => format!("of version {version}"),
         };
         bail!(

@@ -3,7 +3,10 @@
 mod container;
 mod decoder;
 mod header;
+mod pieces;
 mod rotary;
+#[cfg(test)]
+mod tensor_tests;
 mod tokenizer;
 
 use std::collections::BTreeMap;

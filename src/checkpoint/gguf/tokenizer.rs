@@ -1,35 +1,24 @@
 //! A file's vocabulary, template and stop tokens, as the files that transformers keeps them in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
 use super::container::Container;
+use super::pieces;
 use crate::checkpoint::Config;
 use crate::checkpoint::vocabulary::{
     Piece, QWEN2_WORDS, SpacePrefix, TokenizerParts, added_among, piece_kind,
 };
-use crate::error::{Result, shortened};
+use crate::error::{Result, bail, shortened};
+use crate::limits::GGUF_PIECE_BYTES;
 
 const LLAMA3_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const TEKKEN_WORDS: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const GPT4O_WORDS: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
-/// The converter keeps one id of a model's stop list. These end a turn or a text wherever they are
-/// added tokens.
-const ENDINGS: [&str; 11] = [
-    "</s>",
-    "<end_of_turn>",
-    "<end_of_utterance>",
-    "<eos>",
-    "<|end_of_text|>",
-    "<|endoftext|>",
-    "<|end|>",
-    "<|eom_id|>",
-    "<|eot_id|>",
-    "<|im_end|>",
-    "<｜end▁of▁sentence｜>",
-];
+/// Gemma's and Llama 3's, whose makers' templates all open with the first token.
+const TURN_STARTS: [&str; 2] = ["<start_of_turn>", "<|start_header_id|>"];
 
 /// generation_config.json's names for the keys under `general.sampling`.
 const SAMPLING: [(&str, &str); 5] = [
@@ -52,39 +41,10 @@ pub(super) struct Vocabulary<'a> {
 impl<'a> Vocabulary<'a> {
     /// `rows` are those of the embedding table.
     pub(super) fn read(file: &'a Container, rows: usize) -> Result<Self> {
-        let Some(texts) = file.texts("tokenizer.ggml.tokens") else {
-            return Err(file.inconsistent("it has no tokenizer.ggml.tokens"));
-        };
-        if texts.len() != rows {
-            return Err(
-                file.inconsistent(format!("it has {} tokens for {rows} embeddings", texts.len()))
-            );
-        }
-        let list = |key: &str| match file.numbers(key) {
-            Some(list) if list.len() != rows => {
-                Err(file.inconsistent(format!("{key} has {} items for {rows} tokens", list.len())))
-            }
-            list => Ok(list),
-        };
-        let (scores, kinds) = (list("tokenizer.ggml.scores")?, list("tokenizer.ggml.token_type")?);
-        // Without them, a user could type a control token.
-        let kinds =
-            kinds.ok_or_else(|| file.inconsistent("it has no tokenizer.ggml.token_type"))?;
-        let pieces = texts.iter().enumerate().map(|(id, text)| Piece {
-            id: id as u32,
-            text,
-            score: scores.map_or(0.0, |scores| scores[id] as f32),
-            kind: kinds[id] as i32,
-        });
-        let pieces =
-            pieces.filter(|piece| piece.kind != piece_kind::UNUSED && !piece.text.is_empty());
-        let template = file.metadata.get("tokenizer.chat_template")?;
-        Ok(Self {
-            file,
-            keys: file.metadata.under("tokenizer.ggml"),
-            pieces: pieces.collect(),
-            template,
-        })
+        let template: Option<String> = file.metadata.get("tokenizer.chat_template")?;
+        let pieces = pieces::read(file, rows, template.as_deref().unwrap_or_default())?;
+        let template = template.map(with_first_token);
+        Ok(Self { file, keys: file.metadata.under("tokenizer.ggml"), pieces, template })
     }
 
     pub(super) fn files(self) -> Result<BTreeMap<&'static str, String>> {
@@ -109,26 +69,29 @@ impl<'a> Vocabulary<'a> {
         let key = format!("{role}_token_id");
         let id = self.keys.get::<i64>(&key)?.and_then(|id| u32::try_from(id).ok());
         let Some(id) = id.filter(|&id| id != u32::MAX) else { return Ok(None) };
-        if self.file.texts("tokenizer.ggml.tokens").is_some_and(|all| id as usize >= all.len()) {
+        let count = self.file.texts("tokenizer.ggml.tokens").map_or(0, <[_]>::len);
+        // Many a config pads with an id after the last.
+        if id as usize >= count && role != "padding" {
             return Err(self.file.inconsistent(format!("its {key}, {id}, is no token")));
         }
         Ok(self.pieces.binary_search_by_key(&id, |piece| piece.id).ok().map(|at| &self.pieces[at]))
     }
 
     fn generation_config(&self) -> Result<Value> {
-        let is_ending = |piece: &&Piece<'_>| {
-            [piece_kind::CONTROL, piece_kind::USER_DEFINED].contains(&piece.kind)
-                && ENDINGS.contains(&piece.text)
-        };
-        let mut endings = Vec::from_iter(self.pieces.iter().filter(is_ending));
+        let mut endings = Vec::from_iter(self.pieces.iter().filter(|it| pieces::is_ending(it)));
         for role in ["eos", "eot", "eom"] {
             endings.extend(self.named(role)?);
         }
-        let ids = std::collections::BTreeSet::from_iter(endings.iter().map(|piece| piece.id));
+        let ids = BTreeSet::from_iter(endings.iter().map(|piece| piece.id));
         let mut config = json!({ "eos_token_id": ids });
         for (key, name) in SAMPLING {
-            if let Some(value) = self.file.metadata.get(&format!("general.sampling.{key}"))? {
-                config[name] = value;
+            let value: Option<Value> =
+                self.file.metadata.get(&format!("general.sampling.{key}"))?;
+            let Some(value) = value else { continue };
+            config[name] = value;
+            // The converter drops this flag, without which transformers would not have saved them.
+            if key != "penalty_repeat" {
+                config["do_sample"] = true.into();
             }
         }
         Ok(config)
@@ -143,14 +106,11 @@ impl<'a> Vocabulary<'a> {
                 return Err(self.file.unsupported(format!("the tokenizer {:?}", shortened(other))));
             }
         };
-        // Some files give the ordinary type to a token that ends a turn.
-        for role in ["bos", "eos", "eot", "eom"] {
-            if let Some(&piece) = self.named(role)?.filter(|it| it.kind == piece_kind::NORMAL) {
-                parts.added.extend(added_among(&[Piece { kind: piece_kind::CONTROL, ..piece }]));
-            }
-        }
-        // The converter loses the flag, which all of Microsoft's Phi tokenizers set on these.
-        if self.file.metadata.require::<String>("general.architecture")? == "phi3" {
+        self.keys.refuse_unless("normalizer.lowercase", false)?;
+        self.keys.refuse_unless("normalizer.strip_accents", false)?;
+        // The converter loses the flag, which all of Microsoft's Phi tokenizers set on these. Phi-3
+        // is also published in Llama's form.
+        if self.architecture()? == "phi3" || parts.vocabulary.contains_key("<|placeholder1|>") {
             for token in parts.added.values_mut() {
                 let text = token.content.as_str();
                 token.rstrip =
@@ -161,7 +121,18 @@ impl<'a> Vocabulary<'a> {
         Ok(parts.describe(self.named("bos")?.filter(|_| adds_bos).map(|piece| piece.text)))
     }
 
+    fn architecture(&self) -> Result<String> {
+        self.file.metadata.require("general.architecture")
+    }
+
     fn sentence_piece(&self) -> Result<TokenizerParts<'a>> {
+        if let Some(long) = self.pieces.iter().find(|piece| piece.text.len() > GGUF_PIECE_BYTES) {
+            let (name, id) = (&self.file.name, long.id);
+            bail!(
+                LimitExceeded,
+                "token {id} of {name} is over the limit of {GGUF_PIECE_BYTES} bytes"
+            );
+        }
         if self.keys.get_or("remove_extra_whitespaces", false)? {
             return Err(self.file.unsupported("a tokenizer that drops spaces"));
         }
@@ -188,7 +159,11 @@ impl<'a> Vocabulary<'a> {
     /// Also whether it starts a text with its first token, where the file does not say.
     fn byte_level(&self) -> Result<(TokenizerParts<'a>, bool)> {
         // The file has only a name for the way that it cuts a text into words.
-        let name = self.keys.get_or("pre", "default".to_owned())?;
+        let mut name = self.keys.get_or("pre", "default".to_owned())?;
+        // The first files of Qwen2's architecture are older than that key.
+        if name == "default" && self.architecture()? == "qwen2" {
+            name = "qwen2".into();
+        }
         let (pattern, takes_whole_words) = match name.as_str() {
             "gpt-2" | "granite-docling" | "phi-2" | "refact" | "smollm" | "starcoder" => {
                 (None, false)
@@ -227,5 +202,14 @@ impl<'a> Vocabulary<'a> {
         };
         parts.merges = merges.iter().map(pair).collect::<Result<_>>()?;
         Ok((parts, takes_whole_words))
+    }
+}
+
+/// llama.cpp adds the first token by itself, so some exporters take it out of the template.
+fn with_first_token(template: String) -> String {
+    let has_any = |texts: &[&str]| texts.iter().any(|text| template.contains(text));
+    match has_any(&TURN_STARTS) && !has_any(&["bos_token", "<bos>", "<|begin_of_text|>"]) {
+        true => format!("{{{{ bos_token }}}}{template}"),
+        false => template,
     }
 }

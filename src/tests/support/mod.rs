@@ -2,6 +2,7 @@
 
 pub(crate) mod cases;
 mod forcing;
+pub(crate) mod gguf_file;
 #[cfg(target_os = "linux")]
 pub(crate) mod large_files;
 pub(crate) mod scripted;

@@ -96,7 +96,8 @@ pub(crate) fn made_up(
 ) -> (Model, Log) {
     let (description, log) = (description_of(&folder), Log::default());
     let config = description.embedder.decoder();
-    let merged = read_json::<Value>(&folder.as_ref().join("config.json"))["scale_factor"].as_u64();
+    let file = Some(folder.as_ref().join("config.json")).filter(|file| file.is_file());
+    let merged = file.and_then(|file| read_json::<Value>(&file)["scale_factor"].as_u64());
     let stage = |patches_per_token, log| -> Box<dyn Encoder> {
         Box::new(Stage { width: config.width, patches_per_token, log })
     };
