@@ -103,7 +103,11 @@ pub fn configs(dice: &mut Dice<'_>) {
         return;
     }
     load_and_ask(folder.path(), question);
-    // Each config has graphs of its own.
+    forget_graphs();
+}
+
+/// Each edited model has graphs of its own.
+pub fn forget_graphs() {
     let _ =
         fs::remove_dir_all(Path::new(&std::env::var_os("OCELLI_CACHE").unwrap()).join("graphs"));
 }

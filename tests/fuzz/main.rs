@@ -6,6 +6,7 @@
 mod calls;
 mod dice;
 mod folders;
+mod gguf;
 mod messages;
 mod options;
 mod pictures;
@@ -35,6 +36,10 @@ mod resumable {
     pub mod fault;
 }
 
+#[allow(dead_code, reason = "the library's tests use the rest")]
+#[path = "../../src/tests/support/gguf_file.rs"]
+mod gguf_file;
+
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -44,7 +49,7 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 8] = [
+const TARGETS: [(&str, Target); 9] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
@@ -52,6 +57,7 @@ const TARGETS: [(&str, Target); 8] = [
     ("pictures", pictures::fuzz),
     ("configs", folders::configs),
     ("manifests", folders::manifests),
+    ("gguf", gguf::fuzz),
     ("calls", calls::fuzz),
 ];
 
