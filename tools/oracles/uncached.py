@@ -99,15 +99,14 @@ class UncachedOracle(ABC):
         rows = torch.empty(0, self.head.out_features)
         for _ in range(max_new_tokens):
             logits = self.next_logits(prompt, case["token_ids"])
-            allowed = logits[: self.token_count]
-            leaders = allowed.topk(2)
+            leaders = logits[: self.token_count].topk(2)
             token = int(leaders.indices[0])
             if token in self.stop_ids:
                 case["stop_token_id"] = token
                 break
             rows = torch.cat([rows, logits[None]])
             case["token_ids"].append(token)
-            case["logprobs"].append(round(float(allowed.log_softmax(-1)[token]), DECIMALS))
+            case["logprobs"].append(round(float(logits.log_softmax(-1)[token]), DECIMALS))
             case["gaps"].append(round(float(leaders.values[0] - leaders.values[1]), DECIMALS))
         return rows
 
