@@ -19,6 +19,16 @@ impl StoredTensor {
     pub(super) fn mapped(self, change: impl Fn(f32) -> f32 + Send + Sync + 'static) -> Self {
         Self::new(self.name.clone(), self.shape.clone(), Mapped { tensor: self, change })
     }
+
+    /// The rows of tensors of one shape, one after another. They keep a grid that they all have.
+    pub(super) fn stacked(parts: Vec<Self>) -> Option<Self> {
+        let mut shape = parts.first()?.shape.clone();
+        if parts.iter().any(|part| part.shape != shape || part.len() == 0) {
+            return None;
+        }
+        *shape.first_mut()? *= parts.len();
+        Some(Self::new(parts[0].name.clone(), shape, Stacked(parts)))
+    }
 }
 
 struct Reordered<F> {
@@ -72,5 +82,44 @@ impl<F: Fn(f32) -> f32 + Send + Sync> TensorSource for Mapped<F> {
 
     fn check_unchanged(&self, cancel: &Cancel) -> Result<()> {
         self.tensor.source.check_unchanged(cancel)
+    }
+}
+
+struct Stacked(Vec<StoredTensor>);
+
+impl Stacked {
+    /// The parts that have any of these elements, and where.
+    fn pieces(
+        &self,
+        elements: Range<usize>,
+    ) -> impl Iterator<Item = (&StoredTensor, Range<usize>)> {
+        let len = self.0[0].len();
+        (elements.start / len..elements.end.div_ceil(len)).map(move |index| {
+            let start = index * len;
+            (&self.0[index], elements.start.saturating_sub(start)..len.min(elements.end - start))
+        })
+    }
+}
+
+impl TensorSource for Stacked {
+    fn values(&self, elements: Range<usize>) -> Result<Vec<f32>> {
+        let mut values = Vec::with_capacity(elements.len());
+        for (part, piece) in self.pieces(elements) {
+            values.extend(part.values(piece)?);
+        }
+        Ok(values)
+    }
+
+    fn check_unchanged(&self, cancel: &Cancel) -> Result<()> {
+        self.0.iter().try_for_each(|part| part.source.check_unchanged(cancel))
+    }
+
+    fn own_grid(&self) -> Option<OwnGrid> {
+        self.0[0].own_grid().filter(|&grid| self.0.iter().all(|part| part.own_grid() == Some(grid)))
+    }
+
+    fn append_levels(&self, elements: Range<usize>, matrix: &mut Quantized) -> Result<()> {
+        self.pieces(elements)
+            .try_for_each(|(part, piece)| part.source.append_levels(part.in_source(piece), matrix))
     }
 }

@@ -8,6 +8,7 @@ mod rotary;
 #[cfg(test)]
 mod tensor_tests;
 mod tokenizer;
+mod towers;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use self::container::Container;
 use self::decoder::Decoder;
 use self::tokenizer::Vocabulary;
 use super::{StoredTensor, Weights};
-use crate::error::{Result, bail};
+use crate::error::Result;
 
 pub(super) struct Files {
     /// The language model's, in order.
@@ -44,18 +45,24 @@ impl Model {
     pub(super) fn read(files: &Files) -> Result<Self> {
         let model = Container::open(&files.parts)?;
         let decoder = Decoder::read(&model)?;
-        let vocabulary = Vocabulary::read(&model, decoder.vocabulary)?;
-        if files.tower.is_some() {
-            bail!(UnsupportedModel, "no tower is supported");
-        }
-        let folder = decoder.alone();
+        let mut vocabulary = Vocabulary::read(&model, decoder.vocabulary)?;
+        let mut place = model.metadata.place().to_owned();
+        let mut sources = model.files.clone();
+        let folder = match &files.tower {
+            None => decoder.alone(),
+            Some(path) => {
+                let tower = Container::open(std::slice::from_ref(path))?;
+                place = format!("{place} with {}", tower.name);
+                sources.extend(tower.files.iter().cloned());
+                towers::join(&tower, &model, decoder, &mut vocabulary)?
+            }
+        };
 
         let mut texts = vocabulary.files()?;
         texts.extend(folder.configs.iter().map(|(&name, config)| (name, config.to_string())));
-        let place = model.metadata.place().to_owned();
         let mut weights = Weights::new(place.clone());
         weights.tensors.extend(folder.tensors);
-        weights.files.clone_from(&model.files);
+        weights.files = sources;
         Ok(Self { texts, place, weights })
     }
 }

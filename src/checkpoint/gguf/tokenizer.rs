@@ -213,3 +213,23 @@ fn with_first_token(template: String) -> String {
         false => template,
     }
 }
+
+/// What a tower asks of the vocabulary.
+impl<'a> Vocabulary<'a> {
+    /// Has a token found whole wherever its text stands, if there is such a token.
+    pub(super) fn keep_whole(&mut self, text: &str) -> bool {
+        let Some(piece) = self.pieces.iter_mut().find(|piece| piece.text == text) else {
+            return false;
+        };
+        if added_among(&[*piece]).is_empty() {
+            piece.kind = piece_kind::CONTROL;
+        }
+        true
+    }
+
+    /// Adds a control token after the last one. Its id may lie past the embedding table.
+    pub(super) fn append(&mut self, text: &'a str) {
+        let id = self.pieces.last().map_or(0, |last| last.id + 1);
+        self.pieces.push(Piece { id, text, score: 0.0, kind: piece_kind::CONTROL });
+    }
+}

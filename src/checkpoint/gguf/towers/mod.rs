@@ -1,0 +1,78 @@
+//! Vision towers from `mmproj` files. Each kind of projector belongs to one family, and its module
+//! makes that family's files. What the file does not hold is as in the published models.
+
+mod idefics3;
+mod language;
+mod templates;
+mod tower;
+
+use self::language::Language;
+use self::tower::Tower;
+use super::Folder;
+use super::container::Container;
+use super::decoder::Decoder;
+use super::tokenizer::Vocabulary;
+use crate::error::{Result, bail, shortened};
+
+type Join = fn(Tower<'_>, Language<'_, '_>) -> Result<Folder>;
+
+/// Each `clip.projector_type`, with the architectures of the language models that it goes with.
+const PROJECTORS: &[(&str, &[&str], Join)] = &[("idefics3", &["llama"], idefics3::join)];
+
+/// `vocabulary` gets the tokens and the template that pictures need.
+pub(super) fn join<'a>(
+    tower: &Container,
+    model: &'a Container,
+    decoder: Decoder,
+    vocabulary: &mut Vocabulary<'a>,
+) -> Result<Folder> {
+    let projector = projector(tower)?;
+    let Some((_, architectures, join)) = PROJECTORS.iter().find(|(name, ..)| *name == projector)
+    else {
+        bail!(
+            UnsupportedModel,
+            "{} has the projector type {:?}, which ocelli cannot run; use one of these: {}",
+            tower.name,
+            shortened(&projector),
+            Vec::from_iter(PROJECTORS.iter().map(|(name, ..)| *name)).join(", ")
+        );
+    };
+    let architecture = model.metadata.require("general.architecture")?;
+    let language = Language { file: model, tower: &tower.name, architecture, decoder, vocabulary };
+    if !architectures.contains(&language.architecture.as_str()) {
+        return Err(language.mismatch(format!(
+            "the projector type {projector} needs the architecture {}, not {}",
+            architectures.join(" or "),
+            language.architecture
+        )));
+    }
+    join(Tower::new(tower)?, language)
+}
+
+fn projector(file: &Container) -> Result<String> {
+    let architecture: String = file.metadata.require("general.architecture")?;
+    if architecture != "clip" {
+        bail!(
+            InvalidArgument,
+            "{} is no vision tower, but a model of the architecture {:?}; give a file with mmproj \
+             in its name as mmproj",
+            file.name,
+            shortened(&architecture)
+        );
+    }
+    let keys = file.metadata.under("clip");
+    if !keys.get_or("has_vision_encoder", false)? {
+        let hears = keys.get_or("has_audio_encoder", false)?;
+        return Err(file.unsupported(if hears {
+            "only an audio encoder"
+        } else {
+            "no vision encoder"
+        }));
+    }
+    match keys.get("projector_type")?.or(keys.get("vision.projector_type")?) {
+        Some(name) => Ok(name),
+        // The first LLaVA files are older than the key.
+        None if keys.get_or("has_llava_projector", false)? => Ok("mlp".into()),
+        None => Err(file.unsupported("a tower without a projector")),
+    }
+}
