@@ -61,7 +61,7 @@ impl Views {
     /// first encodes any of their views that are missing.
     pub(crate) fn embed(
         &mut self,
-        model @ (_, encoders): (&dyn InputsEmbedder, &Encoders),
+        model @ (embedder, encoders): (&dyn InputsEmbedder, &Encoders),
         (plan, answer): (&Plan, &[u32]),
         tokens: Range<usize>,
         cancel: &Cancel,
@@ -71,7 +71,9 @@ impl Views {
         }
         let ids = plan.ids.iter().chain(answer).skip(tokens.start).take(tokens.len());
         let positions = plan.positions_of(tokens.clone());
-        let mut inputs = encoders.text(&Vec::from_iter(ids.copied()), positions, cancel)?;
+        // The token that features replace may have no row in the table.
+        let ids = ids.map(|&id| if (id as usize) < embedder.decoder().vocabulary { id } else { 0 });
+        let mut inputs = encoders.text(&Vec::from_iter(ids), positions, cancel)?;
         for span in plan.spans_among(&tokens) {
             let shared = span.tokens.start.max(tokens.start)..span.tokens.end.min(tokens.end);
             let from = |start: usize| shared.start - start..shared.end - start;

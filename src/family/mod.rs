@@ -113,6 +113,11 @@ pub(crate) trait InputsEmbedder: Send + Sync {
         None
     }
 
+    /// Whether a tower could come in a file of its own.
+    fn may_lack_its_tower(&self) -> bool {
+        false
+    }
+
     /// `[tokens, axes]`. An answer goes on from the highest of them, on every axis.
     fn positions(&self, tokens: usize, _spans: &[Span]) -> Array2<i64> {
         plan::text_positions(0, tokens, 1)

@@ -70,11 +70,11 @@ impl dyn InputsEmbedder {
             );
         }
         let ids = tokenizer.encode(&prompt)?;
-        self.check_ids(&ids, tokenizer)?;
         let spans = match self.vision() {
             Some(vision) => self.spans(vision, tokenizer, &ids, &images)?,
             None => Vec::new(),
         };
+        self.check_ids(&ids, &spans, tokenizer)?;
         let earlier = messages.iter().flat_map(|message| message.warnings.clone());
         let omitted = images.iter().filter_map(|(image, _)| image.omitted());
         let omitted = omitted.map(|message| Warning::about_request("dropped_frames", message));
@@ -85,10 +85,13 @@ impl dyn InputsEmbedder {
     /// How a picture is cut, which needs no tokenizer.
     pub(crate) fn lay_out(&self, image: &Image, options: &PlanOptions) -> Result<ImageLayout> {
         let Some(vision) = self.vision() else {
+            let remedy = match self.may_lack_its_tower() {
+                true => "give its vision tower's GGUF file as mmproj (--mmproj), if it has one",
+                false => "use a vision-language model such as HuggingFaceTB/SmolVLM-256M-Instruct",
+            };
             bail!(
                 InvalidArgument,
-                "this model reads only text; leave the pictures out, or use a vision-language \
-                 model such as HuggingFaceTB/SmolVLM-256M-Instruct"
+                "this model reads only text; leave the pictures out, or {remedy}"
             );
         };
         options.images.check(vision)?;
@@ -130,7 +133,10 @@ impl dyn InputsEmbedder {
         Ok(fitting)
     }
 
-    fn check_ids(&self, ids: &[u32], tokenizer: &Tokenizer) -> Result<()> {
+    /// The tokens that features fill need no embedding.
+    fn check_ids(&self, ids: &[u32], spans: &[Span], tokenizer: &Tokenizer) -> Result<()> {
+        let mut ids = ids.to_vec();
+        spans.iter().for_each(|span| ids[span.tokens.clone()].fill(0));
         match ids.iter().max() {
             None => bail!(InvalidArgument, "the prompt is empty; give it some text"),
             Some(&id) if id as usize >= self.decoder().vocabulary => bail!(

@@ -5,20 +5,28 @@ use crate::checkpoint::{Checkpoint, Config};
 use crate::error::Result;
 use crate::network::{DecoderConfig, DecoderPlace};
 
-struct TextOnly(DecoderConfig);
+struct TextOnly {
+    decoder: DecoderConfig,
+    is_gguf: bool,
+}
 
-pub(super) fn open(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
+pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
     let place = DecoderPlace { body: &["model"], head: &["lm_head"] };
     let kind: String = config.require("model_type")?;
-    Ok(Box::new(TextOnly(decoders::of_kind(&kind, config, place)?)))
+    let decoder = decoders::of_kind(&kind, config, place)?;
+    Ok(Box::new(TextOnly { decoder, is_gguf: checkpoint.is_gguf() }))
 }
 
 impl InputsEmbedder for TextOnly {
     fn decoder(&self) -> &DecoderConfig {
-        &self.0
+        &self.decoder
     }
 
     fn end_of_turn(&self, template: &str) -> Vec<&str> {
         decoders::turn_ends_in(template).collect()
+    }
+
+    fn may_lack_its_tower(&self) -> bool {
+        self.is_gguf
     }
 }
