@@ -20,6 +20,17 @@ impl StoredTensor {
         Self::new(self.name.clone(), self.shape.clone(), Mapped { tensor: self, change })
     }
 
+    /// The same elements in the same order.
+    pub(super) fn reshaped(self, shape: &[usize]) -> Self {
+        assert_eq!(self.len(), shape.iter().product::<usize>());
+        Self { shape: shape.to_vec(), ..self }
+    }
+
+    /// Of a matrix. Each read takes all of it, so this is for one that is read whole.
+    pub(super) fn transposed(self) -> Self {
+        Self::new(self.name.clone(), vec![self.shape[1], self.shape[0]], Transposed(self))
+    }
+
     /// The rows of tensors of one shape, one after another. They keep a grid that they all have.
     pub(super) fn stacked(parts: Vec<Self>) -> Option<Self> {
         let mut shape = parts.first()?.shape.clone();
@@ -121,5 +132,19 @@ impl TensorSource for Stacked {
     fn append_levels(&self, elements: Range<usize>, matrix: &mut Quantized) -> Result<()> {
         self.pieces(elements)
             .try_for_each(|(part, piece)| part.source.append_levels(part.in_source(piece), matrix))
+    }
+}
+
+struct Transposed(StoredTensor);
+
+impl TensorSource for Transposed {
+    fn values(&self, elements: Range<usize>) -> Result<Vec<f32>> {
+        let (all, rows, columns) =
+            (self.0.values(0..self.0.len())?, self.0.shape[0], self.0.shape[1]);
+        Ok(elements.map(|at| all[at % rows * columns + at / rows]).collect())
+    }
+
+    fn check_unchanged(&self, cancel: &Cancel) -> Result<()> {
+        self.0.source.check_unchanged(cancel)
     }
 }

@@ -27,6 +27,11 @@ pub(super) struct Place {
     pub(super) head: &'static str,
 }
 
+impl Place {
+    pub(super) const LANGUAGE_MODEL: Self =
+        Self { body: "language_model.model", head: "language_model.lm_head" };
+}
+
 impl Language<'_, '_> {
     pub(super) fn mismatch(&self, cause: impl Display) -> Error {
         error!(

@@ -1,8 +1,13 @@
 //! Vision towers from `mmproj` files. Each kind of projector belongs to one family, and its module
 //! makes that family's files. What the file does not hold is as in the published models.
 
+mod gemma3;
 mod idefics3;
+mod internvl;
 mod language;
+mod llava;
+mod minicpmv;
+mod qwen_vl;
 mod templates;
 mod tower;
 
@@ -17,7 +22,16 @@ use crate::error::{Result, bail, shortened};
 type Join = fn(Tower<'_>, Language<'_, '_>) -> Result<Folder>;
 
 /// Each `clip.projector_type`, with the architectures of the language models that it goes with.
-const PROJECTORS: &[(&str, &[&str], Join)] = &[("idefics3", &["llama"], idefics3::join)];
+const PROJECTORS: &[(&str, &[&str], Join)] = &[
+    ("gemma3", &["gemma3"], gemma3::join),
+    ("idefics3", &["llama"], idefics3::join),
+    ("internvl", &["internlm2", "llama", "phi3", "qwen2", "qwen3"], internvl::join),
+    ("mlp", &["llama", "phi3", "qwen2", "qwen3"], llava::join),
+    ("qwen2.5vl_merger", &["qwen2vl"], qwen_vl::version_2_5),
+    ("qwen2vl_merger", &["qwen2vl"], qwen_vl::version_2),
+    ("qwen3vl_merger", &["qwen3vl"], qwen_vl::version_3),
+    ("resampler", &["qwen2"], minicpmv::join),
+];
 
 /// `vocabulary` gets the tokens and the template that pictures need.
 pub(super) fn join<'a>(
@@ -37,6 +51,10 @@ pub(super) fn join<'a>(
             Vec::from_iter(PROJECTORS.iter().map(|(name, ..)| *name)).join(", ")
         );
     };
+    // Its other versions have other language models, which would be taken for a mismatch.
+    if projector == "resampler" {
+        minicpmv::check_version(tower)?;
+    }
     let architecture = model.metadata.require("general.architecture")?;
     let language = Language { file: model, tower: &tower.name, architecture, decoder, vocabulary };
     if !architectures.contains(&language.architecture.as_str()) {

@@ -45,6 +45,9 @@ impl<'a> Tower<'a> {
         let keys = file.metadata.under("clip.vision");
         let (width, layers) =
             (keys.require_size("embedding_length")?, keys.require_size("block_count")?);
+        if layers > file.tensors.len() {
+            return Err(file.inconsistent(format!("it has too few tensors for {layers} blocks")));
+        }
         let mut left = file.tensors.clone();
         // An encoder for sound may share the file.
         left.retain(|name, _| !name.starts_with("a.") && !name.starts_with("mm.a."));
@@ -109,6 +112,22 @@ impl<'a> Tower<'a> {
         self.take(from).map(|tensor| self.put(to, tensor))
     }
 
+    /// Converters add and drop axes of length one.
+    pub(super) fn take_as(&mut self, name: &str, shape: &[usize]) -> Result<StoredTensor> {
+        let tensor = self.take(name)?;
+        let long_axes = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&n| n != 1));
+        if long_axes(tensor.shape()) != long_axes(shape) {
+            let found = tensor.shape();
+            return Err(self.file.inconsistent(format!("{name} is {found:?}, not {shape:?}")));
+        }
+        Ok(tensor.reshaped(shape))
+    }
+
+    /// For a tensor that changes nothing, and may be absent.
+    pub(super) fn ignore(&mut self, name: &str) {
+        self.left.remove(name);
+    }
+
     /// Moves its weight, and any bias.
     pub(super) fn layer(&mut self, from: &str, to: &str) -> Result<()> {
         for suffix in self.suffixes(from) {
@@ -163,6 +182,13 @@ impl<'a> Tower<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Moves one more tensor of each block to `list`.
+    pub(super) fn in_each_block(&mut self, list: &str, from: &str, to: &str) -> Result<()> {
+        (0..self.layers).try_for_each(|index| {
+            self.rename(&format!("v.blk.{index}.{from}"), &format!("{list}.{index}.{to}"))
+        })
     }
 
     /// Moves a whole SigLIP tower to `place`.
