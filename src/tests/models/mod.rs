@@ -8,6 +8,7 @@ pub(crate) mod frozen;
 pub(crate) mod geometry;
 pub(crate) mod gguf_damage;
 pub(crate) mod gguf_decoders;
+pub(crate) mod gguf_towers;
 pub(crate) mod gguf_variants;
 #[cfg(all(feature = "onnx", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod kernels;
