@@ -879,7 +879,7 @@ struct ocelli_error *ocelli_messages_add_json(struct ocelli_messages *messages,
 // Frees the list.
 OCELLI_API void ocelli_messages_free(struct ocelli_messages *messages);
 
-// Loads a folder or a hub name, for the caller to free. `options` may be null.
+// Loads a folder, a GGUF file or a hub name, for the caller to free. `options` may be null.
 //
 // The first load of a hub model downloads it, and the first with each engine and precision writes
 // its graphs into ocelli's cache.

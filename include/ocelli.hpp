@@ -296,7 +296,7 @@ Generation start(Call call, From *from, const Messages &messages, const Options 
 // A loaded model, which any number of threads may share.
 class Model : public detail::Handle<ocelli_model> {
   public:
-    // `name` is a folder or a hub name.
+    // `name` is a folder, a GGUF file or a hub name.
     explicit Model(const std::filesystem::path &name, const Options &options = {})
         : Handle(detail::load(ocelli_model_free, ocelli_model_load, detail::utf8(name), options)) {}
     // Starts an answer in a session of its own.

@@ -51,7 +51,9 @@ pub use limits::{limit, set_limit};
 /// For the command line and the generators of the bindings. It may change in any release.
 #[doc(hidden)]
 pub use options::description as option_description;
-pub use pipeline::{Batch, Embeddings, Generation, Model, Session, Streamed, inspect};
+pub use pipeline::{
+    Batch, Embeddings, Generation, Model, Session, Streamed, inspect, inspect_with,
+};
 pub use prepare::{FolderLayout, LoadOptions, engines, prepare};
 pub use request::{
     Answer, ChoiceScores, FinishReason, GenerationOptions, Sequence, Timings, Usage,

@@ -2,6 +2,25 @@
 
 package ocelli
 
+// WithLayout sets layout. Which of the model's files to run. "auto" takes the first of the others
+// that it has. The default is "auto". It is one of "auto", "prepared", "safetensors", "onnx",
+// "openvino", "gguf".
+func WithLayout(name string) LoadOption {
+	return loadOption("layout", name)
+}
+
+// WithVariant sets variant. The suffix of the files to take from an ONNX export, such as "fp16" or
+// "q4". It implies that layout.
+func WithVariant(text string) LoadOption {
+	return loadOption("variant", text)
+}
+
+// WithMmproj sets mmproj. The vision tower of a model in GGUF: a path, or a file in the model's hub
+// repository. "none" loads the model for text alone. The default is the one beside the model.
+func WithMmproj(path string) LoadOption {
+	return loadOption("mmproj", path)
+}
+
 // WithBackend sets backend. The engine. "auto" goes by the model's files, the device and what is
 // installed. The default is "auto". It is one of "auto", "onnx", "openvino".
 func WithBackend(name string) LoadOption {
@@ -54,19 +73,6 @@ func WithFeatureCacheBytes(n int64) LoadOption {
 // wait for room; one request always runs. The default is 2 GiB.
 func WithKVCacheBytes(n int64) LoadOption {
 	return loadOption("kv_cache_bytes", n)
-}
-
-// WithLayout sets layout. Which of the model's files to run. "auto" takes the first of the others
-// that it has. The default is "auto". It is one of "auto", "prepared", "safetensors", "onnx",
-// "openvino".
-func WithLayout(name string) LoadOption {
-	return loadOption("layout", name)
-}
-
-// WithVariant sets variant. The suffix of the files to take from an ONNX export, such as "fp16" or
-// "q4". It implies that layout.
-func WithVariant(text string) LoadOption {
-	return loadOption("variant", text)
 }
 
 // WithONNXLibrary sets onnx_library. ONNX Runtime's shared library, or its folder. The default is

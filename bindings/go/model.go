@@ -13,9 +13,9 @@ type Model struct {
 	handle *handle[*C.ocelli_model]
 }
 
-// Load loads a folder or a hub name. The first load of a hub model downloads it, and the first with
-// each engine and precision writes its graphs into ocelli's cache. The context can end those two,
-// and has no bearing on the model afterwards.
+// Load loads a folder, a GGUF file or a hub name. The first load of a hub model downloads it, and
+// the first with each engine and precision writes its graphs into ocelli's cache. The context can
+// end those two, and has no bearing on the model afterwards.
 func Load(ctx context.Context, name string, options ...LoadOption) (*Model, error) {
 	var loaded *Model
 	returned := false

@@ -48,6 +48,9 @@ var requestOptions = []Option{
 }
 
 var loadOptions = []LoadOption{
+	WithLayout("auto"),
+	WithVariant("a"),
+	WithMmproj("a"),
 	WithBackend("auto"),
 	WithDevice("a"),
 	WithVisionBackend("auto"),
@@ -57,8 +60,6 @@ var loadOptions = []LoadOption{
 	WithMaxConcurrentRequests(1),
 	WithFeatureCacheBytes(1),
 	WithKVCacheBytes(1),
-	WithLayout("auto"),
-	WithVariant("a"),
 	WithONNXLibrary("a"),
 	WithOpenVINOLibrary("a"),
 	WithONNXProperties(map[string]string{"a.b": "c"}),

@@ -18,8 +18,16 @@ type Info struct {
 	Stages         []Stage  `json:"stages,omitempty"`           // From [Model.Info] only.
 	PromptTokenIDs []uint32 `json:"prompt_token_ids,omitempty"` // From [Inspect] with messages only.
 
+	GGUF *GGUFFiles `json:"gguf,omitempty"` // Nil for a model in another layout.
+
 	// JSON is the library's whole report, which has more, such as how each picture is cut.
 	JSON json.RawMessage `json:"-"`
+}
+
+// GGUFFiles are the paths that a model's name was taken for.
+type GGUFFiles struct {
+	Model  []string `json:"model"`  // The language model's parts, in order.
+	Mmproj string   `json:"mmproj"` // Its vision tower. Empty if it has none.
 }
 
 // A Stage says where one of a model's graphs runs.

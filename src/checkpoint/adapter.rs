@@ -11,6 +11,7 @@ const FILES: [&str; 3] = [CONFIG, "adapter_model.safetensors", "adapter_model.bi
 pub(crate) fn refuse_adapter(checkpoint: &Checkpoint) -> Result<()> {
     let name = checkpoint.name();
     match &checkpoint.source {
+        _ if checkpoint.is_gguf() => Ok(()),
         Location::Folder(folder) => match FILES.iter().find(|file| folder.join(file).is_file()) {
             Some(file) => Err(beside_weights(name, file, "remove the adapter's files")),
             None => Ok(()),

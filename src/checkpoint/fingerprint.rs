@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::external_data;
+use serde_json::{Value, json};
+
 use super::file::{ModelFile, Stamp, changed};
+use super::{external_data, gguf};
 use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::storage::hash::hash;
+
+const GGUF_TOWER: &str = "mmproj.gguf";
 
 /// By their names within the model, each as it was when it was first asked for.
 #[derive(Clone, Default)]
@@ -20,6 +24,23 @@ impl FilesUsed {
             // The process may move to another folder.
             (std::path::absolute(path).unwrap_or_else(|_| path.into()), stamp)
         });
+    }
+
+    /// By their roles, so that a file's name is no part of the model's fingerprint.
+    pub(super) fn add_gguf(&mut self, files: &gguf::Files) {
+        for (number, part) in files.parts.iter().enumerate() {
+            self.add(&gguf_part(number), part);
+        }
+        if let Some(tower) = &files.tower {
+            self.add(GGUF_TOWER, tower);
+        }
+    }
+
+    /// The paths of a GGUF model's parts and of its tower, for a report.
+    pub(crate) fn gguf(&self) -> Option<Value> {
+        let path = |name: &str| self.0.get(name).map(|(path, _)| path.to_string_lossy());
+        let parts = Vec::from_iter((0..).map_while(|number| path(&gguf_part(number))));
+        (!parts.is_empty()).then(|| json!({ "model": parts, "mmproj": path(GGUF_TOWER) }))
     }
 
     /// Users store it, so the recipe is fixed: each name and each file's SHA-256, in order of name.
@@ -46,4 +67,8 @@ impl FilesUsed {
         }
         Ok(all)
     }
+}
+
+fn gguf_part(number: usize) -> String {
+    format!("model-{number:05}.gguf")
 }

@@ -11,6 +11,7 @@ mod file;
 mod fingerprint;
 mod gguf;
 mod hub;
+mod open;
 mod safetensors;
 mod tensor;
 pub(crate) mod vocabulary;
@@ -25,12 +26,12 @@ pub(crate) use blocks::BlockType;
 pub(crate) use config::Config;
 pub(crate) use file::{ModelFile, checksum};
 pub(crate) use fingerprint::FilesUsed;
+pub(crate) use open::{OpenOptions, TakeGguf};
 pub(crate) use tensor::StoredTensor;
 pub(crate) use weights::{Scope, Weights};
 
 use crate::concurrency::threads::lock;
 use crate::error::{Error, Result, bail, error};
-use crate::feedback::Reporter;
 use crate::limits::MODEL_TEXT_BYTES;
 use crate::storage::without_bom;
 
@@ -47,60 +48,15 @@ pub(crate) struct Checkpoint {
     files_used: Mutex<FilesUsed>,
 }
 
-/// What a caller says of a model beside its name.
-#[derive(Clone, Default)]
-pub(crate) struct OpenOptions {
-    pub(crate) reporter: Reporter,
-    /// The tower of a model in GGUF.
-    pub(crate) mmproj: Option<PathBuf>,
-}
-
 enum Location {
     Folder(PathBuf),
     Hub(Box<hub::Repo>),
 }
 
 impl Checkpoint {
-    /// A folder that exists wins over a hub model of the same name.
-    pub(crate) fn open(model: &Path, options: &OpenOptions) -> Result<Self> {
-        let name = model.display().to_string();
-        let source = if model.is_dir() {
-            Location::Folder(model.to_owned())
-        } else if model.is_file() && name.to_lowercase().ends_with(".gguf") {
-            let folder = Location::Folder(model.parent().unwrap_or(model).into());
-            let files = gguf::Files { parts: vec![model.into()], tower: options.mmproj.clone() };
-            return Self::new(name, folder).of_gguf(&files);
-        } else if model.exists() {
-            bail!(
-                ModelNotFound,
-                "{name} is a file; give the folder that holds config.json and the weights"
-            );
-        } else if hub::is_hub_name(&name) {
-            Location::Hub(hub::Repo::open(&name, options.reporter.clone())?.into())
-        } else {
-            bail!(
-                ModelNotFound,
-                "there is no folder {name:?}; give a model's folder, or a hub name such as \
-                 HuggingFaceTB/SmolVLM-256M-Instruct"
-            );
-        };
-        Ok(Self::new(name, source))
-    }
-
     fn new(name: String, source: Location) -> Self {
         let (gguf, files_read, files_used) = Default::default();
         Self { name, source, gguf, files_read, files_used }
-    }
-
-    fn of_gguf(self, files: &gguf::Files) -> Result<Self> {
-        // By their roles, so that a file's name is no part of the model's fingerprint.
-        for (number, part) in files.parts.iter().enumerate() {
-            lock(&self.files_used).add(&format!("model-{number:05}.gguf"), part);
-        }
-        if let Some(tower) = &files.tower {
-            lock(&self.files_used).add("mmproj.gguf", tower);
-        }
-        Ok(Self { gguf: Some(gguf::Model::read(files)?), ..self })
     }
 
     pub(crate) fn is_gguf(&self) -> bool {
@@ -152,8 +108,10 @@ impl Checkpoint {
                 let mut files = std::fs::read_dir(folder).into_iter().flatten().flatten();
                 files.find_map(|file| {
                     let name = file.file_name().into_string().ok()?;
-                    let is_other = name.ends_with(".gguf") || name.starts_with("pytorch_model");
-                    is_other.then(|| format!("{name} cannot be read: {USE_THE_ORIGINAL}"))
+                    if name.starts_with("pytorch_model") {
+                        return Some(format!("{name} cannot be read: {USE_THE_ORIGINAL}"));
+                    }
+                    name.ends_with(".gguf").then(|| format!("to read {name}, give its path"))
                 })
             }
             Location::Hub(repo) => repo.absence_note(),

@@ -20,7 +20,7 @@ pub struct ocelli_model {
 /// cache already holds. It gives one answer at a time, and says OCELLI_ERROR_BUSY to a second.
 pub struct ocelli_session(pub(super) Session);
 
-/// Loads a folder or a hub name, for the caller to free. `options` may be null.
+/// Loads a folder, a GGUF file or a hub name, for the caller to free. `options` may be null.
 ///
 /// The first load of a hub model downloads it, and the first with each engine and precision writes
 /// its graphs into ocelli's cache.

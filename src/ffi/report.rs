@@ -32,7 +32,7 @@ pub unsafe extern "C" fn ocelli_inspect(
                 Output::new(report, "report")?,
             )
         };
-        let found = inspect_with(name.as_ref(), &messages.0, &options.generation, &options.load)?;
+        let found = inspect_with(name, &messages.0, &options.generation, &options.load)?;
         output.hand_over(ocelli_report(Lent::new(found.to_string())))
     })
 }

@@ -46,6 +46,8 @@ pub enum Section {
     Prompt,
     Request,
     Constraints,
+    /// Which of a model's files are meant, which `inspect` and `prepare` need too.
+    Files,
     /// What graphs are written for, which `prepare` needs too.
     Target,
     Loading,

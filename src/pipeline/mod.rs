@@ -14,6 +14,5 @@ pub use batch::{Batch, Streamed};
 pub use embeddings::Embeddings;
 pub use generation::Generation;
 pub use model::Model;
-pub use report::inspect;
-pub(crate) use report::inspect_with;
+pub use report::{inspect, inspect_with};
 pub use session::Session;

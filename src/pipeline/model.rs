@@ -34,7 +34,8 @@ pub(crate) struct LoadedModel {
 }
 
 impl Model {
-    /// Loads a folder, or a hub name such as `HuggingFaceTB/SmolVLM-256M-Instruct`.
+    /// Loads a folder, a GGUF file, or a hub name such as `HuggingFaceTB/SmolVLM-256M-Instruct`. A
+    /// tag, as in `owner/name:Q4_K_M`, picks one of the GGUF files of a repository or a folder.
     ///
     /// The first load of a hub model downloads it, and the first with each engine and precision
     /// writes its graphs into ocelli's cache.

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::model::LoadedModel;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, FilesUsed};
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{ErrorKind, Result};
 use crate::family::{Description, ImageLayout};
@@ -21,6 +21,9 @@ use crate::text::{Message, check_sizes};
 /// `images`, with the `width`, `height`, `grid` and `views` of each, and `prompt_token_ids` unless
 /// the folder lacks the tokenizer's vocabulary or the pictures alone overflow the context.
 ///
+/// For a model in GGUF, `gguf` has the paths that were chosen: a list in `model`, and `mmproj`,
+/// which may be null. Those files hold the weights too, so a hub model's are downloaded whole.
+///
 /// # Errors
 ///
 /// When the model's config files are missing or not supported, or the messages are not valid.
@@ -29,22 +32,27 @@ pub fn inspect(
     messages: &[Message],
     options: &GenerationOptions,
 ) -> Result<Value> {
-    inspect_with(model.as_ref(), messages, options, &LoadOptions::default())
+    inspect_with(model, messages, options, &LoadOptions::default())
 }
 
-/// `loading` follows and cancels the download of the model's small files.
-pub(crate) fn inspect_with(
-    model: &Path,
+/// [`inspect`], for the files that `loading` picks. That also follows and cancels a download.
+///
+/// # Errors
+///
+/// As [`inspect`].
+pub fn inspect_with(
+    model: impl AsRef<Path>,
     messages: &[Message],
     options: &GenerationOptions,
     loading: &LoadOptions,
 ) -> Result<Value> {
+    let model = model.as_ref();
     options.check()?;
     on_large_stack(|| {
         let checkpoint = Checkpoint::open(model, &loading.for_checkpoint())?;
         prepare::check_format(&checkpoint)?;
         let description = Description::read_configs(&checkpoint)?;
-        let mut report = of_description(&description);
+        let mut report = of_description(&description, &checkpoint.files_used());
         let messages = &*with_instructions(messages, options)?;
         let (Description { embedder, tokenizer, .. }, options) = (description, options.for_plan());
         if !messages.is_empty() {
@@ -70,23 +78,27 @@ pub(crate) fn inspect_with(
 }
 
 pub(super) fn of_model(model: &LoadedModel) -> Value {
-    let mut report = of_description(&model.description);
+    let mut report = of_description(&model.description, &model.networks.files);
     report["layout"] = json!(model.networks.layout);
     report["stages"] = json!(model.networks.stages);
     report
 }
 
-fn of_description(model: &Description) -> Value {
+fn of_description(model: &Description, files: &FilesUsed) -> Value {
     let stop_tokens = (model.stop_tokens.iter()).map(
         |(&id, sources)| json!({ "id": id, "text": model.tokenizer.token(id), "sources": sources }),
     );
-    json!({
+    let mut report = json!({
         "family": model.family,
         "context_length": model.embedder.decoder().context(),
         "image_placeholder": model.embedder.vision().map(|vision| vision.raw_placeholder()),
         "stop_token_ids": Vec::from_iter(model.stop_tokens.keys()),
         "stop_tokens": Vec::from_iter(stop_tokens),
-    })
+    });
+    if let Some(chosen) = files.gguf() {
+        report["gguf"] = chosen;
+    }
+    report
 }
 
 fn of_image(image: &Image, layout: &ImageLayout) -> Value {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backend::{Backend, Engine, Precision};
-use crate::checkpoint::OpenOptions;
+use crate::checkpoint::{OpenOptions, TakeGguf};
 use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::feedback::{Progress, Reporter};
@@ -40,7 +40,9 @@ pub enum FolderLayout {
 impl FolderLayout {
     pub(super) fn description(self) -> &'static str {
         match self {
-            Self::Auto => "weights (model.safetensors, onnx/*.onnx or openvino_*.xml)",
+            Self::Auto => {
+                "weights (model.safetensors, onnx/*.onnx or openvino_*.xml; for *.gguf, set layout to gguf)"
+            }
             Self::Prepared => "ocelli.json",
             Self::Safetensors => "model.safetensors",
             Self::Onnx => "ONNX export (onnx/*.onnx)",
@@ -56,9 +58,17 @@ option_table! {
     #[derive(Clone, Debug, Default)]
     #[non_exhaustive]
     pub struct LoadOptions {
+        Files {
+            /// Which of the model's files to run. `auto` takes the first of the others that it has.
+            layout: FolderLayout, unset("`auto`"), placeholder("LAYOUT");
+            /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It
+            /// implies that layout.
+            variant: Option<String>, placeholder("SUFFIX");
+            /// The vision tower of a model in GGUF: a path, or a file in the model's hub
+            /// repository. `none` loads the model for text alone.
+            mmproj: Option<PathBuf>, unset("the one beside the model"), placeholder("FILE");
+        }
         Target {
-            /// The vision tower of a model in GGUF.
-            mmproj: Option<PathBuf>, unset("found beside the model"), placeholder("FILE");
             /// The engine. `auto` goes by the model's files, the device and what is installed.
             backend: Backend, unset("`auto`"), placeholder("BACKEND");
             /// `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or `directml`; or OpenVINO's `GPU`
@@ -84,11 +94,6 @@ option_table! {
             /// Bytes of KV cache that one batch may fill. Further requests wait for room; one
             /// request always runs.
             kv_cache_bytes: Option<usize> = limits::KV_CACHE_BYTES, at_least(1), bytes;
-            /// Which of the model's files to run. `auto` takes the first of the others that it has.
-            layout: FolderLayout, unset("`auto`"), placeholder("LAYOUT");
-            /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It
-            /// implies that layout.
-            variant: Option<String>, placeholder("SUFFIX");
             /// ONNX Runtime's shared library, or its folder.
             onnx_library: Option<PathBuf>, unset("searched for"), variable("OCELLI_ONNXRUNTIME");
             /// OpenVINO's C library, or its folder.
@@ -139,7 +144,12 @@ impl LoadOptions {
     }
 
     pub(crate) fn for_checkpoint(&self) -> OpenOptions {
-        OpenOptions { reporter: self.reporter(), mmproj: self.mmproj.clone() }
+        let gguf = match (self.layout, &self.variant) {
+            (FolderLayout::Auto, None) => TakeGguf::IfAlone,
+            (FolderLayout::Gguf, None) => TakeGguf::Always,
+            _ => TakeGguf::Never,
+        };
+        OpenOptions { reporter: self.reporter(), gguf, mmproj: self.mmproj.clone() }
     }
 
     pub(crate) fn reporter(&self) -> Reporter {

@@ -11,6 +11,7 @@ mod command_line;
 mod extract;
 mod extract_tables;
 mod faults;
+mod gguf_names;
 mod heavy_input;
 mod heavy_pdfs;
 #[cfg(feature = "hub")]

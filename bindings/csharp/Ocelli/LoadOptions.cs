@@ -71,4 +71,8 @@ public enum ModelLayout
     /// <summary>An OpenVINO export.</summary>
     [JsonStringEnumMemberName("openvino")]
     OpenVino = 4,
+
+    /// <summary>llama.cpp's files.</summary>
+    [JsonStringEnumMemberName("gguf")]
+    Gguf = 5,
 }

@@ -9,6 +9,26 @@ namespace Ocelli;
 public sealed partial record LoadOptions
 {
     /// <summary>
+    /// Which of the model's files to run. <c>auto</c> takes the first of the others that it has. The default is
+    /// <c>auto</c>.
+    /// </summary>
+    [JsonPropertyName("layout")]
+    public ModelLayout? Layout { get; init; }
+
+    /// <summary>
+    /// The suffix of the files to take from an ONNX export, such as <c>fp16</c> or <c>q4</c>. It implies that layout.
+    /// </summary>
+    [JsonPropertyName("variant")]
+    public string? Variant { get; init; }
+
+    /// <summary>
+    /// The vision tower of a model in GGUF: a path, or a file in the model's hub repository. <c>none</c> loads the
+    /// model for text alone. The default is the one beside the model.
+    /// </summary>
+    [JsonPropertyName("mmproj")]
+    public string? Mmproj { get; init; }
+
+    /// <summary>
     /// The engine. <c>auto</c> goes by the model's files, the device and what is installed. The default is <c>auto</c>.
     /// </summary>
     [JsonPropertyName("backend")]
@@ -65,19 +85,6 @@ public sealed partial record LoadOptions
     /// </summary>
     [JsonPropertyName("kv_cache_bytes")]
     public long? KvCacheBytes { get; init; }
-
-    /// <summary>
-    /// Which of the model's files to run. <c>auto</c> takes the first of the others that it has. The default is
-    /// <c>auto</c>.
-    /// </summary>
-    [JsonPropertyName("layout")]
-    public ModelLayout? Layout { get; init; }
-
-    /// <summary>
-    /// The suffix of the files to take from an ONNX export, such as <c>fp16</c> or <c>q4</c>. It implies that layout.
-    /// </summary>
-    [JsonPropertyName("variant")]
-    public string? Variant { get; init; }
 
     /// <summary>
     /// ONNX Runtime's shared library, or its folder. The default is searched for.

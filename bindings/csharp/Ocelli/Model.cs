@@ -20,7 +20,7 @@ public sealed partial class Model : Generator, IDisposable
     public JsonElement Info { get; }
 
     /// <summary>Loads a model. The first load of a hub model downloads it.</summary>
-    /// <param name="name">A folder or a hub name.</param>
+    /// <param name="name">A folder, a GGUF file or a hub name.</param>
     /// <param name="options">The engine, the device and the like.</param>
     /// <param name="progress">Told of downloads and of graphs being written, on another thread. If it throws, so does the call.</param>
     /// <param name="cancellationToken">Ends a download, or the writing of graphs.</param>
@@ -57,10 +57,16 @@ public sealed partial class Model : Generator, IDisposable
     /// </summary>
     public static JsonElement Inspect(
         string name, IEnumerable<Message>? messages = null, GenerationOptions? options = null,
+        IProgress<LoadProgress>? progress = null, CancellationToken cancellationToken = default) =>
+        InspectWith(name, null, messages, options, progress, cancellationToken);
+
+    /// <summary>As <see cref="Inspect"/>, for the files that <paramref name="loading"/> picks.</summary>
+    public static JsonElement InspectWith(
+        string name, LoadOptions? loading, IEnumerable<Message>? messages = null, GenerationOptions? options = null,
         IProgress<LoadProgress>? progress = null, CancellationToken cancellationToken = default)
     {
         byte[] text = Utf8.Bytes(name);
-        using var request = new Request(messages ?? [], options);
+        using var request = new Request(messages ?? [], options, loading: loading);
         ReportHandle? report = null;
         ProgressRelay.Run(
             request.Settings, progress,

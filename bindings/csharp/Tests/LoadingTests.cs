@@ -49,6 +49,12 @@ internal static class LoadingTests
         Same(expected.Prompt, Model.Inspect(IdeficsFolder, expected.Messages).Ids("prompt_token_ids"));
     }
 
+    public static void InspectingTakesOptionsForLoading()
+    {
+        Fails(ErrorCode.InvalidArgument, "mmproj", () => Model.InspectWith(LlamaFolder, new() { Mmproj = "none" }));
+        Fails(ErrorCode.ModelNotFound, "GGUF", () => Model.InspectWith(LlamaFolder, new() { Layout = ModelLayout.Gguf }));
+    }
+
     public static void TheLogOutlivesItsExceptionsAndStops()
     {
         List<(LogSeverity Level, ErrorCode Inside)> calls = [];

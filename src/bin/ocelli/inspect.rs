@@ -8,18 +8,23 @@ use crate::arguments::Inspect;
 use crate::failure::Result;
 
 pub fn inspect(arguments: &Inspect) -> Result<()> {
-    let Inspect { model, prompt, context, prompting, json } = arguments;
+    let Inspect { model, prompt, context, prompting, files, json } = arguments;
     let messages = match prompt {
         None if context.images.is_empty() && context.system.is_none() => Vec::new(),
         prompt => context.messages(prompt.as_deref().unwrap_or_default())?,
     };
-    let report = ocelli::inspect(model, &messages, &prompting.to_options()?)?;
+    let report =
+        ocelli::inspect_with(model, &messages, &prompting.to_options()?, &files.to_options()?)?;
     let mut output = io::stdout().lock();
     Ok(if *json { writeln!(output, "{report}") } else { describe(&report, &mut output) }?)
 }
 
 fn describe(report: &Value, output: &mut impl Write) -> io::Result<()> {
     writeln!(output, "family: {}", plain(&report["family"]))?;
+    if let Some(files) = report.get("gguf") {
+        writeln!(output, "model: {}", plain(&files["model"]))?;
+        writeln!(output, "mmproj: {}", files["mmproj"].as_str().unwrap_or("none"))?;
+    }
     writeln!(output, "context: {} tokens", report["context_length"])?;
     for token in items(&report["stop_tokens"]) {
         let (id, text, sources) = (&token["id"], &token["text"], plain(&token["sources"]));

@@ -3,6 +3,7 @@
 mod container;
 mod decoder;
 mod header;
+pub(super) mod locate;
 mod pieces;
 mod rotary;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use self::tokenizer::Vocabulary;
 use super::{StoredTensor, Weights};
 use crate::error::Result;
 
+#[derive(Debug)]
 pub(super) struct Files {
     /// The language model's, in order.
     pub(super) parts: Vec<PathBuf>,

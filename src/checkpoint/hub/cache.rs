@@ -6,15 +6,21 @@
 //!   snapshots/COMMIT/FILE    a relative link to its blob
 //!   refs/REVISION            the commit that a branch or tag stood for
 //!   .no_exist/COMMIT/FILE    empty: the commit has no such file
+//!   trees/COMMIT.json        the commit's files; Python writes it, and we only read it
 //!   .ocelli/COMMIT/FILE      ours alone: a mirror had no such file
+//!   .ocelli/COMMIT.json      ours alone: the names of the commit's files
 //! .locks/models--OWNER--NAME/ETAG.lock
 //! ```
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::name::is_commit;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::name::{is_commit, is_inner_path};
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result, error};
 
@@ -94,6 +100,44 @@ impl HubCache {
     /// For a plain 404. `witness` is the server, if its list of files bears that out.
     pub(super) fn note_absent(&self, commit: &str, file: &str, witness: Option<&str>) {
         record(&self.folder.join(OWN_NOTES).join(commit).join(file), witness.unwrap_or_default());
+    }
+
+    /// The names of all of a commit's files, if they are on record.
+    pub(super) fn listing(&self, commit: &str) -> Option<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Tree {
+            format_version: u64,
+            files: BTreeMap<String, IgnoredAny>,
+        }
+        let read = |folder| fs::read(self.folder.join(folder).join(format!("{commit}.json"))).ok();
+        let own = read(OWN_NOTES).and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let files: Vec<String> = own.or_else(|| {
+            let tree: Tree = serde_json::from_slice(&read("trees")?).ok()?;
+            (tree.format_version == 1).then(|| tree.files.into_keys().collect())
+        })?;
+        Some(files.into_iter().filter(|file| is_inner_path(file)).collect())
+    }
+
+    pub(super) fn record_listing(&self, commit: &str, files: &[String]) {
+        let text = serde_json::Value::from(files).to_string();
+        record(&self.folder.join(OWN_NOTES).join(format!("{commit}.json")), &text);
+    }
+
+    pub(super) fn files_in_snapshot(&self, commit: &str) -> Vec<String> {
+        let (snapshot, mut files) = (self.snapshot(commit), Vec::new());
+        let mut folders = vec![String::new()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(snapshot.join(&folder)).into_iter().flatten().flatten() {
+                let name = format!("{folder}{}", entry.file_name().to_string_lossy());
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    folders.push(name + "/");
+                } else if entry.path().is_file() {
+                    files.push(name);
+                }
+            }
+        }
+        files.sort();
+        files
     }
 
     /// Waits until no other thread or process is writing the blob. Closing the file unlocks it.

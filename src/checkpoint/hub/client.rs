@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::http::{Reply, Request, Transport};
-use super::name::{is_commit, is_name_part};
+use super::name::{is_commit, is_inner_path, is_name_part};
 use super::retry;
 use super::settings::Settings;
 use crate::concurrency::Cancel;
@@ -166,6 +166,20 @@ impl Client {
         commit: &str,
         retries: u32,
     ) -> Result<Option<BTreeSet<String>>, Failure> {
+        match self.list(commit, retries) {
+            Ok(found) => Ok(found.map(|(files, _)| files.into_iter().collect())),
+            Err(failure @ Failure::Stopped(_)) => Err(failure),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// A revision's files and its commit, which come in one reply, without pages. Gives `None` for
+    /// a server that has no such list.
+    pub(super) fn list(
+        &self,
+        revision: &str,
+        retries: u32,
+    ) -> Result<Option<(Vec<String>, String)>, Failure> {
         #[derive(Deserialize)]
         struct Listing {
             sha: String,
@@ -175,7 +189,8 @@ impl Client {
         struct Sibling {
             rfilename: String,
         }
-        let url = format!("{}/api/models/{}/revision/{commit}", self.settings.endpoint, self.id);
+        let (endpoint, escaped) = (&self.settings.endpoint, escape(revision, b""));
+        let url = format!("{endpoint}/api/models/{}/revision/{escaped}", self.id);
         let fetched = self.retrying(retries, "the list of files", || {
             let mut replies = self.follow("GET", url.clone(), 0, self.settings.probe_timeout)?;
             let mut bytes = Vec::new();
@@ -185,13 +200,15 @@ impl Client {
             }
             Ok(bytes)
         });
-        match fetched {
-            Ok(bytes) => Ok((serde_json::from_slice::<Listing>(&bytes).ok())
-                .filter(|listing| listing.sha == commit)
-                .map(|listing| listing.siblings.into_iter().map(|file| file.rfilename).collect())),
-            Err(failure @ Failure::Stopped(_)) => Err(failure),
-            Err(_) => Ok(None),
-        }
+        let listing = match fetched {
+            Err(Failure::NotFound | Failure::NoFile) => None,
+            fetched => serde_json::from_slice::<Listing>(&fetched?).ok(),
+        };
+        let is_asked_for = |sha: &str| is_commit(sha) && (sha == revision || !is_commit(revision));
+        Ok(listing.filter(|listing| is_asked_for(&listing.sha)).map(|Listing { sha, siblings }| {
+            let files = siblings.into_iter().map(|file| file.rfilename);
+            (files.filter(|file| is_inner_path(file)).collect(), sha)
+        }))
     }
 
     /// The file's bytes and where they start: at `offset`, or at 0 if the server has no ranges.

@@ -7,7 +7,9 @@ mod cache;
 mod client;
 mod download;
 mod http;
+mod listing;
 mod lookup;
+mod model;
 mod name;
 #[cfg(feature = "hub")]
 mod proxy;
@@ -24,7 +26,8 @@ use self::cache::HubCache;
 use self::client::{Client, Failure, RemoteFile};
 use self::download::Download;
 use self::lookup::{Answers, Need};
-use self::name::{RepoName, is_inner_path};
+pub(super) use self::model::open_model;
+use self::name::{RepoName, is_inner_path, split_tag};
 use self::retry::RETRIES;
 use self::settings::Settings;
 use super::adapter;
@@ -34,9 +37,9 @@ use crate::feedback::Reporter;
 /// The file whose presence shows that a repository is a model.
 const CONFIG: &str = "config.json";
 
-/// Whether `name` has the form `owner/name` or `owner/name@revision`.
+/// Whether `name` has the form `owner/name` or `owner/name@revision`, with or without a `:TAG`.
 pub(crate) fn is_hub_name(name: &str) -> bool {
-    RepoName::parse(name).is_some()
+    RepoName::parse(&split_tag(name).0).is_some()
 }
 
 /// One commit of a model on the hub. Its files are downloaded as they are asked for.
@@ -61,14 +64,8 @@ enum Location {
 impl Repo {
     /// A cached model stays on its commit and opens without the network, unless the name has a
     /// branch or tag.
-    pub(crate) fn open(name: &str, reporter: Reporter) -> Result<Self> {
-        Self::open_with(name, reporter, Settings::from_environment()?)
-    }
-
     fn open_with(name: &str, reporter: Reporter, settings: Settings) -> Result<Self> {
-        let Some(name) = RepoName::parse(name) else {
-            bail!(ModelNotFound, "{name} is neither a folder nor a hub name like owner/name");
-        };
+        let name = RepoName::require(name)?;
         let cache = HubCache::new(&settings.cache, &name.id);
         let on_record = cache.commit_of(&name.revision);
         let cached_with =
@@ -210,7 +207,7 @@ fn not_found(not_here: &str, failure: Failure) -> Error {
         }
         Failure::NoFile | Failure::NotFound => error!(
             ModelNotFound,
-            "{not_here}, and the hub has no such model, or one without a {CONFIG}; \
+            "{not_here}, and the hub has no such model, or one without a {CONFIG} or GGUF files; \
              check the spelling"
         ),
         _ => error!(ModelNotFound, "{not_here}, and {failure}"),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::error::{Result, error};
+
 const DEFAULT_REVISION: &str = "main";
 const LONGEST_PART: usize = 96;
 
@@ -15,6 +17,12 @@ pub(super) struct RepoName {
 }
 
 impl RepoName {
+    pub(super) fn require(text: &str) -> Result<Self> {
+        Self::parse(text).ok_or_else(|| {
+            error!(ModelNotFound, "{text} is neither a folder nor a hub name like owner/name")
+        })
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (id, revision) = text.split_once('@').unwrap_or((text, DEFAULT_REVISION));
         let (owner, name) = id.split_once('/')?;
@@ -33,6 +41,15 @@ impl fmt::Display for RepoName {
             DEFAULT_REVISION => f.write_str(&self.id),
             revision => write!(f, "{}@{revision}", self.id),
         }
+    }
+}
+
+/// Takes out the `:TAG` that picks a GGUF file, which may come before or after `@revision`.
+pub(super) fn split_tag(text: &str) -> (String, Option<&str>) {
+    let Some((before, after)) = text.split_once(':') else { return (text.into(), None) };
+    match after.split_at(after.find('@').unwrap_or(after.len())) {
+        ("", _) => (text.into(), None),
+        (tag, revision) => (format!("{before}{revision}"), Some(tag)),
     }
 }
 

@@ -48,7 +48,7 @@ fn faults_in_a_checkpoint_are_named() {
         (
             Edited::of("llama").without("config.json").with("q8.gguf", "GGUF"),
             invalid,
-            &["q8.gguf", "original"],
+            &["q8.gguf", "not a whole GGUF file"],
         ),
         (
             Edited::of("llama").without("tokenizer.json"),
@@ -78,14 +78,6 @@ fn faults_in_a_checkpoint_are_named() {
         ErrorKind::ModelNotFound,
         &["no/such/folder"],
     );
-}
-
-#[test]
-fn a_gguf_name_says_what_to_use() {
-    for name in ["models/q8.gguf", "ggml-org/SmolVLM-256M-Instruct-GGUF"] {
-        let outcome = Model::load(name, &LoadOptions::default());
-        assert_fails(outcome, ErrorKind::UnsupportedModel, &["GGUF", "safetensors"]);
-    }
 }
 
 #[test]

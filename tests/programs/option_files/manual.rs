@@ -13,6 +13,7 @@ fn heading(section: Section) -> &'static str {
         Section::Output => "Output",
         Section::Prompt | Section::Request => "Prompt, pictures and time",
         Section::Constraints => "Constraints",
+        Section::Files => "The model's files",
         Section::Target | Section::Loading => "Loading",
     }
 }

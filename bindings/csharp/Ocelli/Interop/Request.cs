@@ -4,10 +4,10 @@ namespace Ocelli.Interop;
 internal sealed class Request : IDisposable
 {
     /// <summary><paramref name="constraint"/> replaces any that the options or a JSON request have.</summary>
-    public Request(IEnumerable<Message> messages, GenerationOptions? options, Constraint? constraint = null)
+    public Request(IEnumerable<Message> messages, GenerationOptions? options, Constraint? constraint = null, LoadOptions? loading = null)
     {
         var turns = Argument.Copy(messages);
-        Settings = new(generation: options);
+        Settings = new(loading, options);
         Native.ocelli_messages_new(out var list).Check();
         Messages = list;
         try

@@ -97,7 +97,7 @@ fn help(row: &Description, rows: &[Description]) -> String {
         help += "; may be repeated";
     }
     // A request's defaults are the model's.
-    let is_for_loading = matches!(row.section, Section::Target | Section::Loading);
+    let is_for_loading = matches!(row.section, Section::Files | Section::Target | Section::Loading);
     if let Some(default) = row.default_with(spell).filter(|_| is_for_loading) {
         help += &format!(" [default: {default}]");
     }

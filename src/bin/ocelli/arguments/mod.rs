@@ -12,7 +12,7 @@ use ocelli::{GenerationOptions, Image, Message, Role};
 
 use self::generation::{Generating, Prompting};
 pub use self::loading::Loading;
-use self::loading::Target;
+use self::loading::{ModelFiles, Target};
 use crate::failure::{Failure, Result};
 
 const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
@@ -51,7 +51,7 @@ pub enum Command {
     Inspect(Inspect),
     /// Write a self-contained folder to ship
     Prepare {
-        /// A folder or a hub name, with safetensors weights
+        /// A folder, a file or a hub name, with weights in safetensors or GGUF
         model: PathBuf,
         /// A new or empty folder
         #[arg(long, value_name = "DIR")]
@@ -75,7 +75,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// A folder, or a hub name such as HuggingFaceTB/SmolVLM-256M-Instruct
+    /// A folder, a GGUF file, or a hub name such as HuggingFaceTB/SmolVLM-256M-Instruct; a tag
+    /// such as :Q4_K_M picks one of its GGUF files
     pub model: PathBuf,
     /// What to ask
     pub prompt: String,
@@ -90,7 +91,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Chat {
-    /// A folder or a hub name
+    /// A folder, a GGUF file or a hub name
     pub model: PathBuf,
     /// A picture for the first message; may be repeated
     #[arg(long = "image", value_name = "FILE")]
@@ -104,7 +105,7 @@ pub struct Chat {
 
 #[derive(Args)]
 pub struct Batch {
-    /// A folder or a hub name
+    /// A folder, a GGUF file or a hub name
     pub model: PathBuf,
     /// One conversation on each line
     #[arg(long, value_name = "IN.jsonl")]
@@ -141,7 +142,7 @@ pub struct Batch {
 #[command(mut_arg("json_schema", |flag| flag.required(true).help_heading(None)))]
 #[command(mut_args(hide_if_refused))]
 pub struct Extract {
-    /// A folder or a hub name
+    /// A folder, a GGUF file or a hub name
     pub model: PathBuf,
     /// Pictures, PDF files, and folders of them
     #[arg(value_name = "INPUT", required = true)]
@@ -226,7 +227,7 @@ impl Asking {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A folder or a hub name
+    /// A folder, a GGUF file or a hub name
     pub model: PathBuf,
     /// A prompt to tokenise
     pub prompt: Option<String>,
@@ -237,6 +238,8 @@ pub struct Inspect {
     pub context: Context,
     #[command(flatten)]
     pub prompting: Prompting,
+    #[command(flatten)]
+    pub files: ModelFiles,
 }
 
 /// What goes with the prompt's text.

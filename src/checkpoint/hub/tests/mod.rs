@@ -5,6 +5,8 @@ mod absence;
 #[cfg(feature = "hub")]
 mod access;
 #[cfg(feature = "hub")]
+mod gguf;
+#[cfg(feature = "hub")]
 mod loading;
 #[cfg(feature = "hub")]
 mod mock;
@@ -60,11 +62,14 @@ fn assert_refused<T: fmt::Debug>(outcome: Result<T>, kind: ErrorKind, phrases: &
 
 #[test]
 fn hub_names_are_told_from_paths() {
-    for name in ["Qwen/Qwen2.5-VL-3B", "a/b_c@v1.0", "a/b@refs/pr/7"] {
+    for name in ["Qwen/Qwen2.5-VL-3B", "a/b_c@v1.0", "a/b@refs/pr/7", "a/b:Q8_0", "a/b:c/d.gguf@v1"]
+    {
         assert!(is_hub_name(name), "{name}");
     }
-    for name in ["", "a", "./a", "../a", "/a", "a/", "a/b/c", "a/b c", "a/b--c", "a/b@", "a/b@../c"]
-    {
+    for name in [
+        "", "a", "./a", "../a", "/a", "a/", "a/b/c", "a/b c", "a/b--c", "a/b@", "a/b@../c", "a/b:",
+        "a:b/c",
+    ] {
         assert!(!is_hub_name(name), "{name}");
     }
 }

@@ -1,0 +1,62 @@
+//! What a header says of which model and which tower go together.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::name;
+use crate::checkpoint::file::ModelFile;
+use crate::checkpoint::gguf::header::Header;
+
+#[derive(Clone)]
+pub(super) struct Outline {
+    /// Of the embeddings that a model takes or a tower gives.
+    width: Option<u64>,
+    /// The architecture, where that takes one kind of tower only, and that tower no other model.
+    family: Option<&'static str>,
+    /// Of the model that it was converted from, in lower case and without separators.
+    pub(super) name: Option<String>,
+}
+
+impl Outline {
+    /// A fault is reported if the file is chosen, and is of no concern otherwise.
+    pub(super) fn read(path: &Path) -> Option<Self> {
+        let file = path.is_file().then(|| ModelFile::open(path).ok())??;
+        let header = Header::read(&file, path).ok()?;
+        let text = |key: &str| header.scalars.get(key).and_then(Value::as_str);
+        let size = |key: &str| header.scalars.get(key)?.as_u64().filter(|&size| size > 0);
+        let axis = |tensor: &str, axis: usize| {
+            let found = header.tensors.iter().find(|info| info.name == tensor)?;
+            found.shape.get(axis).map(|&size| size as u64)
+        };
+        let name = text("general.name").map(|text| name::read(text).0.concat());
+        let name = name.filter(|name| !name.is_empty());
+        let architecture = text("general.architecture")?;
+        if architecture != "clip" {
+            // An adapter has no width, and takes no tower.
+            let width = size(&format!("{architecture}.embedding_length")).or(Some(0));
+            let family =
+                ["gemma3", "qwen2vl", "qwen3vl"].into_iter().find(|&it| it == architecture);
+            return Some(Self { width, family, name });
+        }
+        let projector = text("clip.projector_type").or(text("clip.vision.projector_type"));
+        // The scripts for LLaVA and MiniCPM-V state the width and the name of the encoder alone.
+        let width = match projector {
+            None | Some("mlp") => axis("mm.2.weight", 0),
+            Some("resampler") => axis("resampler.query", 1),
+            Some(_) => size("clip.vision.projection_dim"),
+        };
+        let name = name.filter(|_| matches!(text("general.type"), Some("mmproj" | "clip-vision")));
+        let family = match projector {
+            Some("gemma3") => Some("gemma3"),
+            Some("qwen2vl_merger" | "qwen2.5vl_merger") => Some("qwen2vl"),
+            Some("qwen3vl_merger") => Some("qwen3vl"),
+            _ => None,
+        };
+        Some(Self { width, family, name })
+    }
+
+    pub(super) fn suits(&self, tower: &Self) -> bool {
+        self.family == tower.family && tower.width.is_none_or(|width| self.width == Some(width))
+    }
+}
