@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::batch::{Job, numbered};
 use super::*;
 
 const SPLIT: &str = "tests/fixtures/gguf/qwen2_split";
@@ -28,7 +29,15 @@ fn assert_answers(command: &mut Command) {
     let (prompt, ids) = (&case["messages"][0]["content"][0]["text"], &case["token_ids"]);
     let count = ids.as_array().unwrap().len().to_string();
     command.arg(prompt.as_str().unwrap());
-    command.args(["--json", "--temperature", "0", "--precision", "f32", "--max-new-tokens", &count]);
+    command.args([
+        "--json",
+        "--temperature",
+        "0",
+        "--precision",
+        "f32",
+        "--max-new-tokens",
+        &count,
+    ]);
     assert_eq!(run(command).json()["token_ids"], *ids);
 }
 
@@ -45,6 +54,33 @@ fn a_folder_a_tag_and_any_part_name_the_same_files() {
     assert_answers(&mut ocelli(&["run", SPLIT]));
     run(&mut ocelli(&["inspect", "tests/absent.gguf"]))
         .assert_fails(2, &["no file", "absent.gguf"]);
+}
+
+#[test]
+fn each_converters_tower_is_found_beside_its_model() {
+    let folders = fs::read_dir(Path::new(ROOT).join("tests/fixtures/gguf")).unwrap();
+    let towers = folders.map(|folder| folder.unwrap().path().join("mmproj.gguf"));
+    let towers = Vec::from_iter(towers.filter(|tower| tower.is_file()));
+    assert!(towers.len() > 10);
+    for tower in towers {
+        let report = run(ocelli(&["inspect", "--json"]).arg(tower.parent().unwrap())).json();
+        assert_eq!(report["gguf"]["mmproj"], json!(tower));
+    }
+}
+
+#[test]
+fn a_batch_does_not_resume_with_another_tower() {
+    let job = Job::new(numbered(1));
+    let batch = |flags: &[&str]| {
+        run(job.command_for("gguf/qwen2_5_vl", "out", flags).args(["--max-new-tokens", "1"]))
+    };
+    batch(&[]).text();
+    fs::write(job.path("in.jsonl"), numbered(2)).unwrap();
+    for other in ["tests/fixtures/gguf/qwen2_5_vl/mmproj-q8_0.gguf", "none"] {
+        batch(&["--mmproj", other]).assert_fails(2, &["the model was", "--mix"]);
+    }
+    batch(&["--mmproj", "tests/fixtures/gguf/qwen2_5_vl/mmproj.gguf"]).text();
+    assert_eq!(job.rows("out").len(), 2);
 }
 
 #[test]
