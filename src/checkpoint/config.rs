@@ -38,6 +38,10 @@ impl Config {
         Self { place, values }
     }
 
+    pub(super) fn into_value(self) -> Value {
+        self.values.into()
+    }
+
     /// The file, and the section within it.
     pub(crate) fn place(&self) -> &str {
         &self.place

@@ -43,6 +43,11 @@ impl FilesUsed {
         (!parts.is_empty()).then(|| json!({ "model": parts, "mmproj": path(GGUF_TOWER) }))
     }
 
+    /// Takes in the files of another model, as if they lay in a folder of this one.
+    pub(super) fn add_under(&mut self, folder: &str, other: Self) {
+        self.0.extend(other.0.into_iter().map(|(name, file)| (format!("{folder}/{name}"), file)));
+    }
+
     /// Users store it, so the recipe is fixed: each name and each file's SHA-256, in order of name.
     pub(crate) fn fingerprint(&self) -> Result<String> {
         let mut parts = Vec::new();

@@ -21,7 +21,6 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
-pub(crate) use adapter::refuse_adapter;
 pub(crate) use blocks::BlockType;
 pub(crate) use config::Config;
 pub(crate) use file::{ModelFile, checksum};
@@ -44,6 +43,7 @@ pub(crate) struct Checkpoint {
     source: Location,
     /// Stands in for the files of `source`.
     gguf: Option<gguf::Model>,
+    adapter: Option<Box<adapter::Adapter>>,
     files_read: Mutex<BTreeMap<String, Vec<u8>>>,
     files_used: Mutex<FilesUsed>,
 }
@@ -56,7 +56,7 @@ enum Location {
 impl Checkpoint {
     fn new(name: String, source: Location) -> Self {
         let (gguf, files_read, files_used) = Default::default();
-        Self { name, source, gguf, files_read, files_used }
+        Self { name, source, gguf, adapter: None, files_read, files_used }
     }
 
     pub(crate) fn is_gguf(&self) -> bool {
@@ -69,6 +69,9 @@ impl Checkpoint {
 
     /// Never downloads the file.
     pub(crate) fn has(&self, file: &str) -> Result<bool> {
+        if let Some(replacement) = self.replacement(file) {
+            return Ok(replacement.bytes.is_some());
+        }
         if let Some(model) = &self.gguf {
             return Ok(model.texts.contains_key(file));
         }
@@ -80,6 +83,7 @@ impl Checkpoint {
 
     /// Says that every file that the model needs has been fetched.
     pub(crate) fn mark_complete(&self) {
+        self.adapter.iter().for_each(|adapter| adapter.mark_complete());
         if let Location::Hub(repo) = &self.source {
             repo.move_ref();
         }
@@ -122,9 +126,10 @@ impl Checkpoint {
 
     /// A file that describes the model, read whole.
     pub(crate) fn bytes(&self, file: &str) -> Result<Option<Vec<u8>>> {
-        let bytes = match &self.gguf {
-            Some(model) => model.texts.get(file).map(|text| text.clone().into_bytes()),
-            None => self.read(file)?,
+        let bytes = match (self.replacement(file), &self.gguf) {
+            (Some(replacement), _) => replacement.bytes.map(Vec::from),
+            (None, Some(model)) => model.texts.get(file).map(|text| text.clone().into_bytes()),
+            (None, None) => self.read(file)?,
         };
         Ok(bytes.inspect(|bytes| drop(lock(&self.files_read).insert(file.into(), bytes.clone()))))
     }
@@ -158,9 +163,10 @@ impl Checkpoint {
     }
 
     fn place_of(&self, file: &str) -> String {
-        match &self.gguf {
-            Some(model) => model.place.clone(),
-            None => format!("{}/{file}", self.name),
+        match (self.replacement(file), &self.gguf) {
+            (Some(replacement), _) => format!("{}/{file}", replacement.owner),
+            (None, Some(model)) => model.place.clone(),
+            (None, None) => format!("{}/{file}", self.name),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::gguf::{self, Files, locate};
-use super::{Checkpoint, Location, hub};
+use super::{Checkpoint, Location, adapter, hub};
 use crate::concurrency::threads::lock;
 use crate::error::{Error, Result, bail};
 use crate::feedback::Reporter;
@@ -15,6 +15,8 @@ pub(crate) struct OpenOptions {
     pub(crate) gguf: TakeGguf,
     /// The tower of a model in GGUF.
     pub(crate) mmproj: Option<PathBuf>,
+    /// A folder or a hub name.
+    pub(crate) adapter: Option<PathBuf>,
 }
 
 /// When the GGUF files of a folder or a repository are the model.
@@ -37,8 +39,12 @@ impl OpenOptions {
 }
 
 impl Checkpoint {
-    /// A path that exists wins over a hub model of the same name.
     pub(crate) fn open(model: &Path, options: &OpenOptions) -> Result<Self> {
+        adapter::open(model, options, &Self::open_files)
+    }
+
+    /// A path that exists wins over a hub model of the same name.
+    fn open_files(model: &Path, options: &OpenOptions) -> Result<Self> {
         let name = model.display().to_string();
         let (source, files) = find(model, &name, options)?;
         match files {

@@ -10,7 +10,7 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde_json::json;
 
-use super::adapter::{is_adapter_tensor, refuse_adapter_on_the_hub, unmerged};
+use super::adapter::refuse_adapter_on_the_hub;
 use super::blocks::BlockType;
 use super::encoded::{Encoded, Encoding};
 use super::file::ModelFile;
@@ -28,17 +28,27 @@ impl Checkpoint {
         Ok(self.has(SINGLE_FILE)? || self.has(SHARD_INDEX)?)
     }
 
+    /// AWQ, GPTQ, FP8 and their like, of the whole model or of a part.
+    pub(super) fn refuse_quantised(&self) -> Result<()> {
+        let config = self.config("config.json")?;
+        let parts = ["text_config", "llm_config", "vision_config"].map(|key| config.section(key));
+        for part in [Ok(config)].into_iter().chain(parts) {
+            let quantization = part?.section("quantization_config")?;
+            if !quantization.is_empty() {
+                let method = quantization.get_or("quant_method", "another tool".to_owned())?;
+                bail!(
+                    UnsupportedModel,
+                    "{} was quantised with {method}; {USE_THE_ORIGINAL}",
+                    self.name
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Downloads them, unless they would be refused.
     pub(super) fn safetensors(&self) -> Result<Vec<PathBuf>> {
-        let quantization = self.config("config.json")?.section("quantization_config")?;
-        if !quantization.is_empty() {
-            let method = quantization.get_or("quant_method", "another tool".to_owned())?;
-            bail!(
-                UnsupportedModel,
-                "{} was quantised with {method}; {USE_THE_ORIGINAL}",
-                self.name
-            );
-        }
+        self.refuse_quantised()?;
         refuse_adapter_on_the_hub(self)?;
         if let Some(path) = self.find(SINGLE_FILE)? {
             return Ok(vec![path]);
@@ -75,9 +85,6 @@ impl Weights {
             let file = Arc::new(ModelFile::open(path)?);
             let (data_start, header) = read_header(&file, path)?;
             for (name, info) in header.tensors() {
-                if is_adapter_tensor(&name) {
-                    return Err(unmerged(&path.display().to_string(), &name));
-                }
                 let mut shape = info.shape.clone();
                 let encoding = match (info.dtype, blocks, &mut shape[..]) {
                     (Dtype::F32, ..) => Encoding::F32,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::adapter::refuse_unmerged;
 use super::file::ModelFile;
 use super::tensor::{FirstFault, StoredTensor};
 use super::{Checkpoint, USE_THE_ORIGINAL};
@@ -16,6 +17,8 @@ pub(crate) struct Weights {
     /// Tensors of other types, with the type's name. They matter only if they are asked for.
     pub(super) unreadable: HashMap<String, String>,
     pub(super) files: Vec<Arc<ModelFile>>,
+    /// The config of an adapter that is merged in, whose weights are among the files.
+    pub(super) adapter_config: String,
     /// What calls for the tensors and their shapes, for messages.
     description: String,
     first_fault: FirstFault,
@@ -23,21 +26,27 @@ pub(crate) struct Weights {
 
 impl Weights {
     pub(super) fn new(description: String) -> Self {
-        let (tensors, unreadable, files, first_fault) = Default::default();
-        Self { tensors, unreadable, files, description, first_fault }
+        let (tensors, unreadable, files, adapter_config, first_fault) = Default::default();
+        Self { tensors, unreadable, files, adapter_config, description, first_fault }
     }
 
     /// Downloads any that are missing.
     pub(crate) fn of(checkpoint: &Checkpoint) -> Result<Self> {
-        match &checkpoint.gguf {
-            Some(model) => Ok(model.weights.clone()),
-            None => Self::of_safetensors(&checkpoint.safetensors()?),
+        let weights = match &checkpoint.gguf {
+            Some(model) => model.weights.clone(),
+            None => Self::of_safetensors(&checkpoint.safetensors()?)?,
+        };
+        refuse_unmerged(&weights).map_err(|error| error.within(checkpoint.name()))?;
+        match &checkpoint.adapter {
+            Some(adapter) => adapter.merge_into(checkpoint, weights),
+            None => Ok(weights),
         }
     }
 
-    /// Of every byte of its files.
+    /// Of every byte of its files, and of what scales an adapter.
     pub(crate) fn digest(&self, cancel: &Cancel) -> Result<Hash> {
-        self.files.iter().map(|file| file.digest(cancel)).collect::<Result<Vec<_>>>().map(hash)
+        let files = self.files.iter().map(|file| file.digest(cancel));
+        files.chain([Ok(hash([&self.adapter_config]))]).collect::<Result<Vec<_>>>().map(hash)
     }
 
     /// Quantising would turn a NaN into an ordinary number and hide the damage, and a graph from a

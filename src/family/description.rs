@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::InputsEmbedder;
 use super::decoders::WORD_PATTERNS;
-use crate::checkpoint::{Checkpoint, Config, refuse_adapter};
+use crate::checkpoint::{Checkpoint, Config};
 use crate::error::Result;
 use crate::text::{FamilyText, Tokenizer};
 
@@ -21,6 +21,7 @@ pub(crate) struct Description {
 
 impl Description {
     pub(crate) fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        checkpoint.fetch_adapter()?;
         let description = Self::read_configs(checkpoint)?;
         description.tokenizer.require_vocabulary()?;
         Ok(description)
@@ -28,7 +29,6 @@ impl Description {
 
     /// Does without the tokenizer's vocabulary, if the checkpoint has none.
     pub(crate) fn read_configs(checkpoint: &Checkpoint) -> Result<Self> {
-        refuse_adapter(checkpoint)?;
         let config = checkpoint.required_config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
         let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);

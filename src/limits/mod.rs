@@ -85,6 +85,10 @@ pub(crate) const MESSAGE_PARTS: usize = 1 << 17;
 pub(crate) const OPTION_BYTES: usize = 16 << 20;
 /// Bytes of a config, template or vocabulary. The largest tokenizers have 35 MB.
 pub(crate) const MODEL_TEXT_BYTES: u64 = 128 * MIB;
+/// Patterns in an adapter's `alpha_pattern`, which may have one for each module.
+pub(crate) const ADAPTER_PATTERNS: usize = 2048;
+/// Bytes of one of those.
+pub(crate) const ADAPTER_PATTERN_BYTES: usize = 1024;
 /// Keys in a GGUF file, and tensors.
 pub(crate) const GGUF_ENTRIES: u64 = 1 << 16;
 /// Items in all of a GGUF file's lists. The largest vocabularies take about a million.

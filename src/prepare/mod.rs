@@ -143,6 +143,15 @@ fn choose_layout(
         }
         (layout, None) => layout,
     };
+    let has_graphs =
+        matches!(asked, FolderLayout::Prepared | FolderLayout::Onnx | FolderLayout::OpenVino);
+    if has_graphs && checkpoint.has_adapter() {
+        bail!(
+            InvalidArgument,
+            "an adapter cannot be merged into a prepared folder or an export; leave layout and \
+             variant unset"
+        );
+    }
     if asked != FolderLayout::Auto {
         return if holds(asked)? { Ok(asked) } else { Err(checkpoint.lacks(asked.description())) };
     }

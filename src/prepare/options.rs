@@ -67,6 +67,9 @@ option_table! {
             /// The vision tower of a model in GGUF: a path, or a file in the model's hub
             /// repository. `none` loads the model for text alone.
             mmproj: Option<PathBuf>, unset("the one beside the model"), placeholder("FILE");
+            /// A LoRA adapter to merge into the model: a folder that PEFT saved, or a hub name.
+            adapter: Option<PathBuf>, placeholder("ADAPTER"),
+                details("See [Adapters](adapters.md).");
         }
         Target {
             /// The engine. `auto` goes by the model's files, the device and what is installed.
@@ -149,7 +152,12 @@ impl LoadOptions {
             (FolderLayout::Gguf, None) => TakeGguf::Always,
             _ => TakeGguf::Never,
         };
-        OpenOptions { reporter: self.reporter(), gguf, mmproj: self.mmproj.clone() }
+        OpenOptions {
+            reporter: self.reporter(),
+            gguf,
+            mmproj: self.mmproj.clone(),
+            adapter: self.adapter.clone(),
+        }
     }
 
     pub(crate) fn reporter(&self) -> Reporter {

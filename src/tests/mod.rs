@@ -36,7 +36,7 @@ macro_rules! on_each_exact_path {
 }
 
 mod extraction;
-mod models;
+pub(crate) mod models;
 pub(crate) mod published;
 mod requests;
 pub(crate) mod support;

@@ -90,7 +90,28 @@ fn load_and_ask(folder: &Path, question: ocelli::Message) {
     }
 }
 
+/// The base is given, so that no edit of its name leads to the hub.
+fn adapter(dice: &mut Dice<'_>) {
+    let (name, base) = dice.pick(&[
+        ("adapters/llama-rslora", "llama"),
+        ("adapters/llama-head", "llama"),
+        ("adapters/mistral-resized", "mistral"),
+        ("adapters/idefics3-dora", "idefics3"),
+    ]);
+    let files = ["adapter_config.json", "adapter_config.json", "tokenizer_config.json"];
+    let folder = edited(dice, name, &files, &["chat_template", "v_proj", "(a*)*b", "(?=)", "["]);
+    let mut options = one_thread();
+    options.adapter = Some(folder.path().into());
+    if let Some(model) = allowed(Model::load(fixture(base), &options)) {
+        answer(&model, &[question(dice)], GenerationOptions::default());
+    }
+    forget_graphs();
+}
+
 pub fn configs(dice: &mut Dice<'_>) {
+    if dice.below(12) == 1 {
+        return adapter(dice);
+    }
     let (family, question) = (dice.pick(&FAMILIES), question(dice));
     let folder = edited(dice, &family, CONFIGS, KEYS);
     allowed(ocelli::inspect(

@@ -40,6 +40,8 @@ fn another_model_other_flags_or_other_pictures_are_refused() {
     refused("idefics3", &[&same[..], &["--regex", "a"]].concat(), &["regex was unset"]);
     refused("idefics3", &same[2..], &["precision was f32, and is now int8"]);
     refused("qwen2_vl", &same, &["model was idefics3", "is now qwen2_vl"]);
+    let adapter = format!("{ROOT}/tests/fixtures/adapters/idefics3-dora");
+    refused("idefics3", &[&same[..], &["--adapter", &adapter]].concat(), &["model was idefics3"]);
     fs::copy(PathBuf::from(ROOT).join("examples/receipt.png"), job.path("a picture")).unwrap();
     refused("idefics3", &same, &["a picture is now another picture"]);
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::cache::Absence;
 use super::client::{Failure, RemoteFile};
 use super::retry::RETRIES;
-use super::{CONFIG, Repo, not_downloaded};
+use super::{CONFIG, Repo, adapter, not_downloaded};
 use crate::concurrency::threads::lock;
 use crate::error::{Error, ErrorKind, Result, bail, error};
 
@@ -80,7 +80,7 @@ impl Repo {
         if let Some(reason) = self.client.offline() {
             // Python's full downloads record no absent files, so the snapshot has to stand for the
             // whole model. A model without this one is too rare for that.
-            if file == GENERATION_CONFIG && !was_absent {
+            if file == GENERATION_CONFIG && !was_absent && !self.is_adapter() {
                 bail!(
                     Download,
                     "the cache cannot tell whether {} has a {file}, and {reason}. If it has none, \
@@ -164,7 +164,8 @@ impl Repo {
                     None => {
                         // A file that is known to exist shows that it is the mirror that answers.
                         if !answers.is_mirror_confirmed {
-                            client.probe(commit, CONFIG, retries)?;
+                            let known = if self.is_adapter() { adapter::CONFIG } else { CONFIG };
+                            client.probe(commit, known, retries)?;
                             answers.is_mirror_confirmed = true;
                         }
                         cache.note_absent(commit, file, None);

@@ -70,14 +70,16 @@ impl Repo {
         let on_record = cache.commit_of(&name.revision);
         let cached_with =
             |file| on_record.clone().filter(|commit| cache.snapshot(commit).join(file).is_file());
-        let cached = cached_with(CONFIG);
+        let anchor =
+            [CONFIG, adapter::CONFIG].into_iter().find(|&file| cached_with(file).is_some());
+        let (cached, anchor) = (anchor.and_then(cached_with), anchor.unwrap_or(CONFIG));
         let not_here =
             format!("{name} is neither a folder nor in the cache at {}", settings.cache.display());
         let client = Client::new(&name.id, settings, reporter.cancel.clone());
-        let fetch_config = |remote: RemoteFile| -> Result<String> {
+        let fetch_config = |file, remote: RemoteFile| -> Result<String> {
             let (client, cache, reporter) = (&client, &cache, &reporter);
-            (Download { client, cache, reporter, file: CONFIG, remote: &remote }.run())
-                .map_err(|error| not_downloaded(&name, CONFIG, error))?;
+            (Download { client, cache, reporter, file, remote: &remote }.run())
+                .map_err(|error| not_downloaded(&name, file, error))?;
             if on_record.is_none() {
                 cache.set_commit(&name.revision, &remote.commit)?;
             }
@@ -86,11 +88,11 @@ impl Repo {
         let mut outage = None;
         let commit = match (cached, client.offline()) {
             (Some(commit), None) if name.follows_revision => {
-                match client.probe(&name.revision, CONFIG, 0) {
+                match client.probe(&name.revision, anchor, 0) {
                     Ok(remote) if remote.commit == commit => commit,
                     // The new config may be here already, in a cache that can take nothing more.
                     Ok(remote) => {
-                        match cache.check_writable().and_then(|()| fetch_config(remote)) {
+                        match cache.check_writable().and_then(|()| fetch_config(anchor, remote)) {
                             Err(error)
                                 if matches!(error.kind(), ErrorKind::Io | ErrorKind::Download) =>
                             {
@@ -116,18 +118,16 @@ impl Repo {
                 }
             }
             (Some(commit), _) => commit,
-            (None, Some(_)) if cached_with(adapter::CONFIG).is_some() => {
-                return Err(adapter::unmerged(&name.to_string(), adapter::CONFIG));
-            }
             (None, Some(reason)) => bail!(ModelNotFound, "{not_here}, and {reason}"),
             (None, None) => {
                 let remote = client.probe(&name.revision, CONFIG, RETRIES);
                 if matches!(remote, Err(Failure::NoFile | Failure::NotFound))
-                    && client.probe(&name.revision, adapter::CONFIG, 0).is_ok()
+                    && let Ok(remote) = client.probe(&name.revision, adapter::CONFIG, 0)
                 {
-                    return Err(adapter::unmerged(&name.to_string(), adapter::CONFIG));
+                    fetch_config(adapter::CONFIG, remote)?
+                } else {
+                    fetch_config(CONFIG, remote.map_err(|failure| not_found(&not_here, failure))?)?
                 }
-                fetch_config(remote.map_err(|failure| not_found(&not_here, failure))?)?
             }
         };
         let (dir, answers) = (cache.snapshot(&commit), Mutex::new(Answers::after(outage)));
@@ -142,6 +142,11 @@ impl Repo {
         {
             log::warn!("{} stays on its older commit in the cache: {error}", self.name);
         }
+    }
+
+    /// Whether it was opened on an adapter's config, for want of a model's.
+    fn is_adapter(&self) -> bool {
+        !self.dir.join(CONFIG).is_file() && self.dir.join(adapter::CONFIG).is_file()
     }
 
     /// The arguments that name this commit to `hf download`.

@@ -1,5 +1,7 @@
 //! Loading and running each kind of model, on tiny checkpoints.
 
+pub(crate) mod adapter_files;
+pub(crate) mod adapters;
 pub(crate) mod checkpoints;
 pub(crate) mod exports;
 pub(crate) mod families;

@@ -1,4 +1,4 @@
-//! A model's files: telling them apart, what lies beside them, and changes under a loaded model.
+//! A model's files: telling them apart, and changes under a loaded model.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -130,27 +130,6 @@ fn a_fingerprint_covers_external_data_of_any_name() {
         load(&export).unwrap().fingerprint().unwrap()
     });
     assert_ne!(one, other);
-}
-
-#[test]
-fn an_adapter_is_refused_with_the_way_to_merge_it() {
-    let with_adapter =
-        || Edited::of("mistral").with("adapter_config.json", r#"{"peft_type": "LORA"}"#);
-    let unmerged = Edited::of("mistral").tensors(WEIGHTS, |tensors| {
-        let name = "model.layers.0.self_attn.q_proj.lora_A.default.weight";
-        tensors.insert(name.into(), (Dtype::F32, vec![1], vec![0; 4]));
-    });
-    for (folder, sign) in [
-        (with_adapter(), "adapter_config.json"),
-        (with_adapter().without("config.json").without(WEIGHTS), "adapter_config.json"),
-        (Edited::of("mistral").with("adapter_model.safetensors", ""), "adapter_model.safetensors"),
-        (unmerged, "q_proj.lora_A"),
-    ] {
-        let (words, out) = ([sign, "merge_and_unload"], tempfile::tempdir().unwrap());
-        assert_fails(load(&folder), ErrorKind::UnsupportedModel, &words);
-        let prepared = prepare(&folder, &out, &LoadOptions::default());
-        assert_fails(prepared, ErrorKind::UnsupportedModel, &words);
-    }
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! Whole loads from a mock hub: when a branch moves in the cache, and adapters.
+//! Whole loads from a mock hub: when a branch moves in the cache, and adapters beside weights.
+
+use std::cell::Cell;
 
 use super::absence::{NEWER, failing};
 use super::mock::Response;
@@ -26,16 +28,17 @@ fn serving(folder: Edited, commit: &'static str, withheld: &'static str) -> Hub 
     })
 }
 
-fn checkpoint(repo: Repo) -> Checkpoint {
-    Checkpoint::new(NAME.into(), Location::Hub(repo.into()))
+fn checkpoint(repo: Repo) -> Result<Checkpoint> {
+    let files = Cell::new(Some(Checkpoint::new(NAME.into(), Location::Hub(repo.into()))));
+    adapter::open(NAME.as_ref(), &Default::default(), &|_, _| Ok(files.take().unwrap()))
 }
 
 fn inspect(repo: Result<Repo>) -> Result<()> {
-    Description::read(&checkpoint(repo?)).map(drop)
+    Description::read(&checkpoint(repo?)?).map(drop)
 }
 
 fn load(repo: Result<Repo>) -> Result<()> {
-    let checkpoint = checkpoint(repo?);
+    let checkpoint = checkpoint(repo?)?;
     let description = Description::read(&checkpoint)?;
     prepare::load(&checkpoint, &*description.embedder, &LoadOptions::default()).map(drop)
 }
@@ -94,11 +97,16 @@ fn a_cache_that_cannot_be_written_stays_on_its_commit() {
 }
 
 #[test]
-fn an_adapter_on_the_hub_is_refused_whatever_is_cached() {
-    for cache in [tempfile::tempdir().unwrap(), older_cache()] {
+fn an_adapter_beside_weights_is_refused_whatever_is_cached() {
+    for (cache, has_weights) in [(tempfile::tempdir().unwrap(), false), (older_cache(), true)] {
         let hub = Hub { cache, ..serving(with_adapter(), COMMIT, "") };
-        let words = ["merge_and_unload", "hf download acme/tiny", COMMIT];
+        let words = ["--adapter acme/tiny", "hf download acme/tiny", COMMIT];
         assert_fails(load(hub.open(NAME)), ErrorKind::UnsupportedModel, &words);
+        if !has_weights {
+            // Offline, nothing shows that there are any.
+            assert_fails(load(open_offline(hub.cache.path())), ErrorKind::InvalidModel, &[NAME]);
+            continue;
+        }
         hub.server.take_requests();
         for repo in [hub.open(NAME), open_offline(hub.cache.path())] {
             assert_fails(load(repo), ErrorKind::UnsupportedModel, &words);
@@ -126,19 +134,6 @@ fn without_weights_only_a_load_needs_the_answer_about_an_adapter() {
     let down = failing(503, older_cache());
     fs::remove_file(down.path("snapshots").join(COMMIT).join(WEIGHTS)).unwrap();
     inspect(down.open(NAME)).unwrap();
-    let files = checkpoint(down.open(NAME).unwrap()).safetensors();
+    let files = checkpoint(down.open(NAME).unwrap()).unwrap().safetensors();
     assert_fails(files, ErrorKind::Download, &[adapter::CONFIG]);
-}
-
-#[test]
-fn an_adapter_alone_is_told_from_a_wrong_name() {
-    let hub = serving(with_adapter().without(CONFIG), COMMIT, "");
-    assert_refused(hub.open(NAME), ErrorKind::UnsupportedModel, &["merge_and_unload"]);
-    put(&hub.path("refs/main"), COMMIT);
-    put(&hub.path("snapshots").join(COMMIT).join(adapter::CONFIG), "{}");
-    let offline = open_offline(hub.cache.path());
-    assert_refused(offline, ErrorKind::UnsupportedModel, &["merge_and_unload"]);
-
-    let hub = serving(Edited::of("mistral").without(CONFIG), COMMIT, "");
-    assert_refused(hub.open(NAME), ErrorKind::ModelNotFound, &["check the spelling"]);
 }

@@ -5,6 +5,8 @@ mod absence;
 #[cfg(feature = "hub")]
 mod access;
 #[cfg(feature = "hub")]
+mod adapters;
+#[cfg(feature = "hub")]
 mod gguf;
 #[cfg(feature = "hub")]
 mod loading;
