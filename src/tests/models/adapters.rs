@@ -105,10 +105,17 @@ fn a_prepared_folder_has_the_adapter_merged(backend: Backend) {
 /// The converter reorders the rows of Llama's queries and keys, and the adapter has them as they were.
 #[test]
 fn a_base_in_gguf_takes_an_adapter() {
-    for name in ["llama", "llama-head", "llama-resized", "llama-table"] {
-        let options = with(&fixture("adapters").join(name), Backend::Auto);
-        check_against_peft(&Model::load(fixture("gguf/llama"), &options).unwrap(), name);
+    let load = |name: &str| {
+        let base = fixture("gguf").join(base_of(name).file_name().unwrap());
+        Model::load(base, &with(&fixture("adapters").join(name), Backend::Auto))
+    };
+    let of_text = ["llama", "llama-head", "llama-resized", "llama-table"];
+    let with_towers = ["gemma3", "internvl_native", "qwen2_5_vl", "qwen2_vl-biases", "qwen3_vl"];
+    for name in of_text.into_iter().chain(with_towers) {
+        check_against_peft(&load(name).unwrap(), name);
     }
+    // LLaVA's converter leaves out the tower's last block.
+    assert_fails(load("llava_next"), ErrorKind::InvalidModel, &["vision_tower", "no place"]);
 }
 
 fn renamed(folder: Edited, file: &str, renames: &[(&str, &str)]) -> Edited {
