@@ -175,8 +175,7 @@ impl Vision for Idefics3 {
         let blocks = space_to_depth(&mut graph, patches, grid, self.factor, false);
         let projector = model.at("connector.modality_projection.proj");
         let width = self.decoder.width;
-        let features =
-            linear(&mut graph, &projector, blocks, width, MatrixRole::TowerWithOutliers)?;
+        let features = linear(&mut graph, &projector, blocks, width, MatrixRole::TowerEnd)?;
         graph.output("features", features);
         Ok(graph)
     }

@@ -34,9 +34,7 @@ impl Graph {
             if reader.op.inputs().iter().any(|input| input.node == node) {
                 match &reader.op {
                     Op::Linear { weight, .. } if weight.own_grid().is_some() => return None,
-                    Op::Linear {
-                        role: MatrixRole::Tower | MatrixRole::TowerWithOutliers, ..
-                    } => {
+                    Op::Linear { role: MatrixRole::Tower | MatrixRole::TowerEnd, .. } => {
                         products.push(index);
                     }
                     Op::Reorder { .. } | Op::Join { .. } => {

@@ -15,7 +15,7 @@ pub(crate) enum MatrixRole {
     TowerDown,
     /// At a tower's ends, such as the patch embedding and the projector, whose inputs have outliers
     /// too. They are little of the work, and all that the model sees passes through them.
-    TowerWithOutliers,
+    TowerEnd,
     /// Over a few constant tokens, where only the weights' size matters.
     OverConstants,
     /// A decoder's queries, keys and values. An error in the values costs the most of any.
@@ -45,11 +45,7 @@ impl MatrixRole {
         Some(match (precision, self, widths) {
             (Precision::F32, ..) => return None,
             (Precision::Int8, ..) => 8,
-            (
-                _,
-                Self::Tower | Self::TowerDown | Self::TowerWithOutliers | Self::OverConstants,
-                _,
-            ) => 8,
+            (_, Self::Tower | Self::TowerDown | Self::TowerEnd | Self::OverConstants, _) => 8,
             (_, Self::Head, Widths::Any) => 6,
             (_, Self::QueryKeyValue | Self::Down, Widths::Any) => usual + 1,
             (_, Self::Decoder, Widths::Any) => usual,

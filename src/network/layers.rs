@@ -29,7 +29,7 @@ pub(crate) fn transposed_linear(
     let stored = scope.tensor(name, &[input.width, width])?.to_vec();
     let stored = Array2::from_shape_vec((input.width, width), stored);
     let weight = Matrix::computed(stored.expect("its shape was checked").reversed_axes());
-    let role = MatrixRole::TowerWithOutliers;
+    let role = MatrixRole::TowerEnd;
     Ok(graph.add(scope.path(), Op::Linear { input, weight, bias: None, role }))
 }
 

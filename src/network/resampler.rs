@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::graph::{Attention, Graph, MatrixRole, Op, Value};
 
 const NORM: Norm = Norm::Layer(1e-6);
-const ROLE: MatrixRole = MatrixRole::TowerWithOutliers;
+const ROLE: MatrixRole = MatrixRole::TowerEnd;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Resampler {

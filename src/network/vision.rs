@@ -22,7 +22,7 @@ pub(crate) fn embed_patches(
     let input = graph.input(PATCHES, 3 * patch * patch);
     let weight =
         Matrix::stack(vec![layer.tensor("weight", &[width, 3, patch, patch])?], input.width);
-    let role = MatrixRole::TowerWithOutliers;
+    let role = MatrixRole::TowerEnd;
     Ok(graph.add(layer.path(), Op::Linear { input, weight, bias: None, role }))
 }
 

@@ -97,13 +97,8 @@ impl Tower {
         let [norm, first, second] = self.names.projector_parts.map(|part| projector.at(part));
         let normed = Norm::Layer(1e-5).apply(&mut graph, &norm, blocks)?;
         let layers = [(first, self.projector_width.unwrap_or(width)), (second, width)];
-        let features = mlp(
-            &mut graph,
-            normed,
-            layers,
-            self.projector_activation,
-            MatrixRole::TowerWithOutliers,
-        )?;
+        let features =
+            mlp(&mut graph, normed, layers, self.projector_activation, MatrixRole::TowerEnd)?;
         graph.output("features", features);
         Ok(graph)
     }

@@ -160,13 +160,8 @@ impl Vision for Llava {
         let projector = weights.first_of(&["multi_modal_projector", "model.multi_modal_projector"]);
         let layers = ["linear_1", "linear_2"]
             .map(|name| (projector.biased(self.projector_bias).at(name), width));
-        let features = mlp(
-            &mut graph,
-            patches,
-            layers,
-            self.projector_activation,
-            MatrixRole::TowerWithOutliers,
-        )?;
+        let features =
+            mlp(&mut graph, patches, layers, self.projector_activation, MatrixRole::TowerEnd)?;
         graph.output("features", features);
         if self.tiling.is_some() {
             let nested = Some(weights.root().at("model")).filter(|model| model.has(NEWLINE));

@@ -15,7 +15,7 @@ pub(super) const CORNERS: &str = "position_corners";
 /// f32 `[1, 4 * patches, 1]`: how much each of those counts.
 pub(super) const SHARES: &str = "position_shares";
 
-const ROLE: MatrixRole = MatrixRole::TowerWithOutliers;
+const ROLE: MatrixRole = MatrixRole::TowerEnd;
 
 pub(super) struct Tower {
     pub(super) blocks: Blocks,

@@ -37,7 +37,7 @@ impl Writer {
             (Some(8), MatrixRole::Tower, Form::Fused | Form::ForKernels) => {
                 by_token(onnx, &input, &weight.quantized(bytes, weight.columns()))?
             }
-            (Some(8), MatrixRole::TowerWithOutliers, Form::Fused | Form::ForKernels) => {
+            (Some(8), MatrixRole::TowerEnd, Form::Fused | Form::ForKernels) => {
                 grouped(onnx, &input, &weight.quantized(Grid::BYTES, TOWER_GROUP))?
             }
             (Some(8), MatrixRole::TowerDown, Form::Fused | Form::ForKernels) => {

@@ -51,7 +51,7 @@ fn widths_that_no_group_divides_still_get_a_scale_for_each_group() {
 
         let mut graph = Graph::default();
         let (input, weight) = (graph.input("tokens", width), Matrix::computed(weights));
-        let role = MatrixRole::TowerWithOutliers;
+        let role = MatrixRole::TowerEnd;
         let product = graph.add("down", Op::Linear { input, weight, bias: None, role });
         graph.output("product", product);
         let (folder, int8) = (tempfile::tempdir().unwrap(), Precision::Int8);
@@ -107,7 +107,7 @@ fn a_fixed_views_blocks_run_as_convolutions_that_bear_an_outlier() {
         graph.add("", Op::Linear { input, weight: Matrix::computed(weights), bias: None, role })
     };
     let input = graph.input(PATCHES, 32);
-    let embedded = product(&mut graph, input, pattern(width, 32), MatrixRole::TowerWithOutliers);
+    let embedded = product(&mut graph, input, pattern(width, 32), MatrixRole::TowerEnd);
     let values = Vec::from_iter(table.iter().copied());
     let positions = graph.add("", Op::Constant { values, width });
     let hidden = graph.add("", Op::Add(embedded, positions));
