@@ -21,6 +21,12 @@ func WithMmproj(path string) LoadOption {
 	return loadOption("mmproj", path)
 }
 
+// WithAdapter sets adapter. A LoRA adapter to merge into the model: a folder that PEFT saved, or a
+// hub name.
+func WithAdapter(path string) LoadOption {
+	return loadOption("adapter", path)
+}
+
 // WithBackend sets backend. The engine. "auto" goes by the model's files, the device and what is
 // installed. The default is "auto". It is one of "auto", "onnx", "openvino".
 func WithBackend(name string) LoadOption {

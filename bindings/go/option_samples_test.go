@@ -51,6 +51,7 @@ var loadOptions = []LoadOption{
 	WithLayout("auto"),
 	WithVariant("a"),
 	WithMmproj("a"),
+	WithAdapter("a"),
 	WithBackend("auto"),
 	WithDevice("a"),
 	WithVisionBackend("auto"),

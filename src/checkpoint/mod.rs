@@ -63,6 +63,15 @@ impl Checkpoint {
         self.gguf.is_some()
     }
 
+    /// What to do for a model in GGUF that has been given a picture and no tower.
+    pub(crate) fn how_to_add_a_tower(&self) -> Option<String> {
+        let advice = "give its vision tower's GGUF file as mmproj (--mmproj)";
+        Some(match &self.gguf.as_ref()?.unclaimed_towers {
+            Some(towers) => format!("{advice}; these lie beside it: {towers}"),
+            None => format!("{advice}, if it has one"),
+        })
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

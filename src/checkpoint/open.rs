@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::gguf::{self, Files, locate};
 use super::{Checkpoint, Location, adapter, hub};
 use crate::concurrency::threads::lock;
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::feedback::Reporter;
 
 /// What a caller says of a model beside its name.
@@ -62,10 +62,9 @@ impl Checkpoint {
         lock(&self.files_used).add_gguf(files);
         let found_tower = files.tower.as_ref().filter(|_| options.mmproj.is_none());
         let model = gguf::Model::read(files).map_err(|error| match found_tower {
-            Some(tower) if error.to_string().contains(&*tower.to_string_lossy()) => Error::new(
-                error.kind(),
-                format!("{error}. To load the model without that tower, set mmproj to none"),
-            ),
+            Some(tower) if error.to_string().contains(&*tower.to_string_lossy()) => {
+                gguf::with_way_round(&error)
+            }
             _ => error,
         })?;
         Ok(Self { gguf: Some(model), ..self })
@@ -116,5 +115,6 @@ fn tagged_folder(name: &str) -> Option<(&Path, &str)> {
 /// `models/a.gguf` has the form of a hub name, and a few repositories are called so.
 fn is_mistyped_file(model: &Path, name: &str) -> bool {
     model.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"))
-        && (!hub::is_hub_name(name) || model.parent().is_some_and(Path::is_dir))
+        && (!hub::is_hub_name(name)
+            || !name.contains(':') && model.parent().is_some_and(Path::is_dir))
 }

@@ -113,9 +113,9 @@ pub(crate) trait InputsEmbedder: Send + Sync {
         None
     }
 
-    /// Whether a tower could come in a file of its own.
-    fn may_lack_its_tower(&self) -> bool {
-        false
+    /// Advice for a model whose tower could come in a file of its own.
+    fn how_to_add_a_tower(&self) -> Option<&str> {
+        None
     }
 
     /// `[tokens, axes]`. An answer goes on from the highest of them, on every axis.

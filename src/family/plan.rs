@@ -85,10 +85,8 @@ impl dyn InputsEmbedder {
     /// How a picture is cut, which needs no tokenizer.
     pub(crate) fn lay_out(&self, image: &Image, options: &PlanOptions) -> Result<ImageLayout> {
         let Some(vision) = self.vision() else {
-            let remedy = match self.may_lack_its_tower() {
-                true => "give its vision tower's GGUF file as mmproj (--mmproj), if it has one",
-                false => "use a vision-language model such as HuggingFaceTB/SmolVLM-256M-Instruct",
-            };
+            let other = "use a vision-language model such as HuggingFaceTB/SmolVLM-256M-Instruct";
+            let remedy = self.how_to_add_a_tower().unwrap_or(other);
             bail!(
                 InvalidArgument,
                 "this model reads only text; leave the pictures out, or {remedy}"

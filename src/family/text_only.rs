@@ -7,14 +7,14 @@ use crate::network::{DecoderConfig, DecoderPlace};
 
 struct TextOnly {
     decoder: DecoderConfig,
-    is_gguf: bool,
+    how_to_add_a_tower: Option<String>,
 }
 
 pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
     let place = DecoderPlace { body: &["model"], head: &["lm_head"] };
     let kind: String = config.require("model_type")?;
     let decoder = decoders::of_kind(&kind, config, place)?;
-    Ok(Box::new(TextOnly { decoder, is_gguf: checkpoint.is_gguf() }))
+    Ok(Box::new(TextOnly { decoder, how_to_add_a_tower: checkpoint.how_to_add_a_tower() }))
 }
 
 impl InputsEmbedder for TextOnly {
@@ -26,7 +26,7 @@ impl InputsEmbedder for TextOnly {
         decoders::turn_ends_in(template).collect()
     }
 
-    fn may_lack_its_tower(&self) -> bool {
-        self.is_gguf
+    fn how_to_add_a_tower(&self) -> Option<&str> {
+        self.how_to_add_a_tower.as_deref()
     }
 }

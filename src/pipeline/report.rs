@@ -51,6 +51,10 @@ pub fn inspect_with(
     on_large_stack(|| {
         let checkpoint = Checkpoint::open(model, &loading.for_checkpoint())?;
         prepare::check_format(&checkpoint)?;
+        if !messages.is_empty() {
+            // Only its weights show that the tokens which an adapter adds have embeddings.
+            checkpoint.fetch_adapter()?;
+        }
         let description = Description::read_configs(&checkpoint)?;
         let mut report = of_description(&description, &checkpoint.files_used());
         let messages = &*with_instructions(messages, options)?;

@@ -2,7 +2,7 @@
 
 use super::{MIDDLE_LEVEL, Quantized};
 
-/// The steps from zero that each of sixteen levels stands for.
+/// The steps from zero that each of sixteen levels stands for. None is -128.
 pub(crate) type Table = [i8; 16];
 
 /// Makes each level into the 8-bit level that it stands for.
@@ -49,12 +49,19 @@ impl Quantized {
         self.offsets.extend(offset);
     }
 
-    /// For operators that have no tables: each level becomes the byte that it stands for.
+    /// For operators that have no tables: each level becomes the byte that it stands for. Scales
+    /// become positive, since a written graph cannot tell such bytes from those that we round.
     pub(crate) fn without_table(mut self) -> Self {
         if let Some(grid) = &mut self.own
             && let Some(table) = grid.table.take()
         {
             look_up(&table, &mut self.levels);
+            for (levels, scale) in self.levels.chunks_mut(self.group).zip(&mut self.scales) {
+                if *scale < 0.0 {
+                    *scale = -*scale;
+                    levels.iter_mut().for_each(|level| *level = level.wrapping_neg());
+                }
+            }
             self.zero_points.fill(MIDDLE_LEVEL);
             (self.bits, grid.bits) = (8, 8);
         }

@@ -29,6 +29,12 @@ public sealed partial record LoadOptions
     public string? Mmproj { get; init; }
 
     /// <summary>
+    /// A LoRA adapter to merge into the model: a folder that PEFT saved, or a hub name.
+    /// </summary>
+    [JsonPropertyName("adapter")]
+    public string? Adapter { get; init; }
+
+    /// <summary>
     /// The engine. <c>auto</c> goes by the model's files, the device and what is installed. The default is <c>auto</c>.
     /// </summary>
     [JsonPropertyName("backend")]

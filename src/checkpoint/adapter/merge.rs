@@ -37,9 +37,20 @@ pub(super) fn merge(
         untie(&mut weights, &mut places);
     }
 
+    let is_quantised = |place: &String| weights.tensors[place].own_grid().is_some();
+    if changes.by_target.keys().filter_map(|target| places.get(target)).any(is_quantised) {
+        log::warn!(
+            "the layers that the adapter changes cannot keep the GGUF file's levels, and take the \
+             precision's own; the original weights would lose less"
+        );
+    }
     for (target, change) in &changes.by_target {
         let Some(place) = places.get(target) else {
-            bail!(InvalidModel, "tensor {} has no place in the base; {WRONG_BASE}", change.name());
+            bail!(
+                InvalidModel,
+                "tensor {} has no place in the base; {WRONG_BASE}, and that a base in GGUF has its tower",
+                change.name()
+            );
         };
         let mut tensor = weights.tensors[place].clone();
         if let Some(whole) = change.parts.get(&Part::Whole) {

@@ -68,6 +68,9 @@ fn template(adapter: &Checkpoint, base: &Checkpoint) -> Result<Option<Value>> {
             stored => stored,
         },
     };
+    if let (Some(Value::String(source)), Some(model)) = (&own, &base.gguf) {
+        return Ok(Some(model.fitted_template(source.clone()).into()));
+    }
     let of_tokenizer: Option<Value> = base.config(TOKENIZER_CONFIG)?.get(TEMPLATE_KEY)?;
     // A tokenizer that is saved alone takes its template along, which may know nothing of pictures.
     // Unchanged, that is no reason to set the processor's aside.

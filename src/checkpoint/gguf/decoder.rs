@@ -10,10 +10,11 @@ use crate::checkpoint::{Config, StoredTensor};
 use crate::error::{Result, bail, shortened};
 
 /// Each `general.architecture`, with the `model_type` that runs it without a tower.
-const ARCHITECTURES: [(&str, &str); 8] = [
+const ARCHITECTURES: [(&str, &str); 9] = [
     ("gemma3", "gemma3_text"),
     ("internlm2", "llama"),
     ("llama", "llama"),
+    ("mistral3", "llama"),
     ("phi3", "phi3"),
     ("qwen2", "qwen2"),
     ("qwen2vl", "qwen2"),
@@ -129,6 +130,8 @@ fn refuse_what_we_lack(file: &Container, keys: &Config) -> Result<()> {
         return Err(file.unsupported("a mixture of experts"));
     }
     keys.refuse_unless("attention.causal", true)?;
+    keys.refuse_unless("attention.temperature_scale", 0.0)?;
+    keys.refuse_unless("pooling_type", 0)?;
     keys.refuse_unless("attn_logit_softcapping", 0.0)?;
     keys.refuse_unless("final_logit_softcapping", 0.0)?;
     file.metadata.refuse_unless("prism.hadamard.version", Value::Null)?;

@@ -13,6 +13,9 @@ use crate::checkpoint::file::ModelFile;
 use crate::error::{Error, Result, bail, error, shortened};
 use crate::limits::{GGUF_ENTRIES, GGUF_LIST_ITEMS, MODEL_TEXT_BYTES};
 
+pub(super) const OTHER_TYPES: &str =
+    "take a file in F16, BF16, Q4_0 to Q8_0, Q2_K to Q6_K, IQ4_NL or IQ4_XS";
+
 const READ_AHEAD: u64 = 1 << 16;
 const MOST_AXES: u32 = 4;
 const USUAL_ALIGNMENT: u64 = 32;
@@ -41,8 +44,39 @@ pub(super) struct TensorInfo {
     bytes: u64,
 }
 
+pub(super) struct Glance {
+    pub(super) scalars: Map<String, Value>,
+    /// Of each tensor, the fastest axis first.
+    pub(super) sizes: BTreeMap<String, Vec<u64>>,
+}
+
+/// As the file states it.
+struct ListedTensor {
+    name: String,
+    sizes: Vec<u64>,
+    kind: u32,
+    offset: u64,
+}
+
 impl Header {
     pub(super) fn read(file: &ModelFile, path: &Path) -> Result<Self> {
+        let (mut header, mut reader, tensors) = Self::up_to_tensors(file, path)?;
+        for _ in 0..tensors {
+            header.tensors.push(reader.tensor()?);
+        }
+        header.place_tensors(&reader)?;
+        Ok(header)
+    }
+
+    /// For a file that need not run: it may be cut short, or have types that we refuse.
+    pub(super) fn glance(file: &ModelFile, path: &Path) -> Result<Glance> {
+        let (header, mut reader, tensors) = Self::up_to_tensors(file, path)?;
+        let sizes = (0..tensors).map(|_| reader.listed_tensor().map(|it| (it.name, it.sizes)));
+        Ok(Glance { scalars: header.scalars, sizes: sizes.collect::<Result<_>>()? })
+    }
+
+    /// Also gives the number of tensors.
+    fn up_to_tensors<'a>(file: &'a ModelFile, path: &'a Path) -> Result<(Self, Reader<'a>, u64)> {
         let mut reader = Reader { file, path, position: 0, ahead: Vec::new(), used: 0, items: 0 };
         reader.check_version()?;
         let (tensors, keys) = (reader.entries("tensors")?, reader.entries("keys")?);
@@ -50,11 +84,7 @@ impl Header {
         for _ in 0..keys {
             header.read_entry(&mut reader)?;
         }
-        for _ in 0..tensors {
-            header.tensors.push(reader.tensor()?);
-        }
-        header.place_tensors(&reader)?;
-        Ok(header)
+        Ok((header, reader, tensors))
     }
 
     fn read_entry(&mut self, reader: &mut Reader<'_>) -> Result<()> {
@@ -237,18 +267,21 @@ impl Reader<'_> {
         })
     }
 
-    fn tensor(&mut self) -> Result<TensorInfo> {
+    fn listed_tensor(&mut self) -> Result<ListedTensor> {
         let (name, axes) = (self.text()?, self.u32()?);
         if !(1..=MOST_AXES).contains(&axes) {
             return Err(self.broken(format!("tensor {} has {axes} axes", shortened(&name))));
         }
         let sizes = (0..axes).map(|_| self.u64()).collect::<Result<Vec<_>>>()?;
-        let (kind, offset) = (self.u32()?, self.u64()?);
+        Ok(ListedTensor { name, sizes, kind: self.u32()?, offset: self.u64()? })
+    }
+
+    fn tensor(&mut self) -> Result<TensorInfo> {
+        let ListedTensor { name, sizes, kind, offset } = self.listed_tensor()?;
         let Some(encoding) = encoding(kind) else {
             bail!(
                 UnsupportedModel,
-                "{} stores tensor {} as {}, which ocelli cannot read; take a file in F16, BF16, \
-                 Q4_0 to Q8_0, Q2_K to Q6_K, IQ4_NL or IQ4_XS",
+                "{} stores tensor {} as {}, which ocelli cannot read; {OTHER_TYPES}",
                 self.path.display(),
                 shortened(&name),
                 refused_type(kind)

@@ -12,21 +12,24 @@ mod tokenizer;
 mod towers;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use self::container::Container;
 use self::decoder::Decoder;
 use self::tokenizer::Vocabulary;
+use self::towers::PictureForm;
 use super::{StoredTensor, Weights};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
 pub(super) struct Files {
     /// The language model's, in order.
     pub(super) parts: Vec<PathBuf>,
     pub(super) tower: Option<PathBuf>,
+    /// A list of those that could be its tower, if none was taken.
+    pub(super) unclaimed_towers: Option<String>,
 }
 
 pub(super) struct Model {
@@ -35,6 +38,8 @@ pub(super) struct Model {
     /// Where those come from, for messages.
     pub(super) place: String,
     pub(super) weights: Weights,
+    pub(super) unclaimed_towers: Option<String>,
+    picture_form: Option<PictureForm>,
 }
 
 /// A family's files, but for those of its tokenizer.
@@ -60,11 +65,35 @@ impl Model {
             }
         };
 
+        let picture_form = vocabulary.picture_form.take();
         let mut texts = vocabulary.files()?;
         texts.extend(folder.configs.iter().map(|(&name, config)| (name, config.to_string())));
         let mut weights = Weights::new(place.clone());
         weights.tensors.extend(folder.tensors);
         weights.files = sources;
-        Ok(Self { texts, place, weights })
+        let unclaimed_towers = files.unclaimed_towers.clone();
+        Ok(Self { texts, place, weights, unclaimed_towers, picture_form })
     }
+
+    /// A template from elsewhere, made to show its tower's pictures as the file's own does.
+    pub(super) fn fitted_template(&self, template: String) -> String {
+        match &self.picture_form {
+            Some(form) => form.fitted(template),
+            None => template,
+        }
+    }
+}
+
+/// For before its model is downloaded. Damage is reported when it is loaded.
+fn refuse_unknown_tower(path: &Path) -> Result<()> {
+    match Container::open(&[path.into()]).and_then(|tower| towers::check_kind(&tower)) {
+        Err(error) if error.kind() == ErrorKind::UnsupportedModel => Err(with_way_round(&error)),
+        _ => Ok(()),
+    }
+}
+
+/// For an error that is about a tower.
+pub(super) fn with_way_round(error: &Error) -> Error {
+    let message = format!("{error}. To load the model without that tower, set mmproj to none");
+    Error::new(error.kind(), message)
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::container::Container;
 use super::pieces;
+use super::towers::PictureForm;
 use crate::checkpoint::Config;
 use crate::checkpoint::vocabulary::{
     Piece, QWEN2_WORDS, SpacePrefix, TokenizerParts, added_among, piece_kind,
@@ -36,6 +37,8 @@ pub(super) struct Vocabulary<'a> {
     /// In the order of their ids, without the fillers.
     pieces: Vec<Piece<'a>>,
     pub(super) template: Option<String>,
+    /// What a tower has fitted the template to.
+    pub(super) picture_form: Option<PictureForm>,
 }
 
 impl<'a> Vocabulary<'a> {
@@ -44,7 +47,13 @@ impl<'a> Vocabulary<'a> {
         let template: Option<String> = file.metadata.get("tokenizer.chat_template")?;
         let pieces = pieces::read(file, rows, template.as_deref().unwrap_or_default())?;
         let template = template.map(with_first_token);
-        Ok(Self { file, keys: file.metadata.under("tokenizer.ggml"), pieces, template })
+        Ok(Self {
+            file,
+            keys: file.metadata.under("tokenizer.ggml"),
+            pieces,
+            template,
+            picture_form: None,
+        })
     }
 
     pub(super) fn files(self) -> Result<BTreeMap<&'static str, String>> {
@@ -67,7 +76,13 @@ impl<'a> Vocabulary<'a> {
     /// The token that `<role>_token_id` names. Some files say -1 for none.
     fn named(&self, role: &str) -> Result<Option<&Piece<'a>>> {
         let key = format!("{role}_token_id");
-        let id = self.keys.get::<i64>(&key)?.and_then(|id| u32::try_from(id).ok());
+        // SentencePiece's own, which some converters leave unsaid.
+        let is_usual = role == "bos" && self.pieces.get(1).is_some_and(|piece| piece.text == "<s>");
+        let id = self
+            .keys
+            .get::<i64>(&key)?
+            .or(is_usual.then_some(1))
+            .and_then(|id| u32::try_from(id).ok());
         let Some(id) = id.filter(|&id| id != u32::MAX) else { return Ok(None) };
         let count = self.file.texts("tokenizer.ggml.tokens").map_or(0, <[_]>::len);
         // Many a config pads with an id after the last.
@@ -179,8 +194,8 @@ impl<'a> Vocabulary<'a> {
                     .unsupported(format!("the pre-tokenizer {:?}", shortened(other))));
             }
         };
-        let mut parts =
-            TokenizerParts::byte_level(pattern, self.keys.get_or("add_space_prefix", false)?);
+        // The converter may copy `add_space_prefix` from a config whose tokenizer ignores it.
+        let mut parts = TokenizerParts::byte_level(pattern, false);
         if ["refact", "smollm", "starcoder"].contains(&name.as_str()) {
             let digits = json!({ "type": "Digits", "individual_digits": true });
             let cuts = &mut parts.steps["pre_tokenizer"]["pretokenizers"];

@@ -27,7 +27,7 @@ impl Panel<'_> {
         let (header_lines, lines_per_group) = (layout.header_lines(), layout.lines_per_group());
         let (is_halved, has_offsets) = (layout.is_halved(), grid.has_offsets);
         let stays_in_registers = const { ROWS == 1 } && layout.bits < 8 && grid.table.is_none();
-        let shift = simd.splat(layout.centring::<S>() as f32);
+        let shift = simd.splat(-layout.middle_level() as f32);
         each_row!(row < ROWS, { totals[row] = [0.0; PANEL] });
         let mut block = 0;
         while block < tile.len() {
@@ -90,6 +90,11 @@ impl Panel<'_> {
                             let offsets = simd.mul_add(scales, shift, own);
                             add!(all, half, |input, sums| {
                                 let sum = if part == 0 { input.first_half } else { input.sum - input.first_half };
+                                // Whole numbers, so that nothing is lost where they cancel.
+                                let sums = match const { S::HAS_SHORT_SUMS || S::LEVEL_BIAS == 0 } {
+                                    true => sums,
+                                    false => simd.add(sums, simd.splat(sum * S::LEVEL_BIAS as f32)),
+                                };
                                 simd.mul_add(sums, scales, simd.mul(offsets, simd.splat(sum)))
                             });
                         });

@@ -70,7 +70,8 @@ impl Packer {
         lanes.filter(|&(.., output)| output < self.layout.outputs)
     }
 
-    /// The unit of each output's scales: their largest, or a power of two that keeps own ones exact.
+    /// The unit of each output's scales: their largest or, for own ones, a power of two. So those
+    /// that the checkpoint has in half precision stay exact.
     fn scales(&self, panel: usize) -> [f32; PANEL] {
         let mut units = [0.0; PANEL];
         for (lane, (matrix, _), output) in self.lanes(panel) {

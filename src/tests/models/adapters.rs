@@ -118,6 +118,41 @@ fn a_base_in_gguf_takes_an_adapter() {
     assert_fails(load("llava_next"), ErrorKind::InvalidModel, &["vision_tower", "no place"]);
 }
 
+/// Its factors B are zero. So the answer stays, while some of each joined product's matrices leave
+/// their levels and the others keep them.
+#[test]
+fn an_adapter_changes_some_matrices_of_a_quantised_base() {
+    let zeros = |shape: [usize; 2]| (Dtype::F32, shape.to_vec(), vec![0; 4 * shape[0] * shape[1]]);
+    let own = adapter("llama").tensors(WEIGHTS, |tensors| {
+        tensors.clear();
+        for module in ["self_attn.q_proj", "mlp.gate_proj"] {
+            let module = format!("base_model.model.model.layers.0.{module}");
+            tensors.insert(format!("{module}.lora_A.weight"), zeros([2, 256]));
+            tensors.insert(format!("{module}.lora_B.weight"), zeros([256, 2]));
+        }
+    });
+    let options = LoadOptions { precision: None, ..with(&own, Backend::Auto) };
+    let model = Model::load(fixture("gguf/quantised"), &options).unwrap();
+    assert!(divergence_from_oracle(&model, "gguf/quantised") < QUANTISED[0].1);
+}
+
+#[test]
+fn an_adapters_template_for_text_still_shows_a_gguf_towers_pictures() {
+    let own = adapter("gemma3").with("chat_template.jinja", "{{ messages[0].content }}!");
+    let model = Model::load(fixture("gguf/gemma3"), &with(&own, Backend::Auto)).unwrap();
+    let plan = plan(&model, &[about(blank(40, 40), "What?")], &Default::default());
+    assert_eq!(plan.spans.len(), 1);
+    assert_eq!(plan.ids.last().copied(), model.0.description.tokenizer.id("!"));
+}
+
+#[test]
+fn inspect_knows_the_tokens_that_an_adapter_adds() {
+    let (name, folder) = ("mistral-resized", "adapters/mistral-resized");
+    let (case, loading) = (&cases::of_fixture(folder)[0], with(&fixture(folder), Backend::Auto));
+    let report = crate::inspect_with(base_of(name), &case.messages(), &case.options(), &loading);
+    assert_eq!(report.unwrap()["prompt_token_ids"], json!(case.prompt_token_ids));
+}
+
 fn renamed(folder: Edited, file: &str, renames: &[(&str, &str)]) -> Edited {
     folder.tensors(file, |tensors| {
         for (from, to) in renames {

@@ -78,6 +78,34 @@ fn a_template_gets_its_first_token_back() {
 }
 
 #[test]
+fn a_byte_level_tokenizer_adds_no_space_whatever_its_config_said() {
+    let model = EditedFile::of("qwen3", |file| file.set("tokenizer.ggml.add_space_prefix", true));
+    assert_same_prompts(&model, "qwen3");
+}
+
+#[test]
+fn mistral_small_is_read_as_llama_and_sentencepiece_has_a_usual_first_token() {
+    let model = EditedFile::of("mistral", |file| {
+        file.keys.iter_mut().for_each(|(key, _)| *key = key.replace("llama.", "mistral3."));
+        file.set("general.architecture", "mistral3");
+        file.remove("tokenizer.ggml.bos_token_id");
+    });
+    check_against_oracle(&load_exact(&model, Backend::Auto), "gguf/mistral");
+}
+
+#[test]
+fn a_picture_for_a_model_whose_tower_is_in_doubt_lists_the_towers() {
+    let (folder, pair) = (tempfile::tempdir().unwrap(), fixture("gguf/gemma3"));
+    for (from, to) in [("model", "a-F32"), ("model", "b-F32"), ("mmproj", "mmproj-F16")] {
+        let [from, to] =
+            [pair.join(from), folder.path().join(to)].map(|it| it.with_extension("gguf"));
+        std::fs::copy(from, to).unwrap();
+    }
+    let outcome = inspect(folder.path().join("a-F32.gguf"), &[about(blank(9, 9), "?")], json!({}));
+    assert_fails(outcome, crate::ErrorKind::InvalidArgument, &["--mmproj", "mmproj-F16.gguf"]);
+}
+
+#[test]
 fn qwen2_needs_no_name_for_its_pre_tokenizer() {
     let model = EditedFile::of("qwen2", |file| {
         file.remove("tokenizer.ggml.pre");

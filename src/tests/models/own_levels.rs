@@ -76,3 +76,15 @@ fn the_engines_own_operators_take_every_type() {
         assert!(divergence < INPUTS_ROUNDED, "{model:?}: {divergence}");
     }
 }
+
+#[cfg(feature = "onnx")]
+#[test]
+fn a_folder_that_was_prepared_for_the_engines_operators_may_meet_our_kernels() {
+    let (folder, mut options) =
+        (tempfile::tempdir().unwrap(), load_options(Backend::Onnx, Precision::Int8));
+    options.onnx_properties.insert("ocelli.kernels".into(), "off".into());
+    crate::prepare(file(), &folder, &options).unwrap();
+    let model = Model::load(&folder, &LoadOptions::default()).unwrap();
+    let divergence = divergence_from_oracle(&model, FIXTURE);
+    assert!(divergence < INPUTS_ROUNDED, "{divergence}");
+}

@@ -30,7 +30,7 @@ pub(in crate::checkpoint) fn beside(file: &Path, mmproj: Option<&Path>) -> Resul
     let folder = file.parent().unwrap_or(file);
     let Some(base) = file.file_name().and_then(|base| base.to_str()) else {
         let tower = mmproj.map(named_tower).transpose()?.flatten();
-        return Ok(Files { parts: vec![file.into()], tower });
+        return Ok(Files { parts: vec![file.into()], tower, unclaimed_towers: None });
     };
     let mut around = Surroundings::of(folder);
     let model = Name::of(&format!("{}{base}", around.prefix));
@@ -83,7 +83,10 @@ impl Surroundings {
             Some(path) => named_tower(path)?,
             None => shelf.tower_of(model, &outline)?.map(|tower| self.root.join(&tower.file)),
         };
-        Ok(Files { parts, tower })
+        let is_in_doubt = mmproj.is_none() && tower.is_none();
+        let unclaimed_towers =
+            is_in_doubt.then(|| shelf.unclaimed_towers(model, &outline)).flatten();
+        Ok(Files { parts, tower, unclaimed_towers })
     }
 }
 

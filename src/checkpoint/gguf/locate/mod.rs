@@ -1,4 +1,4 @@
-//! Which GGUF files a name stands for. Folders and the hub go by the same rules.
+//! Which GGUF files a name stands for. Only local files' headers are at hand to help.
 
 mod local;
 mod models;
@@ -15,6 +15,7 @@ pub(in crate::checkpoint) use self::models::{has_gguf_alone, has_other_weights};
 use self::name::Name;
 use self::outline::Outline;
 use super::Files;
+use super::header::OTHER_TYPES;
 use crate::error::{Result, bail};
 
 /// The value of `mmproj` that leaves the tower out.
@@ -55,13 +56,31 @@ pub(in crate::checkpoint) fn in_repository(
     let shelf = Shelf::new(place, files, true);
     let model = shelf.model("", tag)?;
     let parts = shelf.parts_of(model)?;
+    refuse_by_label(place, model)?;
     // The tower comes first, so that a download that is cut short leaves no model without it.
     let tower = match mmproj {
         None => shelf.tower_of(model, &|_| None)?.map(|tower| fetch(&tower.file)).transpose()?,
         Some(path) if path == Path::new(NO_TOWER) || path.exists() => named_tower(path)?,
         Some(name) => Some(fetch(shelf.tower_named(&name.to_string_lossy())?)?),
     };
-    Ok(Files { parts: parts.iter().map(|part| fetch(part)).collect::<Result<_>>()?, tower })
+    tower.as_deref().map(super::refuse_unknown_tower).transpose()?;
+    let is_in_doubt = mmproj.is_none() && tower.is_none();
+    let unclaimed_towers = is_in_doubt.then(|| shelf.unclaimed_towers(model, &|_| None)).flatten();
+    let parts = parts.iter().map(|part| fetch(part)).collect::<Result<_>>()?;
+    Ok(Files { parts, tower, unclaimed_towers })
+}
+
+/// Spares the download of a file whose name shows that its types would be refused.
+fn refuse_by_label(place: &str, model: &Name) -> Result<()> {
+    let label = model.quantisation.as_ref().map_or("", |own| &own.label);
+    if ["iq1", "iq2", "iq3", "tq", "mxfp", "nvfp"].iter().any(|start| label.starts_with(start)) {
+        let (file, label) = (&model.file, label.to_uppercase());
+        bail!(
+            UnsupportedModel,
+            "{file} of {place} is in {label}, which ocelli cannot read; {OTHER_TYPES}"
+        );
+    }
+    Ok(())
 }
 
 fn named_tower(path: &Path) -> Result<Option<PathBuf>> {

@@ -22,13 +22,11 @@ impl Outline {
     /// A fault is reported if the file is chosen, and is of no concern otherwise.
     pub(super) fn read(path: &Path) -> Option<Self> {
         let file = path.is_file().then(|| ModelFile::open(path).ok())??;
-        let header = Header::read(&file, path).ok()?;
+        let header = Header::glance(&file, path).ok()?;
         let text = |key: &str| header.scalars.get(key).and_then(Value::as_str);
         let size = |key: &str| header.scalars.get(key)?.as_u64().filter(|&size| size > 0);
-        let axis = |tensor: &str, axis: usize| {
-            let found = header.tensors.iter().find(|info| info.name == tensor)?;
-            found.shape.get(axis).map(|&size| size as u64)
-        };
+        let axis =
+            |tensor: &str, axis: usize| header.sizes.get(tensor)?.iter().rev().nth(axis).copied();
         let name = text("general.name").map(|text| name::read(text).0.concat());
         let name = name.filter(|name| !name.is_empty());
         let architecture = text("general.architecture")?;

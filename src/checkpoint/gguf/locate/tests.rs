@@ -12,7 +12,7 @@ use crate::tests::support::assert_fails;
 
 /// The parts and then the tower, with spaces between.
 fn shown(files: Result<Files>, root: &Path) -> Result<String> {
-    let Files { parts, tower } = files?;
+    let Files { parts, tower, .. } = files?;
     let inner =
         |path: &PathBuf| path.strip_prefix(root).unwrap().to_str().unwrap().replace('\\', "/");
     Ok(Vec::from_iter(parts.iter().chain(&tower).map(inner)).join(" "))
@@ -263,6 +263,31 @@ fn headers_say_whose_a_tower_without_a_name_is() {
     let disk = disk.with("mmproj-ear-f16.gguf", llava_tower(64));
     disk.assert_tower("eye-Q8_0.gguf", Some(TOWER));
     disk.assert_tower("ear-Q8_0.gguf", Some("mmproj-ear-f16.gguf"));
+}
+
+#[test]
+fn a_neighbour_that_cannot_run_still_shows_that_the_tower_is_not_its_own() {
+    let mut cut_short = gguf(json!({
+        "general.architecture": "llama", "llama.embedding_length": 32, "token_embd.weight": [9, 32],
+    }));
+    cut_short.truncate(cut_short.len() - 100);
+    let eye = ("eye-Q8_0.gguf", model("llama", 64, "Eye"));
+    let disk = Disk::of([eye, ("text-Q8_0.gguf", cut_short), ("mmproj.gguf", llava_tower(64))]);
+    disk.assert_tower("eye-Q8_0.gguf", Some("mmproj.gguf"));
+}
+
+#[test]
+fn a_header_may_have_the_owner_before_the_name() {
+    let eye = ("eye-Q8_0.gguf", model("llama", 64, "Acme_Eye 2B"));
+    let disk = Disk::of([eye, ("mmproj-F16.gguf", tower("idefics3", 64, "Eye 2B"))]);
+    disk.assert_tower("eye-Q8_0.gguf", Some("mmproj-F16.gguf"));
+}
+
+#[test]
+fn a_type_that_the_name_shows_is_refused_before_any_download() {
+    let files = words("m-UD-IQ2_XXS.gguf mmproj-F16.gguf");
+    let outcome = in_repository("a/b", &files, None, None, |file| panic!("fetched {file}"));
+    assert_fails(outcome, crate::ErrorKind::UnsupportedModel, &["IQ2_XXS"]);
 }
 
 #[test]

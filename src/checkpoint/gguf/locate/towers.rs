@@ -25,9 +25,7 @@ enum Claim {
 
 impl Shelf<'_> {
     pub(super) fn tower_of(&self, model: &Name, outline: Outlines<'_>) -> Result<Option<&Name>> {
-        let others = self.towers().filter(|tower| tower.file != model.file);
-        let near = Vec::from_iter(others.filter(|tower| is_near(model, tower)));
-        let own = best(near.iter().copied(), |tower| {
+        let own = best(self.towers_near(model), |tower| {
             let claim = self.claim(model, tower, outline)?;
             let is_contested = claim != Claim::Names
                 && self.rivals_of(model, tower).any(|rival| {
@@ -39,10 +37,7 @@ impl Shelf<'_> {
         let found = if is_one_tower { closest_in_precision(model, own) } else { own };
         match found[..] {
             [tower] => Ok(Some(tower)),
-            [] => {
-                self.warn_of_unclaimed(model, &near, outline);
-                Ok(None)
-            }
+            [] => Ok(None),
             _ => bail!(
                 InvalidArgument,
                 "{} has several towers that could be that of {}: {}; set mmproj to one of them, or \
@@ -91,7 +86,9 @@ impl Shelf<'_> {
         if outlines.as_ref().is_some_and(|(model, tower)| !model.suits(tower)) {
             return None;
         }
-        match outlines.and_then(|(model, tower)| Some(model.name? == tower.name?)) {
+        // Some converters put the owner in front of the name.
+        let is_one = |a: String, b: String| a.ends_with(&b) || b.ends_with(&a);
+        match outlines.and_then(|(model, tower)| Some(is_one(model.name?, tower.name?))) {
             _ if is_namesake => Some(Claim::Names),
             Some(is_one_model) => is_one_model.then_some(Claim::Headers),
             None => (is_only_pair || is_general_for(tower, model) || is_general_for(model, tower))
@@ -116,14 +113,18 @@ impl Shelf<'_> {
         BTreeMap::from_iter(rivals.map(|rival| (rival.model(), rival))).into_values()
     }
 
-    /// Towers that are plainly other models' are not worth a word.
-    fn warn_of_unclaimed(&self, model: &Name, near: &[&Name], outline: Outlines<'_>) {
+    fn towers_near(&self, model: &Name) -> impl Iterator<Item = &Name> {
+        self.towers().filter(|tower| tower.file != model.file && is_near(model, tower))
+    }
+
+    /// For a model that got no tower, lists and logs those that are not plainly other models'.
+    pub(super) fn unclaimed_towers(&self, model: &Name, outline: Outlines<'_>) -> Option<String> {
         let is_unclaimed = |tower: &&Name| {
             let outlines = || outline(tower).zip(outline(model));
             !self.models().any(|other| other.file != model.file && is_named_after(tower, other))
                 && outlines().is_none_or(|(tower, model)| model.suits(&tower))
         };
-        let unclaimed = listed(near.iter().copied().filter(is_unclaimed));
+        let unclaimed = listed(self.towers_near(model).filter(is_unclaimed));
         if !unclaimed.is_empty() {
             log::warn!(
                 "{} is loaded without a tower, since nothing shows that it goes with {unclaimed}; \
@@ -131,6 +132,7 @@ impl Shelf<'_> {
                 model.file
             );
         }
+        (!unclaimed.is_empty()).then_some(unclaimed)
     }
 }
 

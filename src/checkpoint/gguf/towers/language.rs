@@ -8,7 +8,7 @@ use super::super::Folder;
 use super::super::container::Container;
 use super::super::decoder::Decoder;
 use super::super::tokenizer::Vocabulary;
-use super::templates;
+use super::templates::PictureForm;
 use super::tower::Tower;
 use crate::error::{Error, Result, error};
 
@@ -65,10 +65,10 @@ impl Language<'_, '_> {
     /// Leaves a template that writes `placeholder` for each picture. One that knows only text gets
     /// `picture` as part of the text, and `usual` stands in for one that is missing.
     pub(super) fn take_pictures(&mut self, placeholder: &str, picture: &str, usual: &str) {
-        let template = self.vocabulary.template.get_or_insert_with(|| usual.into());
-        if !template.contains(placeholder) {
-            *template = templates::with_parts_joined(template, picture);
-        }
+        let form = PictureForm { placeholder: placeholder.into(), whole: picture.into() };
+        let template = self.vocabulary.template.take().unwrap_or_else(|| usual.into());
+        self.vocabulary.template = Some(form.fitted(template));
+        self.vocabulary.picture_form = Some(form);
     }
 
     pub(super) fn into_folder(

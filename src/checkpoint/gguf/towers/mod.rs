@@ -12,6 +12,7 @@ mod templates;
 mod tower;
 
 use self::language::Language;
+pub(super) use self::templates::PictureForm;
 use self::tower::Tower;
 use super::Folder;
 use super::container::Container;
@@ -21,8 +22,10 @@ use crate::error::{Result, bail, shortened};
 
 type Join = fn(Tower<'_>, Language<'_, '_>) -> Result<Folder>;
 
-/// Each `clip.projector_type`, with the architectures of the language models that it goes with.
-const PROJECTORS: &[(&str, &[&str], Join)] = &[
+/// A `clip.projector_type`, with the architectures of the language models that it goes with.
+type Kind = (&'static str, &'static [&'static str], Join);
+
+const PROJECTORS: &[Kind] = &[
     ("gemma3", &["gemma3"], gemma3::join),
     ("idefics3", &["llama"], idefics3::join),
     ("internvl", &["internlm2", "llama", "phi3", "qwen2", "qwen3"], internvl::join),
@@ -40,17 +43,7 @@ pub(super) fn join<'a>(
     decoder: Decoder,
     vocabulary: &mut Vocabulary<'a>,
 ) -> Result<Folder> {
-    let projector = projector(tower)?;
-    let Some((_, architectures, join)) = PROJECTORS.iter().find(|(name, ..)| *name == projector)
-    else {
-        bail!(
-            UnsupportedModel,
-            "{} has the projector type {:?}, which ocelli cannot run; use one of these: {}",
-            tower.name,
-            shortened(&projector),
-            Vec::from_iter(PROJECTORS.iter().map(|(name, ..)| *name)).join(", ")
-        );
-    };
+    let (projector, architectures, join) = kind_of(tower)?;
     // Its other versions have other language models, which would be taken for a mismatch.
     if projector == "resampler" {
         minicpmv::check_version(tower)?;
@@ -65,6 +58,24 @@ pub(super) fn join<'a>(
         )));
     }
     join(Tower::new(tower)?, language)
+}
+
+pub(super) fn check_kind(tower: &Container) -> Result<()> {
+    kind_of(tower).map(drop)
+}
+
+fn kind_of(tower: &Container) -> Result<Kind> {
+    let projector = projector(tower)?;
+    let Some(&kind) = PROJECTORS.iter().find(|(name, ..)| *name == projector) else {
+        bail!(
+            UnsupportedModel,
+            "{} has the projector type {:?}, which ocelli cannot run; use one of these: {}",
+            tower.name,
+            shortened(&projector),
+            Vec::from_iter(PROJECTORS.iter().map(|(name, ..)| *name)).join(", ")
+        );
+    };
+    Ok(kind)
 }
 
 fn projector(file: &Container) -> Result<String> {

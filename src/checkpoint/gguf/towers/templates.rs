@@ -43,8 +43,25 @@ pub(super) fn qwen2() -> String {
     [SYSTEM, CHAT_ML].concat()
 }
 
+/// How a family's template shows a picture.
+pub(in crate::checkpoint::gguf) struct PictureForm {
+    pub(super) placeholder: String,
+    /// The placeholder with what goes around it.
+    pub(super) whole: String,
+}
+
+impl PictureForm {
+    /// A template that knows only text gets each picture as part of the text.
+    pub(in crate::checkpoint::gguf) fn fitted(&self, template: String) -> String {
+        match template.contains(&self.placeholder) {
+            true => template,
+            false => with_parts_joined(&template, &self.whole),
+        }
+    }
+}
+
 /// Takes each message as a list of parts, and hands it to `template` as one string.
-pub(super) fn with_parts_joined(template: &str, picture: &str) -> String {
+fn with_parts_joined(template: &str, picture: &str) -> String {
     const JOINING: &str = r"{%- set joined = namespace(turns=[]) -%}
 {%- for turn in messages -%}
   {%- set text -%}
