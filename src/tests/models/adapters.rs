@@ -142,7 +142,7 @@ fn an_adapters_template_for_text_still_shows_a_gguf_towers_pictures() {
     let model = Model::load(fixture("gguf/gemma3"), &with(&own, Backend::Auto)).unwrap();
     let plan = plan(&model, &[about(blank(40, 40), "What?")], &Default::default());
     assert_eq!(plan.spans.len(), 1);
-    assert_eq!(plan.ids.last().copied(), model.0.description.tokenizer.id("!"));
+    assert_eq!(model.0.description.tokenizer.bytes(*plan.ids.last().unwrap()), b"!");
 }
 
 #[test]
