@@ -88,3 +88,11 @@ fn a_folder_that_was_prepared_for_the_engines_operators_may_meet_our_kernels() {
     let divergence = divergence_from_oracle(&model, FIXTURE);
     assert!(divergence < INPUTS_ROUNDED, "{divergence}");
 }
+
+#[cfg(feature = "onnx")]
+#[test]
+fn a_frozen_folder_with_every_type_stays_near_the_oracle() {
+    let model = load_fixture("prepared/format-1-gguf-onnx", &LoadOptions::default());
+    let divergence = divergence_from_oracle(&model, FIXTURE);
+    assert!(divergence < INPUTS_ROUNDED, "{divergence}");
+}
