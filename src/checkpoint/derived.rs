@@ -42,6 +42,14 @@ impl StoredTensor {
     }
 }
 
+/// Each run of `len` that has any of these elements, with their places in it.
+fn by_run(elements: Range<usize>, len: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+    (elements.start / len..elements.end.div_ceil(len)).map(move |run| {
+        let start = run * len;
+        (run, elements.start.saturating_sub(start)..len.min(elements.end - start))
+    })
+}
+
 struct Reordered<F> {
     tensor: StoredTensor,
     source_of: F,
@@ -51,9 +59,9 @@ impl<F: Fn(usize) -> usize> Reordered<F> {
     /// Where the inner tensor has these elements, row by row.
     fn pieces(&self, elements: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let width = self.tensor.row_len();
-        (elements.start / width..elements.end.div_ceil(width)).map(move |row| {
-            let (start, moved) = (row * width, (self.source_of)(row) * width);
-            moved + elements.start.saturating_sub(start)..moved + width.min(elements.end - start)
+        by_run(elements, width).map(move |(row, within)| {
+            let moved = (self.source_of)(row) * width;
+            moved + within.start..moved + within.end
         })
     }
 }
@@ -104,11 +112,7 @@ impl Stacked {
         &self,
         elements: Range<usize>,
     ) -> impl Iterator<Item = (&StoredTensor, Range<usize>)> {
-        let len = self.0[0].len();
-        (elements.start / len..elements.end.div_ceil(len)).map(move |index| {
-            let start = index * len;
-            (&self.0[index], elements.start.saturating_sub(start)..len.min(elements.end - start))
-        })
+        by_run(elements, self.0[0].len()).map(|(index, within)| (&self.0[index], within))
     }
 }
 

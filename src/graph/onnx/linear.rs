@@ -84,28 +84,35 @@ fn by_token(onnx: &mut Builder, input: &str, quantized: &Quantized) -> Result<St
 }
 
 fn grouped(onnx: &mut Builder, input: &str, weight: &Quantized) -> Result<String> {
-    let (rows, groups, group) = (weight.rows(), weight.groups(), weight.group);
+    let bits = if weight.bits == 4 { 4 } else { 8 };
+    let levels = match weight.bits {
+        4 => nibbles(onnx, weight)?,
+        8 => bytes(onnx, weight)?,
+        _ => narrow::write_levels(onnx, weight)?,
+    };
     let constants = match weight.bits {
         // The operator's default zero point is the middle level.
         8 => vec![
-            onnx.weight(Element::U8, &[rows, groups, group], [&weight.levels])?,
-            onnx.weight(Element::F32, &[rows, groups], [&weight.scales])?,
+            levels,
+            onnx.weight(Element::F32, &[weight.rows(), weight.groups()], [&weight.scales])?,
         ],
-        4 => {
-            let zero_points = weight.zero_points.chunks(groups).map(pack_nibbles);
-            vec![
-                nibbles(onnx, weight)?,
-                narrow::write_scales(onnx, weight)?,
-                onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], zero_points)?,
-            ]
-        }
-        _ => vec![
-            narrow::write_levels(onnx, weight)?,
-            narrow::write_scales(onnx, weight)?,
-            onnx.weight(Element::U8, &[rows, groups], [&weight.zero_points])?,
-        ],
+        _ => vec![levels, narrow::write_scales(onnx, weight)?, zero_points(onnx, weight, bits)?],
     };
-    Ok(on_levels(onnx, input, weight, if weight.bits == 4 { 4 } else { 8 }, &constants))
+    Ok(on_levels(onnx, input, weight, bits, &constants))
+}
+
+pub(super) fn bytes(onnx: &mut Builder, weight: &Quantized) -> Result<String> {
+    onnx.weight(Element::U8, &[weight.rows(), weight.groups(), weight.group], [&weight.levels])
+}
+
+/// For levels that the operator gets in `bits`.
+pub(super) fn zero_points(onnx: &mut Builder, weight: &Quantized, bits: u8) -> Result<String> {
+    let (rows, groups) = (weight.rows(), weight.groups());
+    if bits == 8 {
+        return onnx.weight(Element::U8, &[rows, groups], [&weight.zero_points]);
+    }
+    let packed = weight.zero_points.chunks(groups).map(pack_nibbles);
+    onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], packed)
 }
 
 pub(super) fn nibbles(onnx: &mut Builder, weight: &Quantized) -> Result<String> {

@@ -1,11 +1,11 @@
 //! Products on the levels that a checkpoint has chosen.
 
 use super::builder::Builder;
-use super::linear::{nibbles, on_levels};
+use super::linear::{bytes, nibbles, on_levels, zero_points};
 use super::proto::{Attribute, Element};
 use super::{Form, narrow};
 use crate::error::Result;
-use crate::quantized::{Quantized, pack_nibbles};
+use crate::quantized::Quantized;
 
 pub(super) fn product(
     onnx: &mut Builder,
@@ -22,7 +22,7 @@ pub(super) fn product(
         4 if !has_table => (4, nibbles(onnx, &weight)?),
         ..8 if is_stored_narrow => (8, narrow::write_levels(onnx, &weight)?),
         ..4 => (4, nibbles(onnx, &weight)?),
-        _ => (8, onnx.weight(Element::U8, &[rows, groups, group], [&weight.levels])?),
+        _ => (8, bytes(onnx, &weight)?),
     };
     let scales = match weight.scales_as_halves() {
         Some(halves) => {
@@ -31,16 +31,11 @@ pub(super) fn product(
         }
         None => onnx.weight(Element::F32, &[rows, groups], [&weight.scales])?,
     };
+    let mut constants = vec![levels, scales];
     // The operator's default zero point is the middle of its own levels.
-    let zero_points = match bits {
-        _ if bits == weight.bits || has_table => None,
-        4 => {
-            let packed = weight.zero_points.chunks(groups).map(pack_nibbles);
-            Some(onnx.weight(Element::U8, &[rows, groups.div_ceil(2)], packed)?)
-        }
-        _ => Some(onnx.weight(Element::U8, &[rows, groups], [&weight.zero_points])?),
-    };
-    let constants = Vec::from_iter([levels, scales].into_iter().chain(zero_points));
+    if bits != weight.bits && !has_table {
+        constants.push(zero_points(onnx, &weight, bits)?);
+    }
     let product = on_levels(onnx, input, &weight, bits, &constants);
     if weight.offsets.is_empty() {
         return Ok(product);
