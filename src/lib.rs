@@ -52,14 +52,15 @@ pub use limits::{limit, set_limit};
 #[doc(hidden)]
 pub use options::description as option_description;
 pub use pipeline::{
-    Batch, Embeddings, Generation, Model, Session, Streamed, inspect, inspect_with,
+    Batch, CheckedRequest, Embeddings, Generation, Model, Session, Stepped, Streamed, inspect,
+    inspect_with,
 };
 pub use prepare::{FolderLayout, LoadOptions, engines, prepare};
 pub use request::{
-    Answer, ChoiceScores, FinishReason, GenerationOptions, Sequence, Timings, Usage,
+    Answer, ChoiceScores, Delta, FinishReason, GenerationOptions, Sequence, Timings, Usage,
 };
 pub use sampler::{Alternative, Constraint, DateOrder, TokenLogprobs};
-pub use text::{Message, Role};
+pub use text::{Message, Role, ToolCall, Tools};
 
 /// This release's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -154,7 +154,7 @@ impl<'a> Interview<'a> {
         Ok(request)
     }
 
-    /// A value is to be copied, so the sampling and penalties that a model likes for prose are off.
+    /// A value is to be copied, so the sampling, penalties and reasoning that a model likes for prose are off.
     fn options_for(&self, question: &Question, date_order: Option<DateOrder>) -> GenerationOptions {
         let mut options = self.options.clone();
         if options.temperature.or(options.top_p).or(options.min_p).is_none()
@@ -166,7 +166,7 @@ impl<'a> Interview<'a> {
         options.no_repeat_ngram_size.get_or_insert(0);
         options.presence_penalty.get_or_insert(0.0);
         options.frequency_penalty.get_or_insert(0.0);
-        options.num_beams = Some(1);
+        (options.num_beams, options.reasoning_budget) = (Some(1), Some(0));
         if options.max_length.is_none() {
             options.max_new_tokens.get_or_insert(question.tokens);
         }

@@ -84,6 +84,8 @@ fn schema_of(model: &Model, options: &GenerationOptions) -> Result<String> {
         ("schema_in_prompt", options.schema_in_prompt),
         ("exact_mask", options.exact_mask),
         ("choice_probabilities", options.choice_probabilities),
+        ("tools", options.tools.is_some()),
+        ("reasoning_budget", options.reasoning_budget > Some(0)),
         ("ignore_eos", options.ignore_eos == Some(true)),
     ];
     if let Some((name, _)) = unsuited.into_iter().find(|(_, is_set)| *is_set) {

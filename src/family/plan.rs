@@ -10,7 +10,7 @@ use crate::feedback::Warning;
 use crate::image::Image;
 use crate::limits::VIEW_PIXELS;
 use crate::storage::hash::{Hash, hash};
-use crate::text::{Message, PromptText, Tokenizer};
+use crate::text::{ChatOptions, Message, PromptText, Tokenizer};
 
 #[derive(Default)]
 pub(crate) struct PlanOptions {
@@ -18,6 +18,7 @@ pub(crate) struct PlanOptions {
     /// Refuses a prompt that is far longer than the context, without tokenising all of it.
     pub(crate) must_fit: bool,
     pub(crate) images: ImageOptions,
+    pub(crate) chat: ChatOptions,
 }
 
 #[derive(Clone)]
@@ -57,7 +58,7 @@ impl dyn InputsEmbedder {
         let images = self.lay_out_what_fits(messages, options)?;
         let mut prompt = match options.raw {
             true => tokenizer.raw_prompt(messages),
-            false => tokenizer.chat_prompt(messages),
+            false => tokenizer.chat_prompt(messages, &options.chat),
         }?;
         if let Some(vision) = self.vision() {
             expand(&mut prompt, vision, &images, options)?;

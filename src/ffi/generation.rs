@@ -36,7 +36,7 @@ pub struct ocelli_usage {
 }
 
 impl From<Usage> for ocelli_usage {
-    fn from(Usage { prompt_tokens, cached_tokens, completion_tokens }: Usage) -> Self {
+    fn from(Usage { prompt_tokens, cached_tokens, completion_tokens, .. }: Usage) -> Self {
         Self { size: 0, prompt_tokens, cached_tokens, completion_tokens }
     }
 }
@@ -128,14 +128,14 @@ pub struct ocelli_generation {
 }
 
 enum State {
-    Running(Generation),
+    Running(Box<Generation>),
     /// From a batch, with all that it has left to give.
     Ended(Box<Answer>, Option<Result<String>>),
 }
 
 impl ocelli_generation {
     pub(super) fn new(generation: Generation) -> Self {
-        Self::of(State::Running(generation))
+        Self::of(State::Running(generation.into()))
     }
 
     pub(super) fn ended(entry: Entry) -> Self {

@@ -98,6 +98,10 @@ pub(crate) const GGUF_LIST_ITEMS: u64 = 1 << 22;
 pub(crate) const GGUF_PIECE_BYTES: usize = 256;
 /// Bytes of all of one request's stop strings.
 pub(crate) const STOP_STRING_BYTES: usize = 16 << 10;
+/// Tools of one request.
+pub(crate) const TOOLS: usize = 512;
+/// Bytes of a tool's name.
+pub(crate) const TOOL_NAME_BYTES: usize = 128;
 /// Alternatives reported with each token.
 pub(crate) const LOGPROBS: usize = 1000;
 /// Beams of one search. Each has its own row of the KV cache.

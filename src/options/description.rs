@@ -46,6 +46,8 @@ pub enum Section {
     Prompt,
     Request,
     Constraints,
+    /// Tools and reasoning, which change the prompt too.
+    Tools,
     /// Which of a model's files are meant, which `inspect` and `prepare` need too.
     Files,
     /// What graphs are written for, which `prepare` needs too.
@@ -63,8 +65,8 @@ pub enum Kind {
     Number,
     Text,
     Path,
-    /// A JSON Schema, or its text.
-    Schema,
+    /// A JSON value, or its text.
+    Json,
     /// One of an enum's variants.
     Word {
         type_name: &'static str,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::description::{Description, Kind};
 use crate::error::Result;
@@ -73,7 +73,8 @@ kinds! {
     f32 => Number as f64,
     String => Text,
     PathBuf => Path,
-    Value => Schema,
+    Value => Json,
+    Map<String, Value> => Json,
     Vec<String> => Texts,
     BTreeMap<u32, f32> => Biases,
     BTreeMap<String, String> => Properties,

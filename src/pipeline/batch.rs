@@ -1,13 +1,15 @@
 //! Several requests at once, sharing the decoder's steps.
 
 use std::fmt;
+use std::sync::Arc;
 
+use super::Model;
 use super::request::Request;
-use super::scheduler::{Entry, Scheduler};
+use super::scheduler::{Entry, Scheduler, Until};
 use super::session::Lease;
 use crate::concurrency::threads::on_large_stack;
-use crate::error::Result;
-use crate::request::{Answer, GenerationOptions};
+use crate::error::{Result, bail};
+use crate::request::{Answer, Delta, GenerationOptions};
 use crate::text::Message;
 
 /// Requests that run together, each with its own messages and options. Each item is the index that
@@ -29,6 +31,40 @@ pub enum Streamed {
     Ended(Result<Box<Answer>>),
 }
 
+/// What one [step](Batch::step) has brought, with each request's index.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Stepped {
+    /// What answers have gained.
+    pub deltas: Vec<(usize, Delta)>,
+    /// The requests that have ended, after those deltas.
+    pub ended: Vec<(usize, Result<Answer>)>,
+}
+
+/// A request that is ready to [join](Batch::add_request) a batch of its model.
+pub struct CheckedRequest {
+    model: Model,
+    request: Request,
+}
+
+impl Model {
+    /// Checks a request and compiles its constraint, on a thread that need not be its batch's. So a
+    /// slow schema holds up no other answer.
+    ///
+    /// # Errors
+    ///
+    /// As [`Session::generate`](crate::Session::generate).
+    pub fn request(
+        &self,
+        messages: &[Message],
+        options: &GenerationOptions,
+    ) -> Result<CheckedRequest> {
+        let request = on_large_stack(|| Request::new(&self.0, messages, options))?;
+        request.log_warnings();
+        Ok(CheckedRequest { model: self.clone(), request })
+    }
+}
+
 impl Batch {
     pub(super) fn new(lease: Lease) -> Self {
         Self { lease, scheduler: Scheduler::default() }
@@ -40,9 +76,40 @@ impl Batch {
     ///
     /// As [`Session::generate`](crate::Session::generate). The batch is then as it was.
     pub fn add(&mut self, messages: &[Message], options: &GenerationOptions) -> Result<usize> {
-        let request = on_large_stack(|| Request::new(&self.lease.model, messages, options))?;
-        request.log_warnings();
-        Ok(self.add_checked(request))
+        self.add_request(Model(Arc::clone(&self.lease.model)).request(messages, options)?)
+    }
+
+    /// Returns its index, as [`add`](Self::add) does.
+    ///
+    /// # Errors
+    ///
+    /// When another model has checked it.
+    pub fn add_request(&mut self, checked: CheckedRequest) -> Result<usize> {
+        if !Arc::ptr_eq(&checked.model.0, &self.lease.model) {
+            bail!(InvalidArgument, "the request was made for another model");
+        }
+        Ok(self.add_checked(checked.request))
+    }
+
+    /// Keeps the KV cache of up to this many ended requests, for later ones that begin as they do.
+    /// They take at most a quarter of `kv_cache_bytes`. It needs ocelli's own attention kernel;
+    /// elsewhere, and by default, only the last request's is kept.
+    pub fn keep_prefixes(&mut self, requests: usize) {
+        self.scheduler.most_kept_rows = requests;
+    }
+
+    /// Whether no request is left.
+    pub fn is_empty(&self) -> bool {
+        self.scheduler.all().next().is_none()
+    }
+
+    /// Does one piece of work: a view of a picture, or a step of the decoder. For a caller that adds
+    /// requests as they come, and streams reasoning and calls too.
+    pub fn step(&mut self) -> Stepped {
+        self.lease.run(&mut self.scheduler, Until::Tick);
+        let deltas = self.scheduler.take_deltas();
+        let ended = std::iter::from_fn(|| self.scheduler.take_ended());
+        Stepped { deltas, ended: ended.map(|entry| (entry.index, entry.into_answer())).collect() }
     }
 
     pub(crate) fn add_checked(&mut self, mut request: Request) -> usize {
@@ -61,12 +128,12 @@ impl Batch {
 
     /// `None` if the next thing to report is not a piece.
     pub(crate) fn next_text(&mut self) -> Option<(usize, String)> {
-        self.lease.run(&mut self.scheduler, true);
+        self.lease.run(&mut self.scheduler, Until::Text);
         self.scheduler.take_piece()
     }
 
     pub(crate) fn next_ended(&mut self) -> Option<Entry> {
-        self.lease.run(&mut self.scheduler, false);
+        self.lease.run(&mut self.scheduler, Until::End);
         self.scheduler.take_ended()
     }
 }
@@ -76,6 +143,12 @@ impl Iterator for Batch {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_ended().map(|entry| (entry.index, entry.into_answer()))
+    }
+}
+
+impl fmt::Debug for CheckedRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CheckedRequest").finish_non_exhaustive()
     }
 }
 

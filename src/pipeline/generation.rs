@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::request::Request;
-use super::scheduler::{Entry, Scheduler};
+use super::scheduler::{Entry, Scheduler, Until};
 use super::session::Lease;
 use crate::error::Result;
-use crate::request::{Answer, FinishReason};
+use crate::request::{Answer, Delta, FinishReason};
 use crate::text::Message;
 
 /// An answer in the making. Each item is the next piece of its text, in whole characters.
@@ -44,6 +44,33 @@ impl Generation {
         Ok(self.answer().clone())
     }
 
+    /// As [`next`](Iterator::next), but also returns for more reasoning and for a call.
+    pub fn next_delta(&mut self) -> Option<Result<Delta>> {
+        self.pull(Until::Delta, |scheduler| scheduler.take_deltas().pop().map(|(_, delta)| delta))
+    }
+
+    fn pull<T>(
+        &mut self,
+        until: Until,
+        take: impl Fn(&mut Scheduler) -> Option<T>,
+    ) -> Option<Result<T>> {
+        // Taken out, so that a panic ends the answer and frees the session.
+        let mut lease = self.lease.take()?;
+        lease.run(&mut self.scheduler, until);
+        self.lease = Some(lease);
+        let news = take(&mut self.scheduler);
+        // What came before a failure comes first, and the failure with the next pull.
+        match self.entry().outcome.clone() {
+            Some(Ok(())) => self.end(),
+            Some(Err(error)) if news.is_none() => {
+                self.end();
+                return Some(Err(error));
+            }
+            _ => {}
+        }
+        news.map(Ok)
+    }
+
     fn entry(&self) -> &Entry {
         self.scheduler.all().next().expect("the request is never taken out")
     }
@@ -70,21 +97,7 @@ impl Iterator for Generation {
     type Item = Result<String>;
 
     fn next(&mut self) -> Option<Result<String>> {
-        // Taken out, so that a panic ends the answer and frees the session.
-        let mut lease = self.lease.take()?;
-        lease.run(&mut self.scheduler, true);
-        self.lease = Some(lease);
-        let piece = self.scheduler.take_piece().map(|(_, piece)| Ok(piece));
-        // The text before a failure comes first, and the failure with the next pull.
-        match self.entry().outcome.clone() {
-            Some(Ok(())) => self.end(),
-            Some(Err(error)) if piece.is_none() => {
-                self.end();
-                return Some(Err(error));
-            }
-            _ => {}
-        }
-        piece
+        self.pull(Until::Text, |scheduler| scheduler.take_piece().map(|(_, piece)| piece))
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod request;
 pub(crate) mod scheduler;
 mod session;
 
-pub use batch::{Batch, Streamed};
+pub use batch::{Batch, CheckedRequest, Stepped, Streamed};
 pub use embeddings::Embeddings;
 pub use generation::Generation;
 pub use model::Model;

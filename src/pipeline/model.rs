@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Embeddings, Generation, Session, report};
 use crate::checkpoint::Checkpoint;
 use crate::concurrency::Gate;
-use crate::concurrency::threads::on_large_stack;
+use crate::concurrency::threads::{on_borrowed_stack, on_large_stack};
 use crate::error::Result;
 use crate::family::{Description, Encoders, GraphOrigin, InputsEmbedder};
 use crate::network::DecoderConfig;
@@ -76,7 +76,7 @@ impl Model {
     /// the `name`, `backend`, `device`, `precision` and `graph` of each, the `reason` for them,
     /// and its `kernels`: null, or their `instructions` and the operators that are left `unfused`.
     pub fn info(&self) -> Value {
-        report::of_model(&self.0)
+        on_borrowed_stack(|| Ok(report::of_model(&self.0))).unwrap_or_default()
     }
 
     /// 32 hexadecimal digits that stand for the content of the files that the model was loaded from:
@@ -136,6 +136,12 @@ impl Model {
             embedder.plan(tokenizer, &with_instructions(messages, options)?, &options.for_plan())
         };
         Ok(on_large_stack(plan)?.ids.len())
+    }
+
+    /// The bytes that a token stands for, which may be a part of a character. Empty for an id that
+    /// the vocabulary lacks.
+    pub fn token_bytes(&self, id: u32) -> Vec<u8> {
+        self.0.description.tokenizer.bytes(id)
     }
 
     /// Encodes the pictures and embeds the prompt, for a caller with a decoder of its own.

@@ -16,7 +16,8 @@ use crate::text::{Message, check_sizes};
 
 /// What a model is, and what it would be fed for `messages`, without its weights or an engine.
 ///
-/// The object has `family`, `context_length`, `image_placeholder`, `stop_token_ids`, and
+/// The object has `family`, `context_length`, `image_placeholder`, `tool_format`, `has_reasoning`,
+/// `stop_token_ids`, and
 /// `stop_tokens` with the `id`, `text` and `sources` of each. With messages it also has
 /// `images`, with the `width`, `height`, `grid` and `views` of each, and `prompt_token_ids` unless
 /// the folder lacks the tokenizer's vocabulary or the pictures alone overflow the context.
@@ -96,6 +97,8 @@ fn of_description(model: &Description, files: &FilesUsed) -> Value {
         "family": model.family,
         "context_length": model.embedder.decoder().context(),
         "image_placeholder": model.embedder.vision().map(|vision| vision.raw_placeholder()),
+        "tool_format": model.tokenizer.tool_format().ok().map(|format| format.name()),
+        "has_reasoning": model.tokenizer.reasoning_format().is_some(),
         "stop_token_ids": Vec::from_iter(model.stop_tokens.keys()),
         "stop_tokens": Vec::from_iter(stop_tokens),
     });

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::job::{AnswerWriter, BeamSearch, Job, Sampling, Scoring};
+use super::job::{AnswerWriter, Asides, BeamSearch, Job, Sampling, Scoring};
 use super::model::LoadedModel;
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
@@ -11,10 +11,11 @@ use crate::family::{Description, Plan};
 use crate::feedback::Warning;
 use crate::image::{Image, PixelFormat};
 use crate::request::{
-    Answer, GenerationOptions, Turn, milliseconds, plan_to_fit, with_instructions,
+    Answer, AnswerLayout, GenerationOptions, Speller, Turn, blame_a_tool, milliseconds,
+    plan_to_fit, with_instructions,
 };
-use crate::sampler::{Constraint, Sampler};
-use crate::text::{Message, Role, TextStream, Tokenizer};
+use crate::sampler::{Constraint, Sampler, TokenRules};
+use crate::text::{CallSyntax, Message, Role, TextStream, Tokenizer};
 
 pub(crate) struct Request {
     pub(crate) plan: Plan,
@@ -42,10 +43,13 @@ impl Request {
         let Description { embedder, tokenizer, .. } = &model.description;
         let (plan, dropped) = plan_to_fit(&model.description, messages, &options)?;
         let limit = limit(&plan, embedder.decoder().context(), &options)?;
-        let sampler = match sampler(model, &options, &plan.ids) {
+        let skips_reasoning = options.for_plan().chat.skips_reasoning_after(messages);
+        let (sampler, syntax) = match sampler(model, &options, &plan.ids, skips_reasoning) {
             // A cancel is no error: it ends the answer at the first pull, before any token.
             Err(error) if error.kind() == ErrorKind::Cancelled => {
-                sampler(model, &GenerationOptions { constraint: None, ..options.clone() }, &[])?
+                let (constraint, tools, tool_choice) = Default::default();
+                let free = GenerationOptions { constraint, tools, tool_choice, ..options.clone() };
+                sampler(model, &free, &[], true)?
             }
             sampler => sampler?,
         };
@@ -70,15 +74,18 @@ impl Request {
             if options.echo == Some(true) { text_of(&plan, tokenizer) } else { String::new() };
         let turn = Turn::new(messages, &options, dropped, echo.len())?;
         // A transcript has left that space out already.
-        let drops_leading_space = sampler.transcript().is_none()
+        let drops_leading_space = !sampler.converts_text()
             && (tokenizer.strips_leading_space() && turn.is_first_text()
                 || sampler.drops_leading_space());
         let hidden_ids = hidden_ids(&model.description, &plan, &options);
-        let stream = TextStream::new(echo, drops_leading_space).stopping_at(
-            options.stop_strings.clone().unwrap_or_default(),
-            options.include_stop_string(),
-        );
-        let writer = AnswerWriter::new(answer, sampler, stream, limit, hidden_ids);
+        let stream = TextStream::new(echo, drops_leading_space)
+            .stopping_at(
+                options.stop_strings.clone().unwrap_or_default(),
+                options.include_stop_string(),
+            )
+            .holding_blanks(syntax.is_some());
+        let asides = Asides::new(syntax, &plan.ids);
+        let writer = AnswerWriter::new(answer, sampler, stream, asides, limit, hidden_ids);
         let (uses_cache, timeout_ms) = (options.use_cache(), options.timeout_ms);
         Ok(Self {
             plan,
@@ -119,12 +126,30 @@ pub(super) fn check(model: &LoadedModel, options: &GenerationOptions) -> Result<
         let smallest = Image::from_pixels(PixelFormat::Rgb, 1, 1, &[0; 3], 3)?;
         embedder.lay_out(&smallest, &options.for_plan())?;
     }
-    sampler(model, &options, &[]).map(drop)
+    sampler(model, &options, &[], false).map(drop)
 }
 
-fn sampler(model: &LoadedModel, options: &GenerationOptions, prompt: &[u32]) -> Result<Sampler> {
+/// With the syntax of the calls that it may write.
+fn sampler(
+    model: &LoadedModel,
+    options: &GenerationOptions,
+    prompt: &[u32],
+    skips_reasoning: bool,
+) -> Result<(Sampler, Option<CallSyntax>)> {
+    let (tokenizer, vocabulary) = (&model.description.tokenizer, &model.vocabulary);
+    let AnswerLayout { layout, syntax, banned } =
+        Speller { tokenizer, vocabulary }.lay_out(options, prompt, skips_reasoning)?;
     let own_stop_ids = Vec::from_iter(model.description.stop_tokens.keys().copied());
-    options.sampler(&model.vocabulary, &own_stop_ids, model.defaults.token_rules.clone(), prompt)
+    let mut rules = model.defaults.token_rules.clone();
+    rules.suppress_tokens.extend(banned);
+    let of_text = options.sampler(vocabulary, &own_stop_ids, rules, prompt)?;
+    let sampler = of_text.with_layout(layout, vocabulary).map_err(|fault| {
+        blame_a_tool(fault, options, |schema| {
+            let alone = GenerationOptions { constraint: Some(schema), ..options.clone() };
+            alone.sampler(vocabulary, &[], TokenRules::default(), &[]).map(drop)
+        })
+    })?;
+    Ok((sampler, syntax))
 }
 
 /// By default a special token is spelt out, since it may be the answer's tag or box, unless it is

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::model::LoadedModel;
 use super::request::Request;
-use super::scheduler::{KvRows, Scheduler};
+use super::scheduler::{KvRows, Scheduler, Until};
 use super::{Batch, Generation};
 use crate::concurrency::Pass;
 use crate::concurrency::threads::{catch, lock, on_large_stack, text_of};
@@ -112,21 +112,23 @@ impl Lease {
     }
 
     /// Ticks until there is [news](Scheduler::has_news), or no request. For the caller's own thread.
-    pub(super) fn run(&mut self, scheduler: &mut Scheduler, pieces: bool) {
+    pub(super) fn run(&mut self, scheduler: &mut Scheduler, until: Until) {
         let (caller, model) = (std::thread::current().id(), Arc::clone(&self.model));
         let mut pass = self.pass.take().inspect(|pass| pass.resume(caller));
-        if let Some(cancel) = scheduler.first_cancel().filter(|_| !scheduler.has_news(pieces)) {
+        if let Some(cancel) = scheduler.first_cancel().filter(|_| !scheduler.has_news(until)) {
             let (rows, asked) = (&mut self.state().rows, Instant::now());
             let turn = pass.take().map_or_else(|| model.requests.enter(Some(caller), &cancel), Ok);
             scheduler.charge_all(asked.elapsed());
             let outcome = turn.and_then(|turn| {
                 pass = Some(turn);
                 on_large_stack(|| {
-                    while !scheduler.has_news(pieces) {
+                    while !scheduler.has_news(until) {
                         if let Err(panic) = catch(|| scheduler.tick(&model, rows)) {
                             // What they were in the middle of is lost.
                             scheduler.fail_running(&error!(Internal, "{}", text_of(&*panic)));
                             std::panic::resume_unwind(panic);
+                        } else if until == Until::Tick {
+                            break;
                         }
                     }
                     Ok(())

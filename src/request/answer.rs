@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::feedback::Warning;
 use crate::sampler::TokenLogprobs;
+use crate::text::ToolCall;
 
 /// An answer, whole or so far.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -11,6 +12,12 @@ use crate::sampler::TokenLogprobs;
 pub struct Answer {
     /// The streamed pieces, joined.
     pub text: String,
+    /// What a thinking model wrote before its answer.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    /// The calls that the model wants made. Each is whole, and fits its tool's schema.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
     /// What the model wrote, before any value was converted. Without the stop token.
     pub token_ids: Vec<u32>,
     /// `None` until the answer has ended, and after an error.
@@ -37,6 +44,29 @@ pub struct Answer {
     pub choice: Option<ChoiceScores>,
 }
 
+/// What an answer has gained. Its parts were written in the order of the fields.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Delta {
+    /// More of the reasoning, in whole characters.
+    pub reasoning: String,
+    /// More of the text, in whole characters.
+    pub text: String,
+    /// The calls that have become whole.
+    pub tool_calls: Vec<ToolCall>,
+    /// An entry for each new token, if the options asked for them. Only the whole answer has their
+    /// final byte ranges.
+    pub logprobs: Vec<TokenLogprobs>,
+}
+
+impl Delta {
+    /// Whether the answer has gained nothing.
+    pub fn is_empty(&self) -> bool {
+        let Self { reasoning, text, tool_calls, logprobs } = self;
+        reasoning.is_empty() && text.is_empty() && tool_calls.is_empty() && logprobs.is_empty()
+    }
+}
+
 /// How likely the model finds each of a `choice` constraint's texts as its whole answer.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -53,6 +83,14 @@ pub struct ChoiceScores {
 pub struct Sequence {
     /// The whole text.
     pub text: String,
+    /// What came before it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    #[serde(skip)]
+    pub(crate) reasoning_tokens: usize,
+    /// What came after it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
     /// Without the stop token.
     pub token_ids: Vec<u32>,
     /// Why it ended.
@@ -92,6 +130,9 @@ pub struct Usage {
     pub cached_tokens: usize,
     /// In the answer, without the stop token.
     pub completion_tokens: usize,
+    /// Of those, how many are reasoning.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub reasoning_tokens: usize,
 }
 
 /// Times in milliseconds.

@@ -7,6 +7,7 @@ mod mask;
 mod penalty;
 mod random;
 mod ranking;
+mod sections;
 mod settings;
 mod token_rules;
 mod vocabulary;
@@ -30,6 +31,7 @@ use mask::Mask;
 use penalty::SeenTokens;
 use random::Random;
 use ranking::{Candidate, Ranking};
+pub(crate) use sections::{BareOpening, CallBody, Calls, Channel, Layout, Reasoning, Sections};
 pub(crate) use settings::SamplerSettings;
 pub(crate) use token_rules::TokenRules;
 pub(crate) use vocabulary::Vocabulary;
@@ -44,7 +46,10 @@ pub(crate) struct Sampler {
     /// How many ids both the vocabulary and the last logits have.
     width: usize,
     history: SeenTokens,
+    /// That of the section which the answer is in.
     matcher: Option<Matcher>,
+    /// `None` for an answer that can only be text.
+    sections: Option<Sections>,
     /// The model has left a value that is the whole answer, with a token that is no part of it.
     has_left: bool,
     random: Random,
@@ -68,12 +73,32 @@ impl Sampler {
             matcher: constraint
                 .map(|form| vocabulary.matcher(form, settings.converting, &settings.cancel))
                 .transpose()?,
+            sections: None,
             has_left: false,
             random: Random::new(settings.seed)?,
             scores: Vec::new(),
             distribution: Distribution::default(),
             settings: Arc::new(settings),
         })
+    }
+
+    /// Lets a new answer have reasoning and calls. Its constraint then holds for the text alone.
+    /// Such a sampler cannot be rolled back.
+    pub(crate) fn with_layout(mut self, layout: Layout, vocabulary: &Vocabulary) -> Result<Self> {
+        if layout.reasoning.is_some() || layout.calls.is_some() {
+            self.sections =
+                Some(Sections::new(layout, vocabulary, &self.settings, &mut self.matcher)?);
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn sections(&self) -> Option<&Sections> {
+        self.sections.as_ref()
+    }
+
+    /// For an answer that has ended: tokens that might have become a call are text.
+    pub(crate) fn settle(&mut self) {
+        self.sections.iter_mut().for_each(Sections::settle);
     }
 
     /// A cheap copy for another branch of the same request. The two share a constraint's budgets.
@@ -92,6 +117,7 @@ impl Sampler {
             settings: Arc::clone(&self.settings),
             history: self.history.clone(),
             matcher,
+            sections: self.sections.clone(),
             random: self.random.clone(),
             scores: Vec::new(),
             distribution: Distribution::default(),
@@ -175,20 +201,31 @@ impl Sampler {
         if self.is_stopped() {
             return Mask::new([], size);
         }
-        let Some(matcher) = &self.matcher else {
-            return Mask::new(std::iter::repeat(u32::MAX), size);
+        let choices = self.sections.as_ref().and_then(Sections::choices);
+        let (mut mask, may_stop) = match (&self.matcher, &choices) {
+            (Some(matcher), _) => (
+                Mask::new(matcher.allowed().as_slice().iter().copied(), size),
+                matcher.is_satisfied(),
+            ),
+            (None, Some(_)) => (Mask::new(std::iter::repeat(0), size), false),
+            (None, None) => {
+                let may_stop = self.sections.as_ref().is_none_or(Sections::may_stop);
+                (Mask::new(std::iter::repeat(u32::MAX), size), may_stop)
+            }
         };
-        let mut mask = Mask::new(matcher.allowed().as_slice().iter().copied(), size);
         for &id in self.settings.stop_token_ids.iter().filter(|&&id| (id as usize) < size) {
-            mask.set(id, matcher.is_satisfied());
+            mask.set(id, may_stop);
         }
+        let turnings = self.sections.iter().flat_map(Sections::turnings);
+        choices.into_iter().flatten().chain(turnings).for_each(|id| mask.set(id, true));
         mask
     }
 
     /// Tokens that the constraint forces next, which are the ones that `sample` would give. None
     /// come before the first token. More may follow once these are accepted.
     pub(crate) fn forced_tokens(&self) -> impl Iterator<Item = u32> + '_ {
-        let forced = self.matcher.as_ref().map_or(&[][..], Matcher::forced_tokens);
+        let of_matcher = self.matcher.as_ref().map_or(&[][..], Matcher::forced_tokens);
+        let forced = self.sections.as_ref().and_then(Sections::forced).unwrap_or(of_matcher);
         forced.iter().copied().take_while(|&id| self.may_continue(id))
     }
 
@@ -213,7 +250,9 @@ impl Sampler {
     /// Whether a stop id was accepted, or the constraint lets nothing else follow.
     pub(crate) fn is_complete(&self) -> bool {
         let awaits_the_model = self.matcher.as_ref().is_some_and(Matcher::awaits_the_model);
-        self.is_stopped() || !awaits_the_model && self.is_satisfied() && !self.has_text_to_offer()
+        self.is_stopped()
+            || self.sections.as_ref().is_some_and(Sections::has_ended)
+            || !awaits_the_model && self.is_satisfied() && !self.has_text_to_offer()
     }
 
     /// Whether the last token was only the model's way out of its value, and is no part of the answer.
@@ -238,7 +277,23 @@ impl Sampler {
 
     /// What the model wrote and what that converts to, where values are converted.
     pub(crate) fn transcript(&self) -> Option<&Transcript> {
-        self.matcher.as_ref()?.transcript()
+        self.matcher
+            .as_ref()?
+            .transcript()
+            .filter(|_| self.sections.as_ref().is_none_or(Sections::is_in_text))
+    }
+
+    fn text_matcher(&self) -> Option<&Matcher> {
+        self.sections.as_ref().map_or(self.matcher.as_ref(), Sections::text_matcher)
+    }
+
+    pub(crate) fn constrains_text(&self) -> bool {
+        self.text_matcher().is_some()
+    }
+
+    /// Whether the text comes from the [transcript](Self::transcript).
+    pub(crate) fn converts_text(&self) -> bool {
+        self.text_matcher().and_then(Matcher::transcript).is_some()
     }
 
     pub(crate) fn stop_token_ids(&self) -> &[u32] {
@@ -249,7 +304,7 @@ impl Sampler {
     /// must be left out of the text. Always so where the tokenizer's decoder strips that space
     /// itself; never without a constraint. It does not change during the answer.
     pub(crate) fn drops_leading_space(&self) -> bool {
-        self.matcher.as_ref().is_some_and(Matcher::drops_leading_space)
+        self.text_matcher().is_some_and(Matcher::drops_leading_space)
     }
 
     /// From the raw logits, before penalties and masks. `None` unless the settings ask for them.
@@ -285,10 +340,11 @@ impl Sampler {
     }
 
     fn apply_constraint(&mut self) -> Result<()> {
-        if self.matcher.is_none() {
+        let is_free = |sections: &Sections| sections.choices().is_none() && sections.may_stop();
+        if self.matcher.is_none() && self.sections.as_ref().is_none_or(is_free) {
             return Ok(());
         }
-        let forced = self.forced_tokens().next();
+        let forced = self.turn()?.or_else(|| self.forced_tokens().next());
         if let Some(only) = if forced.is_some() { forced } else { self.steer()? } {
             let score = self.scores[only as usize].max(f32::MIN);
             self.scores.fill(f32::NEG_INFINITY);
@@ -304,6 +360,15 @@ impl Sampler {
         }
         self.mask().apply(&mut self.scores);
         Ok(())
+    }
+
+    /// The token that leads into another section, if the model wants to go there.
+    fn turn(&mut self) -> Result<Option<u32>> {
+        let sections = self.sections.as_mut().filter(|sections| sections.awaits_a_wish());
+        let Some(sections) = sections else { return Ok(None) };
+        let wish = Ranking::new(&self.scores).best().ok_or_else(no_token)?.id;
+        let granted = sections.grant(wish, self.settings.stop_token_ids.contains(&wish))?;
+        Ok(granted.filter(|&id| (id as usize) < self.width))
     }
 
     /// Shows the matcher what the model wants. Returns that token if the answer ends on it.
@@ -382,11 +447,18 @@ impl Sampler {
     /// Moves past one token that is allowed, or several that are forced.
     fn advance(&mut self, ids: &[u32]) -> Result<()> {
         let is_stop = matches!(ids, [id] if self.settings.stop_token_ids.contains(id));
-        match &mut self.matcher {
-            Some(_) if self.has_left => return Ok(()),
-            Some(matcher) if is_stop => matcher.finish()?,
-            Some(matcher) => matcher.accept(ids)?,
-            None => {}
+        match (&mut self.sections, &mut self.matcher) {
+            _ if self.has_left => return Ok(()),
+            (sections, matcher) if is_stop => {
+                sections.as_mut().map_or(Ok(()), Sections::stop)?;
+                matcher.as_mut().map_or(Ok(()), Matcher::finish)?;
+            }
+            (Some(sections), matcher) => {
+                sections.advance(ids, matcher)?;
+                self.has_left = sections.has_left();
+            }
+            (None, Some(matcher)) => matcher.accept(ids)?,
+            (None, None) => {}
         }
         self.history.extend(ids);
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::ToolCall;
 use crate::error::{Result, bail};
 use crate::feedback::Warning;
 use crate::image::Image;
@@ -17,6 +18,8 @@ pub enum Role {
     User,
     /// The model, in an earlier turn. As the last message, its text is the start of the answer.
     Assistant,
+    /// A tool, with its result for one of the assistant's calls.
+    Tool,
 }
 
 impl Role {
@@ -26,6 +29,7 @@ impl Role {
             Self::System => "system",
             Self::User => "user",
             Self::Assistant => "assistant",
+            Self::Tool => "tool",
         }
     }
 }
@@ -37,8 +41,19 @@ impl Role {
 pub struct Message {
     pub(crate) role: Role,
     pub(crate) parts: Vec<Part>,
+    pub(crate) reasoning: String,
+    pub(crate) tool_calls: Vec<ToolCall>,
+    /// In a tool's result.
+    pub(crate) call: Option<AnsweredCall>,
     /// What was passed over in the JSON that it came from. Its answer repeats that.
     pub(crate) warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct AnsweredCall {
+    pub(crate) id: String,
+    /// Empty until the result is paired with its call.
+    pub(crate) name: String,
 }
 
 #[derive(Clone, Debug)]
@@ -50,7 +65,29 @@ pub(crate) enum Part {
 impl Message {
     /// A turn with nothing in it yet.
     pub fn new(role: Role) -> Self {
-        Self { role, parts: Vec::new(), warnings: Vec::new() }
+        let (parts, reasoning, tool_calls, warnings) = Default::default();
+        Self { role, parts, reasoning, tool_calls, call: None, warnings }
+    }
+
+    /// A tool's turn, for the call with this [id](ToolCall::id). Add the result as text or pictures.
+    pub fn tool_result(call_id: impl Into<String>) -> Self {
+        let call = AnsweredCall { id: call_id.into(), name: String::new() };
+        Self { call: Some(call), ..Self::new(Role::Tool) }
+    }
+
+    /// Adds a call to an assistant's turn.
+    #[must_use]
+    pub fn tool_call(mut self, call: ToolCall) -> Self {
+        self.tool_calls.push(call);
+        self
+    }
+
+    /// Adds what the assistant thought before this turn. The model's template decides whether the
+    /// model sees it again.
+    #[must_use]
+    pub fn reasoning(mut self, text: &str) -> Self {
+        self.reasoning.push_str(text);
+        self
     }
 
     /// Adds text.
@@ -71,8 +108,8 @@ impl Message {
     /// before it, and that text.
     pub(crate) fn opening(messages: &[Self]) -> Option<(&[Self], String)> {
         let (last, earlier) = messages.split_last()?;
-        let is_opening =
-            last.role == Role::Assistant && last.images().next().is_none() && !earlier.is_empty();
+        let is_text = last.images().next().is_none() && last.tool_calls.is_empty();
+        let is_opening = last.role == Role::Assistant && is_text && !earlier.is_empty();
         is_opening.then(|| (earlier, last.texts().collect()))
     }
 
@@ -81,6 +118,17 @@ impl Message {
             Part::Text(text) => Some(text.as_str()),
             Part::Image(_) => None,
         })
+    }
+
+    /// Its reasoning, calls and ids too.
+    pub(crate) fn all_texts(&self) -> impl Iterator<Item = &str> {
+        let calls = self.tool_calls.iter().flat_map(|it| [&*it.id, &it.name, it.arguments.get()]);
+        let answered = self.call.iter().map(|call| &*call.id);
+        self.texts().chain([&*self.reasoning]).chain(calls).chain(answered)
+    }
+
+    pub(crate) fn is_about_tools(&self) -> bool {
+        self.role == Role::Tool || !self.tool_calls.is_empty()
     }
 
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
@@ -114,12 +162,12 @@ pub(crate) fn with_each_page(messages: &[Message]) -> Result<Cow<'_, [Message]>>
 }
 
 fn part_count(messages: &[Message]) -> usize {
-    messages.iter().map(|message| 1 + message.parts.len()).sum()
+    messages.iter().map(|message| 1 + message.parts.len() + message.tool_calls.len()).sum()
 }
 
 pub(crate) fn check_sizes(messages: &[Message]) -> Result<()> {
     check_part_count(part_count(messages))?;
-    check_text_bytes(messages.iter().flat_map(Message::texts).map(str::len).sum())
+    check_text_bytes(messages.iter().flat_map(Message::all_texts).map(str::len).sum())
 }
 
 pub(crate) fn check_part_count(parts: usize) -> Result<()> {

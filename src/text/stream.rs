@@ -5,6 +5,9 @@ pub(crate) struct TextStream {
     stop_strings: Vec<String>,
     keeps_stop_string: bool,
     drops_leading_space: bool,
+    skips_blanks: bool,
+    /// Blanks at the end are held, since they may yet be [trimmed](Self::trim_end).
+    holds_blanks: bool,
     /// Text that comes first, and in which no stop string counts.
     opening: String,
     /// The start of a character whose other bytes are still to come.
@@ -25,7 +28,20 @@ impl TextStream {
         Self { stop_strings, keeps_stop_string, ..self }
     }
 
-    /// The bytes so far, handed out or not. Only a stop string makes it fall.
+    pub(crate) fn holding_blanks(self, holds_blanks: bool) -> Self {
+        Self { holds_blanks, ..self }
+    }
+
+    /// Leaves out the blanks that come next.
+    pub(crate) fn skip_blanks(&mut self) {
+        self.skips_blanks = true;
+    }
+
+    pub(crate) fn trim_end(&mut self) {
+        self.held.truncate(self.held.trim_ascii_end().len());
+    }
+
+    /// The bytes so far, handed out or not. Only a stop string or a trim makes it fall.
     pub(crate) fn len(&self) -> usize {
         self.passed + self.held.len() + self.partial.len()
     }
@@ -33,6 +49,10 @@ impl TextStream {
     pub(crate) fn push(&mut self, mut bytes: &[u8]) {
         if !bytes.is_empty() && std::mem::take(&mut self.drops_leading_space) {
             bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
+        }
+        if self.skips_blanks {
+            bytes = bytes.trim_ascii_start();
+            self.skips_blanks = bytes.is_empty();
         }
         self.partial.extend(bytes);
         let tail = self.partial.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
@@ -63,7 +83,8 @@ impl TextStream {
         let could_stop =
             |&at: &usize| self.stop_strings.iter().any(|stop| stop.starts_with(&self.held[at..]));
         let unsettled = self.held.char_indices().map(|(at, _)| at).find(could_stop);
-        self.take(unsettled.unwrap_or(self.held.len()))
+        let settled = &self.held[..unsettled.unwrap_or(self.held.len())];
+        self.take(if self.holds_blanks { settled.trim_ascii_end() } else { settled }.len())
     }
 
     /// All that is left. A character that was cut short becomes one U+FFFD.

@@ -4,26 +4,19 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{Message, Part, namespaces};
+use super::namespaces;
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Error, Result, error};
 use crate::limits::TEMPLATE_STEPS;
 
 const WIDEST_INDENT: usize = 64;
 
-/// The form in which a family's templates take a message's content.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Content {
-    /// One string, with `image` for each picture and `between` between the parts.
-    Joined { image: &'static str, between: &'static str },
-    /// A list of `{"type": "text", "text": ..}` and `{"type": "image"}`.
-    Parts,
-}
-
 pub(super) struct ChatTemplate {
     pub(super) source: String,
+    /// Takes its place where there are tools.
+    for_tools: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,59 +37,46 @@ struct Named {
 struct Refusal;
 
 impl ChatTemplate {
+    pub(super) fn new(source: String) -> Self {
+        Self { source, for_tools: None }
+    }
+
     /// Looks where transformers' processors look, in their order.
     pub(super) fn find(checkpoint: &Checkpoint, tokenizer_config: &Config) -> Result<Option<Self>> {
         if let Some(source) = checkpoint.text("chat_template.jinja")? {
-            return Ok(Some(Self { source }));
+            return Ok(Some(Self::new(source)));
         }
         let stored = match checkpoint.config("chat_template.json")?.get("chat_template")? {
             None => tokenizer_config.get("chat_template")?,
             stored => stored,
         };
-        let source = stored.and_then(|stored| match stored {
-            Stored::One(source) => Some(source),
+        Ok(stored.and_then(|stored| match stored {
+            Stored::One(source) => Some(Self::new(source)),
             Stored::Several(all) => {
-                all.into_iter().find(|t| t.name == "default").map(|t| t.template)
+                let named =
+                    |name| all.iter().find(|it| it.name == name).map(|it| it.template.clone());
+                Some(Self { source: named("default")?, for_tools: named("tool_use") })
             }
-        });
-        Ok(source.map(|source| Self { source }))
+        }))
     }
 
-    /// The prompt for the assistant's next turn. `variables` holds `bos_token` and its like.
+    pub(super) fn mentions(&self, text: &str) -> bool {
+        self.source.contains(text) || self.for_tools.as_ref().is_some_and(|it| it.contains(text))
+    }
+
+    /// With `has_callers_data`, the context has tools or variables that the template may not suit.
     pub(super) fn render(
         &self,
-        messages: &[Message],
-        content: Content,
-        escape: impl Fn(&str) -> String,
-        variables: &Map<String, Value>,
+        context: Map<String, Value>,
+        has_callers_data: bool,
     ) -> Result<String> {
-        let turn = |message: &Message| {
-            let part = |part: &Part| match part {
-                Part::Text(text) => json!({ "type": "text", "text": escape(text) }),
-                Part::Image(_) => json!({ "type": "image" }),
-            };
-            let content = match content {
-                Content::Joined { image, between } => {
-                    let parts = message.parts.iter().map(|part| match part {
-                        Part::Text(text) => escape(text),
-                        Part::Image(_) => image.into(),
-                    });
-                    Vec::from_iter(parts).join(between).into()
-                }
-                Content::Parts if message.parts.is_empty() => json!([part(&Part::Text("".into()))]),
-                Content::Parts => message.parts.iter().map(part).collect(),
-            };
-            json!({ "role": message.role.name(), "content": content })
-        };
-        let mut context = variables.clone();
-        context.insert("messages".into(), messages.iter().map(turn).collect());
-        context.insert("add_generation_prompt".into(), true.into());
-        context.extend(["tools", "documents"].map(|name| (name.into(), Value::Null)));
+        let has_tools = context.get("tools").is_some_and(Value::is_array);
+        let source = self.for_tools.as_ref().filter(|_| has_tools).unwrap_or(&self.source);
         let render = || {
-            let source = namespaces::guard(&for_minijinja(&self.source), syntax()?)?;
+            let source = namespaces::guard(&for_minijinja(source), syntax()?)?;
             environment()?.render_str(&source, Serde(context))
         };
-        render().map_err(explain)
+        render().map_err(|cause| explain(&cause, has_callers_data))
     }
 }
 
@@ -132,14 +112,20 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     Ok(engine)
 }
 
-/// Python's `json.dumps`, which keeps the order of keys and does not escape for HTML.
 fn to_json(value: &minijinja::Value, options: Kwargs) -> Result<String, minijinja::Error> {
-    let indent: Option<usize> = options.get("indent")?;
+    json_dumps(value, options.get("indent")?).map_err(invalid)
+}
+
+/// Python's `json.dumps`, which keeps the order of keys and does not escape for HTML.
+pub(super) fn json_dumps(
+    value: &impl Serialize,
+    indent: Option<usize>,
+) -> serde_json::Result<String> {
     let spaces = " ".repeat(indent.unwrap_or(0).min(WIDEST_INDENT));
     let formatter = serde_json::ser::PrettyFormatter::with_indent(spaces.as_bytes());
     let mut writer = serde_json::Serializer::with_formatter(Vec::new(), formatter);
-    value.serialize(&mut writer).map_err(invalid)?;
-    let text = String::from_utf8(writer.into_inner()).map_err(invalid)?;
+    value.serialize(&mut writer)?;
+    let text = String::from_utf8(writer.into_inner()).expect("JSON is UTF-8");
     // A newline inside a string is escaped, so each one here is layout.
     Ok(if indent.is_some() { text } else { text.replace(",\n", ", ").replace('\n', "") })
 }
@@ -148,14 +134,19 @@ fn invalid(cause: impl ToString) -> minijinja::Error {
     minijinja::Error::new(ErrorKind::InvalidOperation, cause.to_string())
 }
 
-fn explain(cause: minijinja::Error) -> Error {
-    if std::error::Error::source(&cause).is_some_and(|source| source.is::<Refusal>()) {
+fn explain(cause: &minijinja::Error, has_callers_data: bool) -> Error {
+    if std::error::Error::source(cause).is_some_and(|source| source.is::<Refusal>()) {
         let reason = cause.detail().unwrap_or_default();
         error!(InvalidArgument, "the model's chat template refuses these messages: {reason}")
     } else if cause.kind() == ErrorKind::OutOfFuel {
         error!(
             LimitExceeded,
             "the chat template ran past {TEMPLATE_STEPS}; send fewer messages, or raise that limit"
+        )
+    } else if has_callers_data {
+        error!(
+            InvalidArgument,
+            "the model's chat template failed with these tools or template_variables: {cause}"
         )
     } else {
         error!(

@@ -1,17 +1,18 @@
 //! A model's tokenizer, with its chat template and special tokens.
 
-use std::cell::Cell;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use tokenizers::{Model, OffsetType, PreTokenizer};
 
-use super::escape::{Escaper, unused_marker};
+use super::chat::{Chat, ChatOptions};
+use super::escape::Escaper;
 use super::spelling::Spelling;
-use super::template::{ChatTemplate, Content};
+use super::template::ChatTemplate;
+use super::tools::ToolFormat;
 use super::vocabulary_files::{self, WordPatterns};
-use super::{Message, Role, check_sizes};
+use super::{Content, Message, ReasoningFormat, check_sizes};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
 use crate::feedback::Warning;
@@ -19,8 +20,6 @@ use crate::limits::memory::check_memory;
 
 const FILE: &str = "tokenizer.json";
 const VOCABULARY_FILES: &str = "tokenizer.json, tokenizer.model or vocab.json";
-/// A message's text that no template has of its own.
-const PROBE: &str = "-~-";
 const HIGHEST_ID: u32 = 1 << 24;
 /// The most memory that tokenising was seen to take for each byte of text.
 const MEMORY_PER_BYTE: u64 = 330;
@@ -34,9 +33,8 @@ pub(crate) struct Tokenizer {
     control_ids: Vec<u32>,
     /// The special tokens that belong to the form of a conversation, and say nothing.
     framing_ids: HashSet<u32>,
-    template: Option<ChatTemplate>,
+    chat: Option<Chat>,
     has_processor: bool,
-    content: Content,
     lack: Option<Error>,
     /// `bos_token` and its like, which templates use.
     named_tokens: Map<String, Value>,
@@ -61,7 +59,7 @@ pub(crate) struct FamilyText<'a> {
 pub(crate) struct PromptText {
     pub(crate) text: String,
     /// What [`Escaper`] put in. A raw prompt has none.
-    marker: Option<char>,
+    pub(super) marker: Option<char>,
     /// What of the messages the model will not see.
     pub(crate) warnings: Vec<Warning>,
 }
@@ -120,30 +118,20 @@ impl Tokenizer {
             .map_err(|cause| error!(InvalidModel, "cannot add tokens to {place}: {cause}"))?;
 
         let template = match own_template {
-            Some(source) => Some(ChatTemplate { source }),
+            Some(source) => Some(ChatTemplate::new(source)),
             None => ChatTemplate::find(checkpoint, &config)?,
         };
-        // Not every vocabulary flags the tokens that its template puts around a turn.
-        let turns =
-            [Role::User, Role::Assistant, Role::User].map(|role| Message::new(role).text(PROBE));
-        let frame_in = |content| {
-            let frame = template.as_ref()?.render(&turns, content, str::to_owned, &named_tokens);
-            frame.ok()
-        };
-        // A language model that has been parted from its tower may keep the template of the whole.
-        let shows_text = |content| frame_in(content).is_some_and(|frame| frame.contains(PROBE));
-        let needs_parts = !has_processor && !shows_text(content) && shows_text(Content::Parts);
-        let content = if needs_parts { Content::Parts } else { content };
-        let frame = frame_in(content).unwrap_or_default();
+        let chat = template.map(|it| Chat::new(it, content, has_processor, named_tokens.clone()));
+        // The escaper and the constraints share this one definition.
         let is_control = |token: &tokenizers::AddedToken| {
             token.special
                 || named_tokens.values().any(|named| *named == token.content)
-                || (token.content.starts_with(['<', '[']) && frame.contains(&token.content))
+                || chat.as_ref().is_some_and(|chat| chat.is_marker(&token.content))
         };
         let mut controls = inner.get_added_tokens_decoder();
         controls.retain(|_, token| is_control(token) || reserved.contains(&token.content.as_str()));
         let control_ids = Vec::from_iter(controls.keys().copied());
-        let source = template.as_ref().map_or("", |template| &template.source);
+        let source = chat.as_ref().map_or("", |chat| &chat.template.source);
         let is_framing = |text: &str| {
             source.contains(text)
                 || reserved.contains(&text)
@@ -158,9 +146,8 @@ impl Tokenizer {
             escaper: Escaper::new(controls.chain(reserved.iter().map(ToString::to_string))),
             control_ids,
             framing_ids,
-            template,
+            chat,
             has_processor,
-            content,
             lack,
             named_tokens,
             inner: Arc::new(inner),
@@ -195,77 +182,55 @@ impl Tokenizer {
 
     /// Empty when the model has no chat template.
     pub(crate) fn template_source(&self) -> &str {
-        self.template.as_ref().map_or("", |template| &template.source)
+        self.chat.as_ref().map_or("", |chat| &chat.template.source)
     }
 
-    /// Recurses on the template, so it needs the large stack.
-    pub(crate) fn chat_prompt(&self, messages: &[Message]) -> Result<PromptText> {
-        let mut warnings = Vec::from_iter(self.check(messages)?);
-        let Some(template) = &self.template else {
-            bail!(
+    fn chat(&self) -> Result<&Chat> {
+        self.chat.as_ref().ok_or_else(|| {
+            error!(
                 InvalidArgument,
                 "this model has no chat template; use its instruction-tuned version, or write the \
                  whole prompt yourself with the raw option (--raw)"
-            );
-        };
-        let marker = unused_marker(messages.iter().flat_map(Message::texts))?;
-        let escape = |text: &str| self.escaper.escape(text, marker);
-        let render = |messages| template.render(messages, self.content, escape, &self.named_tokens);
-        let text = match Message::opening(messages) {
-            // Templates close every message that they are given, so the opening follows the prompt.
-            Some((earlier, opening)) => {
-                let text = render(earlier)?;
-                let closed = render(messages)?;
-                // Some put a space between the role and its text, which the model otherwise writes.
-                let gap =
-                    closed.strip_prefix(&text).filter(|_| !opening.is_empty()).unwrap_or_default();
-                let has_gap = gap.starts_with(' ') && !opening.starts_with(' ');
-                format!("{text}{}{}", if has_gap { " " } else { "" }, escape(&opening))
-            }
-            None => render(messages)?,
-        };
-        let rendered = Message::opening(messages).map_or(messages, |(earlier, _)| earlier);
-        warnings.extend(self.dropped_by(template, rendered, marker));
-        Ok(PromptText { text, marker: Some(marker), warnings })
+            )
+        })
     }
 
-    /// Renders each text as its number, to see whether the template leaves any out.
-    fn dropped_by(
+    /// The id of a token that only a template, or the model of its own accord, can write.
+    pub(crate) fn control_id(&self, token: &str) -> Option<u32> {
+        self.id(token).filter(|id| self.control_ids.contains(id))
+    }
+
+    /// Renders the template, so it needs the large stack.
+    pub(crate) fn tool_format(&self) -> Result<&'static dyn ToolFormat> {
+        Ok(self.chat()?.tool_format(|token| self.control_id(token).is_some()))
+    }
+
+    pub(crate) fn reasoning_format(&self) -> Option<&'static ReasoningFormat> {
+        self.chat.as_ref()?.reasoning_format(|token| self.control_id(token).is_some())
+    }
+
+    /// Recurses on the template, so it needs the large stack.
+    pub(crate) fn chat_prompt(
         &self,
-        template: &ChatTemplate,
         messages: &[Message],
-        marker: char,
-    ) -> Option<Warning> {
-        let (has_words, count) = (|text: &str| !text.trim().is_empty(), Cell::new(0));
-        let numbered = |text: &str| match has_words(text) {
-            true => format!("{marker}{}{marker}", count.replace(count.get() + 1)),
-            false => text.into(),
-        };
-        let probe = template.render(messages, self.content, numbered, &self.named_tokens).ok()?;
-        let shown = probe.split(marker).skip(1).step_by(2).filter_map(|number| number.parse().ok());
-        let shown = HashSet::<usize>::from_iter(shown);
-        let owners = messages.iter().zip(1..).flat_map(|(message, place)| {
-            message
-                .texts()
-                .filter(|text| has_words(text))
-                .map(move |_| (place, message.role.name()))
-        });
-        let mut lost = owners.enumerate().filter(|(number, _)| !shown.contains(number));
-        let (_, (place, role)) = lost.next()?;
-        let others = match lost.count() {
-            0 => String::new(),
-            others => format!(", and {others} more texts"),
-        };
-        let message = format!(
-            "the model's chat template leaves out text of message {place} ({role}){others}; put it \
-             into a user's message"
-        );
-        Some(Warning::about_request("dropped_text", message))
+        options: &ChatOptions,
+    ) -> Result<PromptText> {
+        let warning = self.check(messages)?;
+        let mut prompt = self.chat()?.prompt(messages, options, self)?;
+        prompt.warnings.splice(..0, warning);
+        Ok(prompt)
+    }
+
+    pub(super) fn escape(&self, text: &str, marker: char) -> String {
+        self.escaper.escape(text, marker)
     }
 
     /// The messages' texts end to end, control tokens and all.
     pub(crate) fn raw_prompt(&self, messages: &[Message]) -> Result<PromptText> {
         let warnings = Vec::from_iter(self.check(messages)?);
+        if messages.iter().any(|message| !message.tool_calls.is_empty()) {
+            bail!(InvalidArgument, "a raw prompt cannot have tool calls; write them as text");
+        }
         Ok(PromptText {
             text: messages.iter().flat_map(Message::texts).collect(),
             marker: None,
@@ -278,7 +243,7 @@ impl Tokenizer {
             bail!(InvalidArgument, "there are no messages; add at least one");
         }
         check_sizes(messages)?;
-        let lost = self.unspellable(messages.iter().flat_map(Message::texts));
+        let lost = self.unspellable(messages.iter().flat_map(Message::all_texts));
         let first = lost.iter().take(8).map(|&character| format!("U+{:04X}", u32::from(character)));
         let message = format!(
             "the model's vocabulary cannot spell {} of the prompt's characters, so the model will \

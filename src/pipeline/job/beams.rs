@@ -67,7 +67,7 @@ impl BeamSearch {
             returned: options.num_return_sequences(),
             running: Vec::new(),
             finished: Vec::new(),
-            is_constrained: options.constraint.is_some(),
+            is_constrained: options.constraint.is_some() || options.tools.is_some(),
         }
     }
 
@@ -86,7 +86,11 @@ impl BeamSearch {
             }
             let mut beam = Beam { writer: self.running[row].writer.fork(), logprob };
             let reason = beam.writer.sampler.accept(id).and_then(|()| {
-                beam.writer.record(id, Some(contiguous(step.logits[row].row(0))), step.tokenizer);
+                beam.writer.record(
+                    id,
+                    Some(contiguous(step.logits[row].row(0))),
+                    step.tokenizer,
+                )?;
                 beam.writer.reason_to_end(0)
             });
             let Some(reason) = survivor(reason, rank == 0 && self.leads(&beam))? else { continue };
@@ -119,7 +123,9 @@ impl BeamSearch {
         self.finished.truncate(self.returned);
         let best = self.finished.first().expect("a search ends only with a finished beam").clone();
         answer.usage.completion_tokens = best.token_ids.len();
-        answer.text = best.text;
+        answer.usage.reasoning_tokens = best.reasoning_tokens;
+        (answer.text, answer.reasoning) = (best.text, best.reasoning);
+        answer.tool_calls = best.tool_calls;
         answer.token_ids = best.token_ids;
         answer.finish_reason = Some(best.finish_reason);
         answer.stop_token_id = best.stop_token_id;
@@ -148,13 +154,33 @@ impl BeamSearch {
     fn finish(&mut self, mut beam: Beam, finish_reason: FinishReason) {
         let score = self.score(&beam);
         beam.writer.end(finish_reason);
-        let Answer { text, token_ids, stop_token_id, logprobs, warnings, .. } = beam.writer.answer;
+        let Answer {
+            text,
+            reasoning,
+            tool_calls,
+            token_ids,
+            stop_token_id,
+            logprobs,
+            warnings,
+            usage,
+            ..
+        } = beam.writer.answer;
         let rank = |reason, score| (self.is_constrained && reason == FinishReason::Stop, score);
         let place = self.finished.partition_point(|other| {
             rank(other.finish_reason, other.score) >= rank(finish_reason, score)
         });
-        let sequence =
-            Sequence { text, token_ids, finish_reason, stop_token_id, logprobs, warnings, score };
+        let sequence = Sequence {
+            text,
+            reasoning,
+            reasoning_tokens: usage.reasoning_tokens,
+            tool_calls,
+            token_ids,
+            finish_reason,
+            stop_token_id,
+            logprobs,
+            warnings,
+            score,
+        };
         self.finished.insert(place, sequence);
         self.finished.truncate(self.width);
     }

@@ -1,6 +1,7 @@
 //! The ways to get an answer out of logits. A job says which tokens it wants logits for, and never
 //! runs the decoder itself.
 
+mod asides;
 mod beams;
 mod guess;
 mod sampling;
@@ -9,6 +10,7 @@ mod writer;
 
 use ndarray::{Array2, ArrayView1};
 
+pub(super) use asides::Asides;
 pub(super) use beams::BeamSearch;
 pub(super) use sampling::Sampling;
 pub(super) use scoring::Scoring;

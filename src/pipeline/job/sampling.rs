@@ -18,7 +18,7 @@ impl Job for Sampling {
         let mut logits = step.logits[0].outer_iter().map(contiguous);
         let has_logprobs = writer.answer.logprobs.is_some();
         for id in self.forced.drain(..) {
-            writer.record(id, has_logprobs.then(|| logits.next()).flatten(), step.tokenizer);
+            writer.record(id, has_logprobs.then(|| logits.next()).flatten(), step.tokenizer)?;
         }
         // The logits after a guess are of use only if it was right.
         let mut guesses = std::mem::take(&mut self.guesses).into_iter();
@@ -26,7 +26,7 @@ impl Job for Sampling {
             && let Some(logits) = logits.next()
         {
             let id = writer.sampler.sample(logits)?;
-            writer.record(id, Some(logits), step.tokenizer);
+            writer.record(id, Some(logits), step.tokenizer)?;
             if guesses.next() != Some(id) {
                 break;
             }

@@ -1,17 +1,19 @@
 //! A request in the scheduler, and how far it has come.
 
+use std::mem::replace;
 use std::ops::Range;
 use std::time::Instant;
 
 use ndarray::Array2;
 
+use super::Until;
 use super::rows::Goal;
 use crate::error::{ErrorKind, Result};
 use crate::family::Views;
 use crate::pipeline::job::{Step, Want};
 use crate::pipeline::model::LoadedModel;
 use crate::pipeline::request::Request;
-use crate::request::{Answer, milliseconds};
+use crate::request::{Answer, Delta, milliseconds};
 
 pub(crate) struct Entry {
     pub(crate) index: usize,
@@ -34,8 +36,16 @@ pub(crate) struct Entry {
     pub(super) branches: Vec<Want>,
     pub(super) has_trunk: bool,
     pub(super) first_token: Option<Instant>,
-    /// Bytes of its text that the caller has had.
-    streamed: usize,
+    streamed: Streamed,
+}
+
+/// How much of each part of its answer the caller has had.
+#[derive(Default)]
+struct Streamed {
+    reasoning: usize,
+    text: usize,
+    calls: usize,
+    logprobs: usize,
 }
 
 impl Entry {
@@ -54,7 +64,7 @@ impl Entry {
             branches: Vec::new(),
             has_trunk: false,
             first_token: None,
-            streamed: 0,
+            streamed: Streamed::default(),
         }
     }
 
@@ -66,13 +76,35 @@ impl Entry {
         self.outcome.unwrap_or(Ok(())).map(|()| self.request.writer.answer)
     }
 
-    pub(super) fn has_piece(&self) -> bool {
-        self.streamed < self.answer().text.len()
+    pub(super) fn has_news(&self, until: Until) -> bool {
+        let (answer, streamed) = (self.answer(), &self.streamed);
+        let has_text = streamed.text < answer.text.len();
+        match until {
+            Until::End | Until::Tick => false,
+            Until::Text => has_text,
+            Until::Delta => {
+                has_text
+                    || streamed.reasoning < answer.reasoning.len()
+                    || streamed.calls < answer.tool_calls.len()
+            }
+        }
     }
 
     pub(super) fn take_piece(&mut self) -> String {
-        let start = std::mem::replace(&mut self.streamed, self.request.writer.answer.text.len());
-        self.answer().text[start..].into()
+        let text = &self.request.writer.answer.text;
+        text[replace(&mut self.streamed.text, text.len())..].into()
+    }
+
+    pub(crate) fn take_delta(&mut self) -> Delta {
+        let text = self.take_piece();
+        let Answer { reasoning, tool_calls, logprobs, .. } = &self.request.writer.answer;
+        let (streamed, logprobs) = (&mut self.streamed, logprobs.as_deref().unwrap_or_default());
+        Delta {
+            reasoning: reasoning[replace(&mut streamed.reasoning, reasoning.len())..].into(),
+            text,
+            tool_calls: tool_calls[replace(&mut streamed.calls, tool_calls.len())..].into(),
+            logprobs: logprobs[replace(&mut streamed.logprobs, logprobs.len())..].into(),
+        }
     }
 
     pub(super) fn goal(&self, model: &LoadedModel, want: usize) -> Goal<'_> {

@@ -20,6 +20,17 @@ use super::model::LoadedModel;
 use super::request::Request;
 use crate::concurrency::Cancel;
 use crate::error::Error;
+use crate::request::Delta;
+
+/// What a caller waits for, beside a request's end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Until {
+    End,
+    Text,
+    Delta,
+    /// One piece of work, whatever comes of it.
+    Tick,
+}
 
 #[derive(Default)]
 pub(crate) struct Scheduler {
@@ -30,6 +41,9 @@ pub(crate) struct Scheduler {
     ended: VecDeque<Entry>,
     /// A row of the request that ended last.
     last_row: usize,
+    /// Rows of requests that have ended, newest first, for later ones that begin as they do.
+    kept_rows: VecDeque<usize>,
+    pub(super) most_kept_rows: usize,
     /// The last tick worked on a picture.
     is_after_view: bool,
     /// Prompts have had a step since the last view.
@@ -53,14 +67,21 @@ impl Scheduler {
         self.entries.front().map(|entry| entry.request.cancel())
     }
 
-    /// Whether a request has ended, or if `pieces` count, has new text.
-    pub(crate) fn has_news(&self, pieces: bool) -> bool {
-        !self.ended.is_empty() || pieces && self.entries.range(..self.running).any(Entry::has_piece)
+    /// Whether a request has ended, or has gained what the caller waits for.
+    pub(crate) fn has_news(&self, until: Until) -> bool {
+        !self.ended.is_empty() || self.entries.range(..self.running).any(|it| it.has_news(until))
     }
 
     pub(super) fn take_piece(&mut self) -> Option<(usize, String)> {
         let mut all = self.ended.iter_mut().chain(self.entries.range_mut(..self.running));
-        all.find(|entry| entry.has_piece()).map(|entry| (entry.index, entry.take_piece()))
+        all.find(|entry| entry.has_news(Until::Text)).map(|entry| (entry.index, entry.take_piece()))
+    }
+
+    /// What each request has gained that has something to show, or has ended.
+    pub(super) fn take_deltas(&mut self) -> Vec<(usize, Delta)> {
+        let running = self.entries.range_mut(..self.running).filter(|it| it.has_news(Until::Delta));
+        let all = self.ended.iter_mut().chain(running).map(|it| (it.index, it.take_delta()));
+        all.filter(|(_, delta)| !delta.is_empty()).collect()
     }
 
     pub(crate) fn take_ended(&mut self) -> Option<Entry> {
@@ -97,7 +118,12 @@ impl Scheduler {
         }
         // One row stays, for the next request that begins as it does. A failure only keeps more.
         if self.entries.is_empty() {
-            drop(rows.select(&[std::mem::take(&mut self.last_row).min(rows.count() - 1)]));
+            let (last, mut kept) = (std::mem::take(&mut self.last_row), Vec::new());
+            self.keep_rows(model, rows, &mut kept);
+            if kept.is_empty() {
+                kept.push(last.min(rows.count() - 1));
+            }
+            drop(rows.select(&kept));
         }
     }
 
@@ -111,6 +137,7 @@ impl Scheduler {
             }
             if !entry.rows.is_empty() {
                 self.last_row = entry.rows.start;
+                self.kept_rows.push_front(entry.rows.start);
             }
             self.running -= usize::from(at < self.running);
             self.ended.extend(self.entries.remove(at));

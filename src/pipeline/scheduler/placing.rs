@@ -7,6 +7,8 @@ use crate::pipeline::model::LoadedModel;
 
 /// A request starts only if every row could then grow by this much, or it would soon be stopped.
 const SPARE_TOKENS: usize = 64;
+/// The rows of ended requests take at most one in this many of the bytes that the cache may have.
+const KEPT_SHARE: usize = 4;
 
 impl Scheduler {
     /// Starts the waiting requests that there is room for, or stops the youngest if there is none.
@@ -75,7 +77,9 @@ impl Scheduler {
             entry.rows = first..sources.len();
         }
         self.last_row = 0;
+        self.keep_rows(model, rows, &mut sources);
         rows.select(&sources)?;
+        let running = &mut self.entries.make_contiguous()[..self.running];
         for entry in running.iter_mut().filter(|entry| !entry.is_placed && !entry.rows.is_empty()) {
             for (want, row) in entry.rows.clone().enumerate() {
                 let goal = entry.goal(model, want);
@@ -89,6 +93,31 @@ impl Scheduler {
             (entry.logits, entry.is_placed) = (vec![Default::default(); entry.wants.len()], true);
         }
         Ok(())
+    }
+
+    /// Adds to `sources` the newest rows of ended requests that there is room for. Only where rows
+    /// share their pages does an idle one cost no time.
+    pub(super) fn keep_rows(
+        &mut self,
+        model: &LoadedModel,
+        rows: &KvRows,
+        sources: &mut Vec<usize>,
+    ) {
+        let traits = rows.traits();
+        let bytes = |tokens| model.decoder().cache_bytes(tokens, traits);
+        let running = self.entries.range(..self.running);
+        let in_use: usize = running.map(|it| bytes(it.tokens()) * it.request.job.width()).sum();
+        let mut room =
+            model.kv_cache_bytes.saturating_sub(in_use).min(model.kv_cache_bytes / KEPT_SHARE);
+        let most =
+            if traits.shares_prefixes && !traits.pads_rows { self.most_kept_rows } else { 0 };
+        let fits = |row: &usize| {
+            let left = (*row < rows.count()).then(|| room.checked_sub(bytes(rows.len(*row))));
+            left.flatten().map(|left| room = left).is_some()
+        };
+        let first = sources.len();
+        sources.extend(self.kept_rows.drain(..).filter(fits).take(most));
+        self.kept_rows.extend(first..sources.len());
     }
 }
 

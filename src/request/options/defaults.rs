@@ -75,6 +75,12 @@ impl GenerationOptions {
         prompt: &[u32],
     ) -> Result<Sampler> {
         on_large_stack(|| {
+            if self.callable()?.is_some() {
+                bail!(
+                    InvalidArgument,
+                    "tools need a model's template; give the sampler a json_schema"
+                );
+            }
             // Its caller writes the text, so nothing can be converted.
             let cancel = self.cancel.with_timeout(Instant::now(), self.timeout_ms);
             let options =
@@ -110,7 +116,8 @@ impl GenerationOptions {
             seed: self.seed,
             logprobs: self.logprobs,
             stop_token_ids,
-            converting: (!self.exact_mask).then_some(Converting { date_order: self.date_order }),
+            converting: (!self.exact_mask)
+                .then_some(Converting { date_order: self.date_order, any_order: false }),
             cancel: self.cancel.clone(),
         };
         Sampler::new(vocabulary, settings, self.constraint.as_ref(), prompt)

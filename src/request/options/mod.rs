@@ -4,6 +4,7 @@ mod constraints;
 mod defaults;
 mod generation_config;
 mod table;
+mod tools;
 
 use std::collections::BTreeMap;
 
@@ -11,11 +12,13 @@ use serde_json::Value;
 
 pub(crate) use self::generation_config::GenerationConfig;
 pub use self::table::GenerationOptions;
+pub(crate) use self::tools::Callable;
 use crate::error::{Result, bail};
 use crate::family::{ImageOptions, PlanOptions};
 use crate::limits::STOP_STRING_BYTES;
 use crate::options::{self, Description};
 use crate::storage::without_bom;
+use crate::text::{ChatOptions, Tools};
 
 impl GenerationOptions {
     /// Every option, section by section.
@@ -40,9 +43,17 @@ impl GenerationOptions {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for an unknown name or a value that
     /// does not suit it. The options are then unchanged.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
-        let (mut changed, value) = (self.clone(), value.into());
+        let mut changed = self.clone();
+        let value = match (name, value.into()) {
+            ("tools" | "template_variables", Value::String(json)) => {
+                options::parse_json(name, &json)?
+            }
+            (_, value) => value,
+        };
         if Self::CONSTRAINTS.contains(&name) {
             changed.set_constraint(name, value)?;
+        } else if name == "tools" && !value.is_null() {
+            changed.tools = Some(Tools::new(value)?);
         } else if Self::FIELDS.contains(&name) {
             changed.set_field(name, value)?;
         } else {
@@ -87,6 +98,12 @@ impl GenerationOptions {
             raw,
             must_fit: false,
             images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id },
+            chat: ChatOptions {
+                offer: self.offer(),
+                variables: self.template_variables.clone().unwrap_or_default(),
+                // Choices are scored at the start of the answer.
+                skips_reasoning: self.reasoning_budget == Some(0) || self.choice_probabilities,
+            },
         }
     }
 }

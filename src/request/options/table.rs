@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::concurrency::Cancel;
 use crate::limits;
 use crate::options::{Kind, OptionType, kind_of_enum, option_table};
 use crate::sampler::{Constraint, DateOrder};
+use crate::text::Tools;
 
 option_table! {
     /// How one answer is to be generated. A field left at `None` takes its value from the model's
@@ -106,6 +108,12 @@ option_table! {
             /// Applies no chat template. The messages' texts are the whole prompt, with control
             /// tokens and the family's placeholder for each picture.
             raw: bool;
+            /// An object of further variables for the chat template, such as
+            /// `{"enable_thinking": false}`.
+            template_variables: Option<Map<String, Value>>, placeholder("JSON");
+            /// Where all of a user's text comes before all of that turn's pictures, puts the
+            /// pictures first. Models answer better so.
+            pictures_first: Option<bool>, unset("off; on in `ocelli serve`"), placeholder("BOOL");
             /// The most feature tokens that one picture may cost. Fewer is faster, and shows less
             /// detail.
             max_image_tokens: Option<usize>, at_least(1), unset("the model's"),
@@ -140,6 +148,19 @@ option_table! {
             /// and reports each one's probability.
             choice_probabilities: bool;
         }
+        Tools {
+            /// A list of the functions that the model may call, each with a name, a description and
+            /// the JSON Schema of its parameters.
+            tools: Option<Tools>, reads_file, details("See [Tools and reasoning](tools.md).");
+            /// `auto` lets the model decide, `required` makes it call a tool, `none` hides the
+            /// tools from it, and a tool's name makes it call that one, once.
+            tool_choice: Option<String>, unset("`auto`"), placeholder("CHOICE");
+            /// Whether an answer may have several calls.
+            parallel_tool_calls: Option<bool> = true;
+            /// The most tokens of a thinking model's reasoning, after which it must answer. 0 turns
+            /// reasoning off. They count towards `max_new_tokens`.
+            reasoning_budget: Option<usize>, unset("no limit of its own");
+        }
     }
     beside {
         /// A form that the answer must have.
@@ -148,6 +169,12 @@ option_table! {
         /// Ends the answer early, from any thread.
         #[serde(skip)]
         pub cancel: Cancel,
+    }
+}
+
+impl OptionType for Tools {
+    fn kind() -> Kind {
+        Kind::Json
     }
 }
 

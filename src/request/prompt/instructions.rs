@@ -18,7 +18,12 @@ pub(crate) fn with_instructions<'a>(
     messages: &'a [Message],
     options: &GenerationOptions,
 ) -> Result<Cow<'a, [Message]>> {
-    let messages = with_each_page(messages)?;
+    let mut messages = with_each_page(messages)?;
+    if options.pictures_first == Some(true) && messages.iter().any(has_text_first) {
+        for message in messages.to_mut().iter_mut().filter(|message| has_text_first(message)) {
+            message.parts.sort_by_key(|part| matches!(part, Part::Text(_)));
+        }
+    }
     let schema = options.constraint.as_ref().map(Constraint::schema).transpose()?.flatten();
     let at =
         messages.iter().rposition(|message| message.role == Role::User).filter(|_| !options.raw);
@@ -49,6 +54,13 @@ pub(crate) fn with_instructions<'a>(
         _ => messages[at].parts.push(Part::Text(addition.trim_start().into())),
     }
     Ok(messages.into())
+}
+
+/// Whether it is a question with pictures, none of which has words after it.
+fn has_text_first(message: &Message) -> bool {
+    let mut rest = message.parts.iter().skip_while(|part| matches!(part, Part::Text(_))).peekable();
+    let has_words = |part: &Part| matches!(part, Part::Text(text) if !text.trim().is_empty());
+    message.role == Role::User && rest.peek().is_some() && !rest.any(has_words)
 }
 
 /// The words of which the whole answer is one.

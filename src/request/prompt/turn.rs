@@ -62,6 +62,7 @@ impl Turn {
             && answer.token_ids.first().is_some_and(|&id| tokenizer.bytes(id).starts_with(b" "));
         let whole = format!("{opening}{}{own}", if has_lost_space { " " } else { "" });
         let turn = whole.strip_prefix(' ').filter(|_| !self.is_raw).unwrap_or(&whole);
-        messages.push(Message::new(Role::Assistant).text(turn));
+        let turn = Message::new(Role::Assistant).reasoning(&answer.reasoning).text(turn);
+        messages.push(Message { tool_calls: answer.tool_calls.clone(), ..turn });
     }
 }

@@ -67,6 +67,8 @@ pub enum Constraint {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Converting {
     pub date_order: Option<DateOrder>,
+    /// The model may write an object's properties in an order of its own.
+    pub any_order: bool,
 }
 
 /// A constraint that is within the limits, as text for the compiler. Being text, it also tells
@@ -152,7 +154,9 @@ impl ConstraintText {
         automata.cancel = cancel.clone();
         let of_grammar = |lark| GrammarFollower::compile(lexicon, self.kind, lark, converts);
         let shapes = match (self.kind, &self.texts[..]) {
-            (Kind::JsonSchema, [schema]) => schema::compile(schema, converts, &mut automata)?,
+            (Kind::JsonSchema, [schema]) => {
+                schema::compile(schema, self.converting, &mut automata)?
+            }
             (Kind::Grammar, [grammar]) => {
                 return Ok(Box::new(of_grammar(lark::prepare(grammar)?)?));
             }

@@ -79,6 +79,8 @@ pub(super) struct Object {
     /// Further properties, which come last: disjoint sets of names, each with its values.
     pub extras: Vec<(Automaton, UnionId)>,
     pub count: Count,
+    /// Its properties may come in any order. `next` then has a bit for each that is written.
+    pub is_unordered: bool,
 }
 
 pub(super) struct Property {
@@ -186,15 +188,27 @@ impl Object {
     /// The declared properties that may come next, when `count` are written and those before
     /// `next` are past.
     pub fn upcoming(&self, next: usize, count: usize) -> impl Iterator<Item = (usize, &Property)> {
-        let rest = &self.properties[next..];
-        let window = rest.iter().position(|p| p.is_required).map_or(rest.len(), |at| at + 1);
+        let first = if self.is_unordered { 0 } else { next };
+        let rest = &self.properties[first..];
+        let required = rest.iter().position(|p| p.is_required && !self.is_unordered);
+        let window = required.map_or(rest.len(), |at| at + 1);
         let has_room = self.count.most == usize::MAX
             || count + rest.iter().filter(|property| property.is_required).count()
                 < self.count.most;
-        (next..).zip(&rest[..window]).filter(move |(at, property)| {
+        (first..).zip(&rest[..window]).filter(move |(at, property)| {
             let can_fill = count + self.properties.len() - at >= self.count.least;
-            (has_room || property.is_required) && (can_fill || !self.extras.is_empty())
+            let fits = (has_room || property.is_required) && (can_fill || !self.extras.is_empty());
+            fits && !self.is_past(*at, next)
         })
+    }
+
+    /// What `next` becomes with the property at this place.
+    pub fn after(&self, at: usize, next: usize) -> usize {
+        if self.is_unordered { next | 1 << at } else { at + 1 }
+    }
+
+    fn is_past(&self, at: usize, next: usize) -> bool {
+        if self.is_unordered { next >> at & 1 == 1 } else { at < next }
     }
 
     pub fn takes_extra(&self, next: usize, count: usize) -> bool {
@@ -214,6 +228,7 @@ impl Object {
     }
 
     fn has_required(&self, next: usize) -> bool {
-        !self.properties[next..].iter().any(|property| property.is_required)
+        let mut all = self.properties.iter().enumerate();
+        all.all(|(at, property)| !property.is_required || self.is_past(at, next))
     }
 }

@@ -44,7 +44,7 @@ pub(crate) fn logits_in(
     request.plan = plan.clone();
     request.job = Box::new(Forcing { answer: answer.into(), logits: Arc::clone(&logits) });
     scheduler.add(request);
-    while !scheduler.has_news(false) {
+    while !scheduler.has_news(crate::pipeline::scheduler::Until::End) {
         scheduler.tick(&model.0, rows);
     }
     let cached = scheduler.take_ended().unwrap().into_answer().unwrap().usage.cached_tokens;

@@ -15,7 +15,7 @@ fn type_of(row: &Description) -> &'static str {
         Kind::Count => "int",
         Kind::Bytes | Kind::U64 => "long",
         Kind::Number => "double",
-        Kind::Text | Kind::Path | Kind::Schema => "string",
+        Kind::Text | Kind::Path | Kind::Json => "string",
         Kind::Word { type_name: "FolderLayout", .. } => "ModelLayout",
         Kind::Word { type_name, .. } => type_name,
         Kind::Texts => "IReadOnlyList<string>",

@@ -28,7 +28,9 @@ fn signature(row: &Description) -> (&'static str, &'static str, String) {
         (_, Kind::Switch) => ("on bool", "on", "true"),
         (_, Kind::Text) => ("text string", "text", r#""a""#),
         (_, Kind::Path) => ("path string", "path", r#""a""#),
-        (_, Kind::Schema) => ("schema string", "schema", r#""{}""#),
+        ("json_schema", _) => ("schema string", "schema", r#""{}""#),
+        ("tools", _) => ("list string", "list", r#""[]""#),
+        (_, Kind::Json) => ("object string", "object", r#""{}""#),
         (_, Kind::Texts) => ("texts ...string", "list(texts)", r#""a""#),
         (_, Kind::TokenIds) => ("ids ...uint32", "list(ids)", "1"),
         (_, Kind::Biases) => {

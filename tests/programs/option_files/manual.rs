@@ -13,6 +13,7 @@ fn heading(section: Section) -> &'static str {
         Section::Output => "Output",
         Section::Prompt | Section::Request => "Prompt, pictures and time",
         Section::Constraints => "Constraints",
+        Section::Tools => "Tools and reasoning",
         Section::Files => "The model's files",
         Section::Target | Section::Loading => "Loading",
     }
@@ -66,7 +67,7 @@ fn values(row: &Description) -> String {
         Kind::Number => "number",
         Kind::Text => "text",
         Kind::Path => "path",
-        Kind::Schema => "a schema, or its text",
+        Kind::Json => "JSON, or its text",
         Kind::Word { words, .. } => return format!("`{}`", words.join("`, `")),
         Kind::Texts => "list of texts",
         Kind::TokenIds => "list of ids",

@@ -124,7 +124,7 @@ fn with_value(flag: Arg, row: &Description) -> Arg {
         Kind::Count | Kind::U64 => ("N", flag.value_parser(integer)),
         Kind::Bytes => ("BYTES", flag.value_parser(integer)),
         Kind::Number => ("X", flag.allow_negative_numbers(true).value_parser(finite)),
-        Kind::Text | Kind::Schema => ("TEXT", flag.value_parser(text)),
+        Kind::Text | Kind::Json => ("TEXT", flag.value_parser(text)),
         Kind::Path => ("PATH", flag.value_parser(text)),
         Kind::Word { words, .. } => {
             ("NAME", flag.value_parser(PossibleValuesParser::new(words).map(Value::from)))

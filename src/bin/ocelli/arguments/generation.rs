@@ -16,13 +16,15 @@ pub struct ForRequests<const PROMPT_ONLY: bool>;
 impl<const PROMPT_ONLY: bool> Selection for ForRequests<PROMPT_ONLY> {
     fn rows() -> Vec<Description> {
         let rows = GenerationOptions::descriptions().into_iter();
-        rows.filter(|row| !PROMPT_ONLY || row.section == Section::Prompt).collect()
+        rows.filter(|row| !PROMPT_ONLY || [Section::Prompt, Section::Tools].contains(&row.section))
+            .collect()
     }
 
     fn adjust(row: &Description, flag: Arg) -> Arg {
         let flag = flag.help_heading(match row.section {
             Section::Prompt | Section::Request => None,
             Section::Constraints => Some("Constraints"),
+            Section::Tools => Some("Tools and reasoning"),
             _ => Some("Generation (the defaults are the model's)"),
         });
         match row.name {

@@ -69,7 +69,7 @@ fn with_parts_joined(template: &str, picture: &str) -> String {
       {{- PICTURE if part.type == 'image' else part.text -}}
     {%- endfor -%}
   {%- endset -%}
-  {%- set joined.turns = joined.turns + [{'role': turn.role, 'content': text}] -%}
+  {%- set joined.turns = joined.turns + [dict(turn, content=text)] -%}
 {%- endfor -%}
 {%- set messages = joined.turns %}
 ";

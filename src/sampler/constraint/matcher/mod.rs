@@ -10,6 +10,7 @@ use super::follower::Follower;
 use super::{ConstraintText, Lexicon, Transcript, guarded};
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
+use crate::feedback::Warning;
 pub(in crate::sampler) use steering::Wish;
 
 pub(in crate::sampler) struct Matcher {
@@ -126,6 +127,40 @@ impl Matcher {
             }
             Ok(())
         })
+    }
+
+    /// Empty for a control token.
+    pub(in crate::sampler) fn bytes_of(&self, id: u32) -> &[u8] {
+        let trie = self.lexicon.trie();
+        if (id as usize) < trie.vocab_size() { trie.token(id) } else { &[] }
+    }
+
+    /// Whether the model may write this token of its own accord.
+    pub(in crate::sampler) fn admits(&mut self, id: u32) -> Result<bool> {
+        let text = text_of(&self.lexicon, id, self.is_dropping_space());
+        guarded(|| Ok(self.follower.admitted(text) == text.len()))
+    }
+
+    /// A copy that has read `bytes`, if it admits them. They stand for tokens that end with `last`.
+    pub(in crate::sampler) fn after(&self, bytes: &[u8], last: u32) -> Result<Option<Self>> {
+        guarded(|| {
+            let mut copy = Self { last_token: Some(last), ..self.clone() };
+            if copy.follower.admitted(bytes) < bytes.len() {
+                return Ok(None);
+            }
+            copy.follower.push(bytes)?;
+            copy.find_allowed()?;
+            copy.find_forced();
+            Ok(Some(copy))
+        })
+    }
+
+    /// The whole of an answer under a JSON Schema that is satisfied, with its values converted.
+    pub(in crate::sampler) fn into_text(mut self) -> Result<(String, Vec<Warning>)> {
+        self.finish()?;
+        let transcript = self.follower.transcript();
+        let text = transcript.text(0..transcript.printed.len());
+        Ok((String::from_utf8_lossy(&text).into(), transcript.warnings()))
     }
 
     /// Ends an answer that is satisfied, and so converts its last value.

@@ -33,6 +33,7 @@ pub(super) struct Style {
     /// The schema is taken as it was meant: listed properties are all that there are, a union's
     /// tag is required, and keywords imply their type.
     pub narrows: bool,
+    pub any_order: bool,
 }
 
 pub(super) struct Merger<'a> {
@@ -245,7 +246,13 @@ impl<'a> Merger<'a> {
                     });
                     let properties = properties.collect::<Result<_>>()?;
                     let (barred, extras, count) = (Vec::new(), Vec::new(), Count::default());
-                    kinds.push(Kind::Object(Object { properties, barred, extras, count }));
+                    kinds.push(Kind::Object(Object {
+                        is_unordered: false,
+                        properties,
+                        barred,
+                        extras,
+                        count,
+                    }));
                 }
             }
         }

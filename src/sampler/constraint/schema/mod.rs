@@ -15,6 +15,7 @@ mod references;
 pub(super) mod size;
 mod validate;
 
+use super::Converting;
 use super::automata::Automata;
 use super::printed::fault;
 use super::shape::Shapes;
@@ -26,10 +27,15 @@ pub(super) use range::{Numeral, Range};
 pub(super) use validate::{Violation, validate};
 
 /// `text` has passed the checks of [`size`]. Needs the large stack.
-pub(super) fn compile(text: &str, converts: bool, automata: &mut Automata) -> Result<Shapes> {
+pub(super) fn compile(
+    text: &str,
+    converting: Option<Converting>,
+    automata: &mut Automata,
+) -> Result<Shapes> {
     let given = Json::parse(text.as_bytes()).map_err(not_json)?;
+    let (converts, any_order) = (converting.is_some(), converting.is_some_and(|it| it.any_order));
     let nodes = document::read(envelope::unwrapped(&given)?, converts, automata)?;
-    let mut style = Style { converts, narrows: converts };
+    let mut style = Style { converts, narrows: converts, any_order };
     loop {
         let Merger { mut shapes, mut unions, origins, .. } =
             Merger::merge(&nodes, automata, style)?;

@@ -60,7 +60,12 @@ impl Merger<'_> {
             && nodes.iter().any(|node| node.lists_properties)
             && count.least <= properties.len()
             && !nodes.iter().any(|node| self.asks_for_others(node));
-        Ok(Object { properties, barred, extras: self.extras(nodes, &names, is_closed)?, count })
+        let extras = self.extras(nodes, &names, is_closed)?;
+        let is_unordered = self.style.any_order
+            && extras.is_empty()
+            && (count.least, count.most) == (0, usize::MAX)
+            && properties.len() <= usize::BITS as usize;
+        Ok(Object { properties, barred, extras, count, is_unordered })
     }
 
     fn asks_for_others(&self, node: &Node) -> bool {

@@ -29,8 +29,10 @@ pub fn write_in_order(
     wanted: &str,
     date_order: Option<DateOrder>,
 ) -> Result<Written> {
-    let settings =
-        SamplerSettings { converting: Some(Converting { date_order }), ..tokens.settings() };
+    let settings = SamplerSettings {
+        converting: Some(Converting { date_order, any_order: false }),
+        ..tokens.settings()
+    };
     let mut sampler = Sampler::new(&tokens.vocabulary, settings, Some(constraint), &[])?;
     let (mut rest, mut text, mut released) = (wanted.as_bytes(), Vec::new(), 0);
     for _ in 0..1000 {

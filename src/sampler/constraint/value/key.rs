@@ -108,7 +108,8 @@ impl Parser<'_> {
             let declared = object
                 .upcoming(branch.next, level.count)
                 .find(|(_, property)| property.name == name);
-            let declared = declared.map(|(at, property)| (at + 1, property.value));
+            let declared =
+                declared.map(|(at, property)| (object.after(at, branch.next), property.value));
             let own = key.readers.iter().filter(|reader| reader.shape == branch.shape);
             let mut extra = own.filter_map(|reader| match reader.progress {
                 Progress::Text { run, .. }

@@ -77,7 +77,7 @@ pub(super) struct Level {
 #[derive(Clone, Copy)]
 pub(super) struct Branch {
     pub shape: ShapeId,
-    /// In an object, the first declared property that is not past.
+    /// In an object, the first declared property that is not past; or a bit for each that is.
     pub next: usize,
     /// What its next value may be, once that is known.
     pub value: Option<UnionId>,

@@ -1,0 +1,52 @@
+//! Tools: what a caller offers, how each kind of model writes a call, and the call that comes back.
+
+mod call;
+mod definition;
+mod hermes;
+mod llama;
+mod mistral;
+mod plain;
+mod syntax;
+
+pub use call::ToolCall;
+pub(crate) use definition::Tool;
+pub use definition::Tools;
+pub(crate) use syntax::{Body, CallSyntax};
+
+use super::Message;
+use crate::error::Result;
+
+/// The formats that a chat template may have.
+pub(super) const NATIVE: [&dyn ToolFormat; 4] =
+    [&hermes::Hermes, &mistral::Listed, &mistral::Named, &llama::Llama3];
+/// For a template that has none of them.
+pub(super) const PLAIN: &dyn ToolFormat = &plain::Plain;
+
+pub(crate) trait ToolFormat: Sync {
+    fn name(&self) -> &'static str;
+
+    /// The control tokens of its calls and results, where a vocabulary has them.
+    fn markers(&self) -> &'static [&'static str];
+
+    /// Whether a prompt has a call of this tool in this format.
+    fn spells(&self, prompt: &str, tool: &str) -> bool;
+
+    /// How the model is to write calls of `tools`.
+    fn syntax(&self, tools: &[&Tool], is_parallel: bool) -> CallSyntax;
+
+    /// Fits a conversation to what the template takes. Returns the tools that it is to be given.
+    fn adapt<'a>(
+        &self,
+        _messages: &mut Vec<Message>,
+        offer: Option<&'a Offer>,
+    ) -> Result<Option<&'a Tools>> {
+        Ok(offer.map(|offer| &offer.tools))
+    }
+}
+
+/// The tools that the model is shown.
+#[derive(Clone)]
+pub(crate) struct Offer {
+    pub(crate) tools: Tools,
+    pub(crate) is_parallel: bool,
+}
