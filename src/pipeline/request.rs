@@ -11,10 +11,10 @@ use crate::family::{Description, Plan};
 use crate::feedback::Warning;
 use crate::image::{Image, PixelFormat};
 use crate::request::{
-    Answer, AnswerLayout, GenerationOptions, Speller, Turn, blame_a_tool, milliseconds,
-    plan_to_fit, with_instructions,
+    Answer, AnswerLayout, GenerationOptions, Speller, Turn, milliseconds, plan_to_fit,
+    with_instructions,
 };
-use crate::sampler::{Constraint, Sampler, TokenRules};
+use crate::sampler::{Constraint, Sampler};
 use crate::text::{CallSyntax, Message, Role, TextStream, Tokenizer};
 
 pub(crate) struct Request {
@@ -143,13 +143,10 @@ fn sampler(
     let mut rules = model.defaults.token_rules.clone();
     rules.suppress_tokens.extend(banned);
     let of_text = options.sampler(vocabulary, &own_stop_ids, rules, prompt)?;
-    let sampler = of_text.with_layout(layout, vocabulary).map_err(|fault| {
-        blame_a_tool(fault, options, |schema| {
-            let alone = GenerationOptions { constraint: Some(schema), ..options.clone() };
-            alone.sampler(vocabulary, &[], TokenRules::default(), &[]).map(drop)
-        })
-    })?;
-    Ok((sampler, syntax))
+    Ok((
+        of_text.with_layout(layout, vocabulary).map_err(|fault| fault.within("the tools"))?,
+        syntax,
+    ))
 }
 
 /// By default a special token is spelt out, since it may be the answer's tag or box, unless it is

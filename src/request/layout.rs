@@ -2,9 +2,9 @@
 
 use super::GenerationOptions;
 use super::options::Callable;
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::sampler::{BareOpening, CallBody, Calls, Constraint, Layout, Reasoning, Vocabulary};
-use crate::text::{CallSyntax, ReasoningFormat, Tokenizer};
+use crate::text::{CallSyntax, ReasoningFormat, Tokenizer, Tool};
 
 pub(crate) struct AnswerLayout {
     pub(crate) layout: Layout,
@@ -29,6 +29,10 @@ impl Speller<'_> {
         let (callable, mut layout, mut banned) = (options.callable()?, Layout::default(), vec![]);
         let mut syntax = None;
         if let Some(callable) = &callable {
+            // In the schema of all calls, a fault would have a strange path, or only rule its tool out.
+            let place = |tool: &Tool| format!("the parameters of the tool {}", tool.name);
+            let schemas = callable.tools.iter().map(|tool| (place(tool), tool.parameters()));
+            Constraint::check_schemas(schemas, &options.cancel)?;
             let own = self.tokenizer.tool_format()?.syntax(&callable.tools, callable.is_parallel);
             layout.calls = Some(self.calls(callable, syntax.insert(own))?);
         } else if options.tool_choice.as_deref() == Some("none") && !options.raw {
@@ -114,18 +118,4 @@ fn bare_openings(name: &str, key: &str) -> [BareOpening; 4] {
     [("", "arguments"), ("", "parameters"), (typed, "arguments"), (typed, "parameters")].map(
         |(kind, written)| BareOpening { written: opening(kind, written), meant: opening("", key) },
     )
-}
-
-/// A fault in the schema of all calls, said of the one tool whose own schema has it.
-pub(crate) fn blame_a_tool(
-    fault: Error,
-    options: &GenerationOptions,
-    compile: impl Fn(Constraint) -> Result<()>,
-) -> Error {
-    let tools = options.callable().ok().flatten().map(|callable| callable.tools);
-    let own = tools.into_iter().flatten().find_map(|tool| {
-        let fault = compile(Constraint::JsonSchema(tool.parameters())).err()?;
-        Some(fault.within(format!("the parameters of the tool {}", tool.name)))
-    });
-    own.unwrap_or_else(|| fault.within("the tools"))
 }

@@ -7,7 +7,7 @@ mod prompt;
 
 pub(crate) use answer::milliseconds;
 pub use answer::{Answer, ChoiceScores, Delta, FinishReason, Sequence, Timings, Usage};
-pub(crate) use layout::{AnswerLayout, Speller, blame_a_tool};
+pub(crate) use layout::{AnswerLayout, Speller};
 pub(crate) use options::GenerationConfig;
 pub use options::GenerationOptions;
 pub(crate) use prompt::{Turn, plan_to_fit, with_instructions};

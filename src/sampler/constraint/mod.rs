@@ -102,6 +102,25 @@ impl Constraint {
         })
     }
 
+    /// Fails for the first schema that cannot be enforced, and names its place. It needs no
+    /// vocabulary, and computes no mask.
+    pub(crate) fn check_schemas(
+        mut schemas: impl Iterator<Item = (String, Value)>,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        guarded(|| {
+            let (converting, mut automata) = (Some(Converting::default()), Automata::new()?);
+            automata.cancel = cancel.clone();
+            let checked = schemas.try_for_each(|(place, schema)| {
+                let source = Self::JsonSchema(schema).to_text(converting);
+                let shapes =
+                    source.and_then(|it| schema::compile(&it.texts[0], converting, &mut automata));
+                shapes.map(drop).map_err(|fault| fault.within(place))
+            });
+            cancel.check().and(checked)
+        })
+    }
+
     /// The schema as a value, if it is one.
     pub(crate) fn schema(&self) -> Result<Option<std::borrow::Cow<'_, Value>>> {
         Ok(match self {

@@ -79,8 +79,8 @@ pub(super) struct Object {
     /// Further properties, which come last: disjoint sets of names, each with its values.
     pub extras: Vec<(Automaton, UnionId)>,
     pub count: Count,
-    /// Its properties may come in any order. `next` then has a bit for each that is written.
-    pub is_unordered: bool,
+    /// See [`is_unordered`](Self::is_unordered).
+    pub any_order: bool,
 }
 
 pub(super) struct Property {
@@ -188,9 +188,9 @@ impl Object {
     /// The declared properties that may come next, when `count` are written and those before
     /// `next` are past.
     pub fn upcoming(&self, next: usize, count: usize) -> impl Iterator<Item = (usize, &Property)> {
-        let first = if self.is_unordered { 0 } else { next };
+        let first = if self.is_unordered() { 0 } else { next };
         let rest = &self.properties[first..];
-        let required = rest.iter().position(|p| p.is_required && !self.is_unordered);
+        let required = rest.iter().position(|p| p.is_required && !self.is_unordered());
         let window = required.map_or(rest.len(), |at| at + 1);
         let has_room = self.count.most == usize::MAX
             || count + rest.iter().filter(|property| property.is_required).count()
@@ -204,11 +204,19 @@ impl Object {
 
     /// What `next` becomes with the property at this place.
     pub fn after(&self, at: usize, next: usize) -> usize {
-        if self.is_unordered { next | 1 << at } else { at + 1 }
+        if self.is_unordered() { next | 1 << at } else { at + 1 }
+    }
+
+    /// Whether its properties may come in any order. `next` then has a bit for each that is written.
+    fn is_unordered(&self) -> bool {
+        self.any_order
+            && self.extras.is_empty()
+            && (self.count.least, self.count.most) == (0, usize::MAX)
+            && self.properties.len() <= usize::BITS as usize
     }
 
     fn is_past(&self, at: usize, next: usize) -> bool {
-        if self.is_unordered { next >> at & 1 == 1 } else { at < next }
+        if self.is_unordered() { next >> at & 1 == 1 } else { at < next }
     }
 
     pub fn takes_extra(&self, next: usize, count: usize) -> bool {

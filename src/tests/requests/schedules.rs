@@ -56,6 +56,7 @@ fn random_request(model: &Model, random: &mut ChaCha12Rng) -> (Vec<Message>, Val
 fn run_schedule(model: &Model, seed: u64, deadlines: &[u64]) -> Vec<Scheduled> {
     let (mut random, mut all) = (ChaCha12Rng::seed_from_u64(seed), Vec::<Scheduled>::new());
     let mut batch = model.session().unwrap().batch().unwrap();
+    batch.keep_prefixes(seed as usize % 5);
     while all.len() < 24 || all.iter().any(|request| request.end.is_none()) {
         while all.len() < 24 && random.random_bool(0.3) {
             let (messages, values) = random_request(model, &mut random);
@@ -70,6 +71,18 @@ fn run_schedule(model: &Model, seed: u64, deadlines: &[u64]) -> Vec<Scheduled> {
         if let Some(request) = all.choose(&mut random).filter(|_| random.random_bool(0.08)) {
             request.cancel.cancel();
         }
+        if random.random_bool(0.5) {
+            let stepped = batch.step();
+            for (index, delta) in stepped.deltas {
+                assert!(all[index].end.is_none());
+                all[index].pieces.push_str(&delta.text);
+            }
+            stepped
+                .ended
+                .into_iter()
+                .for_each(|(index, end)| all[index].end = Some(end.map(Box::new)));
+            continue;
+        }
         let Some((index, streamed)) = batch.next_piece() else { continue };
         assert!(all[index].end.is_none());
         match streamed {
@@ -77,7 +90,7 @@ fn run_schedule(model: &Model, seed: u64, deadlines: &[u64]) -> Vec<Scheduled> {
             Streamed::Ended(end) => all[index].end = Some(end),
         }
     }
-    assert!(batch.next_piece().is_none());
+    assert!(batch.is_empty() && batch.next_piece().is_none());
     all
 }
 

@@ -247,3 +247,35 @@ fn a_sliding_layer_that_has_freed_a_prefix_computes_it_again() {
     assert!(ask_as_if_fresh(&model, &session, &[question("How?"), reply, user("So?")]) > 300);
     assert_eq!(ask_as_if_fresh(&model, &session, &[question("Why?")]), 0);
 }
+
+#[test]
+fn ended_requests_lend_their_prefixes_while_there_is_room() {
+    let cached_when_asked_again = |kept, kv_cache_bytes| {
+        let loading = LoadOptions { kv_cache_bytes, ..LoadOptions::default() };
+        let traits = Traits { shares_prefixes: true, ..Traits::default() };
+        let (model, _) = chaotic(fixture("llama"), &loading, traits);
+        let mut batch = model.session().unwrap().batch().unwrap();
+        batch.keep_prefixes(kept);
+        let options = options(json!({ "raw": true, "max_new_tokens": 2 }));
+        let is_cached = ["1", "2", "3", "2", "1"].map(|digit| {
+            batch
+                .add_request(model.request(&[user(&digit.repeat(40))], &options).unwrap())
+                .unwrap();
+            batch.next().unwrap().1.unwrap().usage.cached_tokens > 10
+        });
+        [is_cached[3], is_cached[4]]
+    };
+    assert_eq!(cached_when_asked_again(0, None), [false, false]);
+    assert_eq!(cached_when_asked_again(2, None), [true, false]);
+    assert_eq!(cached_when_asked_again(4, None), [true, true]);
+    assert_eq!(cached_when_asked_again(4, Some(1000)), [false, false]);
+}
+
+#[test]
+fn a_request_joins_only_its_own_models_batch() {
+    let [one, other] =
+        [(); 2].map(|()| chaotic(fixture("llama"), &LoadOptions::default(), Traits::default()).0);
+    let request = one.request(&[user("hi")], &options(json!({}))).unwrap();
+    let added = other.session().unwrap().batch().unwrap().add_request(request);
+    assert_fails(added, ErrorKind::InvalidArgument, &["another model"]);
+}

@@ -1,5 +1,6 @@
 //! Fixtures, edited copies of them, and comparisons.
 
+pub(crate) mod agents;
 pub(crate) mod cases;
 mod forcing;
 pub(crate) mod gguf_file;

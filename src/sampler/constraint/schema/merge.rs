@@ -247,7 +247,7 @@ impl<'a> Merger<'a> {
                     let properties = properties.collect::<Result<_>>()?;
                     let (barred, extras, count) = (Vec::new(), Vec::new(), Count::default());
                     kinds.push(Kind::Object(Object {
-                        is_unordered: false,
+                        any_order: self.style.any_order,
                         properties,
                         barred,
                         extras,

@@ -61,11 +61,7 @@ impl Merger<'_> {
             && count.least <= properties.len()
             && !nodes.iter().any(|node| self.asks_for_others(node));
         let extras = self.extras(nodes, &names, is_closed)?;
-        let is_unordered = self.style.any_order
-            && extras.is_empty()
-            && (count.least, count.most) == (0, usize::MAX)
-            && properties.len() <= usize::BITS as usize;
-        Ok(Object { properties, barred, extras, count, is_unordered })
+        Ok(Object { properties, barred, extras, count, any_order: self.style.any_order })
     }
 
     fn asks_for_others(&self, node: &Node) -> bool {
