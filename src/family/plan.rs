@@ -10,7 +10,7 @@ use crate::feedback::Warning;
 use crate::image::Image;
 use crate::limits::VIEW_PIXELS;
 use crate::storage::hash::{Hash, hash};
-use crate::text::{ChatOptions, Message, PromptText, Tokenizer};
+use crate::text::{ChatOptions, Message, PromptText, Tokenizer, with_results_paired};
 
 #[derive(Default)]
 pub(crate) struct PlanOptions {
@@ -55,6 +55,10 @@ impl dyn InputsEmbedder {
         messages: &[Message],
         options: &PlanOptions,
     ) -> Result<Plan> {
+        // It may move results, and with them their pictures.
+        let has_tools = !options.raw && messages.iter().any(Message::is_about_tools);
+        let paired = has_tools.then(|| with_results_paired(messages)).transpose()?;
+        let messages = paired.as_deref().unwrap_or(messages);
         let images = self.lay_out_what_fits(messages, options)?;
         let mut prompt = match options.raw {
             true => tokenizer.raw_prompt(messages),

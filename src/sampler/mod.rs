@@ -52,6 +52,8 @@ pub(crate) struct Sampler {
     sections: Option<Sections>,
     /// The model has left a value that is the whole answer, with a token that is no part of it.
     has_left: bool,
+    /// The last token has taken back those that looked like the start of a call.
+    has_taken_back: bool,
     random: Random,
     /// The last logits after penalties and masks, cut to `width`.
     scores: Vec<f32>,
@@ -75,6 +77,7 @@ impl Sampler {
                 .transpose()?,
             sections: None,
             has_left: false,
+            has_taken_back: false,
             random: Random::new(settings.seed)?,
             scores: Vec::new(),
             distribution: Distribution::default(),
@@ -94,6 +97,11 @@ impl Sampler {
 
     pub(crate) fn sections(&self) -> Option<&Sections> {
         self.sections.as_ref()
+    }
+
+    /// How many tokens are left, if the last has taken back itself and some before it. Says so once.
+    pub(crate) fn take_retreat(&mut self) -> Option<usize> {
+        std::mem::take(&mut self.has_taken_back).then(|| self.history.answer().len())
     }
 
     /// For an answer that has ended: tokens that might have become a call are text.
@@ -367,7 +375,7 @@ impl Sampler {
         let sections = self.sections.as_mut().filter(|sections| sections.awaits_a_wish());
         let Some(sections) = sections else { return Ok(None) };
         let wish = Ranking::new(&self.scores).best().ok_or_else(no_token)?.id;
-        let granted = sections.grant(wish, self.settings.stop_token_ids.contains(&wish))?;
+        let granted = sections.grant(wish, self.settings.stop_token_ids.contains(&wish));
         Ok(granted.filter(|&id| (id as usize) < self.width))
     }
 
@@ -447,6 +455,7 @@ impl Sampler {
     /// Moves past one token that is allowed, or several that are forced.
     fn advance(&mut self, ids: &[u32]) -> Result<()> {
         let is_stop = matches!(ids, [id] if self.settings.stop_token_ids.contains(id));
+        let is_stop = is_stop && !self.sections.as_ref().is_some_and(Sections::is_on_trial);
         match (&mut self.sections, &mut self.matcher) {
             _ if self.has_left => return Ok(()),
             (sections, matcher) if is_stop => {
@@ -456,6 +465,11 @@ impl Sampler {
             (Some(sections), matcher) => {
                 sections.advance(ids, matcher)?;
                 self.has_left = sections.has_left();
+                if sections.tokens() <= self.history.answer().len() && !self.has_left {
+                    self.history.truncate(sections.tokens());
+                    self.has_taken_back = true;
+                    return Ok(());
+                }
             }
             (None, Some(matcher)) => matcher.accept(ids)?,
             (None, None) => {}

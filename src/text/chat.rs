@@ -18,6 +18,8 @@ use crate::feedback::Warning;
 
 /// A message's text that no template has of its own.
 const PROBE: &str = "-~-";
+/// Variables whose names are looked for in the template.
+const MOST_CHECKED: usize = 64;
 const THINKING_SWITCH: &str = "enable_thinking";
 /// What ocelli itself tells a template, beside the tokenizer's named tokens.
 const OWN_VARIABLES: [&str; 3] = ["add_generation_prompt", "messages", "tools"];
@@ -128,6 +130,7 @@ impl Chat {
         tokenizer: &Tokenizer,
     ) -> Result<PromptText> {
         let is_control = |token: &str| tokenizer.control_id(token).is_some();
+        let skips_reasoning = options.skips_reasoning_after(messages);
         let (mut messages, mut tools) = (Cow::Borrowed(messages), None);
         if options.offer.is_some() || messages.iter().any(Message::is_about_tools) {
             messages = with_results_paired(&messages)?.into();
@@ -136,8 +139,13 @@ impl Chat {
         }
         let mut warnings = self.check_variables(&options.variables)?;
         let mut variables = options.variables.clone();
-        let skipped =
-            self.reasoning_format(is_control).filter(|_| options.skips_reasoning_after(&messages));
+        let reasoning = self.reasoning_format(is_control);
+        for at in 0..messages.len() {
+            if let Some(moved) = reasoning.and_then(|format| format.moved_out_of(&messages[at])) {
+                messages.to_mut()[at] = moved;
+            }
+        }
+        let skipped = reasoning.filter(|_| skips_reasoning);
         if skipped.is_some() {
             variables.insert(THINKING_SWITCH.into(), false.into());
         }
@@ -180,11 +188,14 @@ impl Chat {
         if let Some(name) = variables.keys().find(is_ours) {
             bail!(InvalidArgument, "template_variables cannot set {name:?}; leave it out");
         }
-        let unused = variables.keys().find(|name| !self.template.mentions(name)).map(|name| {
-            let name = crate::error::shortened(name);
-            let message = format!("the model's chat template has no variable {name:?}");
-            Warning::about_request("ignored_field", message)
-        });
+        let unused =
+            variables.keys().take(MOST_CHECKED).filter(|name| !self.template.has_word(name)).map(
+                |name| {
+                    let name = crate::error::shortened(name);
+                    let message = format!("the model's chat template has no variable {name:?}");
+                    Warning::about_request("ignored_field", message)
+                },
+            );
         Ok(Vec::from_iter(unused))
     }
 

@@ -54,6 +54,8 @@ pub(crate) struct AnsweredCall {
     pub(crate) id: String,
     /// Empty until the result is paired with its call.
     pub(crate) name: String,
+    /// The call's place among all, once they are paired.
+    pub(crate) number: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +73,7 @@ impl Message {
 
     /// A tool's turn, for the call with this [id](ToolCall::id). Add the result as text or pictures.
     pub fn tool_result(call_id: impl Into<String>) -> Self {
-        let call = AnsweredCall { id: call_id.into(), name: String::new() };
+        let call = AnsweredCall { id: call_id.into(), name: String::new(), number: 0 };
         Self { call: Some(call), ..Self::new(Role::Tool) }
     }
 

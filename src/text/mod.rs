@@ -20,7 +20,7 @@ pub(crate) use chat::ChatOptions;
 pub use message::{Message, Role};
 pub(crate) use message::{Part, check_part_count, check_sizes, check_text_bytes, with_each_page};
 pub(crate) use reasoning::ReasoningFormat;
-use results::with_results_paired;
+pub(crate) use results::with_results_paired;
 pub(crate) use stream::TextStream;
 pub(crate) use tokenizer::{FamilyText, PromptText, Tokenizer};
 pub(crate) use tools::{CallSyntax, Offer, Tool};

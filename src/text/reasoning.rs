@@ -1,5 +1,7 @@
 //! The control tokens between which a model thinks before it answers.
 
+use super::{Message, Part, Role};
+
 pub(crate) struct ReasoningFormat {
     pub(crate) open: &'static str,
     pub(crate) close: &'static str,
@@ -20,6 +22,20 @@ pub(super) const FORMATS: [&ReasoningFormat; 2] = [
 ];
 
 impl ReasoningFormat {
+    /// Other runtimes leave the reasoning in an answer's text. Templates look for it there, but cannot
+    /// once the markers are escaped.
+    pub(super) fn moved_out_of(&self, message: &Message) -> Option<Message> {
+        let is_whole_answer = message.role == Role::Assistant && message.reasoning.is_empty();
+        let Part::Text(first) = message.parts.first().filter(|_| is_whole_answer)? else {
+            return None;
+        };
+        let (thought, text) = first.rsplit_once(self.close)?;
+        let thought = thought.trim_start().trim_start_matches(self.open).trim_matches('\n');
+        let mut moved = message.clone().reasoning(thought);
+        moved.parts[0] = Part::Text(text.trim_start_matches('\n').into());
+        Some(moved)
+    }
+
     /// Some templates open the reasoning themselves, and have no switch for it.
     pub(super) fn close_if_open(&self, prompt: &mut String) {
         if prompt.trim_end().ends_with(self.open) {

@@ -1,11 +1,14 @@
 //! An answer's text as its tokens arrive: whole characters only, and no part of a stop string.
 
+/// Held text is searched again with each token, so it must stay short.
+const MOST_HELD_BLANKS: usize = 16;
+
 #[derive(Clone, Default)]
 pub(crate) struct TextStream {
     stop_strings: Vec<String>,
     keeps_stop_string: bool,
     drops_leading_space: bool,
-    skips_blanks: bool,
+    skips_newlines: bool,
     /// Blanks at the end are held, since they may yet be [trimmed](Self::trim_end).
     holds_blanks: bool,
     /// Text that comes first, and in which no stop string counts.
@@ -32,9 +35,9 @@ impl TextStream {
         Self { holds_blanks, ..self }
     }
 
-    /// Leaves out the blanks that come next.
-    pub(crate) fn skip_blanks(&mut self) {
-        self.skips_blanks = true;
+    /// Leaves out the newlines that come next.
+    pub(crate) fn skip_newlines(&mut self) {
+        self.skips_newlines = true;
     }
 
     pub(crate) fn trim_end(&mut self) {
@@ -50,9 +53,9 @@ impl TextStream {
         if !bytes.is_empty() && std::mem::take(&mut self.drops_leading_space) {
             bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
         }
-        if self.skips_blanks {
-            bytes = bytes.trim_ascii_start();
-            self.skips_blanks = bytes.is_empty();
+        if self.skips_newlines {
+            bytes = &bytes[bytes.iter().take_while(|byte| b"\r\n".contains(byte)).count()..];
+            self.skips_newlines = bytes.is_empty();
         }
         self.partial.extend(bytes);
         let tail = self.partial.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
@@ -84,7 +87,9 @@ impl TextStream {
             |&at: &usize| self.stop_strings.iter().any(|stop| stop.starts_with(&self.held[at..]));
         let unsettled = self.held.char_indices().map(|(at, _)| at).find(could_stop);
         let settled = &self.held[..unsettled.unwrap_or(self.held.len())];
-        self.take(if self.holds_blanks { settled.trim_ascii_end() } else { settled }.len())
+        let blanks =
+            if self.holds_blanks { settled.len() - settled.trim_ascii_end().len() } else { 0 };
+        self.take(settled.len() - blanks.min(MOST_HELD_BLANKS))
     }
 
     /// All that is left. A character that was cut short becomes one U+FFFD.

@@ -64,6 +64,13 @@ impl ChatTemplate {
         self.source.contains(text) || self.for_tools.as_ref().is_some_and(|it| it.contains(text))
     }
 
+    pub(super) fn has_word(&self, word: &str) -> bool {
+        let sources = self.for_tools.iter().chain([&self.source]);
+        sources
+            .flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'))
+            .any(|it| it == word)
+    }
+
     /// With `has_callers_data`, the context has tools or variables that the template may not suit.
     pub(super) fn render(
         &self,

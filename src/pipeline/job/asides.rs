@@ -21,7 +21,7 @@ pub(crate) struct Asides {
 impl Asides {
     pub(crate) fn new(syntax: Option<CallSyntax>, prompt: &[u32]) -> Self {
         let mut reasoning = TextStream::default().holding_blanks(true);
-        reasoning.skip_blanks();
+        reasoning.skip_newlines();
         let syntax =
             syntax.map(|syntax| (syntax.into(), hash([bytemuck::cast_slice::<_, u8>(prompt)])));
         Self { reasoning, syntax, taken: 0 }

@@ -25,9 +25,9 @@ impl Job for Sampling {
         while writer.reason_to_end(0)?.is_none()
             && let Some(logits) = logits.next()
         {
-            let id = writer.sampler.sample(logits)?;
+            let (room, id) = (writer.room(), writer.sampler.sample(logits)?);
             writer.record(id, Some(logits), step.tokenizer)?;
-            if guesses.next() != Some(id) {
+            if guesses.next() != Some(id) || writer.room() >= room {
                 break;
             }
         }

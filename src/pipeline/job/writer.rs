@@ -67,6 +67,11 @@ impl AnswerWriter {
         self.sampler.transcript()
     }
 
+    /// How many of the answer's tokens will never be taken back.
+    pub(crate) fn settled_tokens(&self) -> usize {
+        self.answer.token_ids.len() - self.unrouted.len()
+    }
+
     /// How many more tokens the answer may have.
     pub(super) fn room(&self) -> usize {
         self.limit - self.answer.token_ids.len()
@@ -80,7 +85,13 @@ impl AnswerWriter {
         tokenizer: &Tokenizer,
     ) -> Result<()> {
         let answer = &mut self.answer;
-        if self.sampler.stop_token_ids().contains(&id) {
+        if let Some(kept) = self.sampler.take_retreat() {
+            answer.token_ids.truncate(kept);
+            answer.logprobs.iter_mut().for_each(|entries| entries.truncate(kept));
+            answer.usage.completion_tokens = kept;
+            self.unrouted.clear();
+            return Ok(());
+        } else if self.sampler.stop_token_ids().contains(&id) {
             answer.stop_token_id = Some(id);
             return Ok(());
         } else if self.sampler.has_left() {
@@ -120,7 +131,7 @@ impl AnswerWriter {
                 Channel::Marker => {
                     self.asides.end_reasoning(answer);
                     if !self.sampler.constrains_text() {
-                        self.stream.skip_blanks();
+                        self.stream.skip_newlines();
                     }
                 }
                 // Templates put their own blanks before a call.

@@ -99,6 +99,7 @@ impl Entry {
         let text = self.take_piece();
         let Answer { reasoning, tool_calls, logprobs, .. } = &self.request.writer.answer;
         let (streamed, logprobs) = (&mut self.streamed, logprobs.as_deref().unwrap_or_default());
+        let logprobs = &logprobs[..logprobs.len().min(self.request.writer.settled_tokens())];
         Delta {
             reasoning: reasoning[replace(&mut streamed.reasoning, reasoning.len())..].into(),
             text,

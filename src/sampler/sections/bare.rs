@@ -9,23 +9,23 @@ const FENCE_LANGUAGE: &[u8] = b"json";
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Text,
-    /// With the JSON so far.
-    Undecided(Vec<u8>),
+    Undecided,
+    /// With its JSON so far.
     Call(Vec<u8>),
 }
 
-/// With `is_exact`, a call may start only as its constraint has it.
-pub(super) fn judge(bytes: &[u8], openings: &[BareOpening], is_exact: bool) -> Verdict {
+pub(super) fn judge(bytes: &[u8], openings: &[BareOpening]) -> Verdict {
     let dense = Vec::from_iter(bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
-    let json = if is_exact || openings.is_empty() { &dense } else { without_lead(&dense) };
-    let mut openings = openings.iter().filter(|it| !is_exact || it.written == it.meant);
-    let whole = openings.clone().find_map(|BareOpening { written, meant }| {
+    let json = if openings.is_empty() { &dense } else { without_lead(&dense) };
+    let whole = openings.iter().find_map(|BareOpening { written, meant }| {
         Some([meant.as_bytes(), json.strip_prefix(written.as_bytes())?].concat())
     });
     match whole {
         Some(json) => Verdict::Call(json),
-        None if json.is_empty() || openings.any(|it| it.written.as_bytes().starts_with(json)) => {
-            Verdict::Undecided(json.into())
+        None if json.is_empty()
+            || openings.iter().any(|it| it.written.as_bytes().starts_with(json)) =>
+        {
+            Verdict::Undecided
         }
         None => Verdict::Text,
     }

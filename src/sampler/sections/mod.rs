@@ -72,6 +72,10 @@ enum Place {
     Text {
         undecided: Option<Vec<u8>>,
     },
+    /// The same, once the text's constraint has refused it. Unless it becomes a call, it is taken back.
+    Trial {
+        bytes: Vec<u8>,
+    },
     /// The bodies whose heads start with the tokens since the opener.
     Head {
         bodies: Vec<usize>,
@@ -145,7 +149,7 @@ impl Sections {
     }
 
     pub(crate) fn is_in_call(&self) -> bool {
-        matches!(self.place, Place::Head { .. } | Place::Json { .. })
+        matches!(self.place, Place::Head { .. } | Place::Json { .. } | Place::Trial { .. })
     }
 
     pub(crate) fn is_in_reasoning(&self) -> bool {
@@ -217,30 +221,37 @@ impl Sections {
     pub(super) fn awaits_a_wish(&self) -> bool {
         match self.place {
             Place::Reasoning { .. } => self.owes_a_form(),
-            Place::Text { undecided: Some(_) } => self.forms.text.is_some(),
+            Place::Text { undecided: Some(_) } | Place::Trial { .. } => self.forms.text.is_some(),
             _ => self.tokens == self.text_start && self.owes_a_form(),
         }
     }
 
     /// The token to take, if the one that the model ranks first leads into another section.
-    pub(super) fn grant(&mut self, wish: u32, is_stop: bool) -> Result<Option<u32>> {
+    pub(super) fn grant(&mut self, wish: u32, is_stop: bool) -> Option<u32> {
         if self.turnings().any(|id| id == wish) {
-            return Ok(Some(wish));
+            return Some(wish);
         }
         match &self.place {
-            Place::Reasoning { .. } if is_stop => return Ok(self.reasoning().map(|it| it.close)),
+            Place::Reasoning { .. } if is_stop => return self.reasoning().map(|it| it.close),
+            Place::Trial { .. } => self.granted = Some(wish),
             Place::Text { undecided: Some(bytes) } if !is_stop => {
                 let token = self.forms.bodies[0].bytes_of(wish);
-                let leads_on = match self.judge(&[bytes, token].concat()) {
-                    Verdict::Undecided(_) => !token.trim_ascii().is_empty(),
-                    Verdict::Call(json) => self.forms.bodies[0].after(&json, wish)?.is_some(),
-                    Verdict::Text => false,
-                };
+                let leads_on = !token.trim_ascii().is_empty()
+                    && self.judge(&[bytes, token].concat()) != Verdict::Text;
                 self.granted = leads_on.then_some(wish);
             }
             _ => {}
         }
-        Ok(self.granted)
+        self.granted
+    }
+
+    pub(super) fn is_on_trial(&self) -> bool {
+        matches!(self.place, Place::Trial { .. })
+    }
+
+    /// How many tokens the answer has. It falls when a trial fails.
+    pub(super) fn tokens(&self) -> usize {
+        self.tokens
     }
 
     /// Moves past one token that is allowed, or several that are forced.
@@ -276,10 +287,9 @@ impl Sections {
                 matcher.as_mut().map_or(Ok(()), |matcher| matcher.accept(ids))?;
                 self.add(Channel::Text, ids.len());
             }
-            Place::Text { undecided: Some(bytes) } => {
-                bytes.extend(forms.bodies[0].bytes_of(id));
-                let bytes = bytes.clone();
-                self.open_text(id, &bytes, granted == Some(id), matcher)?;
+            Place::Text { undecided: Some(bytes) } | Place::Trial { bytes } => {
+                let bytes = [bytes, forms.bodies[0].bytes_of(id)].concat();
+                self.open_text(id, bytes, granted == Some(id), matcher)?;
             }
             Place::Head { bodies, taken } => {
                 let (mut bodies, taken) = (std::mem::take(bodies), *taken);
@@ -296,8 +306,8 @@ impl Sections {
                 bytes.extend(forms.bodies[0].bytes_of(id));
                 *tokens += 1;
                 let (bytes, may_wait) = (bytes.clone(), *tokens < MOST_UNDECIDED);
-                match bare::judge(&bytes, self.bare_openings(), false) {
-                    Verdict::Undecided(_) if may_wait => self.add(Channel::Call, 1),
+                match self.judge(&bytes) {
+                    Verdict::Undecided if may_wait => self.add(Channel::Call, 1),
                     Verdict::Call(json) if self.open_json(&json, id, matcher)? => {}
                     _ => self.place = Place::End { has_left: true },
                 }
@@ -322,11 +332,13 @@ impl Sections {
         Ok(())
     }
 
-    /// Tokens that have not become a call are text.
+    /// Tokens that have not become a call are text, if they can be.
     pub(super) fn settle(&mut self) {
         if let Place::Text { undecided } = &mut self.place {
             *undecided = None;
             self.add(Channel::Text, 0);
+        } else if self.is_on_trial() {
+            self.add(Channel::Call, 0);
         }
     }
 
@@ -361,23 +373,32 @@ impl Sections {
     fn open_text(
         &mut self,
         id: u32,
-        bytes: &[u8],
+        bytes: Vec<u8>,
         is_granted: bool,
         matcher: &mut Option<Matcher>,
     ) -> Result<()> {
-        let is_text = !is_granted || matcher.as_mut().map_or(Ok(true), |it| it.admits(id))?;
-        let verdict = self.judge(bytes);
-        if let (Verdict::Call(json), _) | (Verdict::Undecided(json), false) = (&verdict, is_text)
+        let is_text = !self.is_on_trial()
+            && (!is_granted || matcher.as_mut().map_or(Ok(true), |it| it.admits(id))?);
+        let verdict = self.judge(&bytes);
+        if let Verdict::Call(json) = &verdict
             && self.open_json(json, id, matcher)?
         {
             return Ok(());
         }
-        matcher.as_mut().map_or(Ok(()), |matcher| matcher.accept(&[id]))?;
         self.tokens += 1;
-        if !matches!(verdict, Verdict::Undecided(_))
-            || self.tokens - self.text_start >= MOST_UNDECIDED
-        {
-            self.settle();
+        let is_undecided =
+            verdict == Verdict::Undecided && self.tokens - self.text_start < MOST_UNDECIDED;
+        if is_text {
+            matcher.as_mut().map_or(Ok(()), |matcher| matcher.accept(&[id]))?;
+            self.place = Place::Text { undecided: Some(bytes) };
+            if !is_undecided {
+                self.settle();
+            }
+        } else if is_undecided && !self.forms.bodies[0].bytes_of(id).is_empty() {
+            self.place = Place::Trial { bytes };
+        } else {
+            (self.place, self.tokens) = (Place::Text { undecided: None }, self.text_start);
+            matcher.clone_from(&self.forms.text);
         }
         Ok(())
     }
@@ -446,7 +467,7 @@ impl Sections {
     }
 
     fn judge(&self, bytes: &[u8]) -> Verdict {
-        bare::judge(bytes, self.bare_openings(), self.forms.text.is_some())
+        bare::judge(bytes, self.bare_openings())
     }
 
     fn reasoning(&self) -> Option<&Reasoning> {

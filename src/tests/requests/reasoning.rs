@@ -26,9 +26,9 @@ fn codes(answer: &Answer) -> Vec<&str> {
 fn reasoning_is_kept_apart_from_the_text() {
     for (thinking, seed) in KINDS.into_iter().flat_map(|kind| (0..4).map(move |seed| (kind, seed)))
     {
-        let model = thinker(thinking, "Yes. \n", seed);
+        let model = thinker(thinking, "  Yes. \n", seed);
         let answer = streamed(&model, json!({ "stop_strings": ["Say"] }));
-        assert_eq!((&answer.reasoning, &*answer.text), (&THOUGHT.replace('~', "<"), "Yes. \n"));
+        assert_eq!((&answer.reasoning, &*answer.text), (&THOUGHT.replace('~', "<"), "  Yes. \n"));
         let close = answer.token_ids.iter().position(|&id| model.token_bytes(id) == b"</think>");
         assert_eq!(answer.usage.reasoning_tokens, close.unwrap() + 1);
         assert_eq!(codes(&answer), [""; 0]);
@@ -114,6 +114,16 @@ fn what_needs_the_answer_at_once_turns_reasoning_off() {
         let opened =
             ask(&model, &[user("hi"), Message::new(Role::Assistant).text("ye")], json!({}));
         assert_eq!((&*opened.text, &*opened.reasoning), ("s", ""));
+    }
+}
+
+#[test]
+fn reasoning_that_another_runtime_left_in_an_answer_is_reasoning() {
+    let folder = folder(Format::Hermes, Thinking::ByItself);
+    let after = |answer: Message| ids(&folder, &[user("hi"), answer, user("And?")], json!({}));
+    let assistant = || Message::new(Role::Assistant);
+    for text in ["<think>\nHm\n</think>\n\n42", "Hm</think>42"] {
+        assert_eq!(after(assistant().text(text)), after(assistant().reasoning("Hm").text("42")));
     }
 }
 

@@ -209,6 +209,25 @@ fn with_a_schema_too_the_answer_is_a_call_or_fits_the_schema() {
         let text = with_tools(format, r#"{"sum": $1,200}"#, values);
         assert_eq!((&*text.text, calls_of(&text)), (r#"{"sum": 1200}"#, json!([])), "{format:?}");
     }
+    // What starts as a call does, and is none, gets what it would get with no tools.
+    let reordered = json!({ "properties": { "sum": { "const": 2 }, "name": { "const": "Ada" } }, "required": ["sum", "name"] });
+    for values in [json!({ "json_schema": reordered }), json!({ "choice": ["no"] })] {
+        for (seed, script) in
+            (0..).zip([r#"{"name": "Ada", "sum": 2}"#, r#"{"name": "pay""#, "```json\n{}", "{\"x"])
+        {
+            let (model, mut offering) =
+                (wanting(&folder(Format::Plain, Thinking::Never), script, seed), values.clone());
+            offering["tools"] = tools();
+            let (answer, alone) =
+                (streamed(&model, offering.clone()), streamed(&model, values.clone()));
+            assert_eq!(
+                (&answer.text, &answer.token_ids, calls_of(&answer)),
+                (&alone.text, &alone.token_ids, json!([]))
+            );
+            offering["max_new_tokens"] = json!(1);
+            assert_eq!(streamed(&model, offering).finish_reason, Some(FinishReason::Length));
+        }
+    }
     let text = r#"{"name": "pay", "sum": 2}"#;
     assert_eq!(with_tools(Format::Llama, text, json!({ "json_schema": schema })).text, text);
 }

@@ -119,7 +119,8 @@ fn results_find_their_calls_or_are_refused() {
     let ids = Vec::from_iter(
         shown.split("<|im_start|>tool").skip(1).map(|rest| rest.lines().next().unwrap()),
     );
-    assert!(ids[0] == "abcdefghi" && ids[1].len() == 9 && ids[1] != ids[0], "{shown}");
+    assert!(ids[1] == "abcdefghi" && ids[0].len() == 9 && ids[1] != ids[0], "{shown}");
+    assert!(shown.find("\nF") < shown.find("\nG"));
 
     for (messages, words) in [
         (vec![user("hi"), calls.clone()], "add the tool's result"),
@@ -137,6 +138,28 @@ fn results_find_their_calls_or_are_refused() {
         ErrorKind::InvalidArgument,
         &["not a JSON object"],
     );
+}
+
+#[test]
+fn a_results_picture_moves_with_it() {
+    let result = |id, name| Message::tool_result(id).image(picture(name));
+    let mut messages = [
+        user("hi"),
+        calling(&[("a", "f", "{}"), ("b", "f", "{}")]),
+        result("a", "sign.png"),
+        result("b", "window.png"),
+    ];
+    let description = description_of(fixture("qwen2_vl"));
+    let spans = |messages: &[Message]| {
+        description
+            .embedder
+            .plan(&description.tokenizer, messages, &Default::default())
+            .unwrap()
+            .spans
+    };
+    let in_order = spans(&messages);
+    messages.swap(2, 3);
+    assert!(in_order.len() == 2 && spans(&messages) == in_order);
 }
 
 #[test]
@@ -167,7 +190,7 @@ fn a_callers_variables_reach_the_template_and_cannot_replace_ours() {
         let refused = inspect(&folder, &[user("hi")], with(json!({ name: "x" })));
         assert_fails(refused, ErrorKind::InvalidArgument, &["cannot set", name]);
     }
-    let answer = ask(&wanting(&folder, "a", 0), &[user("hi")], with(json!({ "mottoe": 1 })));
+    let answer = ask(&wanting(&folder, "a", 0), &[user("hi")], with(json!({ "mott": 1 })));
     assert_eq!(Vec::from_iter(answer.warnings.iter().map(|it| it.code)), ["ignored_field"]);
 }
 
