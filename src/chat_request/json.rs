@@ -55,6 +55,14 @@ impl<'a> Json<'a> {
         Ok(self.split()?.into_iter().map(|(_, item)| item).collect())
     }
 
+    /// As [`items`](Self::items), each with its place. An error has this value's `place`.
+    pub fn placed_items(self, place: &str) -> Result<impl Iterator<Item = (String, Self)>> {
+        let items = self.items().map_err(|error| error.within(place))?.into_iter().enumerate();
+        Ok(items.map(move |(index, item)| {
+            (if self.is_list() { format!("{place}[{index}]") } else { place.into() }, item)
+        }))
+    }
+
     pub fn members(self) -> Result<Vec<(String, Self)>> {
         if !self.0.trim_start().starts_with('{') {
             bail!(InvalidArgument, "{:?} is not a JSON object", shortened(self.0));
@@ -113,6 +121,7 @@ impl<'a> Visitor<'a> for Splitter {
 }
 
 /// The members of an object that have not been used yet. One that is null counts as absent.
+#[derive(Default)]
 pub(super) struct Object<'a>(IndexMap<String, Json<'a>>);
 
 impl<'a> Object<'a> {
@@ -130,6 +139,14 @@ impl<'a> Object<'a> {
         self.0.shift_remove(name)
     }
 
+    /// The members that have these names, in their own order.
+    pub fn take_all(&mut self, names: &[&str]) -> Self {
+        let members = std::mem::take(&mut self.0).into_iter();
+        let (taken, rest) = members.partition(|(name, _)| names.contains(&name.as_str()));
+        self.0 = rest;
+        Self(taken)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
@@ -138,8 +155,8 @@ impl<'a> Object<'a> {
         self.take_parsed::<f64>(name)?.map(|count| options::parse(name, count.into())).transpose()
     }
 
-    pub fn take_if(&mut self, name: &str, is_taken: impl Fn(Json<'_>) -> bool) {
-        self.0.retain(|key, value| key != name || !is_taken(*value));
+    pub fn take_if(&mut self, name: &str, is_taken: impl Fn(Json<'_>) -> bool) -> Option<Json<'a>> {
+        self.0.get(name).copied().filter(|&value| is_taken(value)).and_then(|_| self.take(name))
     }
 
     pub fn take_parsed<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
@@ -161,6 +178,10 @@ impl<'a> Object<'a> {
 
     pub fn require(&mut self, name: &str) -> Result<Json<'a>> {
         self.take(name).ok_or_else(|| self.lacks(name))
+    }
+
+    pub fn require_parsed<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {
+        self.take_parsed(name)?.ok_or_else(|| self.lacks(name))
     }
 
     pub fn lacks(&self, name: &str) -> Error {

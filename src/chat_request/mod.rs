@@ -1,11 +1,15 @@
 //! A request in JSON, as the clients of OpenAI, Ollama, Anthropic, transformers and Oumi write it.
 
+mod calls;
 mod files;
 mod json;
 mod pictures;
+mod reasoning;
+mod responses;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod turns;
 
 use std::path::PathBuf;
@@ -14,7 +18,7 @@ use std::sync::LazyLock;
 pub use files::FileAccess;
 use json::{Json, Object};
 use pictures::{PICTURE_LISTS, Pictures};
-use turns::{OTHER_MEDIA, Turns};
+use turns::{ENDINGS, OTHER_MEDIA, Turns};
 
 use crate::concurrency::threads::on_borrowed_stack;
 use crate::error::{Result, error};
@@ -24,8 +28,9 @@ use crate::request::GenerationOptions;
 use crate::storage::without_bom;
 use crate::text::Message;
 
+/// Those of a request with `messages`. The names that only Responses has are everyday words.
 static FIELDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    [&["messages", "system"], PICTURE_LISTS, OTHER_MEDIA, &settings::names()].concat()
+    [&["messages", "system"], PICTURE_LISTS, OTHER_MEDIA, ENDINGS, &settings::names()].concat()
 });
 
 /// Fields that say nothing about the answer.
@@ -33,8 +38,8 @@ const BOOKKEEPING: &[&str] = &[
     "keep_alive",
     "metadata",
     "model",
-    "parallel_tool_calls",
     "prompt_cache_key",
+    "prompt_cache_retention",
     "safety_identifier",
     "service_tier",
     "store",
@@ -65,7 +70,8 @@ pub struct ChatRequest {
 }
 
 impl ChatRequest {
-    /// Reads a list of messages, or an object that has them as `messages`.
+    /// Reads a list of messages, an object that has them as `messages`, or a request of OpenAI's
+    /// Responses protocol, which has an `input` instead.
     ///
     /// # Errors
     ///
@@ -116,10 +122,12 @@ impl ChatRequest {
         defaults: &GenerationOptions,
         files: &FileAccess,
     ) -> Result<Self> {
-        let messages = request.require("messages")?;
-        let options = settings::read(&mut request, defaults)?;
+        if !request.has("messages") && !responses::is_meant(&request) {
+            return Err(request.lacks("messages"));
+        }
         let mut turns = Turns::new(Pictures::new(files));
-        turns.read(messages, &mut request)?;
+        let options = settings::read(&mut request, defaults, &mut turns.unused)?;
+        turns.read(&mut request)?;
         request.pass_over(BOOKKEEPING);
         let Turns { mut messages, pictures, mut unused, .. } = turns;
         unused.note(request, "the request", &FIELDS);

@@ -1,11 +1,15 @@
 //! A request's options, by our names or by those of other runtimes.
 
 use indexmap::IndexMap;
+use serde_json::Value;
 
-use super::json::{Json, Object};
+use super::json::{Json, Object, Unused};
+use super::{reasoning, responses, tools};
 use crate::error::{Result, bail};
+use crate::options::parse_json;
 use crate::request::GenerationOptions;
 use crate::sampler::Constraint;
+use crate::text::check_text_bytes;
 
 /// Each other name, and ours.
 const ALIASES: &[(&str, &str)] = &[
@@ -37,10 +41,11 @@ const LOADING: &[&str] = &[
     "use_mmap",
 ];
 const FORMATS: &[&str] = &["response_format", "format"];
-const TOOLS: &[&str] = &["tools", "functions"];
+const VARIABLES: &str = "chat_template_kwargs";
 
 pub(super) fn names() -> Vec<&'static str> {
-    [&GROUPS, FORMATS, TOOLS, &option_names()].concat()
+    let others = [&GROUPS, FORMATS, &[VARIABLES], tools::LISTS, tools::CHOICES, reasoning::NAMES];
+    [others.concat(), option_names()].concat()
 }
 
 fn option_names() -> Vec<&'static str> {
@@ -51,23 +56,36 @@ fn option_names() -> Vec<&'static str> {
 pub(super) fn read(
     request: &mut Object<'_>,
     defaults: &GenerationOptions,
+    unused: &mut Unused,
 ) -> Result<GenerationOptions> {
-    refuse_what_we_lack(request)?;
+    if request.take_parsed::<f64>("n")?.is_some_and(|answers| answers != 1.0) {
+        bail!(
+            InvalidArgument,
+            "n must be 1; send a request for each answer, each with its own seed"
+        );
+    }
     let mut options = defaults.clone();
-    let beside =
-        option_names().into_iter().filter_map(|name| Some((name.into(), request.take(name)?)));
-    set_all(&mut options, Object::new(beside)?)?;
-    if let Some((name, format)) =
-        request.take_any(FORMATS)?.filter(|(_, format)| format.0 != "\"\"")
-    {
-        let set = if name == "format" { set_ollama_format } else { set_response_format };
-        set(&mut options, format)?;
+    let is_responses = responses::is_meant(request);
+    if is_responses {
+        // There it is the default, and asks for nothing.
+        request.take_if("top_logprobs", |count| count.0 == "0");
+    }
+    take_options(request, &mut options, unused)?;
+    if is_responses {
+        responses::read_options(request, &mut options, unused)?;
+    }
+    match request.take_any(FORMATS)?.filter(|(_, format)| format.0 != "\"\"") {
+        Some(("format", format)) => set_ollama_format(&mut options, format)?,
+        Some((name, format)) => set_response_format(&mut options, format, name)?,
+        None => {}
     }
     for (name, group) in GROUPS.into_iter().filter_map(|name| Some((name, request.take(name)?))) {
-        group
-            .object()
-            .and_then(|group| set_all(&mut options, group))
-            .map_err(|error| error.within(name))?;
+        let set = group.object().and_then(|mut group| {
+            take_options(&mut group, &mut options, unused)?;
+            // What is left is for loading, or is refused by its name.
+            set_all(&mut options, group)
+        });
+        set.map_err(|error| error.within(name))?;
     }
     // That default was meant for the default's schema.
     if defaults.schema_in_prompt && options.constraint != defaults.constraint {
@@ -77,24 +95,26 @@ pub(super) fn read(
     Ok(options)
 }
 
-fn refuse_what_we_lack(request: &mut Object<'_>) -> Result<()> {
-    let choice = request.take("tool_choice");
-    let choice = choice.map(|choice| {
-        choice.object().ok().and_then(|mut members| members.take("type")).unwrap_or(choice)
-    });
-    let is_forced = choice.is_some_and(|choice| !["\"auto\"", "\"none\""].contains(&choice.0));
-    if request.take_any(TOOLS)?.is_some_and(|(_, tools)| !tools.is_empty()) || is_forced {
-        bail!(
-            InvalidArgument,
-            "tools are not supported; leave them out, and ask for JSON with response_format"
-        );
-    }
-    if request.take_parsed::<f64>("n")?.is_some_and(|answers| answers != 1.0) {
-        bail!(
-            InvalidArgument,
-            "n must be 1; send a request for each answer, each with its own seed"
-        );
-    }
+/// Those that may stand both beside the messages and in a group.
+fn take_options(
+    given: &mut Object<'_>,
+    options: &mut GenerationOptions,
+    unused: &mut Unused,
+) -> Result<()> {
+    tools::read(given, options)?;
+    reasoning::read(given, options, unused)?;
+    set_all(options, given.take_all(&option_names()))?;
+    let variables = given.take(VARIABLES).filter(|variables| !variables.is_empty());
+    variables.map_or(Ok(()), |variables| add_variables(options, variables))
+}
+
+fn add_variables(options: &mut GenerationOptions, variables: Json<'_>) -> Result<()> {
+    check_text_bytes(variables.0.len()).map_err(|error| error.within(VARIABLES))?;
+    let Value::Object(variables) = parse_json(VARIABLES, variables.0)? else {
+        bail!(InvalidArgument, "{VARIABLES} must be an object of the template's variables");
+    };
+    let given = variables.into_iter().filter(|(_, value)| !value.is_null());
+    options.template_variables.get_or_insert_default().extend(given);
     Ok(())
 }
 
@@ -135,8 +155,13 @@ fn set_all(options: &mut GenerationOptions, mut given: Object<'_>) -> Result<()>
     Ok(())
 }
 
-fn set_response_format(options: &mut GenerationOptions, format: Json<'_>) -> Result<()> {
-    let mut members = format.object().map_err(|error| error.within("response_format"))?;
+/// `name` is where the request has it.
+pub(super) fn set_response_format(
+    options: &mut GenerationOptions,
+    format: Json<'_>,
+    name: &str,
+) -> Result<()> {
+    let mut members = format.object().map_err(|error| error.within(name))?;
     match (members.take("type").map(|kind| kind.0), members.take_any(&["schema", "json_schema"])?) {
         // llama.cpp takes the schema here.
         (Some("\"json_object\""), Some((_, schema)))
@@ -149,10 +174,7 @@ fn set_response_format(options: &mut GenerationOptions, format: Json<'_>) -> Res
             options.constraint = None;
             Ok(())
         }
-        _ => bail!(
-            InvalidArgument,
-            "response_format needs a \"type\": json_schema, json_object or text"
-        ),
+        _ => bail!(InvalidArgument, "{name} needs a \"type\": json_schema, json_object or text"),
     }
 }
 

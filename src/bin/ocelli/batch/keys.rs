@@ -9,6 +9,21 @@ use super::row::{ADDED, Fields, Row, body_of, messages_of, value_of};
 
 /// These are the request's unless a flag says otherwise.
 const OURS: [&str; 3] = ["messages", "options", "response_format"];
+/// Data sets have columns of these names, so they are the user's own unless a flag says otherwise.
+const COLUMNS: [&str; 10] = [
+    "add_generation_prompt",
+    "chat_template_kwargs",
+    "continue_final_message",
+    "pictures_first",
+    "reasoning",
+    "reasoning_budget",
+    "reasoning_effort",
+    "template_variables",
+    "think",
+    "thinking",
+];
+/// These say something only where the request has tools.
+const ABOUT_TOOLS: [&str; 3] = ["function_call", "parallel_tool_calls", "tool_choice"];
 
 #[derive(Default)]
 pub struct Keys {
@@ -90,10 +105,16 @@ impl Keys {
         {
             return Err("has \"options\" that are not an object; give --own-key options if they are your own data".into());
         }
+        let has_tools = fields.iter().any(|(key, json)| {
+            let is_list = ["tools", "functions"].contains(&key.as_str());
+            is_list && self.is_request(key) && could_be(key, json, messages)
+        });
         for (key, json) in
             fields.iter().filter(|(key, _)| !self.is_request(key) && !self.own.contains(key))
         {
-            match ChatRequest::field_like(key).filter(|field| could_be(field, json, messages)) {
+            let field =
+                ChatRequest::field_like(key).filter(|it| has_tools || !ABOUT_TOOLS.contains(it));
+            match field.filter(|field| could_be(field, json, messages)) {
                 Some(field) if field == key => {
                     return Err(format!(
                         "has {key:?} beside its messages. Give --request-key {key} if that is part of the \
@@ -116,6 +137,7 @@ impl Keys {
 fn could_be(field: &str, json: &str, messages: &str) -> bool {
     match field {
         _ if ["null", "[]", "{}", "\"\""].contains(&json) => false,
+        _ if COLUMNS.contains(&field) => false,
         "messages" => false,
         "choice" => json.starts_with('['),
         "format" => json == "\"json\"" || json.starts_with('{'),
