@@ -5,8 +5,12 @@
 //! whole, so merges still cross the border between the template's text and the user's.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use crate::error::{Result, error};
+
+/// Noncharacters, and private-use characters.
+const MARKERS: [RangeInclusive<char>; 2] = ['\u{fdd0}'..='\u{fdef}', '\u{f0000}'..=char::MAX];
 
 pub(super) struct Escaper {
     /// Sorted, and none starts with another, so a binary search finds the only possible match.
@@ -45,11 +49,14 @@ impl Escaper {
     }
 }
 
-/// A noncharacter, or else a private-use character, that none of the texts holds.
+pub(super) fn may_be_marker(character: char) -> bool {
+    MARKERS.iter().any(|markers| markers.contains(&character))
+}
+
+/// The first marker that none of the texts holds.
 pub(super) fn unused_marker<'a>(texts: impl Iterator<Item = &'a str>) -> Result<char> {
     let used: HashSet<char> = texts.flat_map(str::chars).filter(|&c| c >= '\u{fdd0}').collect();
-    let mut candidates = ('\u{fdd0}'..='\u{fdef}').chain('\u{f0000}'..=char::MAX);
-    candidates.find(|marker| !used.contains(marker)).ok_or_else(|| {
+    MARKERS.into_iter().flatten().find(|marker| !used.contains(marker)).ok_or_else(|| {
         error!(InvalidArgument, "the messages hold every private-use character; remove some")
     })
 }

@@ -4,6 +4,7 @@ mod chat;
 mod escape;
 mod message;
 mod namespaces;
+mod python_json;
 mod reasoning;
 mod results;
 mod spelling;

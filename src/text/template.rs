@@ -3,15 +3,17 @@
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::namespaces;
+use super::python_json::Dumps;
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Error, Result, error};
 use crate::limits::TEMPLATE_STEPS;
 
-const WIDEST_INDENT: usize = 64;
+/// Bytes of `tojson`'s indent, and of each of its separators.
+const WIDEST_GAP: usize = 64;
 
 pub(super) struct ChatTemplate {
     pub(super) source: String,
@@ -119,22 +121,28 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     Ok(engine)
 }
 
-fn to_json(value: &minijinja::Value, options: Kwargs) -> Result<String, minijinja::Error> {
-    json_dumps(value, options.get("indent")?).map_err(invalid)
-}
-
-/// Python's `json.dumps`, which keeps the order of keys and does not escape for HTML.
-pub(super) fn json_dumps(
-    value: &impl Serialize,
-    indent: Option<usize>,
-) -> serde_json::Result<String> {
-    let spaces = " ".repeat(indent.unwrap_or(0).min(WIDEST_INDENT));
-    let formatter = serde_json::ser::PrettyFormatter::with_indent(spaces.as_bytes());
-    let mut writer = serde_json::Serializer::with_formatter(Vec::new(), formatter);
-    value.serialize(&mut writer)?;
-    let text = String::from_utf8(writer.into_inner()).expect("JSON is UTF-8");
-    // A newline inside a string is escaped, so each one here is layout.
-    Ok(if indent.is_some() { text } else { text.replace(",\n", ", ").replace('\n', "") })
+/// transformers' filter, which keeps the order of keys and does not escape for HTML.
+fn to_json(
+    value: &minijinja::Value,
+    ensure_ascii: Option<minijinja::Value>,
+    options: Kwargs,
+) -> Result<String, minijinja::Error> {
+    let option = |name| options.get::<Option<minijinja::Value>>(name);
+    let gap = |gap: minijinja::Value| match (gap.as_str(), gap.as_i64()) {
+        (Some(text), _) if text.len() <= WIDEST_GAP => Ok(text.to_owned()),
+        (_, Some(spaces)) => Ok(" ".repeat(spaces.clamp(0, WIDEST_GAP as i64) as usize)),
+        _ => Err(invalid("tojson's indent and separators must be short texts")),
+    };
+    let pair = |pair: minijinja::Value| -> Result<_, minijinja::Error> {
+        Ok([gap(pair.get_item_by_index(0)?)?, gap(pair.get_item_by_index(1)?)?])
+    };
+    let dumps = Dumps {
+        indent: option("indent")?.map(gap).transpose()?,
+        separators: option("separators")?.map(pair).transpose()?,
+        ensure_ascii: ensure_ascii.or(option("ensure_ascii")?).is_some_and(|it| it.is_true()),
+        sort_keys: option("sort_keys")?.is_some_and(|it| it.is_true()),
+    };
+    dumps.write(value).map_err(invalid)
 }
 
 fn invalid(cause: impl ToString) -> minijinja::Error {

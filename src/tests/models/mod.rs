@@ -19,6 +19,7 @@ pub(crate) mod own_levels;
 pub(crate) mod parity;
 pub(crate) mod rows;
 pub(crate) mod shipped;
+pub(crate) mod templates;
 pub(crate) mod variants;
 #[cfg(target_os = "linux")]
 pub(crate) mod warm_loads;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::syntax::any_call;
 use super::{Body, CallSyntax, Offer, Tool, ToolFormat, Tools, hermes};
 use crate::error::{Result, bail};
-use crate::text::template::json_dumps;
+use crate::text::python_json::Dumps;
 use crate::text::{Message, Part, Role};
 
 const KEY: &str = "arguments";
@@ -105,5 +105,5 @@ fn add_line(message: &mut Message, part: Part) {
 }
 
 fn one_line(value: &Value) -> String {
-    json_dumps(value, None).expect("a JSON value can be written")
+    Dumps::default().write(value).expect("a JSON value can be written")
 }
