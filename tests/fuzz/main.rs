@@ -11,6 +11,7 @@ mod messages;
 mod options;
 mod pictures;
 mod rows;
+mod tools;
 mod values;
 
 #[allow(dead_code, reason = "the command uses the rest")]
@@ -49,10 +50,11 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 9] = [
+const TARGETS: [(&str, Target); 10] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
+    ("tools", tools::fuzz),
     ("rows", rows::fuzz),
     ("pictures", pictures::fuzz),
     ("configs", folders::configs),

@@ -25,7 +25,7 @@ const PICTURES: [&str; 10] = [
     "lzw.tiff",
 ];
 
-const KEYS: [&str; 24] = [
+const KEYS: [&str; 38] = [
     "result",
     "error",
     "content",
@@ -50,6 +50,20 @@ const KEYS: [&str; 24] = [
     "source",
     "type",
     "role",
+    "tool_choice",
+    "function_call",
+    "tool_calls",
+    "tool_call_id",
+    "call_id",
+    "id",
+    "name",
+    "arguments",
+    "output",
+    "reasoning",
+    "thinking",
+    "chat_template_kwargs",
+    "continue_final_message",
+    "instructions",
 ];
 
 /// A picture's path or its bytes, in one of the ways that they are written.
@@ -85,13 +99,57 @@ fn part(dice: &mut Dice<'_>) -> Value {
     ])
 }
 
+/// A call and its result, as OpenAI's chat, Anthropic or Responses has them.
+fn round_trip(dice: &mut Dice<'_>, is_responses: bool) -> Vec<Value> {
+    let (id, thought, object) = (dice.pick(&["a", "", "a1b2c3d4e"]), dice.text(), dice.object(2));
+    let arguments = dice.pick(&[json!(object.to_string()), json!(""), object]);
+    let result = if dice.below(2) == 0 { dice.json(2) } else { dice.some(3, part).into() };
+    let function = json!({ "name": "f", "arguments": arguments });
+    match dice.below(2) {
+        _ if is_responses => vec![
+            json!({ "type": "reasoning", "summary": [{ "text": thought }] }),
+            json!({ "type": "function_call", "call_id": id, "name": "f", "arguments": arguments }),
+            json!({ "type": "function_call_output", "call_id": id, "output": result }),
+        ],
+        0 => vec![
+            json!({ "role": "assistant", "reasoning": thought, "tool_calls": [{ "id": id, "function": function }] }),
+            json!({ "role": "tool", "tool_call_id": id, "content": result }),
+        ],
+        _ => vec![
+            json!({ "role": "assistant", "content": [
+                { "type": "thinking", "thinking": thought },
+                { "type": "tool_use", "id": id, "name": "f", "input": arguments },
+            ] }),
+            json!({ "role": "user", "content": [{ "type": "tool_result", "tool_use_id": id, "content": result }] }),
+        ],
+    }
+}
+
+fn add_tools(dice: &mut Dice<'_>, request: &mut Value) {
+    let named = json!({ "type": "function", "name": "f" });
+    let allowed = json!({ "type": "allowed_tools", "mode": "required", "tools": [named] });
+    request["tool_choice"] = dice.pick(&[json!("auto"), json!({ "type": "any" }), named, allowed]);
+    request["tools"] =
+        json!([{ "name": "f", "description": dice.text(), "parameters": dice.object(2) }]);
+    request["reasoning"] = json!({ "effort": dice.pick(&["none", "low", "high"]) });
+}
+
 fn line(dice: &mut Dice<'_>) -> Vec<u8> {
     let turn = |dice: &mut Dice<'_>| {
         let images = if dice.below(4) == 0 { dice.some(3, source) } else { Vec::new() };
         json!({ "role": dice.pick(&["user", "assistant", "system"]), "content": dice.some(4, part), "images": images })
     };
     let options = Value::from_iter(dice.some(2, super::options::named_value));
-    let mut row = json!({ "messages": dice.some(4, turn), "options": options });
+    let (mut turns, has_tools, is_responses) =
+        (dice.some(4, turn), dice.below(3) == 1, dice.below(5) == 1);
+    if has_tools {
+        turns.extend(round_trip(dice, is_responses));
+    }
+    let list = if is_responses { "input" } else { "messages" };
+    let mut row = json!({ list: turns, "options": options });
+    if has_tools {
+        add_tools(dice, &mut row);
+    }
     if dice.below(4) == 0 {
         row = json!({ "custom_id": "a", "body": row });
     }
@@ -115,7 +173,13 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     common.max_image_tokens = Some(16);
     let text = String::from_utf8_lossy(&line);
     let request = allowed(ChatRequest::parse(&text, &common, &FileAccess::None));
-    assert!(request.is_none_or(|request| request.files.is_empty()), "{text}");
+    if let Some(request) = request {
+        assert!(request.files.is_empty(), "{text}");
+        // A row runs without the tools beside its messages, and never with an `input`.
+        if request.options.tools.is_some() {
+            answer(model, &request.messages, request.options);
+        }
+    }
 
     let (row, keys) = (Row::new(1, &line), Keys { prefix: "our_".into(), ..Keys::default() });
     let request = allowed(ChatRequest::from_fields(&keys.request_of(&row), &common, &within));

@@ -74,6 +74,18 @@ fn a_key_that_may_be_either_stops_the_run_until_a_flag_says_which() {
 }
 
 #[test]
+fn columns_that_are_named_as_fields_for_reasoning_and_responses_are_carried_through() {
+    let columns = r#""input": "a", "text": "b", "instructions": "c", "reasoning": {"effort": "d"}, "think": true, "reasoning_effort": "e", "chat_template_kwargs": {"messages": 1}, "tools": [{"name": "f"}], "tool_choice": "g""#;
+    assert_stops(columns, &["--request-key", "tools"], &["--request-key tool_choice"]);
+    let job = Job::new(row_with(columns));
+    run(&mut job.command("own", &["--own-key", "tools"])).text();
+    assert!(fs::read_to_string(job.path("own")).unwrap().contains(columns));
+    assert_eq!(job.rows("own")[0]["result"]["warnings"], json!([]));
+    run(&mut job.command("ours", &["--own-key", "tools", "--request-key", "reasoning"]))
+        .assert_fails(2, &["1 of 1 rows failed", "no effort"]);
+}
+
+#[test]
 fn an_openai_batch_line_and_ollamas_pictures_get_transformers_answer() {
     use base64::Engine;
     let case = expected("idefics3", 2);

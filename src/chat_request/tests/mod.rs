@@ -1,3 +1,5 @@
+mod tools;
+
 use std::fs;
 
 use base64::prelude::*;
@@ -47,7 +49,7 @@ impl Folder {
         )
     }
 
-    /// Each message as its role, and its parts with `A` and `B` for the pictures.
+    /// Each message as `Role:answered id>~reasoning~parts+id=call()`, with `A` and `B` for the pictures.
     fn read(&self, request: Value) -> String {
         let request = self.parse(request).unwrap();
         assert_eq!(request.messages.last().unwrap().warnings, []);
@@ -59,11 +61,15 @@ impl Folder {
             }
         };
         let message = |message: &Message| {
-            format!(
-                "{:?}:{}",
-                message.role,
-                Vec::from_iter(message.parts.iter().map(part)).join("+")
-            )
+            let answered = message.call.as_ref().map(|call| format!("{}>", call.id));
+            let thought =
+                Some(&message.reasoning).filter(|it| !it.is_empty()).map(|it| format!("~{it}~"));
+            let calls = message
+                .tool_calls
+                .iter()
+                .map(|it| format!("{}={}({})", it.id, it.name, it.arguments));
+            let parts = Vec::from_iter(message.parts.iter().map(part).chain(calls)).join("+");
+            format!("{:?}:{}{parts}", message.role, answered.or(thought).unwrap_or_default())
         };
         Vec::from_iter(request.messages.iter().map(message)).join(" ")
     }
@@ -204,7 +210,7 @@ fn what_cannot_be_used_is_refused_with_its_place() {
     let (folder, slot, hi) =
         (Folder::new(), json!({ "type": "image" }), asking(json!("Hi"))[0].take());
     let url = |url: &str| asking(json!(["Hi", { "type": "image_url", "image_url": url }]));
-    let cases: [(Value, ErrorKind, &[&str]); 16] = [
+    let cases: [(Value, ErrorKind, &[&str]); 14] = [
         (json!([]), InvalidArgument, &["no messages"]),
         (json!({ "mesages": [hi] }), InvalidArgument, &["\"messages\"", "\"mesages\""]),
         (
@@ -212,12 +218,6 @@ fn what_cannot_be_used_is_refused_with_its_place() {
             InvalidArgument,
             &["messages[0]", "\"contnet\""],
         ),
-        (
-            json!([hi, { "role": "tool", "content": "3" }]),
-            InvalidArgument,
-            &["messages[1]", "tool calls"],
-        ),
-        (json!([{ "role": "assistant", "tool_calls": [{}] }]), InvalidArgument, &["tool calls"]),
         (
             json!([{ "role": "narrator", "content": "a" }]),
             InvalidArgument,
@@ -272,7 +272,7 @@ fn other_runtimes_fields_become_our_options() {
     for (fields, mut expected) in [
         (
             json!({ "model": "m", "stream": false, "n": 1, "tools": [], "tool_choice": "none" }),
-            json!({}),
+            json!({ "tool_choice": "none" }),
         ),
         (
             json!({ "max_tokens": 4.0, "temperature": 0, "stop": "x" }),
@@ -284,7 +284,7 @@ fn other_runtimes_fields_become_our_options() {
         ),
         (
             json!({ "seed": -1, "top_k": -1, "stop": "", "tool_choice": { "type": "auto" }, "options": { "num_ctx": 4096, "num_predict": -1 } }),
-            json!({ "top_k": 0 }),
+            json!({ "top_k": 0, "tool_choice": "auto" }),
         ),
         (json!({ "extra_body": { "guided_json": schema } }), json!({ "json_schema": schema })),
         (
@@ -326,7 +326,7 @@ fn other_runtimes_fields_become_our_options() {
         ),
         (json!({ "videos": ["a.mp4"] }), ["videos", "not supported"]),
         (json!({ "n": 2 }), ["n must be 1", "seed"]),
-        (json!({ "tools": [{}] }), ["tools", "not supported"]),
+        (json!({ "tools": [{}] }), ["tools[0]", "\"name\""]),
         (json!({ "format": "yaml" }), ["format", "json"]),
     ] {
         assert_fails(with_fields(fields), InvalidArgument, &words);
