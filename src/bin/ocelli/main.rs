@@ -9,6 +9,8 @@ mod failure;
 mod inspect;
 mod resumable;
 mod run;
+#[cfg(feature = "server")]
+mod serve;
 mod setup;
 mod terminal;
 mod text_file;
@@ -38,6 +40,8 @@ fn execute(arguments: Arguments) -> Result<()> {
         Command::Chat(arguments) => chat::chat(&arguments),
         Command::Batch(arguments) => batch::batch(&arguments),
         Command::Extract(arguments) => extract::extract(&arguments),
+        #[cfg(feature = "server")]
+        Command::Serve(arguments) => serve::serve(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Prepare { model, out, target } => {
             ocelli::prepare(model, &out, &target.to_options()?)?;

@@ -3,6 +3,8 @@
 mod flags;
 mod generation;
 mod loading;
+#[cfg(feature = "server")]
+mod serving;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -13,6 +15,8 @@ use ocelli::{GenerationOptions, Image, Message, Role};
 use self::generation::{Generating, Prompting};
 pub use self::loading::Loading;
 use self::loading::{ModelFiles, Target};
+#[cfg(feature = "server")]
+pub use self::serving::Serve;
 use crate::failure::{Failure, Result};
 
 const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
@@ -47,6 +51,9 @@ pub enum Command {
     Batch(Box<Batch>),
     /// Read a schema's values from pictures and PDF files into a table; run it again to carry on
     Extract(Box<Extract>),
+    /// Answer requests in OpenAI's protocol, over HTTP
+    #[cfg(feature = "server")]
+    Serve(Box<Serve>),
     /// Show a model's stop tokens and what it would be fed, without weights or an engine
     Inspect(Inspect),
     /// Write a self-contained folder to ship
