@@ -39,6 +39,10 @@ impl<'a> Files<'a> {
         Self { access, names: IndexSet::new(), images: HashMap::new(), bytes: 0 }
     }
 
+    pub fn are_allowed(&self) -> bool {
+        *self.access != FileAccess::None
+    }
+
     pub fn into_names(self) -> Vec<PathBuf> {
         self.names.into_iter().collect()
     }

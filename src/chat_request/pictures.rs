@@ -105,8 +105,13 @@ impl<'a> Pictures<'a> {
             (_, Some((_, rest))) if rest.starts_with("//") => {
                 bail!(
                     InvalidArgument,
-                    "ocelli does not fetch {}; download it, and give its path or its bytes",
-                    shortened(&text)
+                    "ocelli does not fetch {}; download it, and give {}",
+                    shortened(&text),
+                    if self.0.are_allowed() {
+                        "its path or its bytes"
+                    } else {
+                        "it as a data: URI"
+                    }
                 )
             }
             ("path" | "image_path", _) => self.0.open(Path::new(&text)),

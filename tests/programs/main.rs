@@ -21,6 +21,8 @@ mod mock_hub;
 mod option_files;
 mod plugin;
 mod samples;
+#[cfg(feature = "server")]
+mod serve;
 mod setup;
 
 use std::path::PathBuf;

@@ -11,11 +11,9 @@ use super::Server;
 use super::catalog::Served;
 use super::fields::Fields;
 use super::intake::Received;
+use super::policy::MOST_ROWS;
 use super::refusal::{Refusal, Result};
 use super::worker::{Client, Job, News};
-
-/// Of one request: its choices, times the beams of each.
-const MOST_ROWS: usize = 16;
 
 /// What a route has read from a request.
 pub struct Order {

@@ -6,6 +6,8 @@ use super::fields::Fields;
 use super::refusal::{Refusal, Result};
 use crate::failure::{self, Failure};
 
+/// Of one request: its choices, times the beams of each.
+pub const MOST_ROWS: usize = 16;
 /// As OpenAI has it. Each is kept for every token of the answer.
 const MOST_TOP_LOGPROBS: usize = 20;
 const NO_RAW: &str = "raw is not served, since it would let a client write control tokens";
@@ -20,6 +22,8 @@ impl Policy {
     pub fn new(mut defaults: GenerationOptions) -> failure::Result<Self> {
         if defaults.raw || defaults.num_return_sequences > Some(1) {
             return Err(Failure::Input(if defaults.raw { NO_RAW } else { NO_SEQUENCES }.into()));
+        } else if defaults.num_beams > Some(MOST_ROWS) {
+            return Err(Failure::Input(format!("a server's --num-beams is at most {MOST_ROWS}")));
         }
         defaults.pictures_first.get_or_insert(true);
         Ok(Self { for_extraction: for_extraction(defaults.clone()), defaults })

@@ -1,7 +1,6 @@
 //! A response before it has any output. Most of its keys repeat the request's.
 
 use ocelli::GenerationOptions;
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::serve::fields::Fields;
@@ -10,13 +9,6 @@ use crate::serve::refusal::Result;
 use crate::serve::stamps;
 
 type Object = Map<String, Value>;
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum Truncation {
-    Auto,
-    Disabled,
-}
 
 pub fn response(model: &str, fields: &Fields<'_>, options: &GenerationOptions) -> Result<Value> {
     let string = |name| fields.get::<String>(name, "a string");

@@ -35,16 +35,7 @@ fn read(server: &Server, mut fields: Fields<'_>) -> Result<(Order, Output)> {
     let is_streamed = fields.take_switch("stream")?;
     fields.take::<Value>("stream_options", "an object")?;
     refuse_state(&mut fields)?;
-    let included: Vec<String> = fields.take("include", "a list of strings")?.unwrap_or_default();
-    let truncation: Option<echo::Truncation> = fields.take("truncation", "auto or disabled")?;
-
-    let mut request = server.policy.read(&fields)?;
-    if included.iter().any(|name| name == "message.output_text.logprobs") {
-        request.options.logprobs.get_or_insert(0);
-    }
-    if let Some(truncation) = truncation {
-        request.options.drop_oldest_turns = truncation == echo::Truncation::Auto;
-    }
+    let request = server.policy.read(&fields)?;
     let response = echo::response(&served.id, &fields, &request.options)?;
     let output = Output::new(served.model.clone(), response, is_streamed);
     Ok((Order { served, request, choices: 1, is_streamed }, output))
