@@ -75,7 +75,9 @@ def llama_cpp(work: Path, instructions: Instructions, tool: str) -> Path:
 
     def configure(folder: Path) -> None:
         options = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF"]
-        options += [f"-DLLAMA_BUILD_{part}=OFF" for part in ("TESTS", "EXAMPLES", "SERVER", "APP")]
+        options += [f"-DLLAMA_BUILD_{part}=OFF" for part in ("TESTS", "EXAMPLES", "APP", "UI")]
+        # Otherwise the server's build downloads its web pages.
+        options += ["-DLLAMA_BUILD_SERVER=ON", "-DLLAMA_USE_PREBUILT_UI=OFF"]
         if instructions.held:
             options += ["-DGGML_NATIVE=OFF", *(f"-DGGML_{name}=ON" for name in GGML_AVX2)]
         else:
@@ -84,8 +86,13 @@ def llama_cpp(work: Path, instructions: Instructions, tool: str) -> Path:
 
     folder = once(work / f"llama.cpp/build{instructions.suffix}", configure)
     jobs = len(os.sched_getaffinity(0))
-    command = ["cmake", "--build", folder, "-j", jobs, "--target", tool]
-    return once(folder / "bin" / tool, lambda _: build(command))
+
+    def make(_: Path) -> None:
+        # The folder may have been configured without this tool.
+        configure(folder)
+        build(["cmake", "--build", folder, "-j", jobs, "--target", tool])
+
+    return once(folder / "bin" / tool, make)
 
 
 def llama_logits(work: Path, instructions: Instructions) -> Path:

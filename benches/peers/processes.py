@@ -37,15 +37,18 @@ def bytes_read() -> int:
     return int(counts["rchar"])
 
 
+def environment(variables: Mapping[str, object] | None) -> dict[str, str]:
+    settings = {"ORT_DISABLE_TELEMETRY": 1, "HF_HUB_DISABLE_TELEMETRY": 1, **(variables or {})}
+    return os.environ | {name: str(value) for name, value in settings.items()}
+
+
 def execute(command: Command, variables: Mapping[str, object] | None = None) -> Finished:
     """A child's peak starts from its parent's, so this process must import nothing large."""
-    words = [str(word) for word in command]
-    settings = {"ORT_DISABLE_TELEMETRY": 1, "HF_HUB_DISABLE_TELEMETRY": 1, **(variables or {})}
-    environment = os.environ | {name: str(value) for name, value in settings.items()}
+    words, settings = [str(word) for word in command], environment(variables)
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
             child = subprocess.Popen(
-                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment, cwd=ROOT
+                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=settings, cwd=ROOT
             )
         except OSError as error:
             raise Failure(str(error)) from error

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 
+from cases import CASES
 from figures import Results, middle, present, share_right, values
 from request import Sample
 from targets import Target, measured, targets
-from workloads import BACKENDS, CASES, DRAFT_TASKS, INT4, Samples
+from workloads import BACKENDS, DRAFT_TASKS, INT4, Samples
 
 HEADINGS = {
     "prompt_tokens": "Prompt tokens",
@@ -19,8 +20,14 @@ HEADINGS = {
     "answer_ms": "Whole answer, ms",
     "weight_mb": "Weights, MB",
     "read_mb": "Read, MB",
+    "requests": "Requests",
+    "throughput": "Output, tokens/s",
+    "first_token_p95_ms": "Its 95th percentile, ms",
+    "clients_cpu": "Clients' share of a core, %",
 }
 SPEEDS = ["prompt_tokens", "first_token_ms", "rate", "peak_mib", "load_ms"]
+SERVED = ["requests", "prompt_tokens", "tokens", "throughput"]
+SERVED += ["first_token_ms", "first_token_p95_ms", "peak_mib", "clients_cpu"]
 # Each case's title, columns, and the model whose divergence stands beside its speeds.
 LAYOUTS = {
     "picture": ("SmolVLM-256M with one picture", SPEEDS, "SmolVLM-256M"),
@@ -32,12 +39,16 @@ LAYOUTS = {
     "gguf-text": ("SmolLM2-135M from the same GGUF files", SPEEDS, None),
     "gguf-picture": ("SmolVLM-256M from the same GGUF files, with a Q8_0 tower", SPEEDS, None),
     "gguf-kl": ("Divergence of GGUF files from the original", [], None),
+    "serve": ("Serving SmolLM2-135M from the same Q8_0 file", SERVED, None),
+    "serve-picture": ("Serving SmolVLM-256M in Q8_0, with three views a request", SERVED, None),
     "drafts": ("SmolVLM-256M with and without drafts, in one view", ["tokens", "rate"], None),
     "large": ("Qwen2-VL-2B's shapes, with random weights", SPEEDS, None),
     "scaling": ("SmolVLM-256M with ten times the input", SPEEDS[:-1], None),
     "receipts": ("Receipts, by `--max-image-tokens`", [*SPEEDS[:2], "answer_ms"], None),
     "kl": ("Divergence from `f32`", [], None),
 }
+SAME_PROMPTS = {"picture", "json", "load", "text", "int4", "gguf-text", "gguf-picture", "large"}
+SAME_PROMPTS |= {"serve", "serve-picture"}
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:
@@ -52,7 +63,7 @@ def with_spread(centre: float, every: list[float], form: str, unit: str = "") ->
 
 
 def cell(samples: list[Sample], figure: str) -> str:
-    form = ",.1f" if figure in ("rate", "weight_mb") else ",.0f"
+    form = ",.1f" if figure in ("rate", "throughput", "weight_mb", "clients_cpu") else ",.0f"
     return with_spread(middle(samples, figure), values(samples, figure), form)
 
 
@@ -97,12 +108,12 @@ def cautions(case: str, contenders: Samples) -> Iterator[str]:
     samples = present(contenders)
     if left_out := [name for name in contenders if name not in samples]:
         yield f"Left out: {'; '.join(left_out)}."
-    if (
-        case in ("picture", "json", "load", "text", "int4", "gguf-text", "gguf-picture", "large")
-        and samples
-    ):
+    if case in SAME_PROMPTS and samples:
         counts = {name: middle(taken, "prompt_tokens") for name, taken in samples.items()}
-        if len(set(counts.values())) == 1:
+        # Each number of clients has prompts of its own.
+        loads = {taken[0].get("requests") for taken in samples.values()}
+        pairs = {(samples[name][0].get("requests"), count) for name, count in counts.items()}
+        if len(pairs) == len(loads):
             yield "The prompts' token counts agree."
         else:
             listed = "; ".join(f"{name} {count:.0f}" for name, count in counts.items())

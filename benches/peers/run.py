@@ -5,7 +5,8 @@ The peers are installed and their models converted under --work when a case firs
 Tables go to standard output. Needs Linux, Python 3.11, CMake, a C++ compiler and a quiet machine.
 
 Each measurement is the first request of a fresh process, for every runtime alike. One short
-request beforehand, in a process of its own, fills the caches on disk.
+request beforehand, in a process of its own, fills the caches on disk. In the cases serve and
+serve-picture, each is of a fresh server after a warm-up, and --tokens does not apply.
 
 With --instructions avx2 on a processor that has more, the results are in results-avx2.json. ONNX
 Runtime has no such limit: its GenAI library is then left out, and in ocelli's graphs the few
@@ -23,11 +24,12 @@ from pathlib import Path
 
 import install
 import instructions
+from cases import CASES
 from figures import Results
 from processes import HERE, ROOT, Failure, build, say
 from report import markdown
 from runners import Ocelli, Peers
-from workloads import CASES, Bench
+from workloads import Bench
 
 KL_COMMAND = "cargo test --locked --lib -- --ignored --nocapture"
 INSTRUCTIONS = {"native": instructions.native, "avx2": instructions.avx2}
@@ -45,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--work", type=absolute, required=True, metavar="DIR")
     add("--picture", type=absolute, required=True, help="a 3:2 photo makes 876 prompt tokens")
     add("--ocelli", type=absolute, default=ROOT / "target/release/ocelli", metavar="BINARY")
-    add("--ocelli-flags", default="", metavar="FLAGS", help="more flags for each `ocelli run`")
+    add("--ocelli-flags", default="", metavar="FLAGS", help="more for `ocelli run` and `serve`")
     add("--only", nargs="*", choices=CASES, default=list(CASES), help="with none, only report")
     add(
         "--without",
@@ -86,7 +88,7 @@ def conditions(bench: Bench, case: str) -> dict[str, object]:
         "held back from": instructions.native().name if used.held else "",
         "threads": bench.threads,
         "rounds": bench.rounds,
-        "answer tokens": bench.tokens,
+        "answer tokens": "" if case.startswith("serve") else bench.tokens,
         "ocelli's SHA-256": digest[:8],
         "ocelli's extra flags": shlex.join(bench.ocelli.extra_flags),
     }

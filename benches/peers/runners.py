@@ -35,15 +35,23 @@ class Ocelli:
         (folder / "engines").symlink_to(usual.absolute() / "engines")
         return replace(self, cache=folder)
 
+    @property
+    def flags(self) -> list[str]:
+        held = ["--onnx-property", "ocelli.kernels=avx2"] if self.instructions.held else []
+        return [*self.extra_flags, *held]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        cache = {"OCELLI_CACHE": str(self.cache)} if self.cache else {}
+        return self.instructions.variables | cache
+
     def ask(self, model: Path, request: Request, flags: Command) -> tuple[dict[str, Any], Sample]:
         command: list[object] = [self.binary, "run", model, request.prompt, "--json", *flags]
         command += ["--threads", request.threads, "--max-new-tokens", request.tokens]
-        command += ["--temperature", 0, *self.extra_flags]
+        command += ["--temperature", 0, *self.flags]
         command += [] if request.stops else ["--ignore-eos"]
-        command += ["--onnx-property", "ocelli.kernels=avx2"] if self.instructions.held else []
         command += [f"--image={path}" for path in request.pictures] or ["--raw"]
-        cache = {"OCELLI_CACHE": str(self.cache)} if self.cache else {}
-        finished = execute(command, self.instructions.variables | cache)
+        finished = execute(command, self.variables)
         answer = json.loads(finished.stdout)
         return answer, {
             **answer["timings"],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from figures import Results, middle, values
 from instructions import AVX2, AVX512_VNNI
+from serving import EIGHT, OURS, THEIRS
 from workloads import DRAFT_TASKS, INT4, LARGE, ON_OPENVINO, RACED, SMALL, Samples
 
 KL_BOUND = 0.01
@@ -12,10 +13,12 @@ INT4_KL = "SmolLM2-135M, int4"
 NAMES = {
     "first_token_ms": "first token",
     "rate": "decoding",
+    "throughput": "output tokens a second",
     "load_ms": "loading",
     "peak_mib": "peak memory",
     "weight_bytes": "bytes of weights that a step reads",
 }
+RATES = ("rate", "throughput")
 SIZES = ("peak_mib", "weight_bytes")
 LIBRARIES = {"ocelli, ONNX Runtime": "ONNX Runtime GenAI", ON_OPENVINO: "OpenVINO GenAI"}
 # Over the faster of llama.cpp and optimum-intel.
@@ -61,8 +64,8 @@ def against(samples: Samples, ours: str, figure: str, goal: float, *peers: str) 
     title, is_size = f"{ours}: {NAMES[figure]} against", figure in SIZES
     if not pool or not all(samples.get(name) for name in [ours, *pool]):
         return Target(f"{title} {' and '.join(peers)}", None, goal, is_size)
-    best = (max if figure == "rate" else min)(pool, key=lambda name: middle(samples[name], figure))
-    top, bottom = (ours, best) if is_size or figure == "rate" else (best, ours)
+    best = (max if figure in RATES else min)(pool, key=lambda name: middle(samples[name], figure))
+    top, bottom = (ours, best) if is_size or figure in RATES else (best, ours)
     reached, by_round = ratio(samples, top, bottom, figure)
     return Target(f"{title} {best}", reached, goal, is_size, by_round=by_round)
 
@@ -134,6 +137,10 @@ def gguf_kl(samples: Samples) -> Iterator[Target]:
             yield Target(title, middle(taken, "kl"), theirs + KL_BOUND, True, "")
 
 
+def serve(samples: Samples) -> Iterator[Target]:
+    yield against(samples, EIGHT.of(OURS), "throughput", 1.5, EIGHT.of(THEIRS))
+
+
 def drafts(samples: Samples) -> Iterator[Target]:
     for ours in DRAFT_TASKS:
         yield against(samples, ours, "rate", 1, f"{ours}, no drafts")
@@ -183,6 +190,7 @@ def targets(results: Results, case: str) -> list[Target]:
         "gguf-text": gguf,
         "gguf-picture": gguf,
         "gguf-kl": gguf_kl,
+        "serve": serve,
         "drafts": drafts,
         "large": large,
         "scaling": scaling,

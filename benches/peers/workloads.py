@@ -6,7 +6,6 @@ Each gives its contenders' samples, by name. A contender that was left out has n
 import json
 import re
 import shlex
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +34,12 @@ PAGE_PHRASES = ["Harbour Report", "412 crossings in March", "none was late", "op
 RACED = ("q4_k_m", "q8_0")
 # These give a 3:4 picture 1, 5, 10 and 13 views; the last is all that the model would take.
 IMAGE_TOKENS = (64, 320, 640, 832)
+
+
+def in_turn(names: list[str], turn: int) -> list[str]:
+    """Each round starts with another, so that none always has the same place."""
+    shift = turn % max(len(names), 1)
+    return names[shift:] + names[:shift]
 
 
 @dataclass
@@ -80,9 +85,7 @@ class Bench:
             self.rehearse(*entries[name])
         samples: Samples = {name: [] for name in entries}
         for turn in range(self.rounds):
-            # Each round starts with another, so that none always has the same place.
-            shift = turn % max(len(names), 1)
-            for name in names[shift:] + names[:shift]:
+            for name in in_turn(names, turn):
                 run, request = entries[name]
                 sample = run(request)
                 say(f"  round {turn + 1}, {name}: first token in {sample['first_token_ms']:.0f} ms")
@@ -304,21 +307,3 @@ def divergences(bench: Bench, test: str, variables: dict[str, Path]) -> Samples:
     if not lines:
         raise Failure(f"no divergence was printed by: {bench.kl_command}")
     return {f"{line['model']}, {line['backend']}": [{"kl": line["kl"]}] for line in lines}
-
-
-CASES: dict[str, Callable[[Bench], Samples]] = {
-    "picture": picture,
-    "json": json_answer,
-    "load": load,
-    "warm": warm,
-    "text": text,
-    "int4": int4,
-    "gguf-text": gguf_text,
-    "gguf-picture": gguf_picture,
-    "gguf-kl": gguf_kl,
-    "drafts": drafts,
-    "large": large,
-    "scaling": scaling,
-    "receipts": receipts,
-    "kl": kl,
-}
