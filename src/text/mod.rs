@@ -1,5 +1,6 @@
 //! Messages into token ids, and token ids back into text.
 
+mod bounded;
 mod chat;
 mod escape;
 mod message;

@@ -5,6 +5,8 @@ use std::io::{Result, Write};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
+use super::bounded::Bounded;
+
 /// The arguments of `json.dumps`. Unlike there, the default leaves characters beyond ASCII as they are.
 #[derive(Default)]
 pub(super) struct Dumps {
@@ -23,7 +25,7 @@ impl Dumps {
             None => [", ", ": "],
         };
         let layout = Layout { dumps: self, between, after_key, depth: 0, has_items: false };
-        let mut writer = serde_json::Serializer::with_formatter(Vec::new(), layout);
+        let mut writer = serde_json::Serializer::with_formatter(Bounded::default(), layout);
         if self.sort_keys {
             let mut sorted = serde_json::to_value(value)?;
             sorted.sort_all_objects();
@@ -31,7 +33,7 @@ impl Dumps {
         } else {
             value.serialize(&mut writer)?;
         }
-        Ok(String::from_utf8(writer.into_inner()).expect("JSON is UTF-8"))
+        Ok(writer.into_inner().into_text())
     }
 }
 

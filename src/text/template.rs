@@ -6,6 +6,7 @@ use minijinja::{Environment, ErrorKind};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::bounded::Bounded;
 use super::namespaces;
 use super::python_json::Dumps;
 use crate::checkpoint::{Checkpoint, Config};
@@ -83,7 +84,9 @@ impl ChatTemplate {
         let source = self.for_tools.as_ref().filter(|_| has_tools).unwrap_or(&self.source);
         let render = || {
             let source = namespaces::guard(&for_minijinja(source), syntax()?)?;
-            environment()?.render_str(&source, Serde(context))
+            let (engine, mut text) = (environment()?, Bounded::default());
+            engine.template_from_str(&source)?.render_captured_to(Serde(context), &mut text)?;
+            Ok(text.into_text())
         };
         render().map_err(|cause| explain(&cause, has_callers_data))
     }
@@ -157,6 +160,12 @@ fn explain(cause: &minijinja::Error, has_callers_data: bool) -> Error {
         error!(
             LimitExceeded,
             "the chat template ran past {TEMPLATE_STEPS}; send fewer messages, or raise that limit"
+        )
+    } else if cause.kind() == ErrorKind::WriteFailure {
+        let most = Bounded::most_bytes();
+        error!(
+            LimitExceeded,
+            "the chat template wrote over {most} bytes; send fewer messages or tools"
         )
     } else if has_callers_data {
         error!(

@@ -195,6 +195,18 @@ fn a_callers_variables_reach_the_template_and_cannot_replace_ours() {
 }
 
 #[test]
+fn a_template_that_repeats_much_is_stopped() {
+    let repeating = "{% for turn in messages %}{{ motto }}{% endfor %}";
+    let values = json!({ "template_variables": { "motto": "a".repeat(100_000) } });
+    let outcome = inspect(
+        Edited::of("qwen3").with("chat_template.jinja", repeating),
+        &vec![user("a"); 1000],
+        values,
+    );
+    assert_fails(outcome, ErrorKind::LimitExceeded, &["the chat template wrote over"]);
+}
+
+#[test]
 fn pictures_go_first_unless_the_parts_are_interleaved() {
     let of = |parts: &str, is_on: bool| {
         let add = |message: Message, part| match part {
