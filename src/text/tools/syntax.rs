@@ -44,6 +44,8 @@ impl CallSyntax {
         json: &str,
         place: &[u8],
     ) -> Result<Vec<(ToolCall, String)>> {
+        // On one line, for JSON Lines and event streams. No JSON string holds a bare line break.
+        let json = Vec::from_iter(json.lines().map(str::trim)).join(" ");
         let (json, key) = (json.trim(), self.bare_key.unwrap_or("arguments"));
         let calls = match &self.bodies[body].tool {
             Some(name) => RawValue::from_string(json.into())
