@@ -10,6 +10,14 @@ project(
 )
 
 option(OCELLI_CLI "Build the ocelli command" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+cmake_dependent_option(
+    OCELLI_SERVER
+    "Give the command its server"
+    ON
+    OCELLI_CLI
+    OFF
+)
 option(OCELLI_HUB "Download models from the hub" ON)
 option(OCELLI_ONNX "Run on ONNX Runtime" ON)
 option(OCELLI_OPENVINO "Run on OpenVINO" ON)

@@ -17,6 +17,7 @@ foreach(
     onnx
     openvino
     pdf
+    server
 )
     string(TOUPPER "OCELLI_${feature}" switch)
     if(${switch})

@@ -19,6 +19,7 @@ export CARGO_PROFILE_DEV_OPT_LEVEL=0
 cargo_install() {
   cargo install --locked --debug --target-dir "$target" --root "$PWD" "$@"
   bin/ocelli run "$root/tests/fixtures/llama" Hello --regex yes | grep -x yes
+  bin/ocelli serve --help >/dev/null
 }
 
 check_crate() {
@@ -31,7 +32,7 @@ check_git() {
   cargo_install --git "$url" --rev "$commit" ocelli
 }
 
-# This is also the library alone, without the command line and the hub.
+# This is also the library alone, without the command line, the server and the hub.
 check_fetch_content() {
   cmake -S "$root/tests/installed/fetch_content" -B build -DOCELLI_URL="$url" \
     -DOCELLI_TAG="$commit" -DOCELLI_HUB=OFF -DOCELLI_CARGO_PROFILE=dev \
@@ -42,7 +43,7 @@ check_fetch_content() {
 
   cmake --install build --prefix prefix
   [ ! -e prefix/bin ]
-  if grep -E '^(clap|rustls|ureq) ' prefix/share/doc/ocelli/licenses/rust/crates.txt; then exit 1; fi
+  if grep -E '^(axum|clap|rustls|tokio|ureq) ' prefix/share/doc/ocelli/licenses/rust/crates.txt; then exit 1; fi
   diff <(sed -n 's/.*native-static-libs: //p' log | xargs -n1 | sort -u) \
     <(sed -n 's/^Libs.private: //p' prefix/lib*/pkgconfig/ocelli.pc | xargs -n1 | sort -u)
 }

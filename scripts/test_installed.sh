@@ -64,6 +64,7 @@ suite_files() {
   if grep -rIlF -e "$root" -e "$scratch" "$prefix"; then fail "These name where they came from"; fi
   local crates=$prefix/share/doc/ocelli/licenses/rust/crates.txt
   grep -A4 '^llguidance ' "$crates" | grep -q '^--- LICENSE' || fail "A crate's licence is missing"
+  quietly "$prefix/bin/ocelli" serve --help
   cc "$root/tests/installed/unload.c" -ldl -o unload
   ./unload "$prefix/lib/libocelli.so" || fail "dlclose unmapped the library"
 }
