@@ -288,6 +288,8 @@ enum ocelli_role
   OCELLI_ROLE_SYSTEM = 1,
   OCELLI_ROLE_USER = 2,
   OCELLI_ROLE_ASSISTANT = 3,
+  // The result of the first call that has none yet. ocelli_messages_begin_tool_result names one.
+  OCELLI_ROLE_TOOL = 4,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -489,6 +491,8 @@ typedef struct ocelli_usage {
   size_t cached_tokens;
   // In the answer, without the stop token.
   size_t completion_tokens;
+  // Of those, how many are reasoning.
+  size_t reasoning_tokens;
 } ocelli_usage;
 
 // Times in milliseconds.
@@ -519,6 +523,37 @@ typedef struct ocelli_choice_scores {
   const float *probabilities;
 } ocelli_choice_scores;
 
+// What an answer has gained. Its parts were written in the order of the fields.
+typedef struct ocelli_delta {
+  // Set by the caller to sizeof(ocelli_delta).
+  size_t size;
+  // 1 once the answer has ended, and nothing is left to give. All parts are then empty.
+  int has_ended;
+  // More of the reasoning, in whole characters. It may be empty, and is never null.
+  const char *reasoning;
+  size_t reasoning_length;
+  // The same for the text.
+  const char *text;
+  size_t text_length;
+  // The index, for ocelli_generation_tool_call, of the first call that has become whole.
+  size_t first_tool_call;
+  // How many calls have.
+  size_t tool_call_count;
+} ocelli_delta;
+
+// The model's request to run a tool. Its texts hold no NUL.
+typedef struct ocelli_tool_call {
+  // Set by the caller to sizeof(ocelli_tool_call).
+  size_t size;
+  // What the result refers to, in ocelli_messages_begin_tool_result.
+  const char *id;
+  // The tool's name.
+  const char *name;
+  // The text of a JSON object, which fits the tool's parameters.
+  const char *arguments;
+  size_t arguments_length;
+} ocelli_tool_call;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -541,6 +576,13 @@ struct ocelli_error *ocelli_batch_add(struct ocelli_batch *batch,
                                       const struct ocelli_messages *messages,
                                       const struct ocelli_options *options,
                                       size_t *index);
+
+// Keeps the KV cache of up to this many ended requests, for later ones that begin as they do. They
+// take at most a quarter of "kv_cache_bytes". It needs ocelli's own attention kernel; elsewhere, and
+// by default, only the last request's is kept.
+OCELLI_API
+struct ocelli_error *ocelli_batch_keep_prefixes(struct ocelli_batch *batch,
+                                                size_t requests);
 
 // Runs until a request ends, and hands over its generation for the caller to free; null, with no
 // index written, when none is left. ocelli_generation_next on it gives the request's own error, or
@@ -1089,6 +1131,55 @@ struct ocelli_error *ocelli_sampler_clone(const struct ocelli_sampler *sampler,
 
 // Frees the sampler.
 OCELLI_API void ocelli_sampler_free(struct ocelli_sampler *sampler);
+
+// Adds a call to the last turn, which must be the assistant's. `arguments` is the text of a JSON
+// object. `id` may be empty if the results come in the order of the calls.
+OCELLI_API
+struct ocelli_error *ocelli_messages_add_tool_call(struct ocelli_messages *messages,
+                                                   const char *id,
+                                                   size_t id_length,
+                                                   const char *name,
+                                                   size_t name_length,
+                                                   const char *arguments,
+                                                   size_t arguments_length);
+
+// Adds what the model thought to the last turn, which must be the assistant's. The model's template
+// decides whether the model sees it again.
+OCELLI_API
+struct ocelli_error *ocelli_messages_add_reasoning(struct ocelli_messages *messages,
+                                                   const char *text,
+                                                   size_t length);
+
+// Starts a tool's turn, for the call with this id. Add the result to it as text or pictures.
+OCELLI_API
+struct ocelli_error *ocelli_messages_begin_tool_result(struct ocelli_messages *messages,
+                                                       const char *call_id,
+                                                       size_t length);
+
+// As ocelli_generation_next, but also returns for more reasoning and for a whole call. Text goes to
+// whichever of the two functions asks first. A batch's generation gives its request's own error, or
+// else its whole answer at once. The texts live until the next call of this function.
+OCELLI_API
+struct ocelli_error *ocelli_generation_next_delta(struct ocelli_generation *generation,
+                                                  struct ocelli_delta *delta);
+
+// What a thinking model has written before its answer so far; empty for other models. The text
+// lives until the next call of this function.
+OCELLI_API
+struct ocelli_error *ocelli_generation_reasoning(struct ocelli_generation *generation,
+                                                 const char **text,
+                                                 size_t *length);
+
+// How many whole calls the answer has so far. The option "tools" says what it may call.
+OCELLI_API
+struct ocelli_error *ocelli_generation_tool_call_count(const struct ocelli_generation *generation,
+                                                       size_t *count);
+
+// The call at `index`, which counts from 0. Its texts live until the next call of this function.
+OCELLI_API
+struct ocelli_error *ocelli_generation_tool_call(struct ocelli_generation *generation,
+                                                 size_t index,
+                                                 struct ocelli_tool_call *call);
 
 // Makes a vocabulary from the text of a tokenizer.json, for the caller to free. A constraint then
 // holds for the text that this tokenizer decodes.

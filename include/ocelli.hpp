@@ -69,6 +69,18 @@ class Options : public detail::Handle<ocelli_options> {
         if (value.real) return run(ocelli_options_set_float, key.data(), key.size(), *value.real);
         run(ocelli_options_set_json, key.data(), key.size(), value.json.data(), value.json.size());
     }
+    // Sets the option "tools". schema_for<T>() gives a struct's members as a tool's parameters.
+    void set_tools(const std::vector<Tool> &tools) {
+        std::string list;
+        for (const auto &[name, description, parameters] : tools) {
+            auto tool = R"({"name":)" + detail::Value::quoted(name);
+            if (!description.empty())
+                tool += R"(,"description":)" + detail::Value::quoted(description);
+            if (!parameters.empty()) tool += R"(,"parameters":)" + parameters;
+            detail::append(list, tool + '}');
+        }
+        set("tools", Json{'[' + list + ']'});
+    }
     void set_cancel(const Cancel &by) { run(ocelli_options_set_cancel, by.native_handle()); }
     void set_cancel(std::nullopt_t) { run(ocelli_options_set_cancel, nullptr); }
     // Called on another thread, one call at a time; an empty one removes it. It may trigger a
@@ -205,6 +217,18 @@ class Messages : public detail::Handle<ocelli_messages> {
     void add_text(std::string_view s) { run(ocelli_messages_add_text, s.data(), s.size()); }
     // The picture stands for all its pages.
     void add_image(const Image &image) { run(ocelli_messages_add_image, image.native_handle()); }
+    // These two add to the last turn, which must be the assistant's.
+    void add_reasoning(std::string_view s) {
+        run(ocelli_messages_add_reasoning, s.data(), s.size());
+    }
+    void add_tool_call(const ToolCall &call) {
+        run(ocelli_messages_add_tool_call, call.id.data(), call.id.size(), call.name.data(),
+            call.name.size(), call.arguments.data(), call.arguments.size());
+    }
+    // Starts a tool's turn, for the call with this id. Add the result as text or pictures.
+    void begin_tool_result(std::string_view call_id) {
+        run(ocelli_messages_begin_tool_result, call_id.data(), call_id.size());
+    }
     // Adds the turns of a JSON list of messages. It refuses a request, whose fields would be lost.
     void add_json(std::string_view json, const AllowedFiles &files = {}) {
         read(json, files, nullptr);
@@ -238,6 +262,14 @@ class Generation : public detail::Handle<ocelli_generation> {
         const auto size = ask<size_t>(ocelli_generation_next, &piece);
         return piece ? std::make_optional<std::string>(piece, size) : std::nullopt;
     }
+    // As next(), but also returns for more reasoning and for a whole call.
+    std::optional<Delta> next_delta() {
+        const auto lent = ask<ocelli_delta>(ocelli_generation_next_delta);
+        if (lent.has_ended) return std::nullopt;
+        return Delta{{lent.reasoning, lent.reasoning_length},
+                     {lent.text, lent.text_length},
+                     calls(lent.first_tool_call, lent.tool_call_count)};
+    }
     // Runs to the end, and gives the whole text.
     std::string finish() {
         while (next()) continue;
@@ -246,6 +278,10 @@ class Generation : public detail::Handle<ocelli_generation> {
     // The answer so far. These refuse a temporary, which has not run yet.
     std::string text() & { return detail::text(ocelli_generation_text, native_handle()); }
     std::string json() & { return detail::text(ocelli_generation_json, native_handle()); }
+    std::string reasoning() & { return detail::text(ocelli_generation_reasoning, native_handle()); }
+    std::vector<ToolCall> tool_calls() & {
+        return calls(0, ask<size_t>(ocelli_generation_tool_call_count));
+    }
     std::vector<Warning> warnings() & {
         return detail::warnings(ocelli_generation_warning_count, ocelli_generation_warning,
                                 native_handle());
@@ -261,6 +297,20 @@ class Generation : public detail::Handle<ocelli_generation> {
     }
     Usage usage() const { return detail::copy(ask<ocelli_usage>(ocelli_generation_usage)); }
     Timings timings() const { return detail::copy(ask<ocelli_timings>(ocelli_generation_timings)); }
+    // Of the usage's completion_tokens. A fourth member there would break structured bindings.
+    std::size_t reasoning_tokens() const {
+        return ask<ocelli_usage>(ocelli_generation_usage).reasoning_tokens;
+    }
+
+  private:
+    std::vector<ToolCall> calls(std::size_t first, std::size_t count) {
+        std::vector<ToolCall> all(count);
+        for (auto &call : all) {
+            const auto lent = ask<ocelli_tool_call>(ocelli_generation_tool_call, first++);
+            call = {lent.id, lent.name, {lent.arguments, lent.arguments_length}};
+        }
+        return all;
+    }
 };
 
 namespace detail {
@@ -372,6 +422,8 @@ class Batch : public detail::Handle<ocelli_batch> {
     std::size_t add(const Messages &messages, const Options &options = {}) {
         return ask<size_t>(ocelli_batch_add, messages.native_handle(), options.native_handle());
     }
+    // Keeps the KV cache of up to this many ended requests, for later ones that begin as they do.
+    void keep_prefixes(std::size_t requests) { run(ocelli_batch_keep_prefixes, requests); }
     using iterator = detail::Iterator<Batch, Ended>;
     iterator begin() { return iterator(*this); }
     iterator end() { return {}; }

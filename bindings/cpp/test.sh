@@ -33,6 +33,8 @@ tiny_models() {
     mkdir "$work/$backend"
     "$work/tiny" "$backend" "$work/$backend"
   done
+  compile -std=c++17 bindings/cpp/tools.cpp "${libraries[@]}" -o "$work/tools"
+  "$work/tools" "$work/thinker"
 }
 
 real_model() {

@@ -52,6 +52,7 @@ SAME(YuvRange::full, RANGE_FULL);
 SAME(Role::system, ROLE_SYSTEM);
 SAME(Role::user, ROLE_USER);
 SAME(Role::assistant, ROLE_ASSISTANT);
+SAME(Role::tool, ROLE_TOOL);
 SAME(FinishReason::none, FINISH_NONE);
 SAME(FinishReason::stop, FINISH_STOP);
 SAME(FinishReason::length, FINISH_LENGTH);

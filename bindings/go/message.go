@@ -11,12 +11,14 @@ const (
 	RoleSystem    Role = "system"
 	RoleUser      Role = "user"
 	RoleAssistant Role = "assistant"
+	RoleTool      Role = "tool" // The result of the first call that has none yet. [ToolResult] names one.
 )
 
 var roles = map[Role]C.uint32_t{
 	RoleSystem:    C.OCELLI_ROLE_SYSTEM,
 	RoleUser:      C.OCELLI_ROLE_USER,
 	RoleAssistant: C.OCELLI_ROLE_ASSISTANT,
+	RoleTool:      C.OCELLI_ROLE_TOOL,
 }
 
 // A Message is one turn of a conversation, or stands for all those of [FromJSON].
@@ -25,7 +27,8 @@ type Message struct {
 	Parts []Part
 }
 
-// A Part is a [Text] or an [*Image], which stands for all its pages.
+// A Part is a [Text] or an [*Image], which stands for all its pages. An assistant's turn may also have
+// [Reasoning] and any [ToolCall].
 type Part interface {
 	addTo(*C.ocelli_messages) error
 }
@@ -61,14 +64,11 @@ func (m Message) appendTo(list *C.ocelli_messages, options *C.ocelli_options) er
 			return turns.appendTo(list, options)
 		}
 	}
-	role, known := roles[m.Role]
-	if !known {
-		return errorf(ErrInvalidArgument, "the role %q is not system, user or assistant", m.Role)
-	}
-	if err := check(C.ocelli_messages_begin_turn(list, role)); err != nil {
+	parts, err := m.begin(list)
+	if err != nil {
 		return err
 	}
-	for _, part := range m.Parts {
+	for _, part := range parts {
 		if part == nil {
 			return errorf(ErrInvalidArgument, "a message has a nil Part")
 		}
@@ -77,6 +77,20 @@ func (m Message) appendTo(list *C.ocelli_messages, options *C.ocelli_options) er
 		}
 	}
 	return nil
+}
+
+// begin starts the turn, and returns the parts that are left to add.
+func (m Message) begin(list *C.ocelli_messages) ([]Part, error) {
+	if m.Role == RoleTool && len(m.Parts) > 0 {
+		if call, isNamed := m.Parts[0].(answeredCall); isNamed {
+			return m.Parts[1:], call.beginResult(list)
+		}
+	}
+	role, known := roles[m.Role]
+	if !known {
+		return nil, errorf(ErrInvalidArgument, "the role %q is not system, user, assistant or tool", m.Role)
+	}
+	return m.Parts, check(C.ocelli_messages_begin_turn(list, role))
 }
 
 // newMessages makes the library's list, for the caller to free. A JSON request's fields go into options.

@@ -127,7 +127,7 @@ func TestErrorsKeepTheirCodeAndMessage(t *testing.T) {
 	ask := func(messages ...ocelli.Message) error { return errorOf(llama().Generate(t.Context(), messages)) }
 	fails(t, ask(), ocelli.ErrInvalidArgument, "no messages")
 	fails(t, ask(ocelli.User(ocelli.Text("\xff"))), ocelli.ErrInvalidArgument, "UTF-8")
-	fails(t, ask(ocelli.Message{Role: "tool"}), ocelli.ErrInvalidArgument, `"tool"`)
+	fails(t, ask(ocelli.Message{Role: "critic"}), ocelli.ErrInvalidArgument, `"critic"`)
 	fails(t, ask(ocelli.User(nil)), ocelli.ErrInvalidArgument, "nil Part")
 	fails(t, ask(ocelli.User((*ocelli.Image)(nil))), ocelli.ErrInvalidArgument, "nil *Image")
 	fails(t, ask(say(strings.Repeat("1 2 ", 9000))...), ocelli.ErrContextOverflow, "context")

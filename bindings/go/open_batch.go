@@ -61,6 +61,18 @@ func (b *OpenBatch) Add(ctx context.Context, messages []Message, options ...Opti
 	return int(index), nil
 }
 
+// KeepPrefixes keeps the KV cache of up to this many ended requests, for later ones that begin as they
+// do. They take at most a quarter of [WithKVCacheBytes]. It needs ocelli's own attention kernel;
+// elsewhere, and by default, only the last request's is kept.
+func (b *OpenBatch) KeepPrefixes(requests int) error {
+	if requests < 0 {
+		return errorf(ErrInvalidArgument, "a batch cannot keep %d prefixes", requests)
+	}
+	return b.use(func(batch *C.ocelli_batch) error {
+		return check(C.ocelli_batch_keep_prefixes(batch, C.size_t(requests)))
+	})
+}
+
 // Stream runs the requests until none is left, and yields their pieces as they come. One that fails
 // has its error in its last chunk, and does not stop the others. Leaving the loop only pauses them, and
 // another loop goes on from there.

@@ -31,6 +31,8 @@ var requestOptions = []Option{
 	WithSkipSpecialTokens(true),
 	WithUseCache(true),
 	WithRaw(true),
+	WithTemplateVariables(map[string]any{"a": 1}),
+	WithPicturesFirst(true),
 	WithMaxImageTokens(1),
 	WithMaxSliceNums(256),
 	WithUseImageID(true),
@@ -45,6 +47,10 @@ var requestOptions = []Option{
 	WithDateOrder(MonthFirst),
 	WithExactMask(true),
 	WithChoiceProbabilities(true),
+	WithTools(Tool{Name: "a"}),
+	WithToolChoice("a"),
+	WithParallelToolCalls(true),
+	WithReasoningBudget(1),
 }
 
 var loadOptions = []LoadOption{

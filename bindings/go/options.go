@@ -161,6 +161,19 @@ func WithRaw(on bool) Option {
 	return option("raw", on)
 }
 
+// WithTemplateVariables sets template_variables. An object of further variables for the chat
+// template, such as "{\"enable_thinking\": false}".
+func WithTemplateVariables(object map[string]any) Option {
+	return option("template_variables", table(object))
+}
+
+// WithPicturesFirst sets pictures_first. Where all of a user's text comes before all of that turn's
+// pictures, puts the pictures first. Models answer better so. The default is off; on in "ocelli
+// serve".
+func WithPicturesFirst(on bool) Option {
+	return option("pictures_first", on)
+}
+
 // WithMaxImageTokens sets max_image_tokens. The most feature tokens that one picture may cost.
 // Fewer is faster, and shows less detail. The default is the model's.
 func WithMaxImageTokens(n int) Option {
@@ -246,4 +259,30 @@ func WithExactMask(on bool) Option {
 // choice whole, answers with the likeliest, and reports each one's probability. The default is off.
 func WithChoiceProbabilities(on bool) Option {
 	return option("choice_probabilities", on)
+}
+
+// WithTools sets tools. A list of the functions that the model may call, each with a name, a
+// description and the JSON Schema of its parameters.
+func WithTools(tools ...Tool) Option {
+	return option("tools", list(tools))
+}
+
+// WithToolChoice sets tool_choice. "auto" lets the model decide, "required" makes it call a tool,
+// "none" hides the tools from it, and a tool's name makes it call that one, once. The default is
+// "auto".
+func WithToolChoice(text string) Option {
+	return option("tool_choice", text)
+}
+
+// WithParallelToolCalls sets parallel_tool_calls. Whether an answer may have several calls. The
+// default is on.
+func WithParallelToolCalls(on bool) Option {
+	return option("parallel_tool_calls", on)
+}
+
+// WithReasoningBudget sets reasoning_budget. The most tokens of a thinking model's reasoning, after
+// which it must answer. 0 turns reasoning off. They count towards [WithMaxNewTokens]. The default
+// is no limit of its own.
+func WithReasoningBudget(n int) Option {
+	return option("reasoning_budget", n)
 }

@@ -14,6 +14,8 @@ type Info struct {
 	ContextLength    int      `json:"context_length"`
 	ImagePlaceholder string   `json:"image_placeholder"` // For [WithRaw]. Empty if it takes no pictures.
 	StopTokenIDs     []uint32 `json:"stop_token_ids"`
+	ToolFormat       string   `json:"tool_format"`   // How it writes calls. Empty if it has no chat template.
+	HasReasoning     bool     `json:"has_reasoning"` // Whether it can think before it answers.
 
 	Stages         []Stage  `json:"stages,omitempty"`           // From [Model.Info] only.
 	PromptTokenIDs []uint32 `json:"prompt_token_ids,omitempty"` // From [Inspect] with messages only.

@@ -30,6 +30,10 @@ type Result struct {
 	DroppedMessages int `json:"dropped_messages,omitempty"`
 	// Choice is nil unless [WithChoiceProbabilities] asked for it.
 	Choice *ChoiceScores `json:"choice,omitempty"`
+	// Reasoning is what a thinking model wrote before its answer.
+	Reasoning string `json:"reasoning,omitempty"`
+	// ToolCalls are those that the model wants made. The finish reason is [FinishStop] after them too.
+	ToolCalls []ToolCall `json:"tool_calls,omitempty"`
 }
 
 // ChoiceScores say how likely the model finds each text of [WithChoice] as its whole answer.
@@ -47,6 +51,8 @@ type Sequence struct {
 	Logprobs     []Logprob    `json:"logprobs,omitempty"`
 	Warnings     []Warning    `json:"warnings"`
 	Score        float64      `json:"score"` // The log-probability, after the length penalty.
+	Reasoning    string       `json:"reasoning,omitempty"`
+	ToolCalls    []ToolCall   `json:"tool_calls,omitempty"`
 }
 
 // A Warning names something in a request or its answer that was ambiguous, changed or left out.
@@ -78,6 +84,8 @@ const (
 	WarnUnspellableText WarningCode = "unspellable_text" // The tokenizer cannot spell some characters.
 	WarnIgnoredField    WarningCode = "ignored_field"    // A field of JSON messages was not understood.
 	WarnIgnoredSetting  WarningCode = "ignored_setting"  // A setting of the model's generation_config.json was not used.
+	WarnReasoningCut    WarningCode = "reasoning_cut"    // Its budget or the token limit ended the reasoning.
+	WarnToolCallCut     WarningCode = "tool_call_cut"    // The token limit came inside a call, which is left out.
 )
 
 // A Logprob is a token's log-probability, before penalties, filters and constraints.
@@ -102,9 +110,10 @@ type ByteRange struct {
 
 // Usage counts tokens.
 type Usage struct {
-	PromptTokens     int `json:"prompt_tokens"`     // In the whole prompt, pictures included.
-	CachedTokens     int `json:"cached_tokens"`     // Of those, how many the session already held.
-	CompletionTokens int `json:"completion_tokens"` // In the answer, without the stop token.
+	PromptTokens     int `json:"prompt_tokens"`              // In the whole prompt, pictures included.
+	CachedTokens     int `json:"cached_tokens"`              // Of those, how many the session already held.
+	CompletionTokens int `json:"completion_tokens"`          // In the answer, without the stop token.
+	ReasoningTokens  int `json:"reasoning_tokens,omitempty"` // Of those, how many are reasoning.
 }
 
 // Timings say where the time went.

@@ -69,6 +69,10 @@ func newSetting(name string, value any) setting {
 		return setting{name, value}
 	case []string:
 		texts = value
+	case []Tool:
+		for _, tool := range value {
+			texts = append(texts, tool.Name, tool.Description)
+		}
 	case map[string]string:
 		texts = slices.AppendSeq(slices.Collect(maps.Keys(value)), maps.Values(value))
 	}

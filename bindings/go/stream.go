@@ -18,18 +18,31 @@ type Chunk struct {
 
 type starter func(*C.ocelli_messages, *C.ocelli_options, **C.ocelli_generation) error
 
-// stream makes nothing until it is ranged over, so a sequence that is dropped leaks nothing.
+// stream leaves out all but the text.
 func stream(ctx context.Context, messages []Message, options []Option, start starter) iter.Seq2[Chunk, error] {
-	settings := settingsOf(options)
+	all := deltas(ctx, messages, options, start)
 	return func(yield func(Chunk, error) bool) {
+		for delta, err := range all {
+			isLast := delta.Result != nil || err != nil
+			if (isLast || delta.Text != "") && !yield(Chunk{delta.Text, delta.Result}, err) {
+				return
+			}
+		}
+	}
+}
+
+// deltas makes nothing until it is ranged over, so a sequence that is dropped leaks nothing.
+func deltas(ctx context.Context, messages []Message, options []Option, start starter) iter.Seq2[Delta, error] {
+	settings := settingsOf(options)
+	return func(yield func(Delta, error) bool) {
 		wanted := true
-		result, err := generate(ctx, messages, settings, start, func(piece string) bool {
-			wanted = yield(Chunk{Text: piece}, nil)
+		result, err := generate(ctx, messages, settings, start, func(delta Delta) bool {
+			wanted = yield(delta, nil)
 			return wanted
 		})
 		// The generation is freed by now, so the loop's body may ask the session again.
 		if wanted {
-			yield(Chunk{Result: result}, err)
+			yield(Delta{Result: result}, err)
 		}
 	}
 }
@@ -43,7 +56,7 @@ func collect(chunks iter.Seq2[Chunk, error]) (result *Result, err error) {
 
 // generate runs one request, and returns nothing if emit ends it.
 func generate(
-	ctx context.Context, messages []Message, settings []setting, start starter, emit func(string) bool,
+	ctx context.Context, messages []Message, settings []setting, start starter, emit func(Delta) bool,
 ) (*Result, error) {
 	c, err := beginCall(ctx)
 	if err != nil {
@@ -63,14 +76,16 @@ func generate(
 	defer C.ocelli_generation_free(generation)
 
 	for {
-		var piece *C.char
-		var n C.size_t
+		var delta *Delta
 		c.poll()
-		err := worker.run(func() error { return check(C.ocelli_generation_next(generation, &piece, &n)) })
-		if err != nil || piece == nil {
+		err := worker.run(func() (err error) {
+			delta, err = nextDelta(generation)
+			return err
+		})
+		if delta == nil {
 			return c.conclude(generation, err)
 		}
-		if !emit(copiedText(piece, n)) {
+		if !emit(*delta) {
 			return nil, nil
 		}
 	}

@@ -27,7 +27,7 @@ enum class PixelFormat : std::uint32_t {
 };
 enum class YuvMatrix : std::uint32_t { bt601 = 1, bt709 };
 enum class YuvRange : std::uint32_t { limited = 1, full };
-enum class Role : std::uint32_t { system = 1, user, assistant };
+enum class Role : std::uint32_t { system = 1, user, assistant, tool };
 enum class FinishReason : std::uint32_t { none = 0, stop, length, cancelled };
 enum class OutputState : std::uint32_t { partial = 1, valid, complete };
 enum class LogLevel : std::uint32_t { error = 1, warning, info, debug };
@@ -59,6 +59,26 @@ struct Warning {
     std::string code; // For programs to act on, such as "ambiguous_date".
     std::string message;
     std::optional<std::string> path; // A JSON Pointer, if it is about a value of a JSON answer.
+};
+
+// A function that the model may call.
+struct Tool {
+    std::string name;
+    std::string description{};
+    std::string parameters{}; // The JSON Schema of an object. Empty if it takes no arguments.
+};
+
+// The model's request to run a tool.
+struct ToolCall {
+    std::string id; // What Messages::begin_tool_result refers to.
+    std::string name;
+    std::string arguments; // A JSON object. In an answer, it fits the tool's parameters.
+};
+
+// What an answer has gained. Its parts were written in this order, and any may be empty.
+struct Delta {
+    std::string reasoning, text; // In whole characters.
+    std::vector<ToolCall> tool_calls;
 };
 
 // How likely the model finds each text of a "choice" constraint as its whole answer.

@@ -7,6 +7,8 @@ use crate::error::{Error, Result, bail, error};
 
 /// `OCELLI_NUL_TERMINATED`.
 const NUL_TERMINATED: usize = usize::MAX;
+/// The bytes of the `size` that a struct starts with.
+const HEAD: usize = size_of::<usize>();
 
 pub(super) fn null(name: &str) -> Error {
     error!(InvalidArgument, "the argument `{name}` is null")
@@ -71,18 +73,27 @@ impl<T> Output<T> {
         Ok(())
     }
 
-    /// Fills as much of a struct as the caller's has room for, and zeroes what we do not know.
+    /// The size that the caller gave its struct.
     ///
     /// # Safety
-    /// `T` starts with its size as a `usize`, and the caller's struct is as large as it says there.
-    pub(super) unsafe fn set_sized(self, value: T) -> Result<()> {
-        const HEAD: usize = size_of::<usize>();
+    /// `T` starts with its size as a `usize`.
+    pub(super) unsafe fn size(&self) -> Result<usize> {
         const LARGEST: usize = 4096;
         // SAFETY: as the caller promises.
         let size = unsafe { self.0.cast::<usize>().read() };
         if !(HEAD + 1..=LARGEST).contains(&size) {
             bail!(InvalidArgument, "the struct's `size` is {size}; set it with sizeof");
         }
+        Ok(size)
+    }
+
+    /// Fills as much of a struct as the caller's has room for, and zeroes what we do not know.
+    ///
+    /// # Safety
+    /// `T` starts with its size as a `usize`, and the caller's struct is as large as it says there.
+    pub(super) unsafe fn set_sized(self, value: T) -> Result<()> {
+        // SAFETY: as the caller promises.
+        let size = unsafe { self.size() }?;
         // SAFETY: both ranges lie within their structs.
         unsafe {
             let fields = self.0.cast::<u8>().as_ptr().add(HEAD);

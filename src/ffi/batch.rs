@@ -57,6 +57,21 @@ pub unsafe extern "C" fn ocelli_batch_add(
     })
 }
 
+/// Keeps the KV cache of up to this many ended requests, for later ones that begin as they do. They
+/// take at most a quarter of "kv_cache_bytes". It needs ocelli's own attention kernel; elsewhere, and
+/// by default, only the last request's is kept.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_batch_keep_prefixes(
+    batch: *mut ocelli_batch,
+    requests: usize,
+) -> *mut ocelli_error {
+    guard(|| {
+        // SAFETY: the header's rules.
+        unsafe { exclusive(batch, "batch") }?.batch.keep_prefixes(requests);
+        Ok(())
+    })
+}
+
 /// Runs until a request ends, and hands over its generation for the caller to free; null, with no
 /// index written, when none is left. ocelli_generation_next on it gives the request's own error, or
 /// else its whole text as one piece.

@@ -1,14 +1,16 @@
 //! Answers, pulled piece by piece.
 
 use std::ffi::c_char;
+use std::mem::{replace, take};
 
 use super::arguments::{Lent, Output, TextOutput};
 use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
+use super::tools::LentAsides;
 use crate::error::{Result, bail};
 use crate::feedback::Warning;
 use crate::pipeline::scheduler::Entry;
-use crate::{Answer, FinishReason, Generation, Timings, Usage};
+use crate::{Answer, Delta, FinishReason, Generation, Timings, Usage};
 
 /// Why an answer ended. Later releases may add reasons.
 #[repr(u32)]
@@ -33,11 +35,14 @@ pub struct ocelli_usage {
     pub cached_tokens: usize,
     /// In the answer, without the stop token.
     pub completion_tokens: usize,
+    /// Of those, how many are reasoning.
+    pub reasoning_tokens: usize,
 }
 
 impl From<Usage> for ocelli_usage {
-    fn from(Usage { prompt_tokens, cached_tokens, completion_tokens, .. }: Usage) -> Self {
-        Self { size: 0, prompt_tokens, cached_tokens, completion_tokens }
+    fn from(usage: Usage) -> Self {
+        let Usage { prompt_tokens, cached_tokens, completion_tokens, reasoning_tokens } = usage;
+        Self { size: 0, prompt_tokens, cached_tokens, completion_tokens, reasoning_tokens }
     }
 }
 
@@ -125,12 +130,13 @@ pub struct ocelli_generation {
     json: Option<Lent>,
     warning: Option<LentWarning>,
     probabilities: Vec<f32>,
+    pub(super) asides: LentAsides,
 }
 
 enum State {
     Running(Box<Generation>),
     /// From a batch, with all that it has left to give.
-    Ended(Box<Answer>, Option<Result<String>>),
+    Ended(Box<Answer>, Result<Delta>),
 }
 
 impl ocelli_generation {
@@ -140,8 +146,13 @@ impl ocelli_generation {
 
     pub(super) fn ended(entry: Entry) -> Self {
         let answer = Box::new(entry.answer().clone());
-        let text = Some(answer.text.clone()).filter(|text| !text.is_empty());
-        Self::of(State::Ended(answer, entry.outcome.transpose().map(|_| text).transpose()))
+        let whole = Delta {
+            reasoning: answer.reasoning.clone(),
+            text: answer.text.clone(),
+            tool_calls: answer.tool_calls.clone(),
+            logprobs: Vec::new(),
+        };
+        Self::of(State::Ended(answer, entry.outcome.transpose().map(|_| whole)))
     }
 
     fn of(state: State) -> Self {
@@ -152,17 +163,33 @@ impl ocelli_generation {
             json: None,
             warning: None,
             probabilities: Vec::new(),
+            asides: LentAsides::default(),
         }
     }
 
     fn next(&mut self) -> Option<Result<String>> {
         match &mut self.state {
             State::Running(generation) => generation.next(),
-            State::Ended(_, whole) => whole.take(),
+            State::Ended(_, Ok(rest)) => (!rest.text.is_empty()).then(|| Ok(take(&mut rest.text))),
+            State::Ended(_, failed) => replace(failed, Ok(Delta::default())).err().map(Err),
         }
     }
 
-    fn answer(&self) -> &Answer {
+    pub(super) fn next_delta(&mut self) -> Option<Result<Delta>> {
+        let next = match &mut self.state {
+            State::Running(generation) => generation.next_delta()?,
+            State::Ended(_, rest) => replace(rest, Ok(Delta::default())),
+        };
+        // C reads log-probabilities from the JSON, so a delta with nothing else is no news.
+        let next = next.map(|delta| Delta { logprobs: Vec::new(), ..delta });
+        match (&next, &self.state) {
+            (Ok(delta), State::Running(_)) if delta.is_empty() => self.next_delta(),
+            (Ok(delta), State::Ended(..)) if delta.is_empty() => None,
+            _ => Some(next),
+        }
+    }
+
+    pub(super) fn answer(&self) -> &Answer {
         match &self.state {
             State::Running(generation) => generation.answer(),
             State::Ended(answer, _) => answer,

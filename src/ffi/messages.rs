@@ -18,6 +18,8 @@ pub enum ocelli_role {
     OCELLI_ROLE_SYSTEM = 1,
     OCELLI_ROLE_USER = 2,
     OCELLI_ROLE_ASSISTANT = 3,
+    /// The result of the first call that has none yet. ocelli_messages_begin_tool_result names one.
+    OCELLI_ROLE_TOOL = 4,
 }
 
 /// Which files JSON messages may name. Whoever writes them can have the model describe those files.
@@ -65,6 +67,7 @@ pub unsafe extern "C" fn ocelli_messages_begin_turn(
             _ if role == ocelli_role::OCELLI_ROLE_SYSTEM as u32 => Role::System,
             _ if role == ocelli_role::OCELLI_ROLE_USER as u32 => Role::User,
             _ if role == ocelli_role::OCELLI_ROLE_ASSISTANT as u32 => Role::Assistant,
+            _ if role == ocelli_role::OCELLI_ROLE_TOOL as u32 => Role::Tool,
             _ => bail!(InvalidArgument, "the role {role} is not an ocelli_role"),
         };
         // SAFETY: the header's rules.

@@ -22,6 +22,7 @@ mod options;
 mod panics;
 mod report;
 mod sampler;
+mod tools;
 mod vocabulary;
 
 use std::ffi::c_char;

@@ -84,7 +84,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         take_step(step, &mut Dice(&[]), &mut live);
     }
     while !dice.0.is_empty() {
-        take_step(dice.below(40), dice, &mut live);
+        take_step(dice.below(42), dice, &mut live);
     }
 }
 
@@ -252,6 +252,21 @@ fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
             make!(Extraction, ocelli_model_extract(model => Handle, messages => Handle, options => Handle,));
         }
         37 => read_extraction(of(Kind::Extraction), dice),
+        38 => {
+            let (id, name) = (dice.pick(&["a", "", "a\0"]), dice.pick(&["f", "", "f g"]));
+            let (arguments, words) =
+                (dice.pick(&["{}", r#"{"a": 1e999}"#, "[]", "{"]), dice.text());
+            call!(ocelli_messages_add_reasoning(messages => Handle, words.as_ptr() => *const u8, words.len() => usize));
+            call!(ocelli_messages_add_tool_call(messages => Handle, id.as_ptr() => *const u8, id.len() => usize, name.as_ptr() => *const u8, name.len() => usize, arguments.as_ptr() => *const u8, arguments.len() => usize));
+            call!(ocelli_messages_begin_tool_result(messages => Handle, id.as_ptr() => *const u8, id.len() => usize));
+        }
+        39 => {
+            call!(ocelli_batch_keep_prefixes(batch => Handle, dice.pick(&[2, 0, usize::MAX]) => usize));
+            call!(ocelli_generation_next_delta(generation => Handle, &mut sized(dice) => &mut Struct));
+            call!(ocelli_generation_tool_call_count(generation => Handle, &mut 0 => &mut usize));
+            call!(ocelli_generation_tool_call(generation => Handle, dice.below(2) => usize, &mut sized(dice) => &mut Struct));
+            call!(ocelli_generation_reasoning(generation => Handle, &mut text => &mut *const u8, &mut count => &mut usize));
+        }
         _ if live.is_empty() => {}
         _ => drop(live.remove(dice.below(live.len()))),
     }

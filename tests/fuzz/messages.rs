@@ -190,7 +190,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         answer(model, &request.messages, request.options)
     });
     let output = match &answer {
-        Some(answer) => row.with_answer(&keys.prefix, &answer.text, answer),
+        Some(answer) => row.with_answer(&keys.prefix, answer, answer),
         None => row.with_fault(&keys.prefix, &Fault::invalid("refused")),
     };
     assert!(serde_json::from_str::<IgnoredAny>(&output).is_ok(), "{output}");

@@ -145,6 +145,7 @@ static void answers(const ocelli_model *model, const ocelli_messages *messages,
     EACH(ocelli_session_continue(P(session), P(messages), NULL, P(&generation)));
     ocelli_generation_free(generation);
     EACH(ocelli_batch_new(P(session), P(&batch)));
+    EACH(ocelli_batch_keep_prefixes(P(batch), SIZE_MAX));
     EACH(ocelli_batch_add(P(batch), P(messages), options, P(&index)));
     EACH(ocelli_batch_next(P(batch), P(&index), P(&generation)));
     REQUIRE(index == 0 && generation);
@@ -176,6 +177,32 @@ static void answers(const ocelli_model *model, const ocelli_messages *messages,
     EACH(ocelli_generation_warning_count(P(generation), P(&index)));
     EACH(ocelli_generation_warning(P(generation), 0, P(&warning)));
     ocelli_generation_free(generation);
+}
+
+static void tools(const ocelli_model *model) {
+    ocelli_messages *messages = question(NULL, "A");
+    ocelli_options *options;
+    ocelli_generation *generation;
+    ocelli_delta delta = {.size = sizeof delta};
+    ocelli_tool_call call = {.size = sizeof call};
+    const char *text;
+    size_t count;
+    OK(ocelli_options_new(&options));
+    set_string(options, "tools", "[{\"name\": \"f\"}]");
+    set_string(options, "tool_choice", "f");
+    OK(ocelli_model_generate(model, messages, options, &generation));
+    EACH(ocelli_generation_next_delta(P(generation), P(&delta)));
+    EACH(ocelli_generation_reasoning(P(generation), P(&text), NULL));
+    EACH(ocelli_generation_tool_call_count(P(generation), P(&count)));
+    EACH(ocelli_generation_tool_call(P(generation), 0, P(&call)));
+
+    OK(ocelli_messages_begin_turn(messages, OCELLI_ROLE_ASSISTANT));
+    EACH(ocelli_messages_add_reasoning(P(messages), T(text)));
+    EACH(ocelli_messages_add_tool_call(P(messages), T(call.id), T(call.name), T(call.arguments)));
+    EACH(ocelli_messages_begin_tool_result(P(messages), T(call.id)));
+    ocelli_generation_free(generation);
+    ocelli_options_free(options);
+    ocelli_messages_free(messages);
 }
 
 static void extractions(const ocelli_model *model, const ocelli_messages *messages) {
@@ -264,7 +291,7 @@ int main(int argc, char **argv) {
     ocelli_messages *messages;
     ocelli_model *model;
     OK(ocelli_messages_new(&messages));
-    EACH(ocelli_messages_begin_turn(P(messages), E(OCELLI_ROLE_USER, OCELLI_ROLE_ASSISTANT)));
+    EACH(ocelli_messages_begin_turn(P(messages), E(OCELLI_ROLE_USER, OCELLI_ROLE_TOOL)));
     EACH(ocelli_messages_add_text(P(messages), T(argv[3])));
     EACH(ocelli_model_load(T(argv[1]), options, P(&model)));
     pictures();
@@ -272,6 +299,7 @@ int main(int argc, char **argv) {
     reports(argv[1], argv[4], options);
     prompts(model, messages);
     answers(model, messages, options);
+    tools(model);
     extractions(model, messages);
     sampling();
     where_null_is_allowed();

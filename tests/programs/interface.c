@@ -105,14 +105,14 @@ static void printed_dates(const ocelli_model *model) {
 
 // A program built against an older or a newer header has a shorter or a longer struct.
 static void struct_sizes(const ocelli_generation *generation) {
-    ocelli_usage older = {offsetof(ocelli_usage, cached_tokens), 0, 77, 77};
+    ocelli_usage older = {offsetof(ocelli_usage, cached_tokens), 0, 77, 77, 77};
     OK(ocelli_generation_usage(generation, &older));
     REQUIRE(older.prompt_tokens > 0 && older.cached_tokens == 77);
 
     struct {
         ocelli_usage known;
         size_t added;
-    } newer = {{sizeof newer, 0, 0, 0}, 77};
+    } newer = {{sizeof newer, 0, 0, 0, 0}, 77};
     OK(ocelli_generation_usage(generation, &newer.known));
     REQUIRE(newer.known.cached_tokens == older.prompt_tokens - 1 && newer.added == 0);
 

@@ -24,6 +24,7 @@ mod samples;
 #[cfg(feature = "server")]
 mod serve;
 mod setup;
+mod tools;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

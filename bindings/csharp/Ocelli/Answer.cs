@@ -11,6 +11,8 @@ public sealed class Answer
     internal Answer(JsonElement json, Answer? search = null)
     {
         Text = json.GetProperty("text").GetString()!;
+        Reasoning = json.Optional("reasoning")?.GetString() ?? "";
+        ToolCalls = json.List("tool_calls", ToolCall.Read);
         TokenIds = json.List("token_ids", id => id.GetInt32());
         FinishReason = json.Optional("finish_reason")?.GetString() switch
         {
@@ -32,6 +34,12 @@ public sealed class Answer
 
     /// <summary>The text, with any values converted. It may start with a space.</summary>
     public string Text { get; }
+
+    /// <summary>What a thinking model wrote before its answer; otherwise empty.</summary>
+    public string Reasoning { get; }
+
+    /// <summary>The calls that the model wants made. <see cref="FinishReason"/> is <c>Stop</c> after them too.</summary>
+    public IReadOnlyList<ToolCall> ToolCalls { get; }
 
     /// <summary>The tokens that the model wrote, without the stop token.</summary>
     public IReadOnlyList<int> TokenIds { get; }
@@ -107,6 +115,10 @@ public sealed class Answer
             };
         }
     }
+
+    /// <summary>The answer as the assistant's turn in the next request, with its reasoning and calls.</summary>
+    public Message ToMessage() =>
+        new(Role.Assistant, Text.StartsWith(' ') ? Text[1..] : Text) { Reasoning = Reasoning, ToolCalls = ToolCalls };
 
     /// <summary>The text.</summary>
     public override string ToString() => Text;

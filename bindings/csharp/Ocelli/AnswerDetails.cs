@@ -10,6 +10,7 @@ public sealed record Usage
         PromptTokens = json.GetProperty("prompt_tokens").GetInt32();
         CachedTokens = json.GetProperty("cached_tokens").GetInt32();
         CompletionTokens = json.GetProperty("completion_tokens").GetInt32();
+        ReasoningTokens = json.Optional("reasoning_tokens")?.GetInt32() ?? 0;
     }
 
     /// <summary>In the whole prompt, pictures included.</summary>
@@ -20,6 +21,9 @@ public sealed record Usage
 
     /// <summary>In the answer, without the stop token.</summary>
     public int CompletionTokens { get; }
+
+    /// <summary>Of those, how many are reasoning.</summary>
+    public int ReasoningTokens { get; }
 }
 
 /// <summary>Where a request's time went.</summary>
@@ -135,6 +139,12 @@ public sealed record AnswerWarning
 
     /// <summary>The code for a setting of the model's generation_config.json that was not used.</summary>
     public const string IgnoredSetting = "ignored_setting";
+
+    /// <summary>The code for reasoning that its budget or the token limit ended.</summary>
+    public const string ReasoningCut = "reasoning_cut";
+
+    /// <summary>The code for a call that the token limit cut, and that was left out.</summary>
+    public const string ToolCallCut = "tool_call_cut";
 
     internal AnswerWarning(JsonElement json)
     {

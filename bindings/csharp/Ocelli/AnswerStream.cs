@@ -1,5 +1,4 @@
 using System.Diagnostics.CodeAnalysis;
-using System.Runtime.CompilerServices;
 using Ocelli.Interop;
 
 namespace Ocelli;
@@ -11,49 +10,47 @@ namespace Ocelli;
 [SuppressMessage("Naming", "CA1711", Justification = "It is an asynchronous stream.")]
 public sealed class AnswerStream : IAsyncEnumerable<string>
 {
-    private readonly IAsyncEnumerable<string> pieces;
-    private bool isTaken;
-    private Answer? answer;
+    private readonly Pulled<string> pieces;
 
-    internal AnswerStream(Generator generator, Request request, CancellationToken token) => pieces = Pull(generator, request, token);
+    internal AnswerStream(Generator generator, Request request, CancellationToken token) =>
+        pieces = new(generator, request, generation => generation.Next(), token);
 
     /// <summary>The answer, once the loop is over; as far as it got, if the loop was left, was cancelled or failed.</summary>
     /// <exception cref="InvalidOperationException">The loop is not over, or the request never started.</exception>
-    public Answer Answer => answer ?? throw new InvalidOperationException("The answer has not ended, or never started.");
+    public Answer Answer => pieces.Answer;
 
     /// <inheritdoc/>
-    public IAsyncEnumerator<string> GetAsyncEnumerator(CancellationToken cancellationToken = default) =>
-        Interlocked.Exchange(ref isTaken, true)
-            ? throw new InvalidOperationException("An answer can be enumerated only once.")
-            : pieces.GetAsyncEnumerator(cancellationToken);
+    public IAsyncEnumerator<string> GetAsyncEnumerator(CancellationToken cancellationToken = default) => pieces.Take(cancellationToken);
+}
 
-    private async IAsyncEnumerable<string> Pull(Generator generator, Request request, [EnumeratorCancellation] CancellationToken token)
-    {
-        using var owned = request;
-        using var registration = request.Cancel.Follow(token);
-        Generation? generation = null;
-        try
-        {
-            // Only the first pull waits for a place and prefills. The others are one step each, which suits the pool.
-            string? piece = await Background.Run(() => (generation = generator.Start(request, token)).Next()).ConfigureAwait(false);
-            while (piece is not null)
-            {
-                yield return piece;
+/// <summary>As an <see cref="AnswerStream"/>, but with the reasoning and the calls too.</summary>
+[SuppressMessage("Naming", "CA1711", Justification = "It is an asynchronous stream.")]
+public sealed class DeltaStream : IAsyncEnumerable<AnswerDelta>
+{
+    private readonly Pulled<AnswerDelta> deltas;
 
-                // Also after a cancel, for the session to learn that this turn does not count.
-                piece = await Task.Run(generation!.Next, CancellationToken.None).ConfigureAwait(false);
-            }
-        }
-        finally
-        {
-            using (generation)
-            {
-                answer = generation?.Read();
-            }
-        }
-        if (Answer.FinishReason == FinishReason.Cancelled)
-        {
-            throw new OperationCanceledException(token);
-        }
-    }
+    internal DeltaStream(Generator generator, Request request, CancellationToken token) =>
+        deltas = new(generator, request, generation => generation.NextDelta(), token);
+
+    /// <inheritdoc cref="AnswerStream.Answer"/>
+    public Answer Answer => deltas.Answer;
+
+    /// <inheritdoc/>
+    public IAsyncEnumerator<AnswerDelta> GetAsyncEnumerator(CancellationToken cancellationToken = default) => deltas.Take(cancellationToken);
+}
+
+/// <summary>What an answer has gained: reasoning, then text, then calls. Any of them may be empty.</summary>
+public sealed class AnswerDelta
+{
+    internal AnswerDelta(string reasoning, string text, IReadOnlyList<ToolCall> toolCalls) =>
+        (Reasoning, Text, ToolCalls) = (reasoning, text, toolCalls);
+
+    /// <summary>More of the reasoning, in whole characters.</summary>
+    public string Reasoning { get; }
+
+    /// <summary>More of the text, in whole characters.</summary>
+    public string Text { get; }
+
+    /// <summary>The calls that have become whole.</summary>
+    public IReadOnlyList<ToolCall> ToolCalls { get; }
 }

@@ -47,6 +47,16 @@ public sealed class Batch : IDisposable
         }
     }
 
+    /// <summary>
+    /// Keeps the KV cache of up to this many ended requests, for later ones that begin as they do. It needs ocelli's own
+    /// attention kernel; elsewhere, and by default, only the last request's is kept.
+    /// </summary>
+    public void KeepPrefixes(int requests)
+    {
+        using var scope = turn.EnterScope();
+        Native.ocelli_batch_keep_prefixes(handle, Argument.Unsigned(requests)).Check();
+    }
+
     /// <summary>Runs the requests, and gives each as it ends. More may be added in the loop, and a loop that was left can be resumed.</summary>
     /// <param name="cancellationToken">Ends the loop and every request that has not ended.</param>
     public IEnumerable<BatchResult> Run(CancellationToken cancellationToken = default)

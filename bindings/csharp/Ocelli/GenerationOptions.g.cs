@@ -182,6 +182,19 @@ public sealed partial record GenerationOptions
     public bool? Raw { get; init; }
 
     /// <summary>
+    /// An object of further variables for the chat template, such as <c>{"enable_thinking": false}</c>.
+    /// </summary>
+    [JsonPropertyName("template_variables")]
+    public IReadOnlyDictionary<string, System.Text.Json.Nodes.JsonNode?>? TemplateVariables { get; init; }
+
+    /// <summary>
+    /// Where all of a user's text comes before all of that turn's pictures, puts the pictures first. Models answer
+    /// better so. The default is off; on in <c>ocelli serve</c>.
+    /// </summary>
+    [JsonPropertyName("pictures_first")]
+    public bool? PicturesFirst { get; init; }
+
+    /// <summary>
     /// The most feature tokens that one picture may cost. Fewer is faster, and shows less detail. The default is the
     /// model's.
     /// </summary>
@@ -242,4 +255,31 @@ public sealed partial record GenerationOptions
     /// </summary>
     [JsonPropertyName("choice_probabilities")]
     public bool? ChoiceProbabilities { get; init; }
+
+    /// <summary>
+    /// A list of the functions that the model may call, each with a name, a description and the JSON Schema of its
+    /// parameters.
+    /// </summary>
+    [JsonIgnore]
+    public IReadOnlyList<Tool>? Tools { get; init; }
+
+    /// <summary>
+    /// <c>auto</c> lets the model decide, <c>required</c> makes it call a tool, <c>none</c> hides the tools from it,
+    /// and a tool's name makes it call that one, once. The default is <c>auto</c>.
+    /// </summary>
+    [JsonPropertyName("tool_choice")]
+    public string? ToolChoice { get; init; }
+
+    /// <summary>
+    /// Whether an answer may have several calls. The default is on.
+    /// </summary>
+    [JsonPropertyName("parallel_tool_calls")]
+    public bool? ParallelToolCalls { get; init; }
+
+    /// <summary>
+    /// The most tokens of a thinking model's reasoning, after which it must answer. 0 turns reasoning off. They count
+    /// towards <c>MaxNewTokens</c>. The default is no limit of its own.
+    /// </summary>
+    [JsonPropertyName("reasoning_budget")]
+    public int? ReasoningBudget { get; init; }
 }

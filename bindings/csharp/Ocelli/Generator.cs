@@ -67,6 +67,11 @@ public abstract class Generator
         IEnumerable<Message> messages, GenerationOptions? options = null, CancellationToken cancellationToken = default) =>
         new(this, new(messages, options), cancellationToken);
 
+    /// <summary>As <see cref="StreamAsync"/>, but also gives the reasoning and the calls as they come.</summary>
+    public DeltaStream StreamDeltasAsync(
+        IEnumerable<Message> messages, GenerationOptions? options = null, CancellationToken cancellationToken = default) =>
+        new(this, new(messages, options), cancellationToken);
+
     internal Generation Start(Request request, CancellationToken token)
     {
         token.ThrowIfCancellationRequested();

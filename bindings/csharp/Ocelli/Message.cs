@@ -14,6 +14,15 @@ public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
     /// <summary>Texts and pictures, in order.</summary>
     public IReadOnlyList<MessagePart> Parts { get; } = Array.AsReadOnly(Argument.Copy(parts));
 
+    /// <summary>In an assistant's turn, what the model thought. Its template decides whether it sees that again.</summary>
+    public string Reasoning { get; init; } = "";
+
+    /// <summary>In an assistant's turn, the calls that follow its parts.</summary>
+    public IReadOnlyList<ToolCall> ToolCalls { get; init => field = Array.AsReadOnly(Argument.Copy(value)); } = [];
+
+    /// <summary>What <see cref="ToolResult"/> was given; null for other messages.</summary>
+    public string? CallId { get; private init; }
+
     /// <summary>What <see cref="FromJson"/> was given; null for other messages.</summary>
     public string? Json { get; private init; }
 
@@ -27,6 +36,10 @@ public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
 
     /// <summary>An earlier answer.</summary>
     public static Message Assistant(params IEnumerable<MessagePart> parts) => new(Role.Assistant, parts);
+
+    /// <summary>A tool's result, for the call with this <see cref="ToolCall.Id"/>.</summary>
+    public static Message ToolResult(string callId, params IEnumerable<MessagePart> parts) =>
+        new(Role.Tool, parts) { CallId = callId ?? throw new ArgumentNullException(nameof(callId)) };
 
     /// <summary>
     /// Stands for all the turns of a JSON list of messages, or of a request in the style of OpenAI or Ollama. A
@@ -75,4 +88,7 @@ public enum Role
 
     /// <summary>The model.</summary>
     Assistant = 3,
+
+    /// <summary>A tool, with the result of the first call that has none yet. <see cref="Message.ToolResult"/> names one.</summary>
+    Tool = 4,
 }

@@ -26,6 +26,7 @@ internal static class OptionTests
         [
             1, 1L, 1.0, false, "cpu", TimeSpan.FromHours(1), Constraint.JsonObject, new List<int> { 1 }, new List<string> { "a" },
             new Dictionary<int, double> { [1] = 1 }, new Dictionary<string, string> { ["a"] = "b" },
+            new List<Tool> { new("a") }, new Dictionary<string, JsonNode?> { ["a"] = 1 },
             .. Enum.GetValues<Backend>(), .. Enum.GetValues<Precision>(), .. Enum.GetValues<ModelLayout>(), .. Enum.GetValues<DateOrder>(),
         ];
         void Try<T>(Action<T> use)

@@ -1,14 +1,17 @@
 //! `ocelli chat`.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ocelli::{Cancel, FinishReason, GenerationOptions, Image, Message, Role, Session};
+use ocelli::{Cancel, FinishReason, GenerationOptions, Image, Message, Role, Session, ToolCall};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use crate::arguments::Chat;
 use crate::failure::{Failure, Result};
+use crate::run::{load, requires_a_call};
+use crate::showing::{show, spent_on_reasoning};
 use crate::terminal::note;
 
 const HELP: &str = "/image PATH adds a picture to your next message, /reset starts over, and /exit \
@@ -19,6 +22,10 @@ struct OpenChat {
     options: GenerationOptions,
     system: Option<String>,
     turns: Vec<Message>,
+    /// The last question, and the calls and results since, until the model answers it in words.
+    exchange: Vec<Message>,
+    /// The calls whose results the user has yet to type.
+    waiting: VecDeque<ToolCall>,
     /// For the next message.
     pictures: Vec<Image>,
     /// What Ctrl-C cancels.
@@ -29,10 +36,11 @@ pub fn chat(arguments: &Chat) -> Result<()> {
     let mut options = arguments.asking.to_options()?;
     options.drop_oldest_turns = true;
     let pictures = arguments.images.iter().map(Image::open).collect::<ocelli::Result<_>>()?;
-    let session = crate::run::load(&arguments.model, &arguments.asking.loading)?.session()?;
+    let session = load(&arguments.model, &arguments.asking.loading)?.session()?;
     let (system, answering) = (arguments.system.clone(), Arc::<Mutex<Cancel>>::default());
+    let (turns, exchange, waiting) = Default::default();
     let mut conversation =
-        OpenChat { session, options, system, turns: Vec::new(), pictures, answering };
+        OpenChat { session, options, system, turns, exchange, waiting, pictures, answering };
 
     let unusable =
         |cause: &dyn std::error::Error| Failure::Other(format!("cannot use the terminal: {cause}"));
@@ -43,7 +51,9 @@ pub fn chat(arguments: &Chat) -> Result<()> {
     let mut editor = DefaultEditor::with_config(settings).map_err(|cause| unusable(&cause))?;
     note(format_args!("{HELP}"));
     loop {
-        let line = match editor.readline("> ") {
+        let call = conversation.waiting.front();
+        let prompt = call.map_or("> ".into(), |call| format!("result of {}> ", call.name));
+        let line = match editor.readline(&prompt) {
             Ok(line) if line.trim() != "/exit" => line,
             Ok(_) | Err(ReadlineError::Eof) => return Ok(()),
             Err(ReadlineError::Interrupted) => continue,
@@ -74,32 +84,61 @@ impl OpenChat {
                 }
                 self.pictures.push(image);
             }
-            ("/reset", "") => (self.turns, self.pictures) = (Vec::new(), Vec::new()),
-            (command, "") if command.starts_with('/') => note(format_args!("{HELP}")),
-            _ => self.answer(line)?,
+            ("/reset", "") => {
+                (self.turns, self.exchange, self.waiting, self.pictures) = Default::default()
+            }
+            // A tool's result may well be a path.
+            (command, "") if command.starts_with('/') && self.waiting.is_empty() => {
+                note(format_args!("{HELP}"))
+            }
+            _ => self.add(line)?,
         }
         Ok(())
     }
 
-    /// A message that fails is dropped with its pictures, so that the next can succeed.
-    fn answer(&mut self, text: &str) -> Result<()> {
-        let question =
-            self.pictures.drain(..).fold(Message::new(Role::User), Message::image).text(text);
-        let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
-        let messages = Vec::from_iter(system.chain(self.turns.iter().chain([&question]).cloned()));
-        self.options.cancel = Cancel::new();
-        *self.answering.lock().unwrap_or_else(PoisonError::into_inner) =
-            self.options.cancel.clone();
+    /// A question, or the result of the first call that waits for one.
+    fn add(&mut self, text: &str) -> Result<()> {
+        let call = self.waiting.pop_front();
+        let turn = call.map_or(Message::new(Role::User), |call| Message::tool_result(call.id));
+        self.exchange.push(self.pictures.drain(..).fold(turn, Message::image).text(text));
+        if self.waiting.is_empty() { self.answer() } else { Ok(()) }
+    }
 
-        let mut generation = self.session.generate(&messages, &self.options)?;
-        crate::run::show(&mut generation, str::trim_start)?;
+    /// An exchange that fails is dropped with its pictures, so that the next can succeed.
+    fn answer(&mut self) -> Result<()> {
+        let mut exchange = std::mem::take(&mut self.exchange);
+        let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
+        let messages = Vec::from_iter(system.chain(self.turns.iter().chain(&exchange).cloned()));
+        let mut options = self.options.clone();
+        // If results too required a call, no question would ever get its answer.
+        if exchange.len() > 1 && requires_a_call(&options) {
+            options.tool_choice = None;
+        }
+        options.cancel = Cancel::new();
+        *self.answering.lock().unwrap_or_else(PoisonError::into_inner) = options.cancel.clone();
+
+        let mut generation = self.session.generate(&messages, &options)?;
+        show(&mut generation, str::trim_start)?;
         let answer = generation.answer();
         if answer.finish_reason == Some(FinishReason::Cancelled) {
             note(format_args!("(stopped)"));
+        } else {
+            self.waiting.extend(answer.tool_calls.iter().cloned());
         }
-        self.turns.drain(..answer.dropped_messages);
+        if let Some(empty) = spent_on_reasoning(answer) {
+            log::warn!("{empty}");
+        }
+        self.turns.drain(..answer.dropped_messages.min(self.turns.len()));
         // What was on the screen stays in the conversation, also when it was stopped.
-        self.turns.extend([question, Message::new(Role::Assistant).text(answer.text.trim_start())]);
+        let turn = Message::new(Role::Assistant).reasoning(&answer.reasoning);
+        let turn = turn.text(answer.text.trim_start());
+        exchange.push(self.waiting.iter().cloned().fold(turn, Message::tool_call));
+        if self.waiting.is_empty() {
+            self.turns.append(&mut exchange);
+        } else {
+            note(format_args!("Type the result of each call, on one line."));
+        }
+        self.exchange = exchange;
         Ok(())
     }
 }

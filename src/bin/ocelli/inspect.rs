@@ -26,6 +26,8 @@ fn describe(report: &Value, output: &mut impl Write) -> io::Result<()> {
         writeln!(output, "mmproj: {}", files["mmproj"].as_str().unwrap_or("none"))?;
     }
     writeln!(output, "context: {} tokens", report["context_length"])?;
+    writeln!(output, "tool format: {}", report["tool_format"].as_str().unwrap_or("none"))?;
+    writeln!(output, "reasoning: {}", if report["has_reasoning"] == true { "yes" } else { "no" })?;
     for token in items(&report["stop_tokens"]) {
         let (id, text, sources) = (&token["id"], &token["text"], plain(&token["sources"]));
         writeln!(output, "stop token: {id} {text}, from {sources}")?;

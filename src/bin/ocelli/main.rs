@@ -12,6 +12,7 @@ mod run;
 #[cfg(feature = "server")]
 mod serve;
 mod setup;
+mod showing;
 mod terminal;
 mod text_file;
 

@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use ocelli::{Constraint, ErrorKind, FinishReason, Generation, Model};
+use ocelli::{Constraint, ErrorKind, FinishReason, GenerationOptions, Model};
 
 use crate::arguments::{Loading, Run};
 use crate::failure::{Failure, Result};
 use crate::setup;
+use crate::showing::{show, spent_on_reasoning};
 use crate::terminal::note;
 
 pub fn run(arguments: &Run) -> Result<()> {
@@ -34,39 +35,29 @@ pub fn run(arguments: &Run) -> Result<()> {
         }
         answer
     };
-    if answer.finish_reason == Some(FinishReason::Length) {
-        let tokens = answer.usage.completion_tokens;
-        let cut =
-            format!("the answer was cut off after {tokens} tokens, by the limit or the context");
-        if options.constraint.is_some() {
-            return Err(Failure::CutOff(format!(
-                "{cut}, inside its constraint; raise --max-new-tokens"
-            )));
-        } else if !arguments.json {
-            log::warn!("{cut}");
-        }
+    if answer.finish_reason != Some(FinishReason::Length) {
+        return Ok(());
+    }
+    let tokens = answer.usage.completion_tokens;
+    let cut = format!("the answer was cut off after {tokens} tokens, by the limit or the context");
+    let empty = spent_on_reasoning(&answer);
+    if is_constrained(&options) {
+        let form = if requires_a_call(&options) { "a required call" } else { "its constraint" };
+        let cut = format!("{cut}, inside {form}; raise --max-new-tokens");
+        return Err(Failure::CutOff(empty.unwrap_or(cut)));
+    } else if !arguments.json {
+        log::warn!("{}", empty.unwrap_or(cut));
     }
     Ok(())
 }
 
-/// Streams the answer and ends its line, so that its warnings or its error start on a new one.
-/// `opening` picks what to show of each piece until something has been shown.
-pub fn show(generation: &mut Generation, opening: fn(&str) -> &str) -> Result<()> {
-    let (mut output, mut has_begun) = (io::stdout().lock(), false);
-    let streamed = generation.try_for_each(|piece| -> Result<()> {
-        let piece = piece?;
-        let piece = if has_begun { &piece } else { opening(&piece) };
-        has_begun |= !piece.is_empty();
-        output.write_all(piece.as_bytes())?;
-        Ok(output.flush()?)
-    });
-    let ended = if has_begun || streamed.is_ok() { writeln!(output) } else { Ok(()) };
-    streamed?;
-    ended?;
-    for warning in &generation.answer().warnings {
-        log::warn!("{warning}");
-    }
-    Ok(())
+/// Whether an answer that a limit cuts may lack the form that was asked for.
+pub fn is_constrained(options: &GenerationOptions) -> bool {
+    options.constraint.is_some() || requires_a_call(options)
+}
+
+pub fn requires_a_call(options: &GenerationOptions) -> bool {
+    !matches!(options.tool_choice.as_deref(), None | Some("auto" | "none"))
 }
 
 pub fn load(model: &Path, loading: &Loading) -> Result<Model> {

@@ -1,7 +1,7 @@
-//! Notes, warnings and progress bars, all on standard error.
+//! Notes, warnings, reasoning and progress bars, all on standard error.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,6 +14,16 @@ const SMALLEST_DOWNLOAD_SHOWN: u64 = 1 << 20;
 pub fn note(message: fmt::Arguments<'_>) {
     // With standard error closed there is nobody to tell.
     let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// A piece of a model's reasoning, dimmed on a terminal.
+pub fn aside(piece: &str) {
+    let is_plain = !io::stderr().is_terminal()
+        || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    // In one write, so that an interrupt does not leave the terminal dimmed.
+    let shown = if is_plain { piece.into() } else { format!("\x1b[2m{piece}\x1b[22m") };
+    let _ = io::stderr().write_all(shown.as_bytes());
 }
 
 pub fn start_logging(verbose: bool) {

@@ -11,11 +11,13 @@ fn property_name(name: &str) -> String {
 fn type_of(row: &Description) -> &'static str {
     match row.kind {
         _ if row.name == "timeout_ms" => "TimeSpan",
+        _ if row.name == "tools" => "IReadOnlyList<Tool>",
         Kind::Switch => "bool",
         Kind::Count => "int",
         Kind::Bytes | Kind::U64 => "long",
         Kind::Number => "double",
-        Kind::Text | Kind::Path | Kind::Json => "string",
+        Kind::Text | Kind::Path => "string",
+        Kind::Json => "IReadOnlyDictionary<string, System.Text.Json.Nodes.JsonNode?>",
         Kind::Word { type_name: "FolderLayout", .. } => "ModelLayout",
         Kind::Word { type_name, .. } => type_name,
         Kind::Texts => "IReadOnlyList<string>",
@@ -37,8 +39,8 @@ pub fn properties(record: &str, rows: &[Description]) -> String {
         let xml =
             escapes.iter().fold(summary(row, spell), |text, &(from, to)| text.replace(from, to));
         let attribute = match row.name {
-            // `Settings` turns it into milliseconds.
-            "timeout_ms" => "JsonIgnore".into(),
+            // `Settings` turns these into milliseconds and JSON.
+            "timeout_ms" | "tools" => "JsonIgnore".into(),
             name => format!("JsonPropertyName({name:?})"),
         };
         format!(

@@ -29,8 +29,8 @@ fn signature(row: &Description) -> (&'static str, &'static str, String) {
         (_, Kind::Text) => ("text string", "text", r#""a""#),
         (_, Kind::Path) => ("path string", "path", r#""a""#),
         ("json_schema", _) => ("schema string", "schema", r#""{}""#),
-        ("tools", _) => ("list string", "list", r#""[]""#),
-        (_, Kind::Json) => ("object string", "object", r#""{}""#),
+        ("tools", _) => ("tools ...Tool", "list(tools)", r#"Tool{Name: "a"}"#),
+        (_, Kind::Json) => ("object map[string]any", "table(object)", r#"map[string]any{"a": 1}"#),
         (_, Kind::Texts) => ("texts ...string", "list(texts)", r#""a""#),
         (_, Kind::TokenIds) => ("ids ...uint32", "list(ids)", "1"),
         (_, Kind::Biases) => {

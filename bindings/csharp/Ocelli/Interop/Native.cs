@@ -94,6 +94,17 @@ internal static unsafe partial class Native
     public static partial ErrorHandle ocelli_messages_add_image(MessagesHandle messages, ImageHandle image);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_messages_add_reasoning(MessagesHandle messages, ReadOnlySpan<byte> text, nuint textLength);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_messages_add_tool_call(
+        MessagesHandle messages, ReadOnlySpan<byte> id, nuint idLength, ReadOnlySpan<byte> name, nuint nameLength,
+        ReadOnlySpan<byte> arguments, nuint argumentsLength);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_messages_begin_tool_result(MessagesHandle messages, ReadOnlySpan<byte> callId, nuint callIdLength);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_messages_add_json(
         MessagesHandle messages, ReadOnlySpan<byte> json, nuint jsonLength,
         uint files, ReadOnlySpan<byte> folder, nuint folderLength, OptionsHandle options);
@@ -143,11 +154,20 @@ internal static unsafe partial class Native
         GenerationHandle generation, out nint piece, out nuint length);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_generation_next_delta(GenerationHandle generation, DeltaView* delta);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_generation_tool_call(GenerationHandle generation, nuint index, ToolCallView* call);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_generation_json(
         GenerationHandle generation, out nint json, out nuint length);
 
     [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_batch_new(SessionHandle session, out BatchHandle batch);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_batch_keep_prefixes(BatchHandle batch, nuint requests);
 
     [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_batch_add(
@@ -280,4 +300,27 @@ internal unsafe struct EmbeddingsView
     public float* Values;
     public nuint Axes;
     public long* Positions;
+}
+
+[StructLayout(LayoutKind.Sequential)]
+internal struct DeltaView
+{
+    public nuint Size;
+    public int HasEnded;
+    public nint Reasoning;
+    public nuint ReasoningLength;
+    public nint Text;
+    public nuint TextLength;
+    public nuint FirstToolCall;
+    public nuint ToolCallCount;
+}
+
+[StructLayout(LayoutKind.Sequential)]
+internal struct ToolCallView
+{
+    public nuint Size;
+    public nint Id;
+    public nint Name;
+    public nint Arguments;
+    public nuint ArgumentsLength;
 }

@@ -48,7 +48,7 @@ internal sealed class Request : IDisposable
                 Messages, json, (nuint)json.Length, message.Files.Access, folder, (nuint)folder.Length, Options).Check();
             return;
         }
-        Native.ocelli_messages_begin_turn(Messages, message.Role).Check();
+        Begin(message);
         foreach (var part in message.Parts)
         {
             if (part.Image is { } image)
@@ -60,6 +60,24 @@ internal sealed class Request : IDisposable
                 byte[] text = Utf8.Bytes(part.Text!);
                 Native.ocelli_messages_add_text(Messages, text, (nuint)text.Length).Check();
             }
+        }
+        foreach (var call in message.ToolCalls)
+        {
+            byte[] id = Utf8.Bytes(call.Id), name = Utf8.Bytes(call.Name), arguments = Utf8.Bytes(call.Arguments);
+            Native.ocelli_messages_add_tool_call(
+                Messages, id, (nuint)id.Length, name, (nuint)name.Length, arguments, (nuint)arguments.Length).Check();
+        }
+    }
+
+    private void Begin(Message message)
+    {
+        byte[] id = Utf8.Bytes(message.CallId ?? ""), reasoning = Utf8.Bytes(message.Reasoning);
+        (message.CallId is null
+            ? Native.ocelli_messages_begin_turn(Messages, message.Role)
+            : Native.ocelli_messages_begin_tool_result(Messages, id, (nuint)id.Length)).Check();
+        if (reasoning.Length > 0)
+        {
+            Native.ocelli_messages_add_reasoning(Messages, reasoning, (nuint)reasoning.Length).Check();
         }
     }
 }

@@ -61,6 +61,10 @@ internal sealed class Settings : IDisposable
         {
             values["timeout_ms"] = (long)Math.Ceiling(timeout.TotalMilliseconds);
         }
+        if (generation.Tools is { } tools)
+        {
+            values["tools"] = new JsonArray([.. Argument.Copy(tools).Select(tool => tool.ToJson())]);
+        }
         if (generation.Constraint is { } constraint)
         {
             Set(constraint);

@@ -290,8 +290,8 @@ impl Context {
 /// These do not apply to an extraction.
 fn hide_if_refused(flag: clap::Arg) -> clap::Arg {
     const REFUSED: &str = "choice choice-probabilities drop-oldest-turns echo exact-mask grammar \
-        ignore-eos include-stop-string length-penalty logprobs num-beams num-return-sequences raw \
-        regex schema-in-prompt stop";
+        ignore-eos include-stop-string length-penalty logprobs num-beams num-return-sequences \
+        parallel-tool-calls raw reasoning-budget regex schema-in-prompt stop tool-choice tools";
     let is_refused = REFUSED.split(' ').any(|name| flag.get_long() == Some(name));
     if is_refused { flag.hide(true) } else { flag }
 }

@@ -2,7 +2,7 @@
 //!
 //! The output is spliced into the input's own text, so that nothing in it is lost or respelt.
 
-use ocelli::ChatRequest;
+use ocelli::{Answer, ChatRequest, ToolCall};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -66,9 +66,9 @@ impl Row {
         self.end_of_messages.clone().map(drop)
     }
 
-    pub fn with_answer(&self, prefix: &str, text: &str, result: &impl Serialize) -> String {
+    pub fn with_answer(&self, prefix: &str, answer: &Answer, result: &impl Serialize) -> String {
         let (before, after) = self.around_answer().expect("only a row with messages is run");
-        let message = json!({ "role": "assistant", "content": text });
+        let message = as_message(answer);
         // Not through `Value`, which would widen each f32.
         let result = serde_json::to_string(result).expect("a result's keys are strings");
         format!("{before},{message}{after},{}:{result}}}\n", json!(format!("{prefix}{RESULT}")))
@@ -128,6 +128,22 @@ impl Row {
         };
         agrees(self) || self.as_first_release_wrote_it().is_some_and(|row| agrees(&row))
     }
+}
+
+/// In OpenAI's spelling, which the next request can read.
+fn as_message(answer: &Answer) -> Value {
+    let mut message = json!({ "role": "assistant", "content": answer.text });
+    if !answer.reasoning.is_empty() {
+        message["reasoning_content"] = answer.reasoning.as_str().into();
+    }
+    if !answer.tool_calls.is_empty() {
+        let spelt = |call: &ToolCall| {
+            let function = json!({ "name": call.name, "arguments": call.arguments.get() });
+            json!({ "id": call.id, "type": "function", "function": function })
+        };
+        message["tool_calls"] = answer.tool_calls.iter().map(spelt).collect();
+    }
+    message
 }
 
 /// Whether a line of the output is a row with our account of why it failed.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::task::Poll;
 
-use ocelli::{Answer, Batch, ChatRequest, Model, Streamed};
+use ocelli::{Answer, Batch, ChatRequest, Model};
 use serde::Serialize;
 
 use super::Job;
@@ -13,6 +13,7 @@ use crate::failure::Result;
 use crate::resumable::fault::Fault;
 use crate::resumable::origin::{Origin, Weights, digest_of_file};
 use crate::resumable::tally::Tally;
+use crate::run::is_constrained;
 
 /// No further row starts once the lines and picture files of the unwritten ones come to this.
 const WINDOW_BYTES: u64 = 128 << 20;
@@ -76,20 +77,10 @@ impl<'a> Worker<'a> {
             {
                 // A pipe cannot give its rows again, so those before a fault are still answered.
                 read = next.map(|row| row.map(|row| window.push_back(self.begin(row))).is_some());
-            } else if let Some((index, streamed)) = self.batch.next_piece() {
-                // After each piece, a row that has come meanwhile may join.
-                let Streamed::Ended(answer) = streamed else { continue };
-                for Unwritten { row, bytes, state } in &mut window {
-                    if let State::Running(own, origin) = state
-                        && *own == index
-                    {
-                        let produced_by = std::mem::take(origin);
-                        let result =
-                            answer.map(|answer| RowResult { answer: *answer, produced_by }.into());
-                        (*state, *bytes) =
-                            (State::Ended(result.map_err(Fault::from)), row.text.len() as u64);
-                        break;
-                    }
+            } else if !self.batch.is_empty() {
+                // After each step, a row that has come meanwhile may join.
+                for (index, answer) in self.batch.step().ended {
+                    end_row(&mut window, index, answer);
                 }
             } else {
                 return read.map(drop);
@@ -113,9 +104,11 @@ impl<'a> Worker<'a> {
         let prefix = &self.job.keys.prefix;
         match result {
             Ok(result) => {
-                let recorded = serde_json::to_value(&result).and_then(serde_json::from_value);
+                // Through text, since a call's arguments may hold numbers that no `Value` can.
+                let text = serde_json::to_string(&result);
+                let recorded = text.and_then(|text| serde_json::from_str(&text));
                 tally.add_answer(&row.line.into(), &recorded.expect("a result can be read back"));
-                row.with_answer(prefix, &result.answer.text, &result)
+                row.with_answer(prefix, &result.answer, &result)
             }
             Err(fault) => {
                 tally.add_fault(&row.line.into(), &fault.kind_name(), &fault.message);
@@ -137,7 +130,7 @@ impl<'a> Worker<'a> {
         let mut origin = Origin {
             model: self.weights.clone(),
             settings: settings.clone(),
-            constrained: request.options.constraint.is_some(),
+            constrained: is_constrained(&request.options),
             ..Origin::default()
         };
         for name in request.files {
@@ -146,5 +139,18 @@ impl<'a> Worker<'a> {
             origin.pictures.extend(digest_of_file(&path).map(|digest| (name, digest)));
         }
         Ok(State::Running(self.batch.add(&request.messages, &request.options)?, origin))
+    }
+}
+
+fn end_row(window: &mut VecDeque<Unwritten>, index: usize, answer: ocelli::Result<Answer>) {
+    for Unwritten { row, bytes, state } in window {
+        if let State::Running(own, origin) = state
+            && *own == index
+        {
+            let produced_by = std::mem::take(origin);
+            let result = answer.map(|answer| RowResult { answer, produced_by }.into());
+            (*state, *bytes) = (State::Ended(result.map_err(Fault::from)), row.text.len() as u64);
+            return;
+        }
     }
 }
