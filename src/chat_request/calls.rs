@@ -76,7 +76,11 @@ impl Turns<'_> {
             None => String::new(),
         };
         self.note_rest(members, place);
-        ToolCall::new(&id, &name, if arguments.trim().is_empty() { "{}" } else { &arguments })
+        ToolCall::new(
+            &id,
+            &name,
+            if ["", "null"].contains(&arguments.trim()) { "{}" } else { &arguments },
+        )
     }
 
     /// A tool's message, as yet without its content.

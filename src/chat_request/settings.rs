@@ -146,6 +146,11 @@ fn set_all(options: &mut GenerationOptions, mut given: Object<'_>) -> Result<()>
         let set = match (ours, value.0) {
             // The ways of Ollama, llama.cpp and vLLM to say that there is none.
             ("max_new_tokens" | "seed", "-1" | "-2") | ("stop_strings", "\"\"") => Ok(()),
+            // OpenAI's is signed.
+            ("seed", text) if text.starts_with('-') => {
+                options.set(ours, value.parse::<i64>()?.cast_unsigned())
+            }
+            ("stop_strings", "[\"\"]") => Ok(()),
             ("top_k", "-1") => options.set(ours, 0),
             ("stop_strings", _) if value.is_text() => options.set(ours, [value.parse::<String>()?]),
             _ => options.set_json(ours, value.0),

@@ -56,10 +56,18 @@ def template_in(folder: Path) -> str:
     return template
 
 
+def in_call_order(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """As a caller of transformers must give results, since many templates show no ids."""
+    ids = [call.get("id") for message in messages for call in message.get("tool_calls", [])]
+    results = [message for message in messages if "tool_call_id" in message]
+    results.sort(key=lambda result: ids.index(result["tool_call_id"]))
+    return [results.pop(0) if "tool_call_id" in message else message for message in messages]
+
+
 def render(template: str, request: Request) -> str:
     variables: dict[str, Any] = NAMED_TOKENS | request["chat_template_kwargs"]
     rendered, _ = render_jinja_template(
-        [request["messages"]],
+        [in_call_order(request["messages"])],
         tools=request.get("tools"),
         chat_template=template,
         add_generation_prompt=True,

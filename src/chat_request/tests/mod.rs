@@ -293,6 +293,7 @@ fn other_runtimes_fields_become_our_options() {
         ),
         (json!({ "logprobs": true }), json!({ "logprobs": 0 })),
         (json!({ "logprobs": true, "top_logprobs": 3 }), json!({ "logprobs": 3 })),
+        (json!({ "seed": -3, "stop": [""] }), json!({ "seed": u64::MAX - 2 })),
         (
             json!({ "logprobs": false, "seed": null, "options": { "regex": null, "json_schema": null } }),
             json!({}),

@@ -237,7 +237,7 @@ fn a_template_cannot_end_the_process() {
         (looped("{% set n.l = [n.l] %}"), broken, "deep"),
         (looped("{% set n.l = [n.l, n.l] %}"), broken, "large"),
         (looped("{% set n.a = n.a ~ n.a %}"), too_much, "template_steps"),
-        (looped("{{ 'a' * 99999999 }}"), too_much, "template_steps"),
+        (looped("{{ 'a' * 99999999 }}"), too_much, "wrote over"),
         ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}".into(), broken, "recursion"),
         (format!("{{{{ {} }}}}", "[".repeat(100_000)), broken, "recursion"),
     ];

@@ -101,7 +101,7 @@ fn a_template_without_tools_gets_them_as_text_in_turns_that_alternate() {
     let values = json!({ "tools": [{ "name": "sky", "description": "Looks up" }] });
     let shown = prompt(&Edited::of("mistral"), &messages, values).replace('▁', " ");
     for part in [
-        "functions:\n{\"name\": \"sky\", \"description\": \"Looks up\"}\n",
+        "functions:\n- sky: Looks up. Its arguments: {}\n",
         "\n\nRain?[/INST] {\"name\": \"sky\", \"arguments\": {\"at\": 1}}\n{\"name\": \"wind\", \"arguments\": {}}</s>",
         "The function sky returned: \"Wet\\nThe function wind returned: 0\"\n\
          The function wind returned: { \"knots\": 12 }\nSo?[/INST]",

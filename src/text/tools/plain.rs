@@ -10,6 +10,8 @@ use crate::text::python_json::Dumps;
 use crate::text::{Message, Part, Role};
 
 const KEY: &str = "arguments";
+/// Without it, small models repeat their call for ever.
+const AFTER_RESULTS: &str = "Now answer in words, if that is enough.";
 
 pub(super) struct Plain;
 
@@ -43,10 +45,14 @@ impl ToolFormat for Plain {
         offer: Option<&'a Offer>,
     ) -> Result<Option<&'a Tools>> {
         let mut follows_result = false;
-        for mut message in std::mem::take(messages) {
+        let mut given = std::mem::take(messages).into_iter().peekable();
+        while let Some(mut message) = given.next() {
             let is_result = message.role == Role::Tool;
             if is_result {
                 message = result_as_text(message);
+                if given.peek().is_none_or(|next| next.role == Role::Assistant) {
+                    add_line(&mut message, Part::Text(AFTER_RESULTS.into()));
+                }
             }
             for call in std::mem::take(&mut message.tool_calls) {
                 let call = json!({ "name": call.name, KEY: call.parsed_arguments()? });
@@ -68,12 +74,19 @@ fn introduce(offer: &Offer, messages: &mut [Message]) -> Result<()> {
     let Some(first) = messages.iter_mut().find(|message| message.role == Role::User) else {
         bail!(InvalidArgument, "tools need a user's message; add one");
     };
-    let list = offer.tools.all().iter().map(|tool| one_line(&tool.definition["function"]) + "\n");
+    // A whole definition in JSON starts as a call does, and small models then copy it.
+    let list = offer.tools.all().iter().map(|tool| {
+        let function = &tool.definition["function"];
+        let purpose =
+            function["description"].as_str().map(|it| format!(": {}", it.trim_end_matches('.')));
+        let arguments = function.get("parameters").map_or("{}".into(), one_line);
+        format!("- {}{}. Its arguments: {arguments}\n", tool.name, purpose.unwrap_or_default())
+    });
     let several = if offer.is_parallel { " Put each call on a line of its own." } else { "" };
     let introduction = format!(
         "You can call these functions:\n{}To call one, answer with nothing but \
          {{\"name\": <function name>, \"{KEY}\": <object of arguments>}}.{several} \
-         If none is needed, or you have its result, answer in words.\n\n",
+         If none is needed, answer in words.\n\n",
         String::from_iter(list)
     );
     match first.parts.iter_mut().find(|part| matches!(part, Part::Text(_))) {

@@ -205,3 +205,38 @@ fn every_error_has_one_shape() {
     let long = saying(json!("7 ".repeat(3000)));
     server.chat(long).assert_refused(400, "context_length_exceeded", "2048");
 }
+
+#[test]
+fn a_stream_opens_its_choices_in_order() {
+    let server = Server::of("tests/fixtures/smolvlm", "");
+    for seed in 0..3 {
+        let messages = json!([{ "role": "user", "content": "Hi" }]);
+        let body =
+            json!({ "messages": messages, "n": 3, "stream": true, "seed": seed, "max_tokens": 4 });
+        let events = server.post(CHAT, &body).reply().events();
+        for (index, event) in events[..3].iter().enumerate() {
+            let choice = &event["choices"][0];
+            assert_eq!(
+                (&choice["index"], &choice["delta"]["role"]),
+                (&json!(index), &json!("assistant"))
+            );
+        }
+    }
+}
+
+#[test]
+fn what_the_server_could_not_answer_in_kind_is_refused() {
+    let server = Server::of("tests/fixtures/smolvlm", "");
+    server.chat(json!({ "functions": [{ "name": "f" }] })).assert_refused(
+        400,
+        "invalid_argument",
+        "use tools",
+    );
+    let vast = json!({ "n": 16, "logprobs": true, "top_logprobs": 20, "max_tokens": 391 });
+    server.chat(vast).assert_refused(400, "invalid_argument", "at most 390 tokens");
+    server.post("/v1/responses", &asking(json!({}))).reply().assert_refused(
+        400,
+        "invalid_argument",
+        "as input",
+    );
+}

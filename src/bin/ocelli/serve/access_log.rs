@@ -10,10 +10,10 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::StreamExt;
 
+use super::log::Log;
 use super::metrics::Metrics;
 use super::refusal::Code;
 use super::{Server, events};
-use crate::terminal::note;
 
 /// By nginx's custom.
 const CLIENT_LEFT: u16 = 499;
@@ -22,6 +22,7 @@ const METHODS: [&str; 7] = ["DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST",
 /// It is recorded on being dropped, which also happens when the client leaves.
 struct Entry {
     metrics: Arc<Metrics>,
+    log: Log,
     method: &'static str,
     route: String,
     status: u16,
@@ -32,6 +33,7 @@ struct Entry {
 pub async fn record(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let mut entry = Entry {
         metrics: Arc::clone(&server.metrics),
+        log: server.log.clone(),
         method: METHODS.into_iter().find(|name| request.method() == name).unwrap_or("OTHER"),
         route: request.extensions().get().map_or("other", MatchedPath::as_str).into(),
         status: CLIENT_LEFT,
@@ -54,10 +56,10 @@ pub async fn record(State(server): State<Arc<Server>>, request: Request, next: N
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let Self { metrics, method, route, status, code, started } = self;
+        let Self { metrics, log, method, route, status, code, started } = self;
         metrics.count_request(route, *status);
         let code = code.map(|Code(code)| format!(" {code}")).unwrap_or_default();
         let (now, taken) = (jiff::Timestamp::now(), started.elapsed().as_millis());
-        note(format_args!("{now:.0} {method} {route} {status} {taken} ms{code}"));
+        log.line(format!("{now:.0} {method} {route} {status} {taken} ms{code}"));
     }
 }

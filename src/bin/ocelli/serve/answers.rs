@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use axum::Json;
+use axum::response::{IntoResponse, Response};
 use ocelli::{Answer, Cancel, ChatRequest, GenerationOptions};
+use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -96,15 +99,22 @@ impl Answers {
         news
     }
 
-    /// In the order of the choices.
-    pub async fn whole(mut self) -> Result<Vec<Answer>> {
+    /// `write` gets them in the order of the choices.
+    pub async fn whole(
+        mut self,
+        server: &Server,
+        write: impl FnOnce(&[Answer]) -> Value + Send + 'static,
+    ) -> Result<Response> {
         let mut answers = vec![Answer::default(); self.unfinished];
         while !self.is_over() {
             if let News::Ended(choice, answer) = self.next().await? {
                 answers[choice] = *answer;
             }
         }
-        Ok(answers)
+        let has_logprobs = answers.iter().any(|answer| answer.logprobs.is_some());
+        let respond = move || Ok(Json(write(&answers)).into_response());
+        // Text alone is quickly written, and should not wait behind other requests' slow schemas.
+        if has_logprobs { server.intake.readers.run(respond).await } else { respond() }
     }
 }
 

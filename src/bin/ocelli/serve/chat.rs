@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
 use axum::response::sse::Event;
-use axum::response::{IntoResponse, Response};
 use ocelli::{Answer, Delta, TokenLogprobs, ToolCall, Warning};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,7 +13,7 @@ use super::answers::{Answers, Order};
 use super::catalog::Served;
 use super::fields::Fields;
 use super::intake::Received;
-use super::refusal::Result;
+use super::refusal::{Refusal, Result};
 use super::worker::{News, finish_reason};
 use super::{Server, events, logprobs, stamps};
 
@@ -30,23 +29,24 @@ struct Completion {
     served: Arc<Served>,
     has_logprobs: bool,
     includes_usage: bool,
+    has_begun: bool,
     choices: Vec<Choice>,
 }
 
 #[derive(Clone, Default)]
 struct Choice {
-    has_begun: bool,
     calls_sent: usize,
     answer: Option<Answer>,
 }
 
 pub async fn complete(State(server): State<Arc<Server>>, received: Received) -> Result<Response> {
-    let (answers, (mut completion, choices)) = Answers::start(server, received, read).await?;
+    let (answers, (mut completion, choices)) =
+        Answers::start(Arc::clone(&server), received, read).await?;
     if answers.is_streamed {
         completion.choices = vec![Choice::default(); choices];
         return events::stream(answers, move |news| completion.tell(news)).await;
     }
-    Ok(Json(completion.whole(&answers.whole().await?)).into_response())
+    answers.whole(&server, move |answers| completion.whole(answers)).await
 }
 
 /// With the number of choices, which has not been checked yet.
@@ -56,13 +56,22 @@ fn read(server: &Server, mut fields: Fields<'_>) -> Result<(Order, (Completion, 
     let streaming: Option<StreamOptions> =
         fields.take("stream_options", "an object such as {\"include_usage\": true}")?;
     let choices = fields.take("n", "a whole number above 0")?.unwrap_or(1);
-    let request = server.policy.read(&fields)?;
+    if fields.take::<Vec<Value>>("functions", "a list")?.is_some_and(|all| !all.is_empty()) {
+        let message =
+            "functions is an older form, whose answers the server does not write; use tools";
+        return Err(Refusal::invalid(message).about("functions"));
+    }
+    let mut request = server.policy.read(&fields)?;
+    if !is_streamed {
+        logprobs::bound(&mut request.options, choices)?;
+    }
     let completion = Completion {
         id: stamps::id("chatcmpl-"),
         created: stamps::now(),
         served: Arc::clone(&served),
         has_logprobs: request.options.logprobs.is_some(),
         includes_usage: streaming.unwrap_or_default().include_usage == Some(true),
+        has_begun: false,
         choices: Vec::new(),
     };
     Ok((Order { served, request, choices, is_streamed }, (completion, choices)))
@@ -93,10 +102,10 @@ impl Completion {
     fn tell(&mut self, news: Result<News>) -> Vec<Event> {
         let chunks = match news {
             Ok(News::Gained(index, delta)) => {
-                self.opening(index).into_iter().chain([self.gained(index, &delta)]).collect()
+                self.openings().into_iter().chain([self.gained(index, &delta)]).collect()
             }
             Ok(News::Ended(index, answer)) => {
-                self.opening(index).into_iter().chain(self.closing(index, *answer)).collect()
+                self.openings().into_iter().chain(self.closing(index, *answer)).collect()
             }
             Err(refusal) => vec![json!({ "error": refusal.to_json() })],
         };
@@ -105,10 +114,13 @@ impl Completion {
         data.map(|data| Event::default().data(data)).collect()
     }
 
-    /// Clients join repeated strings, so the role is sent once.
-    fn opening(&mut self, index: usize) -> Option<Value> {
-        let had_begun = std::mem::replace(&mut self.choices[index].has_begun, true);
-        (!had_begun).then(|| self.chunk(part(index, json!({ "role": "assistant", "content": "" }))))
+    /// Clients join repeated strings, so the role is sent once. They also expect choices in order.
+    fn openings(&mut self) -> Vec<Value> {
+        let count =
+            if std::mem::replace(&mut self.has_begun, true) { 0 } else { self.choices.len() };
+        let opening =
+            |index| self.chunk(part(index, json!({ "role": "assistant", "content": "" })));
+        (0..count).map(opening).collect()
     }
 
     fn gained(&mut self, index: usize, gained: &Delta) -> Value {

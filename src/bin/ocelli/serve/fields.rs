@@ -17,6 +17,10 @@ impl<'a> Fields<'a> {
         Ok(Self(fields))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(own, _)| own == name)
+    }
+
     /// `expected` completes "it must be ...".
     pub fn get<T: DeserializeOwned>(
         &self,

@@ -16,10 +16,11 @@ use crate::arguments::Serve;
 
 /// Each byte of a body adds this to the time that the client has for it: 100 kB take a second.
 const TIME_FOR_A_BYTE: Duration = Duration::from_micros(10);
-/// Reading a request takes several times its size in memory.
+/// Reading a request, or writing a whole answer, takes several times its size in memory.
 const READERS: usize = 4;
 /// Each has a KV cache of its own.
 const EXTRACTIONS: usize = 2;
+pub const THREADS: usize = READERS + EXTRACTIONS;
 
 pub struct Intake {
     /// One for each answer, from before its request's body is read until it has been sent.

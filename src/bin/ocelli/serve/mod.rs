@@ -13,6 +13,7 @@ mod events;
 mod extract;
 mod fields;
 mod intake;
+mod log;
 mod logprobs;
 mod metrics;
 mod policy;
@@ -34,6 +35,7 @@ use self::access::Access;
 use self::catalog::{Catalog, Names};
 use self::connections::Connections;
 use self::intake::Intake;
+use self::log::Log;
 use self::metrics::Metrics;
 use self::policy::Policy;
 use self::signals::Signals;
@@ -51,6 +53,7 @@ struct Server {
     policy: Policy,
     catalog: Catalog,
     metrics: Arc<Metrics>,
+    log: Log,
 }
 
 pub fn serve(arguments: &Serve) -> Result<()> {
@@ -66,30 +69,33 @@ pub fn serve(arguments: &Serve) -> Result<()> {
     })?;
 
     let metrics = Arc::new(Metrics::new());
-    let (catalog, workers) = Catalog::load(names, arguments, &policy, &metrics)?;
-    let server = Server { access, intake: Intake::new(arguments), policy, catalog, metrics };
+    let (catalog, mut threads) = Catalog::load(names, arguments, &policy, &metrics)?;
+    let (log, logger) = Log::start().map_err(cannot_start)?;
+    threads.push(logger);
+    let server = Server { access, intake: Intake::new(arguments), policy, catalog, metrics, log };
     keep_panics_discreet();
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(cannot_start)?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime =
+        runtime.max_blocking_threads(intake::THREADS).enable_all().build().map_err(cannot_start)?;
     let outcome = runtime.block_on(listen(listener, server, arguments));
     // This drops every connection that is left, which cancels its request.
     runtime.shutdown_timeout(WINDING_DOWN);
-    wait_for(&workers);
+    wait_for(&threads);
     outcome
 }
 
 async fn listen(listener: TcpListener, server: Server, arguments: &Serve) -> Result<()> {
     let mut signals = Signals::new().map_err(cannot_start)?;
     let address = listener.local_addr().map_err(cannot_start)?;
-    let metrics = Arc::clone(&server.metrics);
+    let (metrics, log) = (Arc::clone(&server.metrics), server.log.clone());
     let connections =
         Connections::new(listener, routes::router(server), arguments).map_err(cannot_start)?;
     // A server is of use even if nobody reads this.
     let _ = writeln!(io::stdout(), "listening on http://{address}/v1");
 
     let closing = connections.accept_until(signals.next()).await;
-    note(format_args!("shutting down once the running answers have ended; signal again to stop"));
+    log.line("shutting down once the running answers have ended; signal again to stop".into());
     tokio::select! {
         () = closing.finish(|| metrics.is_busy()) => Ok(()),
         () = signals.next() => Err(Failure::Other("stopped by a second signal".into())),
@@ -104,9 +110,9 @@ fn keep_panics_discreet() {
     }));
 }
 
-fn wait_for(workers: &[JoinHandle<()>]) {
+fn wait_for(threads: &[JoinHandle<()>]) {
     let started = Instant::now();
-    while !workers.iter().all(JoinHandle::is_finished) && started.elapsed() < WINDING_DOWN {
+    while !threads.iter().all(JoinHandle::is_finished) && started.elapsed() < WINDING_DOWN {
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ocelli::{Answer, Batch, CheckedRequest, Delta, FinishReason, Model};
 use tokio::sync::OwnedSemaphorePermit;
@@ -15,6 +15,8 @@ use super::metrics::{Counted, Metrics};
 use super::refusal::{Refusal, Result};
 
 const KEPT_PREFIXES: usize = 16;
+/// Longer than a client takes between one answer and its next request.
+const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Worker(mpsc::Sender<Vec<Job>>);
 
@@ -74,7 +76,11 @@ impl Work {
     fn run(mut self, jobs: &mpsc::Receiver<Vec<Job>>) {
         loop {
             if self.running.is_empty() && self.waiting.is_empty() {
-                let Ok(first) = jobs.recv() else { return };
+                let after_a_pause = |_| {
+                    return_free_memory();
+                    jobs.recv()
+                };
+                let Ok(first) = jobs.recv_timeout(PAUSE).or_else(after_a_pause) else { return };
                 self.waiting.extend(first);
             }
             self.waiting.extend(jobs.try_iter().flatten());
@@ -129,6 +135,15 @@ impl Work {
         let mut batch = self.batch.take().map_or_else(|| self.model.session()?.batch(), Ok)?;
         batch.keep_prefixes(KEPT_PREFIXES);
         Ok(self.batch.insert(batch))
+    }
+}
+
+/// glibc keeps what each thread has freed, so a server would stay as large as all their peaks together.
+fn return_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions, and any thread may call it.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

@@ -5,10 +5,9 @@ mod output;
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
 use axum::response::sse::Event;
-use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 
 use self::output::{Gain, Output};
@@ -17,17 +16,19 @@ use super::fields::Fields;
 use super::intake::Received;
 use super::refusal::{Refusal, Result};
 use super::worker::News;
-use super::{Server, events};
+use super::{Server, events, logprobs};
 
 pub async fn respond(State(server): State<Arc<Server>>, received: Received) -> Result<Response> {
-    let (answers, mut output) = Answers::start(server, received, read).await?;
+    let (answers, mut output) = Answers::start(Arc::clone(&server), received, read).await?;
     if answers.is_streamed {
         return events::stream(answers, move |news| tell(&mut output, news)).await;
     }
-    let answer = &answers.whole().await?[0];
-    output.add(Gain::of_answer(answer));
-    output.end(answer);
-    Ok(Json(output.into_response()).into_response())
+    let write = move |answers: &[ocelli::Answer]| {
+        output.add(Gain::of_answer(&answers[0]));
+        output.end(&answers[0]);
+        output.into_response()
+    };
+    answers.whole(&server, write).await
 }
 
 fn read(server: &Server, mut fields: Fields<'_>) -> Result<(Order, Output)> {
@@ -35,7 +36,12 @@ fn read(server: &Server, mut fields: Fields<'_>) -> Result<(Order, Output)> {
     let is_streamed = fields.take_switch("stream")?;
     fields.take::<Value>("stream_options", "an object")?;
     refuse_state(&mut fields)?;
-    let request = server.policy.read(&fields)?;
+    if !fields.has("input") || fields.has("messages") {
+        let message = "a response takes its conversation as input, and not as messages";
+        return Err(Refusal::invalid(message).about("input"));
+    }
+    let mut request = server.policy.read(&fields)?;
+    logprobs::bound(&mut request.options, 1)?;
     let response = echo::response(&served.id, &fields, &request.options)?;
     let output = Output::new(served.model.clone(), response, is_streamed);
     Ok((Order { served, request, choices: 1, is_streamed }, output))
