@@ -47,6 +47,10 @@ done
 
 stage "the other tests that download"
 cargo test --locked --lib --test programs -- --ignored "${skipped[@]}"
+
+# Those have left SmolVLM's graphs in the cache.
+stage "the server's clients"
+scripts/test_clients.sh
 drop_graphs
 drop_test_programs
 
