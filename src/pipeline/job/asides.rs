@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
+use crate::family::Plan;
 use crate::feedback::Warning;
 use crate::request::{Answer, FinishReason};
 use crate::sampler::Sections;
@@ -19,11 +20,12 @@ pub(crate) struct Asides {
 }
 
 impl Asides {
-    pub(crate) fn new(syntax: Option<CallSyntax>, prompt: &[u32]) -> Self {
+    pub(crate) fn new(syntax: Option<CallSyntax>, prompt: &Plan) -> Self {
         let mut reasoning = TextStream::default().holding_blanks(true);
         reasoning.skip_newlines();
+        let pictures = prompt.spans.iter().map(|span| &span.content[..]);
         let syntax =
-            syntax.map(|syntax| (syntax.into(), hash([bytemuck::cast_slice::<_, u8>(prompt)])));
+            syntax.map(|it| (it.into(), hash(pictures.chain([bytemuck::cast_slice(&prompt.ids)]))));
         Self { reasoning, syntax, taken: 0 }
     }
 

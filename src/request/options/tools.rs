@@ -16,7 +16,9 @@ impl GenerationOptions {
     pub(super) fn offer(&self) -> Option<Offer> {
         let tools = self.tools.clone().filter(|tools| !tools.all().is_empty());
         let tools = tools.filter(|_| self.tool_choice.as_deref() != Some("none"))?;
-        Some(Offer { tools, is_parallel: self.parallel_tool_calls() })
+        let is_chosen =
+            self.tool_choice.as_deref().is_some_and(|it| !["auto", "required"].contains(&it));
+        Some(Offer { tools, is_chosen, is_parallel: self.parallel_tool_calls() })
     }
 
     pub(crate) fn callable(&self) -> Result<Option<Callable<'_>>> {

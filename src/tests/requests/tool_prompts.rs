@@ -111,6 +111,13 @@ fn a_template_without_tools_gets_them_as_text_in_turns_that_alternate() {
 }
 
 #[test]
+fn such_a_template_is_not_shown_a_tool_that_the_caller_has_chosen() {
+    let of = |values| ids(fixture("mistral"), &[user("Rain?")], values);
+    assert_eq!(of(json!({ "tools": tools(), "tool_choice": "pay" })), of(json!({})));
+    assert_ne!(of(json!({ "tools": tools(), "tool_choice": "required" })), of(json!({})));
+}
+
+#[test]
 fn results_find_their_calls_or_are_refused() {
     let folder = folder(Format::MistralNamed, Thinking::Never);
     let calls = calling(&[("call_of_another_service", "f", "{}"), ("abcdefghi", "g", "{}")]);

@@ -49,4 +49,6 @@ pub(crate) trait ToolFormat: Sync {
 pub(crate) struct Offer {
     pub(crate) tools: Tools,
     pub(crate) is_parallel: bool,
+    /// The caller has chosen the tool, and the model only fills in its arguments.
+    pub(crate) is_chosen: bool,
 }

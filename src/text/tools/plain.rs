@@ -65,7 +65,11 @@ impl ToolFormat for Plain {
             }
             follows_result = is_result;
         }
-        offer.map_or(Ok(()), |offer| introduce(offer, messages)).map(|()| None)
+        // As with any schema, small models read a picture worse when they have been shown it.
+        offer
+            .filter(|offer| !offer.is_chosen)
+            .map_or(Ok(()), |offer| introduce(offer, messages))
+            .map(|()| None)
     }
 }
 

@@ -75,7 +75,7 @@ fn format(given: Option<Value>) -> Value {
     match given["type"].as_str() {
         Some("json_schema") => json!({
             "type": "json_schema", "name": given["name"].as_str().unwrap_or("response"),
-            "description": given["description"], "schema": given["schema"], "strict": true,
+            "description": given["description"].as_str().unwrap_or_default(), "schema": given["schema"], "strict": true,
         }),
         kind => json!({ "type": kind.unwrap_or("text") }),
     }
