@@ -1,0 +1,191 @@
+"""The ways of asking that a model and a session have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from ._batch import Batch, answer_all
+from ._cancel import Cancel
+from ._errors import InvalidArgumentError, OcelliError
+from ._generation import AsyncStream, Generation, Stream
+from ._image import Pictures, listed
+from ._jobs import Job, Turn
+from ._messages import Prompt
+from ._native import Handle, Resource
+from ._request import Request, RequestOptions
+from ._results import Answer
+from ._schema import Schema, T
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+class Generator(Resource, ABC):
+    """What answers prompts: a `Model` or a `Session`."""
+
+    @abstractmethod
+    def _generation(self, request: Request[T]) -> Generation[T]: ...
+
+    @abstractmethod
+    def _session(self) -> tuple[Handle, Turn]:
+        """A share of the session that a batch runs in."""
+
+    def generate(
+        self,
+        prompt: Prompt,
+        images: Pictures | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Answer[T]:
+        """Answers a text, a list of texts and pictures, or a list of messages.
+
+        `images` go before the text. With a `schema`, the answer's `value` has that type.
+        """
+        return self._generation(Request(prompt, images, schema, options)).whole().run()
+
+    async def agenerate(
+        self,
+        prompt: Prompt,
+        images: Pictures | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Answer[T]:
+        """As `generate`. Cancelling the task cancels the request."""
+        return await self._generation(Request(prompt, images, schema, options)).whole().run_async()
+
+    def stream(
+        self,
+        prompt: Prompt,
+        images: Pictures | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Stream[T]:
+        """As `generate`, in pieces. The request is checked now."""
+        return Stream(self._generation(Request(prompt, images, schema, options)))
+
+    def astream(
+        self,
+        prompt: Prompt,
+        images: Pictures | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> AsyncStream[T]:
+        """As `stream`, for `async for`."""
+        return AsyncStream(self._generation(Request(prompt, images, schema, options)))
+
+    def batch(self, *, keep_prefixes: int = 0) -> Batch:
+        """An empty batch. It keeps the KV cache of up to `keep_prefixes` ended requests."""
+        session, turn = self._session()
+        with session, turn.lock():
+            return Batch(session, turn, keep_prefixes)
+
+    @overload
+    def generate_batch(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        return_exceptions: Literal[False] = False,
+        **options: Unpack[RequestOptions],
+    ) -> list[Answer[T]]: ...
+
+    @overload
+    def generate_batch(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        return_exceptions: bool,
+        **options: Unpack[RequestOptions],
+    ) -> list[Answer[T] | OcelliError]: ...
+
+    def generate_batch(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        return_exceptions: bool = False,
+        **options: Unpack[RequestOptions],
+    ) -> list[Any]:
+        """Answers the prompts together, in their order. `images` has those of each prompt.
+
+        The first failure is raised; with `return_exceptions`, each stands in its answer's place.
+        """
+        return self._answering(prompts, images, schema, return_exceptions, options).run()
+
+    @overload
+    async def agenerate_batch(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        return_exceptions: Literal[False] = False,
+        **options: Unpack[RequestOptions],
+    ) -> list[Answer[T]]: ...
+
+    @overload
+    async def agenerate_batch(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        return_exceptions: bool,
+        **options: Unpack[RequestOptions],
+    ) -> list[Answer[T] | OcelliError]: ...
+
+    async def agenerate_batch(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None = None,
+        *,
+        schema: Schema[T] | None = None,
+        return_exceptions: bool = False,
+        **options: Unpack[RequestOptions],
+    ) -> list[Any]:
+        """As `generate_batch`."""
+        job = self._answering(prompts, images, schema, return_exceptions, options)
+        return await job.run_async()
+
+    def _answering(
+        self,
+        prompts: Iterable[Prompt],
+        images: Iterable[Pictures | None] | None,
+        schema: Schema[Any] | None,
+        keeps_errors: bool,
+        options: Mapping[str, Any],
+    ) -> Job[list[Any]]:
+        if isinstance(prompts, str | Mapping):
+            raise InvalidArgumentError("prompts is a single prompt; put it in a list")
+        prompts = list(prompts)
+        pictures = [None] * len(prompts) if images is None else listed(images)
+        if len(pictures) != len(prompts):
+            raise InvalidArgumentError(
+                f"there are {len(prompts)} prompts, and images for {len(pictures)}"
+            )
+        cancel = Cancel()
+        pairs = zip(prompts, pictures, strict=True)
+        requests = [Request(prompt, own, schema, options, cancel) for prompt, own in pairs]
+        session, turn = self._session()
+
+        def work() -> list[Any]:
+            with session, Batch(session, turn, 0) as batch:
+                return answer_all(batch, requests, keeps_errors)
+
+        return Job(work, cancel.trigger, turn)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()

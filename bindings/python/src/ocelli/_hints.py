@@ -1,0 +1,258 @@
+"""JSON Schemas for the standard library's types, and the way back from JSON to each type."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import re
+import typing
+from collections import abc
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union
+from uuid import UUID
+
+from ._errors import InvalidConstraintError
+from ._json import plain
+
+
+class Form(NamedTuple):
+    schema: dict[str, Any]
+    # From parsed JSON. It raises ValueError for a value of another form, by which a union chooses.
+    build: Callable[[Any], Any]
+
+
+class NeedsPydantic(Exception):
+    """The type has a part that only Pydantic understands."""
+
+
+def form_of(hint: Any) -> Form:
+    reader = _Reader()
+    schema, build = reader.read(hint, getattr(hint, "__name__", "the schema"))
+    return Form(schema | {"$defs": reader.definitions} if reader.definitions else schema, build)
+
+
+def _expect(value: Any, *kinds: type) -> Any:
+    if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
+        raise ValueError(f"{value!r} is not a {kinds[0].__name__}")
+    return value
+
+
+def _whole(value: Any) -> int:
+    number = Decimal(str(_expect(value, int, float)))
+    if number != int(number):
+        raise ValueError(f"{value} is not an int")
+    return int(number)
+
+
+def _iso(kind: Any, name: str) -> Form:
+    def build(value: Any) -> Any:
+        # Python 3.10 reads no Z, and only three or six decimals.
+        written = _expect(value, str).upper().replace("Z", "+00:00")
+        return kind.fromisoformat(re.sub(r"\.\d+", lambda it: it[0].ljust(7, "0")[:7], written))
+
+    return Form({"type": "string", "format": name}, build)
+
+
+_SCALARS: dict[Any, Form] = {
+    Any: Form({}, plain),
+    object: Form({}, plain),
+    NoneType: Form({"type": "null"}, lambda value: _expect(value, NoneType)),
+    bool: Form({"type": "boolean"}, lambda value: _expect(value, bool)),
+    int: Form({"type": "integer"}, _whole),
+    float: Form({"type": "number"}, lambda value: float(_expect(value, float, int))),
+    Decimal: Form({"type": "number"}, lambda value: Decimal(str(_expect(value, float, int)))),
+    str: Form({"type": "string"}, lambda value: _expect(value, str)),
+    UUID: Form({"type": "string", "format": "uuid"}, lambda value: UUID(_expect(value, str))),
+    datetime.date: _iso(datetime.date, "date"),
+    datetime.time: _iso(datetime.time, "time"),
+    datetime.datetime: _iso(datetime.datetime, "date-time"),
+}
+_COLLECTIONS: dict[Any, type] = {
+    list: list,
+    abc.Sequence: list,
+    tuple: tuple,
+    set: set,
+    abc.Set: set,
+    frozenset: frozenset,
+}
+_PYDANTIC_PACKAGES = ("pydantic", "pydantic_core", "annotated_types")
+
+
+def _is_pydantics(thing: Any) -> bool:
+    hooks = ("__pydantic_core_schema__", "__get_pydantic_core_schema__")
+    package = str(getattr(thing, "__module__", "")).partition(".")[0]
+    return package in _PYDANTIC_PACKAGES or any(hasattr(thing, hook) for hook in hooks)
+
+
+def _choices(members: list[Any]) -> Form:
+    values = [member.value if isinstance(member, Enum) else member for member in members]
+
+    def build(value: Any) -> Any:
+        for member, own in zip(members, values, strict=True):
+            if own == value and isinstance(own, bool) == isinstance(value, bool):
+                return member
+        raise ValueError(f"{value!r} is not one of {values}")
+
+    return Form({"enum": values}, build)
+
+
+def _union(branches: list[Form]) -> Form:
+    def build(value: Any) -> Any:
+        causes = []
+        for branch in branches:
+            try:
+                return branch.build(value)
+            except ValueError as cause:
+                causes.append(str(cause))
+        raise ValueError("; ".join(causes))
+
+    return Form({"anyOf": [branch.schema for branch in branches]}, build)
+
+
+def _fixed_tuple(items: list[Form]) -> Form:
+    def build(value: Any) -> Any:
+        pairs = zip(items, _expect(value, list), strict=True)
+        return tuple(item.build(each) for item, each in pairs)
+
+    counts = {"minItems": len(items), "maxItems": len(items)}
+    return Form({"type": "array", "prefixItems": [item.schema for item in items]} | counts, build)
+
+
+def _collection(kind: type, item: Form) -> Form:
+    unique = {"uniqueItems": True} if kind in (set, frozenset) else {}
+    schema = {"type": "array", "items": item.schema, **unique}
+    return Form(schema, lambda value: kind(map(item.build, _expect(value, list))))
+
+
+def _mapping(member: Form) -> Form:
+    def build(value: Any) -> Any:
+        return {name: member.build(each) for name, each in _expect(value, dict).items()}
+
+    return Form({"type": "object", "additionalProperties": member.schema}, build)
+
+
+def _annotated(form: Form, notes: abc.Iterable[Any]) -> Form:
+    """A text is a description, and a dict holds keywords of JSON Schema."""
+    schema = dict(form.schema)
+    for note in notes:
+        if _is_pydantics(note):
+            raise NeedsPydantic
+        if isinstance(note, str):
+            schema["description"] = note
+        elif isinstance(note, Mapping):
+            schema |= note
+    return Form(schema, form.build)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        # Only of the classes that hold themselves. The others are written in place.
+        self.definitions: dict[str, Any] = {}
+        self._names: dict[type, str] = {}
+        self._builders: dict[type, Callable[[Any], Any]] = {}
+        self._unfinished: list[type] = []
+
+    def read(self, hint: Any, place: str) -> Form:
+        hint = NoneType if hint is None else hint
+        origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+        if origin is Annotated:
+            return _annotated(self.read(arguments[0], place), arguments[1:])
+        if origin is Literal:
+            return _choices(list(arguments))
+        if origin in (Union, UnionType):
+            return _union([self.read(branch, place) for branch in arguments])
+        if getattr(origin, "_name", None) in ("Required", "NotRequired", "ReadOnly"):
+            return self.read(arguments[0], place)
+        if _is_pydantics(origin):
+            raise NeedsPydantic
+        for inner in ("__supertype__", "__value__"):  # NewType, and the `type` statement.
+            if hasattr(hint, inner):
+                return self.read(getattr(hint, inner), place)
+        if isinstance(origin, type):
+            if form := self._read_class(origin, arguments, place):
+                return form
+        elif hint is Any:
+            return _SCALARS[Any]
+        raise InvalidConstraintError(
+            f"{place} has the type {hint!r}, which has no JSON Schema here; "
+            "use another type, or a Pydantic model"
+        )
+
+    def _read_class(self, kind: type, arguments: tuple[Any, ...], place: str) -> Form | None:
+        if kind in _SCALARS:
+            return _SCALARS[kind]
+        if issubclass(kind, Enum):
+            return _choices(list(kind))
+        if dataclasses.is_dataclass(kind) or hasattr(kind, "__required_keys__"):
+            return self._record(kind)
+        if kind is tuple and arguments and arguments[-1] is not Ellipsis:
+            return _fixed_tuple([self.read(item, place) for item in arguments])
+        if kind in _COLLECTIONS:
+            item = self.read(arguments[0] if arguments else Any, place)
+            return _collection(_COLLECTIONS[kind], item)
+        if kind in (dict, abc.Mapping) and arguments[:1] in ((), (str,)):
+            return _mapping(self.read(arguments[1] if arguments else Any, place))
+        return None
+
+    def _record(self, kind: type) -> Form:
+        if kind in self._unfinished:
+            name = self._names.setdefault(kind, f"{kind.__name__}{len(self._names) or ''}")
+            return Form({"$ref": f"#/$defs/{name}"}, lambda value: self._builders[kind](value))
+        self._unfinished.append(kind)
+        members, required = self._members(kind)
+        self._unfinished.pop()
+
+        def build(value: Any) -> Any:
+            if not set(required) <= _expect(value, dict).keys() <= members.keys():
+                raise ValueError(f"{list(value)} are not the fields of {kind.__name__}")
+            return kind(**{name: members[name].build(each) for name, each in value.items()})
+
+        schema = {
+            "type": "object",
+            "properties": {name: member.schema for name, member in members.items()},
+            "required": required,
+            "additionalProperties": False,
+        }
+        self._builders[kind] = build
+        if kind in self._names:
+            self.definitions[self._names[kind]] = schema
+        return Form(schema, build)
+
+    def _members(self, kind: Any) -> tuple[dict[str, Form], list[str]]:
+        """Those of a dataclass or a TypedDict, and the names of the required ones."""
+        try:
+            hints = typing.get_type_hints(kind, include_extras=True)
+        except NameError:
+            hints = _local_hints(kind)
+
+        def member(name: str) -> Form:
+            return self.read(hints[name], f"{kind.__name__}.{name}")
+
+        if not dataclasses.is_dataclass(kind):
+            required = [name for name in hints if name in kind.__required_keys__]
+            return {name: member(name) for name in hints}, required
+        fields = [field for field in dataclasses.fields(kind) if field.init]
+        # A Pydantic Field may stand as a default.
+        if any(_is_pydantics(field.default) for field in fields):
+            raise NeedsPydantic
+        members = {
+            field.name: _annotated(member(field.name), [field.metadata.get("description")])
+            for field in fields
+        }
+        absent = dataclasses.MISSING
+        required = [f.name for f in fields if f.default is absent and f.default_factory is absent]
+        return members, required
+
+
+def _local_hints(kind: type) -> dict[str, Any]:
+    """A class that is defined in a function may still name itself."""
+    try:
+        return typing.get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
+    except NameError as cause:
+        raise InvalidConstraintError(
+            f"the annotations of {kind.__name__} cannot be read: {cause}; "
+            "define that type at the top of its module"
+        ) from cause
