@@ -3,7 +3,7 @@
 Formats are checked and arithmetic is exact. The one exception is that the pipeline may leave a time
 without a zone; such answers are counted apart, as are those that fail as an invalid answer.
 With `--engine transformers` the logits are PyTorch's, and only the sampler is ocelli's.
-Needs tools/requirements/checks.txt and `cargo build`.
+Needs tools/requirements/checks.txt and `pip install ./bindings/python`.
 """
 
 import argparse
@@ -11,10 +11,11 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
-from tools.checks import c_library, validators
-from tools.checks.c_library import INVALID_ANSWER, State
+import ocelli
+from tools.checks import validators
+from tools.checks.outputs import streamed_answer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MAX_NEW_TOKENS = 64
@@ -37,11 +38,11 @@ PRESSURES: list[dict[str, object]] = [
 Asker = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 
-def through_the_pipeline(backend: str) -> Asker:
-    model = c_library.Model(MODEL, {"backend": backend, "threads": 1})
+def through_the_pipeline(backend: Literal["onnx", "openvino"]) -> Asker:
+    model = ocelli.Model(MODEL, backend=backend, threads=1)
 
     def ask(prompt: str, options: dict[str, Any]) -> dict[str, Any]:
-        return model.ask([prompt], {**options, "max_new_tokens": MAX_NEW_TOKENS})
+        return streamed_answer(model, prompt, {**options, "max_new_tokens": MAX_NEW_TOKENS})
 
     return ask
 
@@ -52,18 +53,18 @@ def through_the_sampler() -> Asker:
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    tokens = c_library.vocabulary(tokenizer.backend_tokenizer.to_str(), [tokenizer.eos_token_id])
+    tokens = ocelli.Vocabulary.from_tokenizer(tokenizer)
 
     @torch.inference_mode()
     def ask(prompt: str, options: dict[str, Any]) -> dict[str, Any]:
         turn = {"role": "user", "content": prompt}
         new = tokenizer.apply_chat_template([turn], add_generation_prompt=True, return_dict=False)
-        sampler, cache = c_library.Sampler(tokens, options, new), None
+        sampler, cache = ocelli.Sampler(tokens, new, **options), None
         answer: list[int] = []
-        while sampler.state() != State.COMPLETE and len(answer) < MAX_NEW_TOKENS:
+        while sampler.state != "complete" and len(answer) < MAX_NEW_TOKENS:
             output = model(input_ids=torch.tensor([new]), cache=cache, use_cache=True)
-            logits, cache = output.logits[0, -1].contiguous(), output.cache
-            new = [sampler.sample(logits.data_ptr(), len(logits))]
+            logits, cache = output.logits[0, -1], output.cache
+            new = [sampler.sample(logits)]
             sampler.accept(new[0])
             for token in sampler.forced_tokens():
                 sampler.accept(token)
@@ -72,7 +73,7 @@ def through_the_sampler() -> Asker:
         text = tokenizer.decode(
             answer, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
-        reason = "stop" if sampler.state() == State.COMPLETE else "length"
+        reason = "stop" if sampler.state == "complete" else "length"
         return {"text": text, "finish_reason": reason, "warnings": []}
 
     return ask
@@ -106,10 +107,10 @@ def main() -> None:
         pressure = PRESSURES[(turn + task) % len(PRESSURES)]
         try:
             answer = ask(prompt, {"seed": seed, "temperature": temperature} | pressure | constraint)
-        except c_library.OcelliError as error:
-            outcome = "invalid answer errors" if error.code == INVALID_ANSWER else "other errors"
+        except ocelli.OcelliError as error:
+            outcome = "invalid answer errors" if error.kind == "invalid_answer" else "other errors"
             counts[outcome] += 1
-            print(seed, *constraint, f"error {error.code}: {error}", flush=True)
+            print(seed, *constraint, f"error {error.kind}: {error}", flush=True)
             continue
         text, outcome = answer["text"], answer["finish_reason"]
         counts[outcome] += 1

@@ -4,7 +4,7 @@ For each schema, random walks under the sampler's mask must end valid, and rando
 allowed exactly when they are valid. Then a tiny random model answers through the pipeline, which
 converts printed values, and each answer that says `stop` must be valid.
 A schema depends only on its seed: `--first SEED --schemas 1` repeats it.
-Needs tools/requirements/checks.txt and `cargo build`.
+Needs tools/requirements/checks.txt and `pip install ./bindings/python`.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from typing import Any
 
 import tokenizers
 
-from tools.checks import c_library, validators
-from tools.checks.c_library import OcelliError, State
+import ocelli
+from tools.checks import validators
+from tools.checks.outputs import accepts, is_whole_output, streamed_answer
 from tools.repository import ROOT
 
 MODEL = ROOT / "tests" / "fixtures" / "llama"
@@ -293,23 +294,23 @@ class Trial:
             self.reported.add(kind)
             print(f"{kind}\t{self.seed}\t{json.dumps(self.schema)}\t{detail!r}", flush=True)
 
-    def failed(self, where: str, error: OcelliError) -> None:
+    def failed(self, where: str, error: ocelli.OcelliError) -> None:
         message = str(error)
-        if error.code == c_library.INVALID_ANSWER and "no text can make valid" in message:
+        if error.kind == "invalid_answer" and "no text can make valid" in message:
             cause = "under a late keyword" if self.is_judged_late else "without a cause"
             self.report(f"{where}: dead end {cause}", message, is_fault=not self.is_judged_late)
-        elif error.code == c_library.INVALID_ANSWER and where == "pipeline":
+        elif error.kind == "invalid_answer" and where == "pipeline":
             self.report("pipeline: not convertible", message, is_fault=False)
         elif "no value fits" in message:
             self.counts[f"{where}: no value fits"] += 1
             if valid := [texts[0] for texts, is_valid in self.instances if is_valid]:
                 self.report(f"{where}: refused though a value fits", valid[0])
-        elif error.code == c_library.INVALID_CONSTRAINT and "cannot be enforced" in message:
+        elif error.kind == "invalid_constraint" and "cannot be enforced" in message:
             self.counts[f"{where}: cannot be enforced"] += 1
-        elif error.code == c_library.LIMIT_EXCEEDED:
+        elif error.kind == "limit_exceeded":
             self.report(f"{where}: over a limit", message, is_fault=False)
         else:
-            self.report(f"{where}: error {error.code}", message)
+            self.report(f"{where}: error {error.kind}", message)
 
     def judge(self, where: str, text: str | bytes, needs_zone: bool) -> None:
         try:
@@ -322,13 +323,13 @@ class Trial:
         else:
             self.report(f"{where}: invalid", text)
 
-    def check_sampler(self, vocabulary: c_library.Handle) -> None:
-        def fresh() -> c_library.Sampler:
-            return c_library.Sampler(vocabulary, {"json_schema": self.schema})
+    def check_sampler(self, vocabulary: ocelli.Vocabulary) -> None:
+        def fresh() -> ocelli.Sampler:
+            return ocelli.Sampler(vocabulary, json_schema=self.schema)
 
         try:
             sampler = fresh()
-        except OcelliError as error:
+        except ocelli.OcelliError as error:
             return self.failed("sampler", error)
 
         def recover() -> None:
@@ -336,13 +337,13 @@ class Trial:
             nonlocal sampler
             used, sampler = sampler, fresh()
             used.reset()
-            if used.mask(len(TOKENS)) != sampler.mask(len(TOKENS)):
+            if used.allowed_tokens() != sampler.allowed_tokens():
                 self.report("sampler: not reset after an error", "")
 
         def allows(text: str) -> bool:
             try:
-                return sampler.allows(text.encode())
-            except OcelliError as error:
+                return is_whole_output(sampler, text.encode())
+            except ocelli.OcelliError as error:
                 self.failed("instance", error)
                 recover()
                 return False
@@ -358,17 +359,17 @@ class Trial:
         for _ in range(WALKS):
             try:
                 self.walk(sampler)
-            except OcelliError as error:
+            except ocelli.OcelliError as error:
                 self.failed("walk", error)
                 recover()
 
-    def walk(self, sampler: c_library.Sampler) -> None:
+    def walk(self, sampler: ocelli.Sampler) -> None:
         sampler.reset()
         text = b""
         for step in range(MOST_TOKENS):
-            if sampler.state() == State.COMPLETE:
+            if sampler.state == "complete":
                 return self.judge("walk", text, needs_zone=True)
-            allowed = sampler.mask(len(TOKENS))
+            allowed = sampler.allowed_tokens()
             if not allowed:
                 return self.report("walk: empty mask", text)
             token = self.chance.choices(allowed, [weight(token, step) for token in allowed])[0]
@@ -381,7 +382,7 @@ class Trial:
                 return self.report("walk: refused inside the mask", text)
         self.counts["walk: unfinished"] += 1
 
-    def check_pipeline(self, model: c_library.Model, texts: list[str]) -> None:
+    def check_pipeline(self, model: ocelli.Model, texts: list[str]) -> None:
         """`texts` has the text of each of the model's tokens."""
         chance = random.Random(self.seed)
         for _ in range(ANSWERS):
@@ -400,8 +401,8 @@ class Trial:
                 "max_new_tokens": MOST_TOKENS,
             }
             try:
-                answer = model.ask([f"{chance.random()}"], options)
-            except OcelliError as error:
+                answer = streamed_answer(model, f"{chance.random()}", options)
+            except ocelli.OcelliError as error:
                 self.failed("pipeline", error)
                 continue
             if answer["finish_reason"] == "stop":
@@ -421,26 +422,16 @@ def weight(token: int, step: int) -> float:
     return 3 if token in COMMON else 1 if token >= 256 else 0.1
 
 
-def accepts(sampler: c_library.Sampler, token: int) -> bool:
-    try:
-        sampler.accept(token)
-    except OcelliError as error:
-        if error.code != c_library.INVALID_ARGUMENT:
-            raise
-        return False
-    return True
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schemas", type=int, default=3000)
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--only", choices=["sampler", "pipeline"])
     arguments = parser.parse_args()
-    vocabulary = c_library.vocabulary_of(TOKENS, [STOP])
+    vocabulary = ocelli.Vocabulary(TOKENS, [STOP])
     tokenizer = tokenizers.Tokenizer.from_file(str(MODEL / "tokenizer.json"))
     texts = [tokenizer.decode([token]) for token in range(tokenizer.get_vocab_size())]
-    model = None if arguments.only == "sampler" else c_library.Model(str(MODEL), {"threads": 1})
+    model = None if arguments.only == "sampler" else ocelli.Model(MODEL, threads=1)
 
     counts: Counter[str] = Counter()
     faults: Counter[str] = Counter()

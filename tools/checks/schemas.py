@@ -1,8 +1,8 @@
-"""Judges schemas' instances through the C sampler, and compiles them with llguidance too.
+"""Judges schemas' instances through the sampler, and compiles them with llguidance too.
 
 Each line of FILE has a `name`, a `schema`, and any `tests` with `valid` and `data`. ocelli writes
 properties in declared order, so a refused instance gets a second try with its keys in that order.
-Needs tools/requirements/checks.txt and `cargo build`.
+Needs tools/requirements/checks.txt and `pip install ./bindings/python`.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from urllib.parse import unquote
 import jsonpointer
 import llguidance
 
-from tools.checks import c_library
+import ocelli
+from tools.checks.outputs import is_whole_output
 from tools.vocabularies import real as real_vocabularies
 
 
@@ -59,12 +60,12 @@ def main() -> None:
     parser.add_argument("--vocabulary", choices=real_vocabularies.CLASSES, default="qwen")
     arguments = parser.parse_args()
     tokenizer = real_vocabularies.load(arguments.vocabulary)
-    tokens = c_library.vocabulary(tokenizer.backend_tokenizer.to_str(), [tokenizer.eos_token_id])
+    tokens = ocelli.Vocabulary.from_tokenizer(tokenizer)
 
-    def allows(sampler: c_library.Sampler, data: Any) -> bool:
+    def allows(sampler: ocelli.Sampler, data: Any) -> bool:
         text = json.dumps(data, ensure_ascii=False)
         ids = tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
-        return sampler.allows(ids)
+        return is_whole_output(sampler, ids)
 
     counts: Counter[str] = Counter()
     faults = []
@@ -75,8 +76,8 @@ def main() -> None:
         compiles = not llguidance.LLMatcher.validate_grammar(grammar)
         counts.update({"schemas": 1, "compiled by llguidance": int(compiles)})
         try:
-            sampler = c_library.Sampler(tokens, {"json_schema": schema})
-        except c_library.OcelliError as error:
+            sampler = ocelli.Sampler(tokens, json_schema=schema)
+        except ocelli.OcelliError as error:
             print(f"refused {name}: {error}")
             if compiles:
                 faults.append(f"llguidance compiles {name}")

@@ -1,7 +1,8 @@
-"""Drives the C sampler with random logits on Qwen2's and Mistral's real vocabularies.
+"""Drives the sampler with random logits on Qwen2's and Mistral's real vocabularies.
 
 The logits are wider than the vocabulary, as wide, and narrower. The tokenizer decodes each output,
-and an independent validator judges it. Needs tools/requirements/checks.txt and `cargo build`.
+and an independent validator judges it.
+Needs tools/requirements/checks.txt and `pip install ./bindings/python`.
 """
 
 import sys
@@ -9,8 +10,8 @@ from collections import Counter
 
 import numpy
 
-from tools.checks import c_library, validators
-from tools.checks.c_library import State
+import ocelli
+from tools.checks import validators
 from tools.vocabularies import real as real_vocabularies
 
 ROUNDS = 12
@@ -21,22 +22,22 @@ CLOSERS = '"}])'
 
 def check(name: str, constraints: list[validators.Constraint]) -> Counter[str]:
     tokenizer = real_vocabularies.load(name)
-    tokens = c_library.vocabulary(tokenizer.backend_tokenizer.to_str(), [tokenizer.eos_token_id])
+    tokens = ocelli.Vocabulary.from_tokenizer(tokenizer)
     favourites = [*tokenizer.convert_tokens_to_ids(list(CLOSERS)), tokenizer.eos_token_id]
     chance = numpy.random.default_rng(1)
     counts: Counter[str] = Counter()
     for seed, constraint in enumerate(constraints * ROUNDS):
-        sampler = c_library.Sampler(tokens, {**constraint, "seed": seed, "top_p": 0.95})
+        sampler = ocelli.Sampler(tokens, seed=seed, top_p=0.95, **constraint)
         width = len(tokenizer) + [64, 0, -5][seed // len(constraints) % 3]
         output: list[int] = []
-        while sampler.state() != State.COMPLETE and len(output) < MOST_TOKENS:
+        while sampler.state != "complete" and len(output) < MOST_TOKENS:
             logits = chance.random(width, dtype=numpy.float32)
             logits[favourites] += len(output) / 3
             logits[len(tokenizer) :] = 100
-            output.append(sampler.sample(logits.ctypes.data, width))
+            output.append(sampler.sample(logits))
             sampler.accept(output[-1])
         text = tokenizer.decode(output, skip_special_tokens=True)
-        if sampler.state() != State.COMPLETE:
+        if sampler.state != "complete":
             counts["unfinished"] += 1
         elif validators.is_valid(constraint, text):
             counts["valid"] += 1

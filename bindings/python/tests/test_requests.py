@@ -118,7 +118,8 @@ def test_reports_are_the_commands(vision: ocelli.Model) -> None:
 
 
 def test_embeddings_are_rows_of_the_checkpoint(llama: ocelli.Model) -> None:
-    file = (TEXT_MODEL / "model.safetensors").read_bytes()
+    index = json.loads((TEXT_MODEL / "model.safetensors.index.json").read_text())
+    file = (TEXT_MODEL / index["weight_map"]["model.embed_tokens.weight"]).read_bytes()
     length = int.from_bytes(file[:8], "little")
     entry = json.loads(file[8 : 8 + length])["model.embed_tokens.weight"]
     data = file[8 + length :][slice(*entry["data_offsets"])]

@@ -56,7 +56,7 @@ class BillModel(pydantic.BaseModel, strict=True):
 
 
 BILL = (
-    '{"kind": "receipt", "currency": "EUR", "day": "2024-10-18", "time": "14:30:00", '
+    '{"kind": "receipt", "currency": "EUR", "day": "2024-10-18", "time": "14:30:00+02:00", '
     '"sent": "2024-10-18T14:30:05.5Z", "lines": [{"price": ' + DIGITS + '}], "rate": 0.1, '
     '"phone": null}'
 )
@@ -98,7 +98,7 @@ def test_json_becomes_the_type(kind: Any) -> None:
         "kind": Kind.RECEIPT,
         "currency": "EUR",
         "day": datetime.date(2024, 10, 18),
-        "time": datetime.time(14, 30),
+        "time": datetime.time(14, 30, tzinfo=datetime.timezone(datetime.timedelta(hours=2))),
         "sent": datetime.datetime(2024, 10, 18, 14, 30, 5, 500_000, datetime.timezone.utc),
         "lines": [Line(Decimal(DIGITS))],
         "rate": 0.1,
@@ -106,7 +106,9 @@ def test_json_becomes_the_type(kind: Any) -> None:
         "paid": False,
     }
     assert (str(bill.lines[0].price), type(bill.rate)) == (DIGITS, float)
-    assert ocelli.parse(kind, BILL.replace(".5Z", "")).sent.tzinfo is None
+    # The pipeline leaves a time that is printed without a zone so.
+    local = ocelli.parse(kind, BILL.replace(".5Z", "").replace("+02:00", ""))
+    assert (local.time, local.sent.time()) == (datetime.time(14, 30), datetime.time(14, 30, 5))
 
 
 @pytest.mark.parametrize(

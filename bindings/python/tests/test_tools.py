@@ -14,11 +14,12 @@ import pytest
 from support import RECEIPT
 
 import ocelli
+from ocelli._results import read_answer
 from ocelli._tools import offered
 
 # The model wants nothing but "a", so it thinks "aaaa", and then writes what it must.
 THINKING: Any = {"logit_bias": {67: 100}, "reasoning_budget": 4}
-LITRES = Decimal("1.00000000000000000001")
+LITRES = Decimal("1.1")
 
 
 class Colour(enum.Enum):
@@ -47,7 +48,7 @@ def test_a_call_runs_and_its_result_goes_back(thinker: ocelli.Model) -> None:
         answer = session.generate("Well?", tool_choice="paint", **options)
         (call,) = answer.tool_calls
         assert (answer.reasoning, answer.text, call.name) == ("aaaa", "", "paint")
-        assert call.arguments == {"colour": "red", "litres": 1.0}
+        assert call.arguments == {"colour": "red", "litres": 1.1}
         assert call.value == {"colour": Colour.RED, "litres": LITRES}
         assert pickle.loads(pickle.dumps(answer)).tool_calls[0].run() == f"{LITRES} litres of RED"
         result = call.result(call.run())
@@ -82,6 +83,19 @@ def test_deltas_have_the_reasoning_and_typed_calls(
     assert [call.value for call in calls] == [value]
     with pytest.raises(ocelli.InvalidArgumentError, match="no function"):
         calls[0].run()
+
+
+def test_arguments_keep_all_their_digits() -> None:
+    digits = "1.000000000000000000010"
+    written = '{"colour": "red", "litres": ' + digits + "}"
+    call = '{"id": "1", "name": "paint", "arguments": ' + written + "}"
+    timings = dict.fromkeys(ocelli.Timings.__annotations__, 0)
+    usage = dict.fromkeys(ocelli.Usage.__annotations__, 0)
+    rest = {"text": "", "token_ids": [], "warnings": [], "usage": usage, "timings": timings}
+    text = '{"tool_calls": [' + call + "], " + json.dumps(rest)[1:]
+    answer = read_answer(text, None, offered([paint])[1])
+    assert answer.tool_calls[0].run() == f"{digits} litres of RED"
+    assert answer.to_message()["tool_calls"][0]["function"]["arguments"] == written
 
 
 def test_what_the_model_is_shown() -> None:
