@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import ocelli
+
 from tools.checks import validators
 from tools.checks.outputs import streamed_answer
 

@@ -13,9 +13,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-import pydantic
-
 import ocelli
+import pydantic
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # More than the longest valid answer, so that one which is cut short is a fault.
@@ -52,7 +51,6 @@ Answers = Iterator[tuple[int, str, str, bool]]
 def from_transformers() -> Answers:
     import torch
     import transformers
-
     from ocelli.transformers import LogitsProcessor
 
     torch.manual_seed(1)
@@ -95,7 +93,6 @@ def from_transformers() -> Answers:
 
 def from_llama_cpp(file: str) -> Answers:
     import llama_cpp
-
     from ocelli.llama_cpp import LogitsProcessor
 
     llama = llama_cpp.Llama(file, verbose=False)

@@ -16,9 +16,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import ocelli
 import tokenizers
 
-import ocelli
 from tools.checks import validators
 from tools.checks.outputs import accepts, is_whole_output, streamed_answer
 from tools.repository import ROOT

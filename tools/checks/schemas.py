@@ -16,8 +16,8 @@ from urllib.parse import unquote
 
 import jsonpointer
 import llguidance
-
 import ocelli
+
 from tools.checks.outputs import is_whole_output
 from tools.vocabularies import real as real_vocabularies
 

@@ -9,8 +9,8 @@ import sys
 from collections import Counter
 
 import numpy
-
 import ocelli
+
 from tools.checks import validators
 from tools.vocabularies import real as real_vocabularies
 

@@ -3,9 +3,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from support import TEXT_MODEL, VISION_MODEL, edited_copy, load
 
 import ocelli
+from support import TEXT_MODEL, VISION_MODEL, edited_copy, load
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "real_weights: downloads a model")
 
 
 @pytest.fixture(scope="session")

@@ -9,9 +9,8 @@ import threading
 import warnings
 from typing import Any
 
-from support import RECEIPT, VISION_MODEL, assert_matches, load, references
-
 import ocelli
+from support import RECEIPT, VISION_MODEL, assert_matches, load, references
 
 CASE = references(VISION_MODEL)["text"]
 

@@ -42,7 +42,7 @@ def assert_matches(answer: object, case: Any) -> None:
 
 def command(*arguments: object) -> Any:
     """The JSON that the `ocelli` command prints."""
-    binary = os.environ.get("OCELLI_BINARY") or ROOT / "target" / "debug" / "ocelli"
+    binary = os.environ.get("OCELLI_BINARY") or "ocelli"
     done = subprocess.run([binary, *map(str, arguments)], capture_output=True, encoding="utf-8")
     assert done.stdout, done.stderr
     return json.loads(done.stdout)

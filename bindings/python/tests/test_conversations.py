@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pytest
+
+import ocelli
 from support import (
     PATIENCE_SECONDS,
     QUESTION,
@@ -17,8 +19,6 @@ from support import (
     assert_matches,
     references,
 )
-
-import ocelli
 
 CASES = list(references(VISION_MODEL).values())
 TOO_LONG = "word " * 5000
@@ -94,7 +94,7 @@ def test_a_batch_answers_in_order(vision: ocelli.Model) -> None:
             session.generate_batch(["a", "b"], [RECEIPT, RECEIPT.read_bytes()[:2000]])
         assert [it.value for it in session.generate_batch(["a"], schema={"const": 3})] == [3]
     with pytest.raises(ocelli.InvalidArgumentError, match="2 prompts, and images for 1"):
-        vision.generate_batch(["a", "b"], RECEIPT)
+        vision.generate_batch(["a", "b"], [RECEIPT])
 
 
 def test_a_request_joins_a_running_batch(llama: ocelli.Model) -> None:
@@ -146,7 +146,8 @@ def test_the_asyncio_forms_answer_alike() -> None:
 
 @pytest.mark.parametrize("way", ["generate", "stream", "generate_batch", "batch"])
 def test_cancelling_a_task_ends_its_request(endless: ocelli.Model, way: str) -> None:
-    session, case = endless.session(), references(VISION_MODEL)["text"]
+    # The cancelled turn must not be in the history.
+    session, case = endless.session(keep_history=True), references(VISION_MODEL)["text"]
 
     async def ask_for_ever() -> None:
         if way == "generate":

@@ -7,10 +7,10 @@ import re
 from typing import Any
 
 import pytest
-from support import ROOT
 
 import ocelli
 from ocelli import _errors, _header, _native
+from support import ROOT
 
 HEADER = re.sub(r"//.*|(?s:/\*.*?\*/)|(?m:^#.*)", "", (ROOT / "include" / "ocelli.h").read_text())
 STRUCTS = {
@@ -53,7 +53,10 @@ UNUSED = (
 
 def allowed(declaration: str) -> list[Any]:
     """The types of ctypes that may stand for one of C's."""
-    base, stars = re.findall(r"\w+", re.sub(r"const|struct", "", declaration))[0], declaration.count("*")
+    base, stars = (
+        re.findall(r"\w+", re.sub(r"const|struct", "", declaration))[0],
+        declaration.count("*"),
+    )
     if stars == 0:
         return [VALUES[base]]
     if stars == 2:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pytest
-from support import RECEIPT, ROOT, VISION_MODEL, edited_copy
 
 import ocelli
+from support import RECEIPT, ROOT, VISION_MODEL, edited_copy
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from typing import Any
 import numpy
 import PIL.Image
 import pytest
-from support import FIXTURES, RECEIPT, ROOT, VISION_MODEL, assert_matches, references
 
 import ocelli
+from support import FIXTURES, RECEIPT, ROOT, VISION_MODEL, assert_matches, references
 
 IMAGES = FIXTURES / "images"
 PLAIN = IMAGES / "plain.png"
@@ -154,7 +154,9 @@ def test_pages(vision: ocelli.Model) -> None:
         pages = document.pages
     expected = [PIL.Image.open(path).size for path in sorted(PDF.parent.glob("boxes-?.png"))]
     assert [page.size for page in pages] == expected
-    in_messages = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": pages[1]}}]}]
+    in_messages = [
+        {"role": "user", "content": [{"type": "image_url", "image_url": {"url": pages[1]}}]}
+    ]
     assert seen(vision, in_messages) == seen(vision, [pages[1]]) != seen(vision, [pages[0]])
     with pytest.raises(ocelli.InvalidArgumentError, match="single page"):
         vision.count_tokens([{"role": "user", "content": "Hm?"}], pages[:1])

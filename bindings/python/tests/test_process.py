@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
+import ocelli
+from ocelli import _native
 from support import (
     QUESTION,
     RECEIPT,
@@ -22,9 +25,6 @@ from support import (
     outcome,
     start_script,
 )
-
-import ocelli
-from ocelli import _native
 
 DONE = (0, "done\n", "")
 
@@ -92,7 +92,9 @@ def test_closing_waits_for_a_call_and_the_collector_for_a_callback(frees: list[s
             assert frees == []
             return super().items()
 
-    assert_matches(model.generate([Closing(TEXT_CASE["messages"][0])], max_new_tokens=12), TEXT_CASE)
+    assert_matches(
+        model.generate([Closing(TEXT_CASE["messages"][0])], max_new_tokens=12), TEXT_CASE
+    )
     assert frees == ["model", "generation"]
     image = ocelli.Image.from_pixels(b"a", "grey", 1, 1)
     with _native.inside_callback():
@@ -121,12 +123,12 @@ def test_the_log_follows_the_loggers_level(caplog: pytest.LogCaptureFixture) -> 
 def test_progress_goes_to_a_function_which_may_end_the_work(tmp_path: Path) -> None:
     reports: list[ocelli.Progress] = []
     folder = tmp_path / "prepared"
-    ocelli.prepare(TEXT_MODEL, folder, backend="onnx", precision="f32", progress=reports.append)
+    ocelli.prepare(TEXT_MODEL, folder, precision="f32", progress=reports.append)
     assert {report.task for report in reports} == {"prepare"}
     assert reports[-1].done == reports[-1].total > 0
     assert_matches(load(folder).generate(QUESTION, max_new_tokens=12), TEXT_CASE)
     with pytest.raises(ZeroDivisionError):
-        ocelli.prepare(TEXT_MODEL, tmp_path / "other", backend="onnx", progress=lambda _: 1 / 0)
+        ocelli.prepare(TEXT_MODEL, tmp_path / "other", progress=lambda _: 1 / 0)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,7 @@ def test_bars_are_for_a_terminal(
     monkeypatch.setattr(sys, "stderr", screen := Screen())
     if not has_tqdm:
         monkeypatch.setitem(sys.modules, "tqdm.auto", None)
-    ocelli.prepare(TEXT_MODEL, tmp_path, backend="onnx", precision="f32", progress=setting)
+    ocelli.prepare(TEXT_MODEL, tmp_path, precision="f32", progress=setting)
     shown = screen.getvalue()
     assert ("Preparing" in shown and "100%" in shown) if is_shown else shown == ""
     assert ("op/s" in shown) == has_tqdm

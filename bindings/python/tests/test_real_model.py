@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pydantic
 import pytest
-from support import RECEIPT
 
 import ocelli
+from support import RECEIPT
 
 
 class Receipt(pydantic.BaseModel):

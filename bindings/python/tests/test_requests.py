@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy
 import pytest
+
+import ocelli
 from support import (
     EXACT,
     QUESTION,
@@ -21,8 +23,6 @@ from support import (
     untimed,
 )
 
-import ocelli
-
 
 @pytest.mark.parametrize("case", references(VISION_MODEL).values(), ids=lambda case: case["name"])
 def test_answers_are_transformers(vision: ocelli.Model, case: Any) -> None:
@@ -36,7 +36,9 @@ def test_answers_are_transformers(vision: ocelli.Model, case: Any) -> None:
 
 def test_the_dict_is_the_commands(vision: ocelli.Model) -> None:
     flags = "--system Brief. --max-new-tokens 6 --num-beams 2 --num-return-sequences 2 --logprobs 2"
-    printed = command("run", VISION_MODEL, "Hm?", "--image", RECEIPT, *flags.split(), *EXACT, "--json")
+    printed = command(
+        "run", VISION_MODEL, "Hm?", "--image", RECEIPT, *flags.split(), *EXACT, "--json"
+    )
     answer = vision.generate(
         "Hm?",
         RECEIPT,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy
 import pytest
-from support import TEXT_MODEL
 
 import ocelli
 from ocelli._rows import Rows
 from ocelli.llama_cpp import LogitsProcessor
+from support import TEXT_MODEL
 
 TOKENS = [b"", b"a", b"b", b"c", b"ab"]
 STOP, A, B, C, AB = range(5)
@@ -25,7 +25,9 @@ def vocabulary() -> ocelli.Vocabulary:
 def may_follow(output: list[int]) -> list[int]:
     """Under a choice of `WORDS`. After the end or a wrong token, only the stop token may."""
     text = b"".join(TOKENS[token] for token in output).decode()
-    longer = [at for at in (A, B, C, AB) if any(w.startswith(text + TOKENS[at].decode()) for w in WORDS)]
+    longer = [
+        at for at in (A, B, C, AB) if any(w.startswith(text + TOKENS[at].decode()) for w in WORDS)
+    ]
     if STOP in output or not longer:
         return [STOP]
     return [STOP] * (text in WORDS) + longer
@@ -76,7 +78,12 @@ def test_a_vocabulary_from_a_tokenizer() -> None:
 def test_rows_follow_beams_drafts_and_new_prompts(vocabulary: ocelli.Vocabulary, seed: int) -> None:
     chance, rows = random.Random(seed), Rows(ocelli.Sampler(vocabulary, choice=WORDS), [STOP])
     # Padded on the left, as long as each other or not, and the same again.
-    for prompts in ([[0, 7], [7, 7]], [[0, 8], [8, 8]], [[0, 8], [8, 8]], [[8, 8, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9]]):
+    for prompts in (
+        [[0, 7], [7, 7]],
+        [[0, 8], [8, 8]],
+        [[0, 8], [8, 8]],
+        [[8, 8, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9]],
+    ):
         beams: list[tuple[list[int], list[int]]] = [(it, []) for it in prompts * 2]
         for _ in range(8):
             barred = rows.barred([prompt + output for prompt, output in beams], 7)

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal, Optional, TypedDict
 
 import pydantic
 import pytest
-from support import EXACT, FIXTURES, RECEIPT, VISION_MODEL, command
 
 import ocelli
+from support import EXACT, FIXTURES, RECEIPT, VISION_MODEL, command
 
 DIGITS = "12345678901234567890.10"
 
@@ -78,7 +78,9 @@ class Shop:
 
 
 def is_allowed(schema: Any, text: str) -> bool:
-    sampler = ocelli.Sampler(ocelli.Vocabulary([bytes([it]) for it in range(256)], []), schema=schema)
+    sampler = ocelli.Sampler(
+        ocelli.Vocabulary([bytes([it]) for it in range(256)], []), schema=schema
+    )
     try:
         for byte in text.encode():
             sampler.accept(byte)

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 import pytest
-from support import RECEIPT
 
 import ocelli
 from ocelli._results import read_answer
 from ocelli._tools import offered
+from support import RECEIPT
 
 # The model wants nothing but "a", so it thinks "aaaa", and then writes what it must.
 THINKING: Any = {"logit_bias": {67: 100}, "reasoning_budget": 4}
@@ -65,7 +65,10 @@ def test_a_call_runs_and_its_result_goes_back(thinker: ocelli.Model) -> None:
         (PaintModel, PaintModel(colour="red")),
         (ocelli.Tool("paint", parameters=Paint), Paint(Colour.RED)),
         (
-            {"type": "function", "function": {"name": "f", "parameters": ocelli.json_schema(Paint)}},
+            {
+                "type": "function",
+                "function": {"name": "f", "parameters": ocelli.json_schema(Paint)},
+            },
             {"colour": "red"},
         ),
     ],

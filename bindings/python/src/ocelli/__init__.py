@@ -7,7 +7,28 @@ model.extract(Receipt, "receipt.pdf").value
 
 from ._batch import Batch
 from ._cancel import Cancel
-from ._errors import BusyError, CancelledError, ContextOverflowError, DeadlineExceededError, DeviceUnavailableError, DownloadError, EngineError, EngineNotFoundError, ForkedError, InternalError, InvalidAnswerError, InvalidArgumentError, InvalidConstraintError, InvalidImageError, InvalidModelError, IoError, LimitExceededError, ModelNotFoundError, OcelliError, UnsupportedModelError
+from ._errors import (
+    BusyError,
+    CancelledError,
+    ContextOverflowError,
+    DeadlineExceededError,
+    DeviceUnavailableError,
+    DownloadError,
+    EngineError,
+    EngineNotFoundError,
+    ForkedError,
+    InternalError,
+    InvalidAnswerError,
+    InvalidArgumentError,
+    InvalidConstraintError,
+    InvalidImageError,
+    InvalidModelError,
+    IoError,
+    LimitExceededError,
+    ModelNotFoundError,
+    OcelliError,
+    UnsupportedModelError,
+)
 from ._generation import AsyncStream, Stream
 from ._image import Image, Picture
 from ._loading import ModelOptions, aprepare, engines, inspect, limit, prepare, set_limit, version
@@ -16,7 +37,19 @@ from ._model import Model, Session
 from ._options import GenerationOptions, LoadOptions
 from ._progress import Progress
 from ._request import RequestOptions
-from ._results import Answer, AnswerWarning, Beam, ChoiceScores, Delta, Embeddings, Extraction, Field, Logprob, Timings, Usage
+from ._results import (
+    Answer,
+    AnswerWarning,
+    Beam,
+    ChoiceScores,
+    Delta,
+    Embeddings,
+    Extraction,
+    Field,
+    Logprob,
+    Timings,
+    Usage,
+)
 from ._sampler import Sampler, Vocabulary
 from ._schema import Schema, json_schema, parse
 from ._tools import Tool, ToolCall

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from ctypes import byref
 from typing import TYPE_CHECKING, Generic
 
 from . import _header, _json
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, OcelliError
 from ._jobs import Job, Turn
 from ._native import Handle, Resource, call, copied
 from ._request import Request
@@ -28,7 +29,7 @@ def finish(generation: Handle, request: Request[T]) -> Answer[T]:
 
 
 class Generation(Generic[T]):
-    """The jobs that start and pull an answer. Their results say nothing of who waits for them."""
+    """The jobs that start and pull an answer, for a caller that blocks or one that awaits."""
 
     def __init__(self, starter: str, owner: Handle, request: Request[T], turn: Turn) -> None:
         self._starter, self._owner, self._turn = starter, owner.share(), turn
@@ -37,6 +38,7 @@ class Generation(Generic[T]):
         self._answer: Answer[T] | None = None
         self._has_ended = False
         self._is_pulling = False
+        self._is_abandoned = False
 
     def whole(self) -> Job[Answer[T]]:
         def work() -> Answer[T]:
@@ -59,11 +61,11 @@ class Generation(Generic[T]):
         if self._is_pulling:
             self._abandon()
             return
-        try:
+        # The child of a fork cannot read it, and must still be able to close it.
+        with suppress(OcelliError):
             if self._handle.is_open:
                 self._answer = self._request.answer(self._handle)
-        finally:
-            self._end()
+        self._end()
 
     def answer(self) -> Answer[T]:
         if self._answer is not None:
@@ -77,7 +79,13 @@ class Generation(Generic[T]):
             return generation.make(self._starter, self._owner, *self._request.handles())
 
     def _abandon(self) -> None:
+        self._is_abandoned = True
         self.cancel()
+        # Only a pull sees the cancel, and so keeps the turn out of the session's history. If one is
+        # under way, this one is refused, and that one goes on to the end.
+        with suppress(OcelliError):
+            if self._handle.is_open:
+                self._answer = finish(self._handle, self._request)
         self._end()
 
     def _end(self) -> None:
@@ -93,9 +101,9 @@ class Generation(Generic[T]):
             with self._handle.share() as generation:
                 delta = _header.Delta()
                 call("generation_next_delta", generation, byref(delta))
-                if not delta.has_ended:
+                if not delta.has_ended and not self._is_abandoned:
                     return self._copied(delta, generation)
-                self._answer = self._request.answer(generation)
+                self._answer = finish(generation, self._request)
             self._end()
             return None
         except BaseException:

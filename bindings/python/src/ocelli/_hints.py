@@ -232,7 +232,7 @@ class _Reader:
             return self.read(hints[name], f"{kind.__name__}.{name}")
 
         if not dataclasses.is_dataclass(kind):
-            required = [name for name in hints if name in kind.__required_keys__]
+            required = [name for name in hints if _is_required_key(kind, name, hints[name])]
             return {name: member(name) for name in hints}, required
         fields = [field for field in dataclasses.fields(kind) if field.init]
         # A Pydantic Field may stand as a default.
@@ -245,6 +245,12 @@ class _Reader:
         absent = dataclasses.MISSING
         required = [f.name for f in fields if f.default is absent and f.default_factory is absent]
         return members, required
+
+
+def _is_required_key(kind: Any, name: str, hint: Any) -> bool:
+    """`__required_keys__` overlooks a marker in an annotation that is a string."""
+    marker = getattr(typing.get_origin(hint), "_name", None)
+    return marker == "Required" or (marker != "NotRequired" and name in kind.__required_keys__)
 
 
 def _local_hints(kind: type) -> dict[str, Any]:

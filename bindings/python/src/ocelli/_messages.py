@@ -54,11 +54,11 @@ def build(prompt: Any, images: Any, system: str | None, files: Files, options: H
 
 
 def _request(prompt: Any, images: list[Any]) -> dict[str, Any]:
-    if isinstance(prompt, Mapping):
-        request = {"messages": [prompt]} if "role" in prompt else dict(prompt)
-    else:
-        request = {"messages": prompt}
-    request = _with_uris(request, "", None)
+    if not isinstance(prompt, Mapping):
+        prompt = {"messages": prompt}
+    elif "role" in prompt:
+        prompt = {"messages": [prompt]}
+    request: dict[str, Any] = _with_uris(prompt, "", None)
     if images:
         if request.get("images"):
             raise InvalidArgumentError("images are given twice: in the request, and beside it")

@@ -25,11 +25,12 @@ Schema: TypeAlias = type[T] | Mapping[str, Any] | str
 
 def _form(hint: Any) -> _hints.Form:
     # Unions and literals are equal in any order, so only a class may be a key.
-    return _form_of_class(hint) if type(hint) is type or _is_model(hint) else _new_form(hint)
+    return _form_of_class(hint) if _is_class(hint) else _new_form(hint)
 
 
-def _is_model(hint: Any) -> bool:
-    return isinstance(hint, type) and "__pydantic_core_schema__" in vars(hint)
+def _is_class(hint: Any) -> bool:
+    # In Python 3.10, `list[int]` passes for an instance of `type`.
+    return issubclass(type(hint), type)
 
 
 def _new_form(hint: Any) -> _hints.Form:
@@ -47,7 +48,9 @@ _form_of_class = lru_cache(maxsize=128)(_new_form)
 def schema_text(schema: Schema[Any]) -> str:
     if isinstance(schema, str):
         return schema
-    return _json.dumps(schema if isinstance(schema, Mapping) else _form(schema).schema, "the schema")
+    return _json.dumps(
+        schema if isinstance(schema, Mapping) else _form(schema).schema, "the schema"
+    )
 
 
 def json_schema(schema: Schema[Any]) -> dict[str, Any]:

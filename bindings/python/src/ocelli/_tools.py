@@ -142,5 +142,8 @@ class ToolCall:
         # The class that holds a function's parameters cannot be pickled.
         state = dict(vars(self))
         if self._tool and self._tool.function:
-            state |= {"value": self.value, "_tool": dataclasses.replace(self._tool, parameters=None)}
+            state |= {
+                "value": self.value,
+                "_tool": dataclasses.replace(self._tool, parameters=None),
+            }
         return state
