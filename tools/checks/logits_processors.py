@@ -23,7 +23,9 @@ PHONE = r"\d{3}-\d{4}"
 COLOURS = ["red", "green", "dark green"]
 
 
-class Pet(pydantic.BaseModel, strict=True, extra="forbid"):
+class Pet(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(strict=True, extra="forbid")
+
     name: str = pydantic.Field(max_length=10)
     kind: Literal["cat", "dog"]
     age: int = pydantic.Field(ge=0, le=30)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import re
+import sys
 import typing
 from collections import abc
 from collections.abc import Callable, Mapping
@@ -157,6 +158,11 @@ class _Reader:
 
     def read(self, hint: Any, place: str) -> Form:
         hint = NoneType if hint is None else hint
+        if isinstance(hint, str) and self._unfinished:
+            # Python 3.10 leaves the name in `list["Tree"]` unresolved.
+            owner = self._unfinished[-1]
+            names = {**vars(sys.modules[owner.__module__]), owner.__name__: owner}
+            hint = names.get(hint, hint)
         origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
         if origin is Annotated:
             return _annotated(self.read(arguments[0], place), arguments[1:])
