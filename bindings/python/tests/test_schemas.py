@@ -5,7 +5,7 @@ import enum
 import json
 import pickle
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Optional, TypedDict
@@ -77,6 +77,22 @@ class Shop:
     open: bool
 
 
+class Rate(enum.Enum):
+    LOW = Decimal("0.07")
+    DAY = datetime.date(2024, 3, 5)
+    PAIR = (1, True)
+
+
+@dataclass
+class Scaled:
+    size: int
+    factor: InitVar[int]
+
+    def __post_init__(self, factor: int) -> None:
+        assert factor > 0
+        self.size *= factor
+
+
 def is_allowed(schema: Any, text: str) -> bool:
     sampler = ocelli.Sampler(
         ocelli.Vocabulary([bytes([it]) for it in range(256)], []), schema=schema
@@ -126,6 +142,13 @@ def test_json_becomes_the_type(kind: Any) -> None:
         (uuid.UUID, f'"{uuid.UUID(int=1)}"', uuid.UUID(int=1)),
         (list[Annotated[int, pydantic.Field(gt=0)]], "[1]", [1]),
         ({"type": "number"}, "1.5", 1.5),
+        (datetime.datetime | datetime.date, '"2024-03-05"', datetime.date(2024, 3, 5)),
+        (datetime.time | str, '"1234"', "1234"),
+        (datetime.date | str, '"20240305"', "20240305"),
+        (datetime.date | str, '"2024-03-05"', datetime.date(2024, 3, 5)),
+        (uuid.UUID | str, f'"{"1" * 32}"', "1" * 32),
+        (list[Rate], '[0.07, "2024-03-05", [1, true]]', list(Rate)),
+        (Scaled, '{"size": 2, "factor": 3}', Scaled(6, 1)),
     ],
 )
 def test_other_types(hint: Any, text: str, value: Any) -> None:
@@ -162,6 +185,75 @@ def test_a_type_without_a_schema_is_named() -> None:
 
     with pytest.raises(ocelli.InvalidConstraintError, match="Wave.phase"):
         ocelli.json_schema(Wave)
+
+
+def test_a_type_that_cannot_be_made_is_refused_first() -> None:
+    @dataclass(init=False)
+    class Odd:
+        x: int
+
+        def __init__(self, y: int) -> None: ...
+
+    for hint, words in ((Odd, "cannot be made"), (set[Line], "hashed"), (set[list[int]], "hashed")):
+        with pytest.raises(ocelli.InvalidConstraintError, match=words):
+            ocelli.json_schema(hint)
+
+
+def test_an_assert_refuses_a_value() -> None:
+    text = '{"size": 2, "factor": 0}'
+    with pytest.raises(ocelli.InvalidAnswerError):
+        ocelli.parse(Scaled, text)
+    either: Any = Scaled | dict[str, int]
+    assert ocelli.parse(either, text) == {"size": 2, "factor": 0}
+
+
+def test_pydantic_reads_an_answer_as_json() -> None:
+    class Mixed(pydantic.BaseModel):
+        day: datetime.date | str
+        extra: Any
+        sums: dict[str, tuple[int, Decimal | None]]
+        either: Decimal | str
+
+    text = '{"day": "2024-03-05", "extra": [1.5], "sums": {"a": [1, %s]}, "either": %s}'
+    short = text % ("2.5", "2.5")
+    assert ocelli.parse(Mixed, short) == Mixed.model_validate_json(short)
+    value = ocelli.parse(Mixed, text % (DIGITS, "2.5"))
+    assert (value.day, str(value.sums["a"][1])) == (datetime.date(2024, 3, 5), DIGITS)
+    long = ocelli.parse(Mixed, text % (DIGITS, DIGITS))
+    assert long.either == long.sums["a"][1] == Decimal(DIGITS)
+    assert type(value.extra[0]) is type(long.extra[0]) is float
+
+
+def test_an_alias_path_needs_the_fields_name() -> None:
+    class Deep(pydantic.BaseModel):
+        size: int = pydantic.Field(0, validation_alias=pydantic.AliasPath("x", "y"))
+
+    class Named(Deep, populate_by_name=True):
+        pass
+
+    with pytest.raises(ocelli.InvalidConstraintError, match="populate_by_name"):
+        ocelli.json_schema(Deep)
+    assert is_allowed(Named, '{"size": 3}') and ocelli.parse(Named, '{"size": 3}').size == 3
+
+
+def test_notes_hold_beside_a_pydantic_model() -> None:
+    class Payer(pydantic.BaseModel):
+        name: str
+
+    @dataclass
+    class Debt:
+        payer: Payer
+        due: Annotated[float, "due", {"maximum": 999}]
+        parts: list[Annotated[int, {"minimum": 1}]]
+        payee: Annotated[str, "To whom"] | None
+        tax: float = field(default=0, metadata={"description": "VAT"})
+
+    _, due, parts, payee, tax = ocelli.json_schema(Debt)["properties"].values()
+    assert (due["description"], due["maximum"], tax["description"]) == ("due", 999, "VAT")
+    assert parts["items"] == {"type": "integer", "minimum": 1}
+    assert payee["anyOf"][0] == {"type": "string", "description": "To whom"}
+    payers: Any = Annotated[list[Payer], {"maxItems": 2}]
+    assert ocelli.json_schema(payers)["maxItems"] == 2
 
 
 def test_a_generated_value_keeps_its_digits(llama: ocelli.Model) -> None:

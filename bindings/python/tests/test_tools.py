@@ -5,6 +5,9 @@ import enum
 import functools
 import json
 import pickle
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -127,6 +130,29 @@ def test_a_result_may_be_any_value() -> None:
     value = {"day": datetime.date(2024, 10, 18), "paint": Paint(Colour.RED)}
     assert call.result(value)["content"] == '{"day": "2024-10-18", "paint": {"colour": "red"}}'
     assert call.result(RECEIPT) == {"role": "tool", "tool_call_id": "1", "content": [RECEIPT]}
+
+
+def test_a_table_is_not_cut_to_its_headings() -> None:
+    class Headings:
+        def __iter__(self) -> Iterator[str]:
+            return iter(["city"])
+
+    class Table(Headings):
+        """As pandas' DataFrame, which is no Mapping."""
+
+        def keys(self) -> list[str]:
+            return list(self)
+
+        def items(self) -> list[tuple[str, Any]]:
+            return [("city", {0: "Oslo"})]
+
+    call = ocelli.ToolCall("1", "f", "{}")
+    assert call.result(Table())["content"] == '{"city": {"0": "Oslo"}}'
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        assert call.result(database.execute("select 3 as days"))["content"] == '[{"days": 3}]'
+    with pytest.raises(ocelli.InvalidArgumentError, match="holds a Headings"):
+        call.result(Headings())
 
 
 @pytest.mark.parametrize(

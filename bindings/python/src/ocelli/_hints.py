@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import inspect
 import re
 import sys
 import typing
@@ -16,12 +17,18 @@ from typing import Annotated, Any, Literal, NamedTuple, Union
 from uuid import UUID
 
 from ._errors import InvalidConstraintError
-from ._json import plain
+from ._json import Number, dumps, loads, plain
+
+# How a form, or a class's own check, refuses a value.
+REFUSALS = (ValueError, ArithmeticError, AssertionError)
+_DATE = r"\d{4}-\d\d-\d\d"
+_TIME = r"\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?"
+_UUID = r"[\dA-F]{8}(-[\dA-F]{4}){3}-[\dA-F]{12}"
 
 
 class Form(NamedTuple):
     schema: dict[str, Any]
-    # From parsed JSON. It raises ValueError for a value of another form, by which a union chooses.
+    # From parsed JSON. It refuses a value of another form, by which a union chooses.
     build: Callable[[Any], Any]
 
 
@@ -48,10 +55,17 @@ def _whole(value: Any) -> int:
     return int(number)
 
 
-def _iso(kind: Any, name: str) -> Form:
+def _spelt(value: Any, name: str, pattern: str) -> str:
+    """Python's own parsers also take texts that the format does not allow, such as "1234"."""
+    if not re.fullmatch(pattern, _expect(value, str), re.ASCII | re.IGNORECASE):
+        raise ValueError(f"{value!r} is not a {name}")
+    return str(value)
+
+
+def _iso(kind: Any, name: str, pattern: str) -> Form:
     def build(value: Any) -> Any:
         # Python 3.10 reads no Z, and only three or six decimals.
-        written = _expect(value, str).upper().replace("Z", "+00:00")
+        written = _spelt(value, name, pattern).upper().replace("Z", "+00:00")
         return kind.fromisoformat(re.sub(r"\.\d+", lambda it: it[0].ljust(7, "0")[:7], written))
 
     return Form({"type": "string", "format": name}, build)
@@ -66,10 +80,10 @@ _SCALARS: dict[Any, Form] = {
     float: Form({"type": "number"}, lambda value: float(_expect(value, float, int))),
     Decimal: Form({"type": "number"}, lambda value: Decimal(str(_expect(value, float, int)))),
     str: Form({"type": "string"}, lambda value: _expect(value, str)),
-    UUID: Form({"type": "string", "format": "uuid"}, lambda value: UUID(_expect(value, str))),
-    datetime.date: _iso(datetime.date, "date"),
-    datetime.time: _iso(datetime.time, "time"),
-    datetime.datetime: _iso(datetime.datetime, "date-time"),
+    UUID: Form({"type": "string", "format": "uuid"}, lambda it: UUID(_spelt(it, "uuid", _UUID))),
+    datetime.date: _iso(datetime.date, "date", _DATE),
+    datetime.time: _iso(datetime.time, "time", _TIME),
+    datetime.datetime: _iso(datetime.datetime, "date-time", f"{_DATE}T{_TIME}"),
 }
 _COLLECTIONS: dict[Any, type] = {
     list: list,
@@ -88,13 +102,24 @@ def _is_pydantics(thing: Any) -> bool:
     return package in _PYDANTIC_PACKAGES or any(hasattr(thing, hook) for hook in hooks)
 
 
+def _comparable(value: Any) -> Any:
+    """Parsed JSON, with exact numbers, and with true unlike 1."""
+    if isinstance(value, dict):
+        return {name: _comparable(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_comparable(item) for item in value]
+    if isinstance(value, bool):
+        return (value,)
+    return Decimal(value.digits) if isinstance(value, Number) else value
+
+
 def _choices(members: list[Any]) -> Form:
     values = [member.value if isinstance(member, Enum) else member for member in members]
+    written = _comparable(loads(dumps(values, "the schema")))
 
     def build(value: Any) -> Any:
-        for member, own in zip(members, values, strict=True):
-            if own == value and isinstance(own, bool) == isinstance(value, bool):
-                return member
+        if (own := _comparable(value)) in written:
+            return members[written.index(own)]
         raise ValueError(f"{value!r} is not one of {values}")
 
     return Form({"enum": values}, build)
@@ -106,8 +131,8 @@ def _union(branches: list[Form]) -> Form:
         for branch in branches:
             try:
                 return branch.build(value)
-            except ValueError as cause:
-                causes.append(str(cause))
+            except REFUSALS as cause:
+                causes.append(str(cause) or repr(cause))
         raise ValueError("; ".join(causes))
 
     return Form({"anyOf": [branch.schema for branch in branches]}, build)
@@ -123,9 +148,16 @@ def _fixed_tuple(items: list[Form]) -> Form:
 
 
 def _collection(kind: type, item: Form) -> Form:
+    def build(value: Any) -> Any:
+        items = [item.build(each) for each in _expect(value, list)]
+        try:
+            return kind(items)
+        except TypeError as cause:
+            raise ValueError(f"a set cannot hold its items: {cause}") from cause
+
     unique = {"uniqueItems": True} if kind in (set, frozenset) else {}
     schema = {"type": "array", "items": item.schema, **unique}
-    return Form(schema, lambda value: kind(map(item.build, _expect(value, list))))
+    return Form(schema, build)
 
 
 def _mapping(member: Form) -> Form:
@@ -135,17 +167,30 @@ def _mapping(member: Form) -> Form:
     return Form({"type": "object", "additionalProperties": member.schema}, build)
 
 
-def _annotated(form: Form, notes: abc.Iterable[Any]) -> Form:
+def keywords_of(notes: abc.Iterable[Any]) -> dict[str, Any]:
     """A text is a description, and a dict holds keywords of JSON Schema."""
-    schema = dict(form.schema)
+    keywords: dict[str, Any] = {}
     for note in notes:
-        if _is_pydantics(note):
-            raise NeedsPydantic
         if isinstance(note, str):
-            schema["description"] = note
+            keywords["description"] = note
         elif isinstance(note, Mapping):
-            schema |= note
-    return Form(schema, form.build)
+            keywords |= note
+    return keywords
+
+
+def _annotated(form: Form, notes: abc.Sequence[Any]) -> Form:
+    if any(map(_is_pydantics, notes)):
+        raise NeedsPydantic
+    return Form(form.schema | keywords_of(notes), form.build)
+
+
+def _is_hashable(hint: Any) -> bool:
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if origin is Annotated:
+        return _is_hashable(arguments[0])
+    if origin in (Union, UnionType, tuple):
+        return all(map(_is_hashable, arguments))
+    return not isinstance(origin, type) or _COLLECTIONS.get(origin, origin).__hash__ is not None
 
 
 class _Reader:
@@ -166,6 +211,8 @@ class _Reader:
         origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
         if origin is Annotated:
             return _annotated(self.read(arguments[0], place), arguments[1:])
+        if isinstance(hint, dataclasses.InitVar) or hint is dataclasses.InitVar:
+            return self.read(Any if isinstance(hint, type) else hint.type, place)
         if origin is Literal:
             return _choices(list(arguments))
         if origin in (Union, UnionType):
@@ -198,6 +245,10 @@ class _Reader:
             return _fixed_tuple([self.read(item, place) for item in arguments])
         if kind in _COLLECTIONS:
             item = self.read(arguments[0] if arguments else Any, place)
+            if _COLLECTIONS[kind] in (set, frozenset) and not all(map(_is_hashable, arguments)):
+                raise InvalidConstraintError(
+                    f"{place} is a set of {arguments[0]!r}, which cannot be hashed; use a list"
+                )
             return _collection(_COLLECTIONS[kind], item)
         if kind in (dict, abc.Mapping) and arguments[:1] in ((), (str,)):
             return _mapping(self.read(arguments[1] if arguments else Any, place))
@@ -229,18 +280,21 @@ class _Reader:
 
     def _members(self, kind: Any) -> tuple[dict[str, Form], list[str]]:
         """Those of a dataclass or a TypedDict, and the names of the required ones."""
-        try:
-            hints = typing.get_type_hints(kind, include_extras=True)
-        except NameError:
-            hints = _local_hints(kind)
+        hints = hints_of(kind)
 
         def member(name: str) -> Form:
             return self.read(hints[name], f"{kind.__name__}.{name}")
 
-        if not dataclasses.is_dataclass(kind):
+        if not hasattr(kind, "__dataclass_fields__"):
             required = [name for name in hints if _is_required_key(kind, name, hints[name])]
             return {name: member(name) for name in hints}, required
-        fields = [field for field in dataclasses.fields(kind) if field.init]
+        # `fields` leaves out each InitVar, which the constructor takes too.
+        stored, signature = dataclasses.fields(kind), inspect.signature(kind)
+        fields = [
+            field
+            for field in kind.__dataclass_fields__.values()
+            if field.init and (field in stored or field.name in signature.parameters)
+        ]
         # A Pydantic Field may stand as a default.
         if any(_is_pydantics(field.default) for field in fields):
             raise NeedsPydantic
@@ -250,6 +304,12 @@ class _Reader:
         }
         absent = dataclasses.MISSING
         required = [f.name for f in fields if f.default is absent and f.default_factory is absent]
+        try:
+            signature.bind(**dict.fromkeys(required))
+            signature.bind(**members)
+        except TypeError as cause:
+            message = f"{kind.__name__} cannot be made from its fields: {cause}"
+            raise InvalidConstraintError(message) from None
         return members, required
 
 
@@ -257,6 +317,13 @@ def _is_required_key(kind: Any, name: str, hint: Any) -> bool:
     """`__required_keys__` overlooks a marker in an annotation that is a string."""
     marker = getattr(typing.get_origin(hint), "_name", None)
     return marker == "Required" or (marker != "NotRequired" and name in kind.__required_keys__)
+
+
+def hints_of(kind: type) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(kind, include_extras=True)
+    except NameError:
+        return _local_hints(kind)
 
 
 def _local_hints(kind: type) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import datetime
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -62,8 +62,7 @@ def _written(value: Any) -> str:
     if value is None or isinstance(value, str | int | float):
         return json.dumps(value, ensure_ascii=False, allow_nan=False)
     if isinstance(value, Mapping):
-        members = (f"{_name(name)}: {_written(member)}" for name, member in value.items())
-        return "{" + ", ".join(members) + "}"
+        return _object(value.items())
     if isinstance(value, os.PathLike):
         return _written(os.fspath(value))
     if isinstance(value, datetime.date | datetime.time):
@@ -77,11 +76,20 @@ def _written(value: Any) -> str:
         return _written({name: getattr(value, name) for name in names})
     if hasattr(value, "model_dump"):  # Pydantic's models.
         return _written(value.model_dump(mode="json"))
+    if hasattr(value, "keys"):  # pandas' tables and series, and a database's rows.
+        names = value.keys()
+        return _object(value.items() if hasattr(value, "items") else ((n, value[n]) for n in names))
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's arrays and numbers.
         return _written(value.tolist())
-    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
+    # What any other iterable yields may be only a part of it, such as a table's headings.
+    is_list = isinstance(value, Sequence | Set | ValuesView | Iterator)
+    if is_list and not isinstance(value, bytes | bytearray):
         return "[" + ", ".join(map(_written, value)) + "]"
-    raise TypeError(f"it holds a {type(value).__name__}")
+    raise TypeError(f"it holds a {type(value).__name__}; give lists and dicts")
+
+
+def _object(members: Iterable[tuple[Any, Any]]) -> str:
+    return "{" + ", ".join(f"{_name(name)}: {_written(each)}" for name, each in members) + "}"
 
 
 def _name(key: Any) -> str:

@@ -68,6 +68,7 @@ def parse(schema: Schema[T], text: str) -> T:
     build = _json.plain if isinstance(schema, str | Mapping) else _form(schema).build
     try:
         value = build(_json.loads(text))
-    except (ValueError, ArithmeticError) as cause:
-        raise InvalidAnswerError(f"the answer does not fit its type: {cause}") from cause
+    except _hints.REFUSALS as cause:
+        reason = str(cause) or repr(cause)
+        raise InvalidAnswerError(f"the answer does not fit its type: {reason}") from cause
     return value
