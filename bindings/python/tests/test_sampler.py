@@ -98,6 +98,26 @@ def test_rows_follow_beams_drafts_and_new_prompts(vocabulary: ocelli.Vocabulary,
             ]
 
 
+def test_a_prompt_may_be_the_last_and_one_token(vocabulary: ocelli.Vocabulary) -> None:
+    rows = Rows(ocelli.Sampler(vocabulary, choice=WORDS), [STOP])
+
+    def allowed(*sequences: list[int]) -> list[list[int]]:
+        return [numpy.flatnonzero(~it).tolist() for it in rows.barred(sequences, 7)]
+
+    for prompt in ([7], [7, 99], [7, 99, STOP]):
+        for output in ([], [B], [B, A]):
+            assert allowed(prompt + output) == [may_follow(output)]
+    # The same tokens may be a wrong draft, which the engine then takes back.
+    for sequence in ([8], [8, 6], [8, 6, 6]):
+        allowed(sequence)
+    assert allowed([8, C]) == [may_follow([C])]
+    # A beam that was given up is no prompt, but one prompt of a batch shows that all are new.
+    allowed([9], [9])
+    assert allowed([9, B], [9, 6]) == [may_follow([B]), [STOP]]
+    allowed([5], [6])
+    assert allowed([5, B], [6, 6]) == [may_follow([])] * 2
+
+
 def test_the_processor_for_llama_cpp(vocabulary: ocelli.Vocabulary) -> None:
     processor, chance = LogitsProcessor(vocabulary, regex="a+b?c"), numpy.random.default_rng(1)
     for _ in range(10):

@@ -55,13 +55,19 @@ class Rows:
         self._prompts: set[Tokens] = set()
         self._prompt_length = 0
         self._rows: dict[Tokens, _Row] = {}
+        # The prompts to go back to, if what was taken for a longer one was a wrong draft.
+        self._shorter: list[set[Tokens]] = []
 
     def barred(self, sequences: Sequence[Sequence[int]], width: int) -> NDArray[numpy.bool_]:
         """For each sequence of prompt and output, which of `width` tokens may not come next."""
-        if not self._goes_on(sequences):
-            self._prompts = {tuple(sequence) for sequence in sequences}
-            self._prompt_length = len(sequences[0])
-            self._rows = {(): _Row(self._fresh.copy())}
+        while self._shorter and not self._goes_on(sequences):
+            self._start(self._shorter.pop())
+        goes_on = self._goes_on(sequences)
+        if goes_on and self._lengthens_a_prompt(sequences):
+            self._shorter.append(self._prompts)
+            goes_on = False
+        if not goes_on:
+            self._start({tuple(sequence) for sequence in sequences})
         outputs = [tuple(sequence[self._prompt_length :]) for sequence in sequences]
         try:
             self._advance(outputs)
@@ -78,6 +84,22 @@ class Rows:
                 own[[token for token in self._stop_ids if token < width]] = 0
         barred: NDArray[numpy.bool_] = logits < 0
         return barred
+
+    def _start(self, prompts: set[Tokens]) -> None:
+        self._prompts, self._prompt_length = prompts, len(next(iter(prompts)))
+        self._rows = {(): _Row(self._fresh.copy())}
+
+    def _lengthens_a_prompt(self, sequences: Sequence[Sequence[int]]) -> bool:
+        """Whether a prompt has one token more, which starts an answer in none of its rows."""
+        if len(sequences[0]) != self._prompt_length + 1:
+            return False
+        mask = self._fresh.mask()
+        prompts, answered = set(), set()
+        for *prompt, token in sequences:
+            prompts.add(tuple(prompt))
+            if token // 32 < len(mask) and mask[token // 32] >> token % 32 & 1:
+                answered.add(tuple(prompt))
+        return answered != prompts
 
     def _goes_on(self, sequences: Sequence[Sequence[int]]) -> bool:
         """Whether each is a known prompt, the start of a known output, and at most a token more."""
