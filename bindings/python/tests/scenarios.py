@@ -1,11 +1,13 @@
 """What test_process.py runs in interpreters of their own. Each prints "done" at its end."""
 
+import asyncio
 import atexit
 import io
 import logging
 import os
 import sys
 import threading
+import time
 import warnings
 from typing import Any
 
@@ -23,18 +25,18 @@ def ready() -> None:
     print("ready", flush=True)
 
 
-class Announcing(io.BytesIO):
+class Announcing(os.PathLike[str]):
     """Shows that the request is under way."""
 
-    def read(self, size: int | None = -1) -> bytes:
+    def __fspath__(self) -> str:
         ready()
-        return super().read(size)
+        return str(RECEIPT)
 
 
 def interrupted(folder: Any, way: str) -> None:
     model = ocelli.Model(folder, precision="f32", threads=1, feature_cache_bytes=0)
-    session, cancel = model.session(keep_history=True), ocelli.Cancel()
-    last = Announcing(RECEIPT.read_bytes())
+    session, cancel = model.session(keep_history=way != "batch"), ocelli.Cancel()
+    last = Announcing()
     pictures = [RECEIPT] * (0 if way == "decoding" else 200) + [last]
     try:
         if way == "extract":
@@ -93,6 +95,35 @@ def exit_with_everything_open(folder: Any) -> None:
     threading.Thread(target=lambda: model.generate("Hm?", ignore_eos=True), daemon=True).start()
     is_running.wait()
     atexit.register(at_exit)
+
+
+def interrupted_loop(folder: Any) -> None:
+    """Unlike `asyncio.run`, this leaves the task as it is."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(load(folder).agenerate("Hm?", Announcing(), ignore_eos=True))
+    loop.set_exception_handler(lambda *_: None)
+    try:
+        loop.run_until_complete(task)
+    except KeyboardInterrupt:
+        print("done")
+
+
+def exit_beside_loops(folder: Any) -> None:
+    """A daemon's request is cancelled, and another thread may still ask."""
+    model = load(folder)
+
+    async def ask_for_ever() -> None:
+        while True:
+            await model.agenerate("Hm?", ignore_eos=True)
+
+    def ask_late() -> None:
+        threading.main_thread().join()
+        assert_matches(asyncio.run(model.agenerate(CASE["messages"], max_new_tokens=12)), CASE)
+        print("done")
+
+    threading.Thread(target=lambda: asyncio.run(ask_for_ever()), daemon=True).start()
+    threading.Thread(target=ask_late).start()
+    time.sleep(0.3)
 
 
 def forked() -> None:

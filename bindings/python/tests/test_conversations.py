@@ -58,6 +58,30 @@ def test_leaving_a_stream_frees_its_session(llama: ocelli.Model) -> None:
     assert_matches(session.generate(QUESTION, max_new_tokens=12), TEXT_CASE)
 
 
+def test_an_interrupted_block_leaves_no_history(llama: ocelli.Model) -> None:
+    session = llama.session(keep_history=True)
+    with pytest.raises(KeyboardInterrupt), session.stream("Hm?", ignore_eos=True) as stream:
+        next(stream)
+        raise KeyboardInterrupt
+    assert stream.answer.finish_reason == "cancelled"
+    assert_matches(session.generate(QUESTION, max_new_tokens=12), TEXT_CASE)
+
+
+def test_a_batch_gives_an_iterator_to_every_prompt(llama: ocelli.Model) -> None:
+    once: Any = iter(["a"])
+    answers = llama.generate_batch(
+        ["Hm?"] * 2, stop_strings=once, logit_bias={67: 100}, max_new_tokens=3
+    )
+    assert [(it.text, it.finish_reason) for it in answers] == [("", "stop")] * 2
+
+
+def test_a_batch_refuses_a_history(llama: ocelli.Model) -> None:
+    session = llama.session(keep_history=True)
+    for ask in (session.batch, lambda: session.generate_batch(["Hm?"])):
+        with pytest.raises(ocelli.InvalidArgumentError, match="keep_history"):
+            ask()
+
+
 def test_another_thread_cancels(endless: ocelli.Model) -> None:
     stream = endless.stream("Hm?", ignore_eos=True)
     threading.Timer(0.05, stream.cancel).start()
@@ -144,10 +168,11 @@ def test_the_asyncio_forms_answer_alike() -> None:
     asyncio.run(main())
 
 
-@pytest.mark.parametrize("way", ["generate", "stream", "generate_batch", "batch"])
+@pytest.mark.parametrize("way", ["generate", "stream", "body", "generate_batch", "batch"])
 def test_cancelling_a_task_ends_its_request(endless: ocelli.Model, way: str) -> None:
     # The cancelled turn must not be in the history.
-    session, case = endless.session(keep_history=True), references(VISION_MODEL)["text"]
+    session = endless.session(keep_history="batch" not in way)
+    case = references(VISION_MODEL)["text"]
 
     async def ask_for_ever() -> None:
         if way == "generate":
@@ -156,6 +181,10 @@ def test_cancelling_a_task_ends_its_request(endless: ocelli.Model, way: str) -> 
             await session.agenerate_batch(["Hm?"], ignore_eos=True)
         elif way == "stream":
             _ = [piece async for piece in session.astream("Hm?", ignore_eos=True)]
+        elif way == "body":
+            async with session.astream("Hm?", ignore_eos=True) as stream:
+                async for _piece in stream:
+                    await asyncio.Event().wait()
         else:
             batch = session.batch()
             await batch.aadd("Hm?", ignore_eos=True)

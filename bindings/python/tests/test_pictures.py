@@ -1,6 +1,9 @@
 """Every way to give a picture shows the model what its file does."""
 
+import asyncio
 import io
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +107,88 @@ def test_frames_in_other_formats(vision: ocelli.Model) -> None:
     assert seen(vision, "Hm?", frame) == seen(vision, "Hm?", png(PIL.Image.fromarray(luma)))
     with pytest.raises(ocelli.InvalidArgumentError, match="YUV"):
         vision.generate([{"role": "user", "content": frame}])
+
+
+def test_a_crop_has_its_own_stride(vision: ocelli.Model) -> None:
+    crop = noise(9, 14, 3)[1:7, 2:11]
+    for stride in (None, crop.strides[0]):
+        frame = ocelli.Image.from_pixels(crop, "rgb", 9, 6, stride)
+        assert_shows(vision, frame, png(PIL.Image.fromarray(crop.copy())))
+    luma, chroma = noise(6, 12)[:, :8], numpy.full((3, 12), 128, numpy.uint8)[:, :8]
+    frame = ocelli.Image.from_yuv([(luma, 12), (chroma, 12)], "nv12", 8, 6, range="full")
+    assert seen(vision, "Hm?", frame) == seen(vision, "Hm?", png(PIL.Image.fromarray(luma.copy())))
+
+
+@pytest.mark.parametrize(
+    ("pixels", "stride", "words"),
+    [
+        (numpy.zeros((6, 9, 3), "f4"), None, "float32, not uint8"),
+        (noise(6, 9, 4), None, "shape"),
+        (noise(6, 9, 4), 36, "shape"),
+        (noise(9, 6, 3), None, "shape"),
+        (noise(9, 6, 3), 27, "shape"),
+        (noise(3, 6, 9), None, "shape"),
+        (noise(6, 11, 3), 27, "stride is 27"),
+        ([0] * 162, None, "not a buffer"),
+    ],
+)
+def test_pixels_must_be_as_they_are_said_to_be(pixels: Any, stride: int | None, words: str) -> None:
+    with pytest.raises(ocelli.InvalidImageError, match=words):
+        ocelli.Image.from_pixels(pixels, "bgr", 9, 6, stride)
+
+
+def test_threads_and_tasks_share_a_lazy_pillow_image(vision: ocelli.Model) -> None:
+    class Slow(io.BytesIO):
+        def read(self, size: int | None = -1) -> bytes:
+            time.sleep(0.002)
+            return super().read(size)
+
+    file = png(PIL.Image.fromarray(noise(6, 9, 3)))
+    expected, image = seen(vision, "Hm?", file), PIL.Image.open(Slow(file))
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: seen(vision, "Hm?", image), range(4))) == {expected}
+
+    async def main(image: Any) -> list[ocelli.Embeddings]:
+        asked = (vision.aembed("Hm?", image, max_image_tokens=100) for _ in range(4))
+        return await asyncio.gather(*asked)
+
+    assert {it.values.tobytes() for it in asyncio.run(main(PIL.Image.open(Slow(file))))} == {
+        expected
+    }
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_request_keeps_its_arguments_as_they_were(vision: ocelli.Model, is_inside: bool) -> None:
+    frame, image = noise(6, 9, 3), PIL.Image.fromarray(noise(5, 7, 3))
+    opened, file = ocelli.Image(PLAIN), io.BytesIO(PLAIN.read_bytes())
+    pictures: list[Any] = [frame, image, opened, file]
+    prompt: Any = [{"role": "user", "content": [*pictures, "Hm?"]}] if is_inside else ["Hm?"]
+    images = None if is_inside else pictures
+    options: Any = {"logit_bias": {}, "max_new_tokens": 2, "logprobs": 0, "max_image_tokens": 100}
+    expected = vision.generate(prompt, images, **options)
+    file.seek(0)
+    stream = vision.astream(prompt, images, **options)
+    frame[:] = 0
+    image.paste(0, (0, 0, 7, 5))
+    opened.close()
+    file.close()
+    prompt.clear()
+    pictures.clear()
+    options["logit_bias"][67] = 100
+
+    async def main() -> str:
+        return "".join([piece async for piece in stream])
+
+    assert asyncio.run(main()) == expected.text
+    logprobs = [[it.logprob for it in each.logprobs] for each in (stream.answer, expected)]
+    assert logprobs[0] == pytest.approx(logprobs[1], abs=1e-5)
+
+
+def test_a_bad_array_fails_only_its_prompt(vision: ocelli.Model) -> None:
+    bad, good = vision.generate_batch(
+        ["a", "b"], [numpy.zeros((6, 9)), None], max_new_tokens=1, return_exceptions=True
+    )
+    assert (type(bad), type(good)) == (ocelli.InvalidImageError, ocelli.Answer)
 
 
 def test_paths_bytes_and_files(vision: ocelli.Model, tmp_path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import pickle
 import signal
 import subprocess
@@ -51,6 +52,11 @@ def test_a_program_exits_with_open_handles_and_busy_daemons(endless_folder: Path
     assert outcome(start_script("exit_with_everything_open", endless_folder)) == DONE
 
 
+def test_a_program_exits_during_an_async_request(endless_folder: Path) -> None:
+    assert interrupt(start_script("interrupted_loop", endless_folder)) == DONE
+    assert outcome(start_script("exit_beside_loops", endless_folder)) == DONE
+
+
 @pytest.mark.parametrize("scenario", ["forked", "imports"])
 def test_a_scenario(scenario: str) -> None:
     assert outcome(start_script(scenario)) == DONE
@@ -86,15 +92,14 @@ def test_handles_are_freed_once_and_in_any_order(frees: list[str]) -> None:
 def test_closing_waits_for_a_call_and_the_collector_for_a_callback(frees: list[str]) -> None:
     model = load(TEXT_MODEL)
 
-    class Closing(dict[str, Any]):
-        def items(self) -> Any:
+    class Closing(os.PathLike[str]):
+        def __fspath__(self) -> str:
             model.close()
             assert frees == []
-            return super().items()
+            return str(TEXT_MODEL)
 
-    assert_matches(
-        model.generate([Closing(TEXT_CASE["messages"][0])], max_new_tokens=12), TEXT_CASE
-    )
+    answer = model.generate(TEXT_CASE["messages"], files=Closing(), max_new_tokens=12)
+    assert_matches(answer, TEXT_CASE)
     assert frees == ["model", "generation"]
     image = ocelli.Image.from_pixels(b"a", "grey", 1, 1)
     with _native.inside_callback():

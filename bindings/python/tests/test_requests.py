@@ -130,6 +130,7 @@ def test_embeddings_are_rows_of_the_checkpoint(llama: ocelli.Model) -> None:
 
     embeddings, ids = llama.embed(QUESTION), TEXT_CASE["prompt_token_ids"]
     assert embeddings.token_ids == ids
+    assert pickle.loads(pickle.dumps(embeddings)) == embeddings
     assert numpy.array_equal(numpy.asarray(embeddings.values), table[ids])
     assert numpy.asarray(embeddings.positions).tolist() == [[at] for at in range(len(ids))]
 

@@ -67,6 +67,13 @@ class Generation(Generic[T]):
                 self._answer = self._request.answer(self._handle)
         self._end()
 
+    def leave(self, has_failed: bool) -> None:
+        """Ends a `with` block. After an exception, a cut answer stays out of the history."""
+        if has_failed:
+            self._abandon()
+        else:
+            self.close()
+
     def answer(self) -> Answer[T]:
         if self._answer is not None:
             return self._answer
@@ -143,6 +150,9 @@ class _AnyStream(Resource, Generic[T]):
         """Ends an unfinished answer, and frees its session."""
         self._generation.close()
 
+    def __exit__(self, *exception: object) -> None:
+        self._generation.leave(has_failed=any(exception))
+
 
 class Stream(_AnyStream[T]):
     """Yields an answer's text in pieces. The model runs only while the next one is awaited."""
@@ -187,7 +197,7 @@ class AsyncStream(_AnyStream[T]):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self.close()
+        self.__exit__(*exception)
 
     def __aiter__(self) -> Self:
         return self

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from . import _snapshot
 from ._batch import Batch, answer_all
 from ._cancel import Cancel
 from ._errors import InvalidArgumentError, OcelliError
@@ -173,7 +174,7 @@ class Generator(Resource, ABC):
             raise InvalidArgumentError(
                 f"there are {len(prompts)} prompts, and images for {len(pictures)}"
             )
-        cancel = Cancel()
+        cancel, options = Cancel(), _snapshot.of_options(options)
         pairs = zip(prompts, pictures, strict=True)
         requests = [Request(prompt, own, schema, options, cancel) for prompt, own in pairs]
         session, turn = self._session()

@@ -72,8 +72,9 @@ class Image(Resource):
     ) -> Image:
         """From any buffer of 8-bit channels, such as OpenCV's "bgr". `stride` is a row's bytes."""
         size = member({name: it[0] for name, it in _pixels.PACKED.items()}, format, "format")
-        stride = size * width if stride is None else stride
-        frame = Frame(format, width, height, memoryview(pixels).tobytes(), stride)
+        view = _pixels.byte_view(pixels)
+        _pixels.check_shape(view, format, width, height, is_padded=stride is not None)
+        frame = Frame(format, width, height, *_pixels.rows(view, stride, size * width))
         return cls._around(_make(Handle("image"), frame), frame)
 
     @classmethod
@@ -98,7 +99,7 @@ class Image(Resource):
             unsigned(height, "height"),
         ]
         for plane, stride in planes:
-            pixels = memoryview(plane).tobytes()
+            pixels, stride = _pixels.rows(_pixels.byte_view(plane), stride, width)
             arguments += [pixels, len(pixels), unsigned(stride, "stride")]
         arguments += [None, 0, 0] * (3 - len(planes))
         return cls._around(Handle("image").make("image_from_yuv", *arguments), None)
@@ -141,7 +142,7 @@ Pictures: TypeAlias = Picture | Iterable[Picture]
 def is_picture(thing: object) -> bool:
     """Whether it is a `PictureObject`."""
     return (
-        isinstance(thing, Image | os.PathLike | bytes | bytearray | memoryview)
+        isinstance(thing, Image | Frame | os.PathLike | bytes | bytearray | memoryview)
         or _pixels.is_pillows(thing)
         or hasattr(thing, "read")
         or (hasattr(thing, "__array__") and getattr(thing, "ndim", 0) > 0)
@@ -155,6 +156,13 @@ def listed(pictures: Any) -> list[Any]:
     is_stack = getattr(pictures, "ndim", 0) == 4 or str(getattr(pictures, "dtype", "")) == "object"
     is_one = isinstance(pictures, str) or is_picture(pictures) or not isinstance(pictures, Iterable)
     return [pictures] if is_one and not is_stack else list(pictures)
+
+
+def held(picture: Any) -> Any:
+    """The picture as it is now, whatever its owner does next. A path stays a path."""
+    if isinstance(picture, Image):
+        return Image(picture)
+    return picture if isinstance(picture, str | os.PathLike) else _content_of(picture)
 
 
 def opened(picture: Picture) -> Handle:
@@ -197,6 +205,8 @@ def _content_of(source: Any) -> str | bytes | Frame:
         return os.fsdecode(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
+    if isinstance(source, Frame):
+        return source
     if _pixels.is_pillows(source):
         return _pixels.from_pillow(source)
     if hasattr(source, "read"):

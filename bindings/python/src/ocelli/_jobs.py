@@ -12,25 +12,26 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from . import _log
 from ._native import free_postponed
+from ._workers import Workers
 
 Result = TypeVar("Result")
 
-# Most of them only wait for one of a model's places, so this is not about cores.
-_MOST_THREADS = 256
 # On Windows a signal does not end a wait.
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 30
 
+# The jobs of threads other than the main one, and those that were handed to the workers.
 _running: set[Job[Any]] = set()
+_submitted: dict[Future[Any], Job[Any]] = {}
 _is_exiting = False
-_pool = ThreadPoolExecutor(_MOST_THREADS, "ocelli")
+_workers = Workers()
 
 
 class Turn:
@@ -57,17 +58,14 @@ class Job(Generic[Result]):
         if threading.current_thread() is not threading.main_thread():
             return self._perform_unless_exiting()
         try:
-            try:
-                future = _pool.submit(self._perform)
-            except RuntimeError:  # The interpreter is exiting, and starts no more threads.
-                future = None
-            while future and not wait([future], _POLL_SECONDS).done:
+            future = self._submit(self._perform)
+            while not wait([future], _POLL_SECONDS).done:
                 pass
         except BaseException:
             self.abandon()
             raise
         try:
-            return future.result() if future else self._perform()
+            return future.result()
         finally:
             # Its exception's traceback has this frame, which would make a cycle.
             del future
@@ -75,11 +73,24 @@ class Job(Generic[Result]):
     async def run_async(self) -> Result:
         import asyncio
 
+        is_main = threading.current_thread() is threading.main_thread()
+        perform = self._perform if is_main else self._perform_unless_exiting
         try:
-            return await asyncio.wrap_future(_pool.submit(self._perform))
-        except (asyncio.CancelledError, GeneratorExit):
+            return await asyncio.wrap_future(self._submit(perform))
+        except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
             self.abandon()
             raise
+
+    def _submit(self, perform: Callable[[], Result]) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.add_done_callback(lambda done: _submitted.pop(done, None))
+        try:
+            _submitted[future] = self
+            _workers.submit(perform, future)
+        except BaseException:
+            future.cancel()
+            raise
+        return future
 
     def _perform(self) -> Result:
         _log.follow_logger()
@@ -108,18 +119,19 @@ def _wind_down() -> None:
     global _is_exiting
     _is_exiting = True
     try:
-        for job in _running.copy():
+        for job in _running.copy().union(_submitted.copy().values()):
             job.abandon()
         deadline = time.monotonic() + _EXIT_SECONDS
-        while _running and time.monotonic() < deadline:
+        while _submitted or _workers.is_busy or (_running and time.monotonic() < deadline):
             time.sleep(_POLL_SECONDS / 10)
     finally:
         _log.stop()
 
 
 def _forget_parents_threads() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_THREADS, "ocelli")
+    global _workers
+    _workers = Workers()
+    _submitted.clear()
     _running.clear()
 
 

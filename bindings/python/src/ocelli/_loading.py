@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from ctypes import c_uint64
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _installation
+from . import _installation, _snapshot
 from ._cancel import Cancel, following
 from ._image import Pictures
 from ._jobs import Job, Result
@@ -40,7 +40,7 @@ def loading_job(
     given: Mapping[str, Any], work: Callable[[Handle], Result], made: Handle | None = None
 ) -> Job[Result]:
     """`work` gets the options. If the caller stops waiting, `made` is closed."""
-    values = dict(given)
+    values = _snapshot.of_options(given)
     refuse_options_of("generation", values, "give it to each request")
     cancel, progress = following(values.pop("cancel", None)), values.pop("progress", None)
 

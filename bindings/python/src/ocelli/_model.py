@@ -173,4 +173,9 @@ class Session(Generator):
         return Generation(starter, self._handle, request, self._turn)
 
     def _session(self) -> tuple[Handle, Turn]:
+        if self.keep_history:
+            raise InvalidArgumentError(
+                "a batch cannot go on from a session's history; "
+                "give each prompt the whole conversation, without keep_history"
+            )
         return self._handle.share(), self._turn

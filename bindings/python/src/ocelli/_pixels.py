@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import math
 import sys
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +23,8 @@ PACKED = {
 }
 _BY_CHANNELS = {1: "grey", 3: "rgb", 4: "rgba"}
 _TUPLE_TYPES = {1: "GRAYSCALE", 3: "RGB", 4: "RGB_ALPHA"}
+# By the id of a Pillow image that may be reading its file now.
+_loading: dict[int, threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,42 @@ def is_pillows(thing: object) -> bool:
     return module is not None and isinstance(thing, module.Image)
 
 
+def byte_view(buffer: Any) -> memoryview:
+    try:
+        view = memoryview(buffer)
+    except (TypeError, ValueError) as cause:
+        raise InvalidImageError(f"the pixels are not a buffer: {cause}") from None
+    if view.format.lstrip("@=<>!") not in ("B", "c"):
+        kind = getattr(buffer, "dtype", f"items of the format {view.format!r}")
+        raise InvalidImageError(f"the pixels hold {kind}, not uint8")
+    return view
+
+
+def check_shape(view: memoryview, format: str, width: int, height: int, is_padded: bool) -> None:
+    """A buffer that has rows must agree with what is said of it."""
+    shape, size = view.shape or (), PACKED[format][0]
+    if len(shape) == 1:
+        return
+    if len(shape) == 2 or shape[2:] == (size,):
+        spare = shape[0] - height, math.prod(shape[1:]) - width * size
+        if spare == (0, 0) or (is_padded and min(spare) >= 0):
+            return
+    raise InvalidImageError(
+        f"the pixels have the shape {shape}, but {format} with a width of {width} "
+        f"and a height of {height} has {(height, width, size)}"
+    )
+
+
+def rows(view: memoryview, stride: int | None, default: int) -> tuple[bytes, int]:
+    """A copy and its stride. That of a crop has no gaps between its rows."""
+    if not view.shape or not view.strides or view.ndim == 1:
+        return view.tobytes(), default if stride is None else stride
+    packed = math.prod(view.shape[1:])
+    if stride not in (None, packed, view.strides[0]):
+        raise InvalidImageError(f"stride is {stride}, but that of the pixels is {view.strides[0]}")
+    return view.tobytes(), packed
+
+
 def from_array(source: Any) -> Frame:
     import numpy
 
@@ -73,10 +113,8 @@ def from_array(source: Any) -> Frame:
 
 def from_pillow(source: Any) -> Frame | bytes:
     """Upright. Deep samples become a file, for the library to scale as it does any other."""
-    from PIL import ImageOps
-
     try:
-        image: Any = ImageOps.exif_transpose(source)
+        image = _upright(source)
         if image.mode == "F":
             return _saved(image, "TIFF")
         if image.mode.startswith("I"):
@@ -98,6 +136,17 @@ def from_pillow(source: Any) -> Frame | bytes:
     channels = len(image.mode)
     stride = image.width * channels
     return Frame(_BY_CHANNELS[channels], image.width, image.height, image.tobytes(), stride)
+
+
+def _upright(source: Any) -> Any:
+    """A copy. Pillow reads the file at an image's first use, which only one thread may do."""
+    from PIL import ImageOps
+
+    with _loading.setdefault(id(source), threading.Lock()):
+        try:
+            return ImageOps.exif_transpose(source)
+        finally:
+            _loading.pop(id(source), None)
 
 
 def _narrowed(image: Any, file_format: str | None) -> Any:

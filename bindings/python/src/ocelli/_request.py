@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Generic
 
-from . import _json, _messages
+from . import _json, _messages, _snapshot
 from ._cancel import Cancel, following
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, OcelliError
+from ._image import held, listed
 from ._native import Handle, call, functions, read_text, text
 from ._options import CONSTRAINTS, GenerationOptions
 from ._results import Answer, read_answer
@@ -63,7 +64,7 @@ def with_schema(values: Mapping[str, Any], schema: Schema[Any] | None) -> dict[s
 
 
 class Request(Generic[T]):
-    """A call's arguments. Making one is quick; `handles` does the work, on a job's thread."""
+    """A copy of a call's arguments. `handles` does the rest of the work, on a job's thread."""
 
     def __init__(
         self,
@@ -73,17 +74,29 @@ class Request(Generic[T]):
         options: Mapping[str, Any],
         leader: Cancel | None = None,
     ) -> None:
-        self._values = dict(options)
+        self._values = _snapshot.of_options(options)
         refuse_options_of("loading", self._values, "give it to ocelli.Model")
         self.cancel = following(self._values.pop("cancel", None), leader)
         self._system = self._values.pop("system", None)
         self._files = self._values.pop("files", None) or False
-        self._prompt, self._images = prompt, images
         self._schema: Schema[T] | None = schema
+        if isinstance(schema, Mapping):
+            self._schema = _snapshot.of_options({"schema": schema})["schema"]
+        self._prompt: Any = None
+        self._images: Any = None
+        # It waits for `handles`, as a batch keeps each request's failure in its place.
+        self._failure: OcelliError | None = None
+        try:
+            self._images = [held(picture) for picture in listed(images)]
+            self._prompt = _snapshot.of_prompt(prompt)
+        except OcelliError as failure:
+            self._failure = failure.with_traceback(None)
         self.tools: dict[str, Tool] = {}
 
     def handles(self, loading: Mapping[str, Any] | None = None) -> tuple[Handle, Handle]:
         """The messages and the options."""
+        if self._failure:
+            raise type(self._failure)(*self._failure.args) from self._failure.__cause__
         values = with_schema(self._values, self._schema)
         if values.get("tools") is not None:
             values["tools"], self.tools = offered(values["tools"])

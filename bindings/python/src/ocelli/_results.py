@@ -241,3 +241,14 @@ class Embeddings:
     token_ids: list[int]
     values: memoryview[float]
     positions: memoryview[int]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        views = [
+            (view.tobytes(), view.format, view.shape) for view in (self.values, self.positions)
+        ]
+        return _unpickled_embeddings, (self.token_ids, *views)
+
+
+def _unpickled_embeddings(token_ids: list[int], *views: Any) -> Embeddings:
+    values, positions = (memoryview(bytearray(data)).cast(*layout) for data, *layout in views)
+    return Embeddings(token_ids, values, positions)
