@@ -37,8 +37,9 @@ pub fn exists(path: &Path) -> bool {
     beside(path, "retried").exists()
 }
 
-/// Applies the journal of the output at `path`, if it has one. Returns the new output, locked.
-pub fn apply(path: &Path, output: &File) -> io::Result<Option<File>> {
+/// Applies the journal of the output at `path`, if it has one. `output` becomes the new file,
+/// locked, and the old one is returned if it is still open.
+pub fn apply(path: &Path, output: &mut File) -> io::Result<Option<File>> {
     let journal_path = beside(path, "retried");
     if !journal_path.exists() {
         return Ok(None);
@@ -47,12 +48,12 @@ pub fn apply(path: &Path, output: &File) -> io::Result<Option<File>> {
     journal.read_until(b'\n', &mut header)?;
     // Otherwise it has been applied, or the output has been replaced.
     let is_current = header.trim_ascii_end() == digest(Cursor::new(output, 0))?.as_bytes();
-    let copy = is_current.then(|| rewrite(path, output, journal)).transpose()?;
+    let old = is_current.then(|| rewrite(path, output, journal)).transpose()?;
     fs::remove_file(journal_path)?;
-    Ok(copy)
+    Ok(old.flatten())
 }
 
-fn rewrite(path: &Path, output: &File, mut journal: impl BufRead) -> io::Result<File> {
+fn rewrite(path: &Path, output: &mut File, mut journal: impl BufRead) -> io::Result<Option<File>> {
     let copy_path = beside(path, "new");
     let copy = create_like(&copy_path, output)?;
     // Where the file system has locks, no other run may take the name over.
@@ -75,8 +76,30 @@ fn rewrite(path: &Path, output: &File, mut journal: impl BufRead) -> io::Result<
         }
     }
     writer.into_inner()?.sync_all()?;
-    fs::rename(copy_path, path)?;
-    Ok(copy)
+    take_place(path, output, &copy_path, copy)
+}
+
+fn take_place(
+    path: &Path,
+    output: &mut File,
+    copy_path: &Path,
+    copy: File,
+) -> io::Result<Option<File>> {
+    match fs::rename(copy_path, path) {
+        // On Windows, only some file systems replace a file that is open. Where this one does not,
+        // no other run can be left holding the old file either.
+        Err(cause) if cfg!(windows) && cause.kind() == io::ErrorKind::PermissionDenied => {
+            *output = copy;
+            if let Err(cause) = fs::rename(copy_path, path) {
+                // What is made from the output must not get ahead of it.
+                *output = File::open(path)?;
+                let hint = format!("{cause}; close any program that has it open");
+                return Err(io::Error::new(cause.kind(), hint));
+            }
+            Ok(None)
+        }
+        renamed => renamed.map(|()| Some(std::mem::replace(output, copy))),
+    }
 }
 
 /// `None` at the end, or at an entry that is half written.
@@ -93,7 +116,7 @@ fn create_like(path: &Path, model: &File) -> io::Result<File> {
     if path.symlink_metadata().is_ok() {
         fs::remove_file(path)?;
     }
-    let file = File::options().read(true).append(true).create_new(true).open(path)?;
+    let file = File::options().read(true).write(true).create_new(true).open(path)?;
     file.set_permissions(model.metadata()?.permissions())?;
     Ok(file)
 }

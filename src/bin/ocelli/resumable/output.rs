@@ -1,7 +1,7 @@
 //! The output file, which is its own record of how far a run has come.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Journal};
@@ -41,8 +41,10 @@ impl Output {
         let (is_new, is_file) =
             (path.symlink_metadata().is_err(), !path.exists() || path.is_file());
         // While we had a pipe open for reading, we would never learn that its reader has gone.
-        let file =
-            File::options().read(is_file).append(true).create(true).open(path).map_err(unopened)?;
+        // And Windows cannot shorten a file through a handle that only appends.
+        let mut options = File::options();
+        options.read(is_file).write(true).append(!is_file).create(true).truncate(false);
+        let file = options.open(path).map_err(unopened)?;
         if is_file && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
             return Err(Failure::Input(format!(
                 "another run is writing {}; give each its own output",
@@ -90,7 +92,11 @@ impl Output {
     }
 
     pub fn append(&self, line: impl AsRef<[u8]>) -> Result<()> {
-        (&self.file).write_all(line.as_ref()).map_err(|cause| self.failure(&cause))
+        let mut file = &self.file;
+        if self.place.is_some() {
+            file.seek(SeekFrom::End(0)).map_err(|cause| self.failure(&cause))?;
+        }
+        file.write_all(line.as_ref()).map_err(|cause| self.failure(&cause))
     }
 
     /// For an output that has lines.
@@ -101,11 +107,8 @@ impl Output {
 
     pub fn apply_journal(&mut self) -> Result<()> {
         let Some(place) = &self.place else { return Ok(()) };
-        if let Some(new) =
-            journal::apply(place, &self.file).map_err(|cause| self.failure(&cause))?
-        {
-            self.replaced.push(std::mem::replace(&mut self.file, new));
-        }
+        let old = journal::apply(place, &mut self.file).map_err(|cause| self.failure(&cause))?;
+        self.replaced.extend(old);
         Ok(())
     }
 
