@@ -18,10 +18,24 @@ pub(super) fn open(path: &Path) -> Result<ManuallyDrop<Library>> {
         // SAFETY: as below.
         let opened =
             unsafe { windows::Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) };
-        return opened.map(|library| ManuallyDrop::new(library.into())).map_err(unusable);
+        return opened.map(|library| ManuallyDrop::new(library.into())).map_err(unusable_file);
     }
     // SAFETY: loading runs the library's initialisers, and engines are trusted code.
     unsafe { Library::new(path) }.map(ManuallyDrop::new).map_err(unusable)
+}
+
+/// Windows says only that a module was not found, and not which.
+#[cfg(windows)]
+fn unusable_file(cause: libloading::Error) -> Error {
+    const MODULE_NOT_FOUND: &str = "(os error 126)";
+    let fault = unusable(cause);
+    if !fault.to_string().ends_with(MODULE_NOT_FOUND) {
+        return fault;
+    }
+    error!(
+        EngineNotFound,
+        "it is there, but a DLL that it needs is missing; install Microsoft's Visual C++ Redistributable"
+    )
 }
 
 pub(super) fn unusable(cause: libloading::Error) -> Error {
