@@ -5,7 +5,7 @@ namespace Ocelli.Tests;
 
 internal static class PackageTests
 {
-    private static string NativeFolder => Directory.GetDirectories(Path.Combine(AppContext.BaseDirectory, "runtimes")).Single() + "/native";
+    private static string NativeFolder => Path.Combine(Directory.GetDirectories(Path.Combine(AppContext.BaseDirectory, "runtimes")).Single(), "native");
 
     public static void TheLibraryAndTheEngineAreThePackages()
     {
@@ -14,7 +14,7 @@ internal static class PackageTests
         Equal(NativeFolder, Path.GetDirectoryName(engine.Text("library")));
 
         using var process = Process.GetCurrentProcess();
-        var library = process.Modules.Cast<ProcessModule>().Single(module => module.ModuleName.StartsWith("libocelli", StringComparison.Ordinal));
+        var library = process.Modules.Cast<ProcessModule>().Single(module => module.ModuleName is "ocelli.dll" || module.ModuleName.StartsWith("libocelli", StringComparison.Ordinal));
         Equal(NativeFolder, Path.GetDirectoryName(library.FileName));
     }
 
@@ -22,7 +22,7 @@ internal static class PackageTests
     {
         Has("Apache License", File.ReadAllText($"{NativeFolder}/ocelli.LICENSE"));
         Has("MIT License", File.ReadAllText($"{NativeFolder}/onnxruntime.LICENSE"));
-        Same([], Directory.GetFiles(NativeFolder, "libopenvino*"));
+        Same([], Directory.GetFiles(NativeFolder, "*openvino*"));
     }
 
     public static void ItsVersionIsTheLibrarys() =>
