@@ -6,8 +6,7 @@
 #   check_wheel.sh [WHEEL.whl | git | sdist]...     by default dist/*.whl, git and sdist
 #
 # `git` takes the last commit. PYTHON names the interpreter. The build's own variables apply, such as
-# CARGO_TARGET_DIR and OCELLI_CARGO_PROFILE. With OCELLI_TINY=1, a tiny model with random weights stands
-# in, for a build that is not optimised: then the values have their types, but are not the receipt's.
+# CARGO_TARGET_DIR and OCELLI_CARGO_PROFILE.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 url=file://$(git -C "$root" rev-parse --path-format=absolute --git-common-dir)
@@ -29,8 +28,8 @@ install_from() {
   case $1 in
   *.whl) pip install --quiet --no-compile "$1[pydantic]" ;;
   git)
-    pip install --quiet --no-compile \
-      "ocelli[pydantic] @ git+$url@$commit#subdirectory=bindings/python"
+    pip install --quiet --no-compile --no-cache-dir pydantic \
+      "git+$url@$commit#subdirectory=bindings/python"
     ;;
   sdist)
     pip install --quiet --no-compile --target builder build
@@ -48,23 +47,16 @@ as_user() {
 
 read_the_receipt() {
   local expected="Receipt(shop='Maple Bakery', date=datetime.date(2025, 3, 14), total=13.8)"
-  local said='{"shop": "Maple Bakery", "date": "2025-03-14", "total": 13.80}'
-  local constraint=(--json-schema receipt.schema.json)
+  local said='{"shop":"MapleBakery","date":"2025-03-14","total":13.80}'
   cp "$root"/examples/receipt.{png,schema.json} .
   # shellcheck disable=SC2016
   sed -n '/^```python$/,/^```$/{/^```/!p}' "$root/bindings/python/README.md" >receipt.py
-  if [ "${OCELLI_TINY:-}" = 1 ]; then
-    # A folder wins over a hub model of its name. Random weights would never end a string.
-    mkdir "${model%/*}"
-    cp -r "$root/tests/fixtures/idefics3" "$model"
-    sed -i 's/shop: str/& = pydantic.Field(max_length=8)/' receipt.py
-    expected="Receipt(shop=" said=yes constraint=(--regex yes)
-  fi
 
   as_user python receipt.py | tee value.txt
   grep -qF "$expected" value.txt || fail "That is not the receipt"
-  as_user ocelli run "$model" "Read this receipt." --image receipt.png "${constraint[@]}" | tee said.txt
-  grep -qxF "$said" said.txt || fail "That is not the receipt"
+  as_user ocelli run "$model" "Read this receipt." --image receipt.png \
+    --json-schema receipt.schema.json | tee said.txt
+  [ "$(tr -d '[:space:]' <said.txt)" = "$said" ] || fail "That is not the receipt"
   as_user python -m ocelli serve --help >/dev/null
   as_user ocelli doctor | grep -F "library: $VIRTUAL_ENV/" || fail "No engine came with it"
   [ ! -e cache/engines ] || fail "It downloaded an engine of its own"

@@ -178,12 +178,13 @@ tools_for() {
   abi) echo abidw abidiff ;;
   go) echo go pkg-config ;;
   csharp) echo dotnet ;;
+  python) echo target/clients/bin/hatchling strip ;;
   *) fail "There is no suite $1" ;;
   esac
 }
 
 [ $# -gt 0 ] ||
-  set -- header files shared static find_package fetch_content frozen abi archive cpp go csharp
+  set -- header files shared static find_package fetch_content frozen abi archive cpp go csharp python
 suites=() left_out=()
 for suite in "$@"; do
   tools=$(tools_for "$suite")
@@ -214,7 +215,7 @@ if [ ${#suites[@]} -gt 0 ]; then
     (
       cd "$scratch/$suite"
       case $suite in
-      cpp | go | csharp) suite_binding "$suite" ;;
+      cpp | go | csharp | python) suite_binding "$suite" ;;
       *) "suite_$suite" ;;
       esac
     )

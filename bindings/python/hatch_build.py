@@ -32,7 +32,8 @@ class VersionHook(MetadataHookInterface):
         metadata["version"] = crate_field("version")
 
 
-class CargoHook(BuildHookInterface[Any, Any]):
+# Without its type parameters, which are hatchling's to change.
+class CargoHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.scratch = tempfile.TemporaryDirectory()
         scratch = Path(self.scratch.name)
@@ -51,8 +52,8 @@ class CargoHook(BuildHookInterface[Any, Any]):
         included[str(CRATE / "LICENSE")] = f"{licenses}/LICENSE"
         if notices := os.environ.get("OCELLI_WHEEL_NOTICES"):
             included[notices] = f"{licenses}/rust"
-        build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-{os.environ.get('OCELLI_WHEEL_PLATFORM') or local_platform()}"
+        platform = os.environ.get("OCELLI_WHEEL_PLATFORM") or local_platform()
+        build_data.update(pure_python=False, tag=f"py3-none-{platform}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()

@@ -53,7 +53,7 @@ def engine_options() -> dict[str, str]:
 
 
 def engine_variables() -> dict[str, str]:
-    """The same for the command, whose flags go over them."""
+    """Variables that point the command to the engines' wheels."""
     return {engine.variable: library for engine, library in _unnamed_engines().items()}
 
 
