@@ -102,3 +102,15 @@ assert "onnxruntime" not in sys.modules
 """
     run_with_an_empty_cache(program, tmp_path)
     assert not (tmp_path / "engines").exists()
+
+
+def test_an_engine_that_one_load_named_serves_the_next(tmp_path):
+    program = """
+import os, shutil, sys, ocelli
+library = ocelli._installation.engine_options()["onnx_library"]
+copy = shutil.copy(library, os.environ["OCELLI_CACHE"])
+ocelli.Model(sys.argv[1], onnx_library=copy)
+ocelli.Model(sys.argv[1], backend="onnx")
+assert ocelli.engines()["engines"][0]["library"] == copy
+"""
+    run_with_an_empty_cache(program, tmp_path)

@@ -3,9 +3,10 @@
 import os
 import re
 import sys
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parent
 _LIBRARY = {"win32": "ocelli.dll", "darwin": "libocelli.dylib"}.get(sys.platform, "libocelli.so")
@@ -37,6 +38,8 @@ _ENGINES = (
     ),
 )
 
+_kept_options: dict[str, str] = {}
+
 
 def library_path() -> Path:
     """The library that OCELLI_LIBRARY names, or else the wheel's own."""
@@ -49,7 +52,15 @@ def command_path() -> Path:
 
 def engine_options() -> dict[str, str]:
     """Load options that point to the engines' wheels. A caller's own options go over them."""
-    return {engine.option: library for engine, library in _unnamed_engines().items()}
+    wheels = {engine.option: library for engine, library in _unnamed_engines().items()}
+    return wheels | _kept_options
+
+
+def keep_engines(options: Mapping[str, Any]) -> None:
+    """After a load. A process holds one library of each engine, so later ones need the same."""
+    for engine in _ENGINES:
+        if (place := options.get(engine.option)) and os.path.exists(place):
+            _kept_options[engine.option] = os.path.abspath(place)
 
 
 def engine_variables() -> dict[str, str]:

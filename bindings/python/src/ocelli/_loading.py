@@ -48,7 +48,10 @@ def loading_job(
         named = {name: value for name, value in values.items() if value is not None}
         options = make_options(values | _installation.engine_options() | named, cancel)
         with Reporter(progress, options, cancel):
-            return work(options)
+            result = work(options)
+        if made is not None:
+            _installation.keep_engines(named)
+        return result
 
     def abandon() -> None:
         cancel.trigger()
