@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the Python binding with ruff and mypy, which takes other packages' types from target/clients.
+# Checks the Python binding and its examples. mypy takes other packages' types from target/clients.
 #
 #   lint.sh PREFIX     as for the other bindings; this one needs nothing from it
 set -euo pipefail
@@ -8,4 +8,6 @@ cd "$(dirname "$0")"
 target=$PWD/../../target
 "$target/linters/bin/ruff" check
 "$target/linters/bin/ruff" format --check
-"$target/linters/bin/mypy" --cache-dir=/dev/null --python-executable "$target/clients/bin/python"
+shopt -s nullglob
+"$target/linters/bin/mypy" --cache-dir=/dev/null --python-executable "$target/clients/bin/python" \
+  src hatch_build.py ../../examples/*.py
