@@ -9,7 +9,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -130,6 +129,5 @@ def package_crate(scratch: Path) -> Path:
         return CRATE
     cargo("package", "--no-verify", "--allow-dirty", f"--target-dir={scratch}")
     name = f"ocelli-{crate_field('version')}"
-    with tarfile.open(scratch / "package" / f"{name}.crate") as archive:
-        archive.extractall(scratch, filter="data")
+    shutil.unpack_archive(scratch / "package" / f"{name}.crate", scratch, "gztar")
     return scratch / name
