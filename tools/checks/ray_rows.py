@@ -23,6 +23,7 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -109,10 +110,14 @@ def as_line(row: Row) -> Row:
     value = json.loads(row["value_json"])
     warnings = [each for each in row["warnings"] if each["code"] != "value_not_in_column"]
     require(
-        warnings != row["warnings"] or is_typed_form(row["value"], value),
+        warnings != row["warnings"] or is_typed_form(row["value"], exact(row["value_json"])),
         f"{row['source']} has the value {row['value']}, and the value_json {value}",
     )
     return line | {"value": value, "fields": fields, "warnings": warnings}
+
+
+def exact(text: str) -> Any:
+    return json.loads(text, parse_float=Decimal)
 
 
 def is_typed_form(typed: Any, value: Any) -> bool:
@@ -122,8 +127,13 @@ def is_typed_form(typed: Any, value: Any) -> bool:
     if isinstance(typed, list):
         return len(typed) == len(value) and all(map(is_typed_form, typed, value))
     if isinstance(typed, float):
-        return typed == float(value)
-    return typed == value or (isinstance(typed, str) and json.loads(typed) == value)
+        written = Decimal(value)
+        if written != int(written):
+            return typed == float(written)
+        # A whole number keeps every digit that was written, which 6.02e23 has three of.
+        is_short = int(written.as_tuple().exponent) > 0
+        return written == Decimal(typed) or (is_short and written == Decimal(repr(typed)))
+    return typed == value or (isinstance(typed, str) and exact(typed) == value)
 
 
 def compare(name: str, output: Path, expected: list[Row]) -> None:

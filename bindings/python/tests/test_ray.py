@@ -225,7 +225,11 @@ def test_an_option_that_only_extraction_refuses_stops_the_job() -> None:
         ("path_column", [PICTURE], "batch_format"),
         ("content_column", {"it": column(PICTURE)}, "not bytes"),
         ("content_column", {"it": np.arange(2)}, "not bytes"),
-        ("content_column", {"it": np.zeros((1, 4, 4, 3))}, "float64"),
+        (
+            "path_column",
+            {"it": column(PICTURE, PICTURE), "odd": column("a", 1)},
+            "'odd' has no one",
+        ),
     ],
 )
 def test_a_fault_of_the_columns_stops_the_job(role: str, batch: Any, words: str) -> None:
@@ -236,8 +240,80 @@ def test_a_fault_of_the_columns_stops_the_job(role: str, batch: Any, words: str)
 def test_a_long_run_of_failures_stops_the_job() -> None:
     extract = Extract(MODEL, Receipt, path_column="source", max_consecutive_failures=2, **QUICK)
     assert len(extract({"source": column("a.png", "b.png", PICTURE, "c.png", "d.png")})) == 5
-    with pytest.raises(ocelli.InvalidImageError, match=r"3 rows failed.*e\.png"):
+    with pytest.raises(ocelli.InvalidImageError, match=r"3 documents failed.*e\.png"):
         extract({"source": column("e.png")})
+
+
+def test_damaged_files_neither_add_to_a_run_of_failures_nor_end_it() -> None:
+    options: dict[str, Any] = {"max_consecutive_failures": 1, **QUICK}
+    by_bytes = Extract(MODEL, Receipt, content_column="it", **options)
+    assert kinds(by_bytes({"it": column(b"a", b"b", b"")})) == ["invalid_image"] * 3
+    extract = Extract(MODEL, Receipt, path_column="it", **options)
+    assert kinds(extract({"it": column("a.png", DAMAGED, DAMAGED)})) == ["invalid_image"] * 3
+    with pytest.raises(ocelli.InvalidImageError, match=r"2 documents failed.*b\.png"):
+        extract({"it": column("b.png")})
+
+
+def test_a_document_fails_once_whatever_its_pages() -> None:
+    options: dict[str, Any] = {"max_consecutive_failures": 1, "timeout_ms": 0, **QUICK}
+    extract = Extract(MODEL, Receipt, path_column="it", each_page=True, **options)
+    failures = kinds(extract({"it": column(PAGES)}))
+    assert len(failures) > 1 and set(failures) == {"deadline_exceeded"}
+    with pytest.raises(ocelli.DeadlineExceededError, match="2 documents failed"):
+        extract({"it": column(PAGES)})
+
+
+def test_a_schema_too_long_for_the_context_stops_the_job() -> None:
+    schema = object_of(a={"type": "boolean"}, b={"type": "string", "description": "long " * 3000})
+    with pytest.raises(ocelli.ContextOverflowError):
+        Extract(MODEL, schema | {"required": ["a", "b"]}, path_column="source", **QUICK)
+
+
+def test_an_odd_cell_fails_only_its_row(by_path: Extract) -> None:
+    rows = by_path({"source": column(np.nan, 5, Path(PICTURE))})
+    assert kinds(rows) == ["invalid_image", "invalid_image", None]
+    assert rows["source"].to_pylist() == [None, None, PICTURE]
+    assert kinds(by_path({"source": np.array([np.nan])})) == ["invalid_image"]
+
+    options: dict[str, Any] = {"keep_content": True, "max_consecutive_failures": 2, **QUICK}
+    extract = Extract(MODEL, Receipt, content_column="it", **options)
+    deep = np.full((8, 8), 999, np.uint16)
+    rows = extract({"it": column(deep, np.zeros((8, 8), np.uint8))})
+    assert kinds(rows) == ["invalid_image", None]
+    assert "uint16" in rows["error"][0]["message"].as_py()
+    assert kinds(extract({"it": deep[None]})) == ["invalid_image"]
+    with pytest.raises(ocelli.InvalidImageError, match=r"3 documents failed.*float64"):
+        extract({"it": np.zeros((2, 4, 4, 3))})
+
+
+def test_a_second_stage_reads_the_kept_pictures(plain: ocelli.Model) -> None:
+    extract = Extract(MODEL, Receipt, content_column="it", keep_content=True, **QUICK)
+    colour = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+    pictures = [colour, colour[:9, :, 0]]
+    kept = extract({"it": column(*pictures)}).select(["it"])
+    for batch in (kept, {"it": kept["it"].to_numpy()}):
+        rows = extract(batch)
+        assert rows.select(["it"]) == kept
+        for row, picture in zip(rows.to_pylist(), pictures, strict=True):
+            assert_is(row, extracted(plain, picture))
+
+
+def test_views_and_maps_pass_through_with_each_page() -> None:
+    extract = Extract(MODEL, Receipt, path_column="source", each_page=True, **QUICK)
+    table = pa.table(
+        {
+            "source": [DAMAGED, PAGES],
+            "map": pa.array([[], [("a", 1)]], pa.map_(pa.string(), pa.int64())),
+            "view": pa.array(["x", "y"], pa.string_view()),
+            "views": pa.array([None, ["z"]], pa.list_(pa.string_view())),
+        }
+    )
+    first, second = table.to_pylist()
+    rows = extract(table).select(table.column_names)
+    assert rows.schema == table.schema
+    assert rows.to_pylist() == [first] + [second] * ocelli.Image(PAGES).page_count
+    from_numpy = extract({name: table[name].to_numpy() for name in ("source", "map")})
+    assert from_numpy["map"] == rows["map"]
 
 
 def test_a_model_that_breaks_stops_the_job(
@@ -325,6 +401,12 @@ TREE = {"$defs": {"tree": object_of(next={"$ref": "#/$defs/tree"})}, "$ref": "#/
         ({"type": ["number", "null"]}, pa.float64(), "3", 3.0),
         ({"anyOf": [{"type": "integer"}, {"type": "null"}]}, pa.int64(), "null", None),
         ({"type": "integer"}, pa.int64(), str(2**63 - 1), 2**63 - 1),
+        ({"type": "integer"}, pa.int64(), "9007199254740993.0", 9007199254740993),
+        ({"type": "integer"}, pa.int64(), "1.234567890123456789e18", 1234567890123456789),
+        ({"type": "number"}, pa.float64(), str(2**60), 2.0**60),
+        ({"type": "number"}, pa.float64(), "6.02e23", 6.02e23),
+        ({"type": "number"}, pa.float64(), "0.1", 0.1),
+        ({"type": "string", "format": "date"}, pa.string(), '"2020-01-02"', "2020-01-02"),
         ({"enum": [1, 2.5, None]}, pa.float64(), "2.5", 2.5),
         ({"oneOf": [{"const": "a"}, {"const": "b"}]}, pa.string(), '"a"', "a"),
         ({"type": ["string", "number"]}, pa.string(), "1.50", "1.50"),
@@ -347,6 +429,16 @@ def test_a_schema_gives_the_values_type(schema: Any, kind: Any, text: str, value
     assert value_type.arrow == kind
     converted, misfits = value_type.convert(text)
     assert (pa.array([converted], kind).to_pylist(), misfits) == ([value], [])
+
+
+@pytest.mark.parametrize(
+    "text", ["9007199254740993", "9007199254740993.0", "-9.007199254740993e15"]
+)
+@pytest.mark.parametrize(
+    "schema", [{"type": "number"}, {"type": ["integer", "number"]}, {"enum": [2**53 + 1, 1.5]}]
+)
+def test_a_whole_number_is_never_rounded(schema: Any, text: str) -> None:
+    assert ValueType(schema).convert(text) == (None, [""])
 
 
 def test_a_number_too_large_for_its_column_is_named() -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from .._errors import InvalidArgumentError, OcelliError
+from .._errors import InvalidAnswerError, InvalidArgumentError, OcelliError
 from .._image import Image
 from .._loading import ModelName
 from .._results import AnswerWarning, Extraction
@@ -58,14 +59,22 @@ class Extract(Worker):
         return {"value": value, "value_json": pa.string(), "fields": pa.list_(_FIELD)}
 
     def _try_request(self, picture: Image | None) -> None:
-        # An extraction of nothing is refused for that only once its schema and options have passed.
-        try:
-            self._model.extract(self._schema, None, **self._options)
-        except InvalidArgumentError as error:
-            if not str(error).startswith("extraction needs a last message"):
-                raise
         with self._model.batch() as requests:
             requests.add(self._prompt or "?", picture, **self._options)
+        try:
+            self._try_questions(None)
+        except InvalidArgumentError:
+            # The model may insist on a picture. Any other fault comes again.
+            self._try_questions(picture)
+
+    def _try_questions(self, picture: Image | None) -> None:
+        """Only an extraction makes the schema's questions, so one is run, with short answers."""
+        options: dict[str, Any] = self._options | {"timeout_ms": None}
+        # max_new_tokens would override max_length, which the questions must fit too.
+        if options.get("max_length") is None:
+            options |= {"max_new_tokens": 1, "min_new_tokens": None}
+        with suppress(InvalidAnswerError):
+            self._model.extract(self._schema, picture, prompt=self._prompt or "?", **options)
 
     def _answer(self, batch: Batch, works: Iterable[Work]) -> None:
         for work in works:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
@@ -130,11 +131,23 @@ def _converted(value: Any, shape: Shape, pointer: str, misfits: list[str]) -> An
         if shape == _KINDS[type(value)]:
             return value
     elif isinstance(value, int | float):
-        # By its digits, so that a huge integer becomes infinite rather than raise.
-        number = float(str(value))
-        if shape == "number" and math.isfinite(number):
+        number = _number(str(value), shape)
+        if number is not None:
             return number
-        if shape == "integer" and -(2**63) <= value < 2**63 and number.is_integer():
-            return int(value)
     misfits.append(pointer)
     return None
+
+
+def _number(digits: str, shape: Shape) -> int | float | None:
+    """None if the type cannot hold it. A fraction may be rounded, but not a whole number."""
+    number = float(digits)
+    if shape not in ("integer", "number") or not math.isfinite(number):
+        return None
+    # Every whole number below this is a float.
+    exact = Decimal(number if abs(number) < 2**53 else digits)
+    is_whole = exact == int(exact)
+    if shape == "integer":
+        return int(exact) if is_whole and -(2**63) <= exact < 2**63 else None
+    # 6.02e23 is no float either, but the nearest has all the digits that were written.
+    keeps_digits = int(exact.as_tuple().exponent) > 0 and exact == Decimal(repr(number))
+    return number if not is_whole or exact == Decimal(number) or keeps_digits else None

@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypedDict
 
 import pyarrow as pa
@@ -26,7 +27,7 @@ from .._image import Image, is_picture
 from .._loading import ModelName, ModelOptions
 from .._model import Model
 from .._request import RequestOptions, option_names
-from ._batches import Batch, cell, column_names, repeated
+from ._batches import Batch, Role, as_arrow, cell, column_names, repeated
 from ._share import threads_for_share
 
 WARNINGS = pa.list_(pa.struct([(name, pa.string()) for name in ("code", "message", "path")]))
@@ -57,7 +58,7 @@ class _TableOptions(TypedDict, total=False):
     prefix: str
     """Goes before the names of the new columns."""
     max_consecutive_failures: int | None
-    """The job stops when more of a worker's rows than this fail one after another."""
+    """The job stops when more of a worker's documents than this fail in a row, damage aside."""
 
 
 class WorkerOptions(_TableOptions, ModelOptions, RequestOptions, total=False):
@@ -103,7 +104,10 @@ class Worker(ABC):
 
     def __call__(self, batch: Batch) -> pa.Table:
         own = self._own_fields()
-        kept = self._kept_columns(batch, own)
+        names = self._kept_columns(batch, own)
+        self._check_documents(batch)
+        # Before the inference, which a column that cannot be kept would waste.
+        kept = {name: as_arrow(batch, name, self._role(name)) for name in names}
         done: list[Work] = []
 
         def listed() -> Iterator[Work]:
@@ -116,10 +120,10 @@ class Worker(ABC):
                     work.picture = None
 
         self._answer(batch, listed())
-        for work in done:
-            self._count(work.error)
+        for _, pages in groupby(done, lambda work: work.row):
+            self._count(batch, list(pages))
         rows = [work.row for work in done]
-        columns = {name: repeated(batch, name, rows) for name in kept}
+        columns = {name: repeated(column, rows) for name, column in kept.items()}
         cells = [
             {
                 "page": work.page,
@@ -138,7 +142,7 @@ class Worker(ABC):
 
     @abstractmethod
     def _try_request(self, picture: Image | None) -> None:
-        """Has the library check a request like those of the rows, without running it."""
+        """Has the library check a request like those of the rows."""
 
     @abstractmethod
     def _answer(self, batch: Batch, works: Iterable[Work]) -> None:
@@ -186,11 +190,12 @@ class Worker(ABC):
             yield Work(row)
             return
         document = cell(batch, self._document_column, row)
-        self._check_type(document)
         whole = Work(row)
         try:
             if document is None:
                 raise InvalidImageError(f"the row's {self._document_column!r} is null")
+            if fault := self._type_fault(document):
+                raise InvalidImageError(fault)
             whole.picture = Image(document)
         except OcelliError as error:
             self._fail(whole, error)
@@ -205,23 +210,54 @@ class Worker(ABC):
                 self._fail(work, error)
             yield work
 
-    def _check_type(self, document: object) -> None:
-        """A wrong type is the whole column's."""
-        if document is None:
+    def _role(self, name: str) -> Role | None:
+        if name != self._document_column:
+            return None
+        return "paths" if self._path_column else "content"
+
+    def _check_documents(self, batch: Batch) -> None:
+        """A wrong type is the column's fault only if no cell has the right one."""
+        if not self._document_column:
             return
+        fault = None
+        for row in range(len(batch[self._document_column])):
+            document = cell(batch, self._document_column, row)
+            if document is not None and not (fault := self._type_fault(document)):
+                return
+        if fault:
+            raise InvalidArgumentError(fault)
+
+    def _type_fault(self, document: object) -> str | None:
         is_path = isinstance(document, str | os.PathLike)
         held = f"the column {self._document_column!r} holds {type(document).__name__}"
         if self._path_column and not is_path:
-            raise InvalidArgumentError(f"{held}, not paths; content_column takes bytes or arrays")
+            return f"{held}, not paths; content_column takes bytes or arrays"
         if self._content_column and (is_path or not is_picture(document)):
-            raise InvalidArgumentError(f"{held}, not bytes or arrays; path_column takes paths")
-        if not is_path and (dtype := getattr(document, "dtype", "uint8")) != "uint8":
-            raise InvalidArgumentError(f"{held} of {dtype}; a picture's array is of uint8")
+            return f"{held}, not bytes or arrays; path_column takes paths"
+        return None
 
-    def _count(self, error: OcelliError | None) -> None:
-        self._failures = self._failures + 1 if error else 0
-        if error and self._most_failures is not None and self._failures > self._most_failures:
+    def _count(self, batch: Batch, pages: list[Work]) -> None:
+        """A document has failed if all its pages have. Damage neither adds to a run nor ends it."""
+        errors = [work.error for work in pages if work.error]
+        if len(errors) < len(pages):
+            self._failures = 0
+            return
+        others = [error for error in errors if not isinstance(error, InvalidImageError)]
+        if not others and self._is_readable_file(batch, pages[0].row):
+            return
+        self._failures += 1
+        if self._most_failures is not None and self._failures > self._most_failures:
+            error = (others or errors)[-1]
             raise type(error)(
-                f"{self._failures} rows failed one after another, which is more than "
+                f"{self._failures} documents failed one after another, which is more than "
                 f"max_consecutive_failures; the last: {error}"
             )
+
+    def _is_readable_file(self, batch: Batch, row: int) -> bool:
+        """The library has one kind of error for a damaged file and for one that is not there."""
+        document = cell(batch, self._document_column, row) if self._document_column else None
+        if self._content_column:
+            return isinstance(document, bytes | bytearray | memoryview)
+        if not isinstance(document, str | os.PathLike):
+            return False
+        return os.path.isfile(document) and os.access(document, os.R_OK)
