@@ -156,7 +156,8 @@ fn on_openvino_in_int8_each_token_has_about_the_logprob_that_it_has_alone() {
     let loading = load_options(crate::Backend::OpenVino, crate::Precision::Int8);
     for (seed, family) in (100..).zip(FAMILIES) {
         let (model, mut gaps) = (load_fixture(family, &loading), Vec::new());
-        for Scheduled { messages, values, end, .. } in run_schedule(&model, seed, &[]) {
+        let schedules = [seed, seed + 10].map(|seed| run_schedule(&model, seed, &[]));
+        for Scheduled { messages, values, end, .. } in schedules.into_iter().flatten() {
             let answer = end.unwrap().unwrap();
             let options = options(values);
             // A list of choices adds to the prompt, and Phi-3 rotates a step's tokens by its end.
