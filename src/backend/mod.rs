@@ -10,6 +10,7 @@ mod onnx;
 mod openvino;
 mod placement;
 pub(crate) mod ports;
+mod recurrence;
 mod rotary;
 mod step_tensors;
 pub(crate) mod tensor;
@@ -24,6 +25,7 @@ pub(crate) use mask::HIDDEN;
 pub(crate) use onnx::operator;
 pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
+pub(crate) use recurrence::{RECURRENCES_PER_ROW, Recurrence};
 pub(crate) use rotary::{Rotary, RotaryPair};
 
 use crate::backend::tensor::{Tensor, TokenInputs};
@@ -45,16 +47,25 @@ pub(crate) trait Runtime: Send + Sync {
 
     fn encoder(&self, graph: &Path, placement: &Placement) -> Result<Box<dyn Encoder>>;
 
-    /// Takes a graph that ocelli built or one that was exported; its ports say which. `rotary`
-    /// feeds the tables of a built graph, and `window` is the narrowest sliding window, which an
-    /// export does not declare.
+    /// Takes a graph that ocelli built or one that was exported; its ports say which.
     fn decoder(
         &self,
         graph: &Path,
-        rotary: &[Rotary],
-        window: Option<usize>,
+        spec: &DecoderSpec,
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>>;
+}
+
+/// What an engine must know of a decoder beside its graph.
+#[derive(Clone, Default)]
+pub(crate) struct DecoderSpec {
+    /// They feed the tables of a built graph.
+    pub(crate) rotaries: Vec<Rotary>,
+    /// The narrowest sliding window, which an export does not declare.
+    #[cfg_attr(not(feature = "openvino"), allow(dead_code))]
+    pub(crate) window: Option<usize>,
+    /// The shape of each of a row's recurrent states.
+    pub(crate) states: Vec<Vec<usize>>,
 }
 
 /// A stateless graph over named tensors.
@@ -73,7 +84,7 @@ pub(crate) trait Decoder: Send + Sync {
     fn new_state(&self) -> Result<Box<dyn DecoderState>>;
 }
 
-/// The KV caches of one or more sequences, called rows.
+/// The KV caches and recurrent states of one or more sequences, called rows.
 pub(crate) trait DecoderState: Send + Sync {
     /// Appends each row's tokens, and returns the logits that were asked for, row after row. A row
     /// may be given no tokens. After an error, a cancel included, the rows are as they were.
@@ -90,6 +101,9 @@ pub(crate) trait DecoderState: Send + Sync {
     fn kept_by_cut(&self, _row: usize, len: usize) -> usize {
         len
     }
+
+    /// Lets a later cut keep all the tokens that a row has now. Only a few snapshots stay.
+    fn take_snapshot(&mut self, _row: usize) {}
 
     fn traits(&self) -> Traits {
         Traits::default()
@@ -113,6 +127,10 @@ pub(crate) struct Traits {
     pub(crate) shares_prefixes: bool,
     /// Sliding layers keep no more than [`kept_by_window`] says.
     pub(crate) frees_windows: bool,
+    /// Layers that read another's keys and values keep no copy.
+    pub(crate) shares_layers: bool,
+    /// A row can be cut only where it has a snapshot.
+    pub(crate) needs_snapshots: bool,
     /// Bytes of one channel of a cached key or value.
     pub(crate) value_bytes: usize,
 }
@@ -134,6 +152,8 @@ impl Default for Traits {
             pads_rows: false,
             shares_prefixes: false,
             frees_windows: false,
+            shares_layers: false,
+            needs_snapshots: false,
             value_bytes: size_of::<f32>(),
         }
     }

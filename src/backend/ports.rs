@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 pub(crate) const INPUTS_EMBEDS: &str = "inputs_embeds";
 /// f32 `[rows, tokens, layers * width]`: what is added to the result of each of the first layers.
 pub(crate) const LAYER_ADDITIONS: &str = "layer_additions";
+/// f32 `[rows, tokens, layers * width]`: each token's row of a second table, with a part for each layer.
+pub(crate) const LAYER_EMBEDDINGS: &str = "layer_embeddings";
 /// i64 `[n]`: the tokens that need logits, counted through all rows.
 pub(crate) const LOGIT_INDICES: &str = "logit_indices";
 /// f32 `[1, n, vocabulary]`.
@@ -32,6 +34,25 @@ pub(crate) const PRESENT: &str = "present.";
 /// i32 `[rows]`: the row of the state that each row continues. OpenVINO graphs only.
 #[cfg(feature = "openvino")]
 pub(crate) const BEAM_IDX: &str = "beam_idx";
+
+/// i64 `[rows, 1]`: how many of each row's tokens are not padding. OpenVINO graphs only.
+#[cfg(feature = "openvino")]
+pub(crate) const TOKEN_COUNTS: &str = "token_counts";
+/// f32 `[rows, tokens, 1]`: a zero for padding, and else a one. OpenVINO graphs only.
+#[cfg(feature = "openvino")]
+pub(crate) const TOKEN_MASK: &str = "token_mask";
+
+const STATE: &str = "state.";
+
+/// f32 `[rows, ...]`: a recurrent state before a step, and the output that has it afterwards.
+pub(crate) fn state(number: usize) -> [String; 2] {
+    [format!("{STATE}{number}"), format!("next_{STATE}{number}")]
+}
+
+/// The number in the name of a [`state`] input; `None` for any other port.
+pub(crate) fn number_of_state(port: &str) -> Option<usize> {
+    port.strip_prefix(STATE)?.parse::<u16>().ok().map(usize::from)
+}
 
 /// The file that holds an ONNX graph's weights.
 pub(crate) fn weights_beside(graph: &Path) -> PathBuf {

@@ -88,18 +88,26 @@ impl Encoders {
         positions: Array2<i64>,
         cancel: &Cancel,
     ) -> Result<TokenInputs> {
+        let mut looked_up = Vec::new();
         let embeddings = match &self.text {
             None => Array2::zeros((ids.len(), 0)),
             Some(table) => {
                 let row = Array2::from_shape_fn((1, ids.len()), |(_, at)| i64::from(ids[at]));
                 // Exporters differ in what they call the one input.
                 let port = table.input_names().first().copied().unwrap_or_default();
-                as_rows(table.run(&[(port, row.into())], cancel)?)?.0
+                let outputs = table.run(&[(port, row.into())], cancel)?;
+                let names = Vec::from_iter(outputs.iter().skip(1).map(|(name, _)| name.clone()));
+                let (embeddings, further) = as_rows(outputs)?;
+                looked_up.extend(names.into_iter().zip(further));
+                embeddings
             }
         };
-        let zeros =
-            |&(port, width): &(&str, usize)| (port.into(), Array2::zeros((ids.len(), width)));
-        let extras = self.extra_inputs.iter().map(zeros).collect();
+        let extra = |&(port, width): &(&str, usize)| {
+            let found = looked_up.iter().position(|(name, _)| name == port);
+            let zeros = || (port.into(), Array2::zeros((ids.len(), width)));
+            found.map_or_else(zeros, |at| looked_up.swap_remove(at))
+        };
+        let extras = self.extra_inputs.iter().map(extra).collect();
         Ok(TokenInputs { ids: ids.to_vec(), embeddings, positions, extras, two_way: Vec::new() })
     }
 }

@@ -35,7 +35,8 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
     let tokens = config.size_or("mm_tokens_per_image", 256)?;
     let (side, factor) = (tower.image_size as u32, tower.side() / tokens.isqrt());
     // The references disagree on a window that is narrower than a picture.
-    if factor * factor * tokens != tower.side().pow(2) || decoder.window.is_some_and(|w| w < tokens)
+    if factor * factor * tokens != tower.side().pow(2)
+        || decoder.window().is_some_and(|w| w < tokens)
     {
         bail!(
             InvalidModel,

@@ -42,9 +42,11 @@ type Open = fn(&Checkpoint, &Config) -> Result<Box<dyn InputsEmbedder>>;
 const REGISTRY: &[(&str, Open)] = &[
     ("gemma3", gemma3::open),
     ("gemma3_text", text_only::open),
+    ("gemma4_text", text_only::open),
     ("idefics3", idefics3::open),
     ("internvl", internvl::native),
     ("internvl_chat", internvl::chat),
+    ("lfm2", text_only::open),
     ("llama", text_only::open),
     ("llava", llava::one_view),
     ("llava_next", llava::next),
@@ -57,6 +59,7 @@ const REGISTRY: &[(&str, Open)] = &[
     ("qwen2_5_vl", qwen_vl::version_2_5),
     ("qwen2_vl", qwen_vl::version_2),
     ("qwen3", text_only::open),
+    ("qwen3_5_text", text_only::open),
     ("qwen3_vl", qwen_vl::version_3),
     ("smolvlm", idefics3::open),
 ];
@@ -75,8 +78,11 @@ fn open(
             Vec::from_iter(REGISTRY.iter().map(|(name, _)| *name)).join(", ")
         );
     };
-    config.refuse_general_keys()?;
     let embedder = open(checkpoint, config)?;
+    // A language model's own config has been through its decoder, which may know some of them.
+    if embedder.vision().is_some() {
+        config.refuse_general_keys()?;
+    }
     let (needed, given) = (embedder.decoder().position_axes(), embedder.positions(1, &[]).ncols());
     if needed > given {
         bail!(

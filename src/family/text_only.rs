@@ -11,9 +11,13 @@ struct TextOnly {
 }
 
 pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let place = DecoderPlace { body: &["model"], head: &["lm_head"] };
+    let place = DecoderPlace { body: &["model.language_model", "model"], head: &["lm_head"] };
     let kind: String = config.require("model_type")?;
-    let decoder = decoders::of_kind(&kind, config, place)?;
+    let mut decoder = decoders::of_kind(&kind, config, place)?;
+    // It keeps the axes of the vision-language model that it is a part of.
+    if kind == "qwen3_5_text" {
+        decoder.use_one_position_axis();
+    }
     Ok(Box::new(TextOnly { decoder, how_to_add_a_tower: checkpoint.how_to_add_a_tower() }))
 }
 

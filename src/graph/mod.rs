@@ -9,10 +9,12 @@ pub(crate) mod onnx;
 #[cfg(feature = "openvino")]
 pub(crate) mod openvino;
 mod outliers;
+mod recurrent;
 mod role;
 mod weight_file;
 
 pub(crate) use matrix::Matrix;
+pub(crate) use recurrent::{Convolution, DeltaHeads, DeltaRule};
 pub(crate) use role::MatrixRole;
 
 use crate::backend::Precision;
@@ -77,6 +79,13 @@ pub(crate) enum Op {
     Activation(Value, Activation),
     Add(Value, Value),
     Multiply(Value, Value),
+    Scale(Value, f32),
+    #[allow(dead_code)]
+    Clamp {
+        input: Value,
+        low: f32,
+        high: f32,
+    },
     /// Cuts the width into several outputs.
     Split {
         input: Value,
@@ -115,6 +124,8 @@ pub(crate) enum Op {
     },
     /// Causal attention over the keys and values of earlier steps too.
     CachedAttention(Attention, CachedLayer),
+    Convolution(Convolution),
+    DeltaRule(DeltaRule),
 }
 
 /// Scaled by `head_width^-0.5`. Query head `h` reads key and value head `h / (heads / kv_heads)`.
@@ -153,6 +164,8 @@ pub(crate) enum Activation {
     GeluTanh,
     /// `x * sigmoid(QUICK_GELU_SLOPE * x)`.
     QuickGelu,
+    Sigmoid,
+    Tanh,
 }
 
 const QUICK_GELU_SLOPE: f32 = 1.702;
@@ -170,11 +183,15 @@ impl Op {
             | Self::LayerNorm { input, .. }
             | Self::RmsNorm { input, .. }
             | Self::Activation(input, _)
+            | Self::Scale(input, _)
+            | Self::Clamp { input, .. }
+            | Self::Convolution(Convolution { input, .. })
             | Self::Split { input, .. }
             | Self::Reorder { input, .. }
             | Self::Join { input, .. }
             | Self::Select { input, .. } => vec![*input],
             Self::Add(left, right) | Self::Multiply(left, right) => vec![*left, *right],
+            Self::DeltaRule(rule) => vec![rule.qkv, rule.write, rule.forget, rule.gate],
             Self::Rotary { input, cos, sin } => vec![*input, *cos, *sin],
             Self::Attention(attention) | Self::CachedAttention(attention, _) => of(attention),
             Self::WindowAttention { attention, bias } => [of(attention), vec![*bias]].concat(),
@@ -193,6 +210,10 @@ impl Op {
             Self::LayerNorm { input, .. }
             | Self::RmsNorm { input, .. }
             | Self::Activation(input, _)
+            | Self::Scale(input, _)
+            | Self::Clamp { input, .. }
+            | Self::Convolution(Convolution { input, .. })
+            | Self::DeltaRule(DeltaRule { gate: input, .. })
             | Self::Add(input, _)
             | Self::Multiply(input, _)
             | Self::Reorder { input, .. }

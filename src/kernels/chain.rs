@@ -1,4 +1,4 @@
-//! A run of products and attention that one crew works through without a break.
+//! A run of products and mixers that one crew works through without a break.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::crew::Crew;
 use super::pool::Pool;
 use super::product::ProductStep;
 use super::simd::{InstructionSet, TileBlock};
-use super::{CachedRow, NewTokens, Rows, RowsMut, Weights};
+use super::{CachedRow, ConvolutionStep, DeltaStep, NewTokens, Rows, RowsMut, Weights};
 use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 
@@ -31,6 +31,8 @@ pub(crate) struct Step {
 pub(crate) enum Operation {
     Product(ProductStep),
     Attention(AttentionStep),
+    Convolution(ConvolutionStep),
+    DeltaRule(DeltaStep),
 }
 
 /// A tensor `[rows, tokens, width]`.
@@ -91,6 +93,8 @@ impl Chain {
             let width = match &step.operation {
                 Operation::Product(product) => product.width(),
                 Operation::Attention(attention) => attention.width(),
+                Operation::Convolution(convolution) => convolution.columns.len(),
+                Operation::DeltaRule(rule) => rule.width(),
             };
             shapes.push([rows, tokens, width]);
         }
@@ -126,6 +130,10 @@ impl Chain {
                     product.run(pool, weights, tiles, (operands[0].tokens(), residual), room)?;
                 }
                 Operation::Attention(attention) => attention.run(pool, caches, &operands, room)?,
+                Operation::Convolution(step) => {
+                    step.run(pool, weights, caches, operands[0], room)?
+                }
+                Operation::DeltaRule(step) => step.run(pool, weights, caches, &operands, room)?,
             }
             results.push(result);
             for value in &step.frees {

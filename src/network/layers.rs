@@ -72,7 +72,7 @@ impl Norm {
         epsilon
     }
 
-    fn weight(self, layer: &Scope<'_>, width: usize) -> Result<Vec<f32>> {
+    pub(super) fn weight(self, layer: &Scope<'_>, width: usize) -> Result<Vec<f32>> {
         let mut weight = layer.vector("weight", width)?;
         if let Self::RmsFromZero(_) = self {
             weight.iter_mut().for_each(|value| *value += 1.0);

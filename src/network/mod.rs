@@ -12,7 +12,10 @@ mod windows;
 
 pub(crate) use buckets::buckets;
 pub(crate) use clip::ClipTower;
-pub(crate) use decoder::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms};
+pub(crate) use decoder::{
+    AttentionConfig, ConvolutionConfig, DecoderConfig, DecoderNames, DecoderPlace, DeltaNetConfig,
+    GateAndUp, HeadNorms, Keys, LayerEmbeddings, Mixer,
+};
 pub(crate) use layers::{
     Norm, TokenGrid, activation, linear, mlp, space_to_depth, sum_parts, transposed_linear,
 };

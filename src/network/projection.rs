@@ -88,10 +88,21 @@ impl Projection {
         input: Value,
         role: MatrixRole,
     ) -> [Value; N] {
+        let values = Self::apply_each(&layers, graph, name, input, role);
+        values.try_into().expect("each layer gives a value")
+    }
+
+    /// As [`apply_packed`](Self::apply_packed), for any number of layers.
+    pub(super) fn apply_each(
+        layers: &[Self],
+        graph: &mut Graph,
+        name: &str,
+        input: Value,
+        role: MatrixRole,
+    ) -> Vec<Value> {
         let grid = |layer: &Self| layer.parts[0].own_grid();
         let alike = layers.chunk_by(|one, next| grid(one) == grid(next));
-        let values = alike.flat_map(|layers| Self::apply_as_one(layers, graph, name, input, role));
-        Vec::from_iter(values).try_into().expect("each layer gives a value")
+        alike.flat_map(|layers| Self::apply_as_one(layers, graph, name, input, role)).collect()
     }
 
     fn apply_as_one(

@@ -27,7 +27,10 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
     let scaling = settings(config)?;
     let either = |key: &str, default: f64| scaling.get_or(key, config.get_or(key, default)?);
     let theta = either("rope_theta", 10_000.0)? as f32;
-    let turned = (head_width as f64 * either("partial_rotary_factor", 1.0)?) as usize;
+    let kind: Option<String> = scaling.get("rope_type")?.or(scaling.get("type")?);
+    let part = (head_width as f64 * either("partial_rotary_factor", 1.0)?) as usize;
+    // That kind pairs the channels of the whole head, and leaves the slowest pairs still.
+    let turned = if kind.as_deref() == Some("proportional") { head_width } else { part };
     if !(2..=head_width).contains(&turned) || !turned.is_multiple_of(2) {
         bail!(InvalidModel, "partial_rotary_factor in {} turns {turned} channels", config.place());
     }
@@ -37,13 +40,16 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
 
     let plain = frequencies(theta, turned / 2);
     let (mut magnitude, mut long) = (1.0, None);
-    let kind: Option<String> = scaling.get("rope_type")?.or(scaling.get("type")?);
     let short: Vec<f32> = match kind.as_deref() {
         // Dynamic scaling starts only past `max_position_embeddings`, where the context ends.
         None | Some("default" | "dynamic" | "mrope") => plain.collect(),
         Some("linear") => {
             let factor: f32 = scaling.require("factor")?;
             plain.map(|frequency| frequency / factor).collect()
+        }
+        Some("proportional") => {
+            let factor: f32 = scaling.get_or("factor", 1.0)?;
+            plain.take(part / 2).map(|frequency| frequency / factor).collect()
         }
         Some("llama3") => plain.map(llama3(&scaling, trained)?).collect(),
         // A GGUF file holds only the result of Llama 3's rule.
@@ -66,8 +72,8 @@ pub(super) fn from_config(config: &Config, head_width: usize) -> Result<RotaryCo
         }
         Some(other) => bail!(
             UnsupportedModel,
-            "the rotary scaling {other:?} in {} is not supported; linear, dynamic, llama3, yarn and \
-             longrope (with its factors) are",
+            "the rotary scaling {other:?} in {} is not supported; linear, dynamic, llama3, yarn, \
+             proportional and longrope (with its factors) are",
             scaling.place()
         ),
     };

@@ -168,7 +168,7 @@ impl LoadedModel {
     /// Whether its rotary frequencies depend on a sequence's length, and it cannot be told that
     /// length: an export goes by each step's last position.
     pub(super) fn guesses_length(&self) -> bool {
-        self.decoder().rotary.long_after.is_some()
+        self.decoder().rotary().long_after.is_some()
             && self.networks.encoders.origin != GraphOrigin::Built
     }
 }

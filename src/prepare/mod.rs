@@ -23,7 +23,7 @@ pub use shipped::prepare;
 
 use self::build::Builder;
 use self::shipped::{MANIFEST, Manifest};
-use self::table::EmbeddingTable;
+use self::table::EmbeddingTables;
 use self::target::{Part, Target};
 use crate::backend::{Decoder, Encoder, Engine, Precision};
 use crate::checkpoint::{Checkpoint, FilesUsed};
@@ -195,19 +195,21 @@ impl Loader<'_> {
         embedder: &dyn InputsEmbedder,
         target: &Target,
     ) -> Result<Option<Box<dyn Encoder>>> {
-        let rows = match &self.source {
+        let decoder = embedder.decoder();
+        let (rows, by_layer) = match &self.source {
             GraphSource::Weights(builder) => {
-                embedder.decoder().embedding_table(builder.weights()?)?
+                let weights = builder.weights()?;
+                (decoder.embedding_table(weights)?, decoder.layer_table(weights)?)
             }
             GraphSource::Shipped(manifest) => {
-                manifest.embedding_table(self.checkpoint, embedder, &self.options.cancel)?
+                manifest.embedding_tables(self.checkpoint, decoder, &self.options.cancel)?
             }
             GraphSource::Exported(folder) => {
                 let Some(stage) = folder.text_embeddings_stage() else { return Ok(None) };
                 return self.open(stage, target, |graph| target.encoder(graph)).map(Some);
             }
         };
-        Ok(Some(Box::new(EmbeddingTable { rows, scale: embedder.decoder().embedding_scale })))
+        Ok(Some(Box::new(EmbeddingTables::new(decoder, rows, by_layer))))
     }
 
     fn open<T>(

@@ -18,11 +18,13 @@ use crate::concurrency::Cancel;
 use crate::concurrency::threads::on_large_stack;
 use crate::error::{Error, Result, bail, error};
 use crate::family::{Description, GraphOrigin, InputsEmbedder};
+use crate::network::DecoderConfig;
 
 pub(super) const MANIFEST: &str = "ocelli.json";
 const FORMAT_VERSION: u64 = 1;
 const SMALL_FILES: &str = "small_files";
 const EMBEDDINGS: &str = "embeddings.safetensors";
+const LAYER_EMBEDDINGS: &str = "layer_embeddings.safetensors";
 const EMBEDDINGS_TENSOR: &str = "weight";
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +40,8 @@ pub(super) struct Manifest {
     /// What the embedding table's bytes hold, if it is quantised.
     #[serde(skip_serializing_if = "Option::is_none")]
     embedding_blocks: Option<BlockType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layer_embedding_blocks: Option<BlockType>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +111,7 @@ impl Manifest {
             checksums: file.get_or("checksums", BTreeMap::new())?,
             small_files: file.get_or(SMALL_FILES, BTreeMap::new())?,
             embedding_blocks: file.get("embedding_blocks")?,
+            layer_embedding_blocks: file.get("layer_embedding_blocks")?,
         };
         for (name, &bytes) in &manifest.files {
             let path = checkpoint.require(name)?;
@@ -154,16 +159,20 @@ impl Manifest {
         checkpoint.require(&self.stage(stage)?.graph)
     }
 
-    pub(super) fn embedding_table(
+    /// The table of the tokens, and any of the layers.
+    pub(super) fn embedding_tables(
         &self,
         checkpoint: &Checkpoint,
-        embedder: &dyn InputsEmbedder,
+        decoder: &DecoderConfig,
         cancel: &Cancel,
-    ) -> Result<StoredTensor> {
-        let (path, sum) = (checkpoint.require(EMBEDDINGS)?, self.checksums.get(EMBEDDINGS));
-        let weights = Weights::of_saved(path, self.embedding_blocks, sum.copied(), cancel)?;
-        let decoder = embedder.decoder();
-        weights.root().tensor(EMBEDDINGS_TENSOR, &[decoder.vocabulary, decoder.width])
+    ) -> Result<(StoredTensor, Option<StoredTensor>)> {
+        let open = |file: &str, blocks, shape: [usize; 2]| {
+            let (path, sum) = (checkpoint.require(file)?, self.checksums.get(file).copied());
+            Weights::of_saved(path, blocks, sum, cancel)?.root().tensor(EMBEDDINGS_TENSOR, &shape)
+        };
+        let rows = open(EMBEDDINGS, self.embedding_blocks, [decoder.vocabulary, decoder.width])?;
+        let by_layer = |shape| open(LAYER_EMBEDDINGS, self.layer_embedding_blocks, shape);
+        Ok((rows, decoder.layer_table_shape().map(by_layer).transpose()?))
     }
 }
 
@@ -221,9 +230,15 @@ fn write(
         builder.write(stage, recipe, for_kernels, folder)?;
         stages.insert(stage.to_owned(), Stage { graph: recipe.file_name(stage), recipe });
     }
-    let table = embedder.decoder().embedding_table(builder.weights()?)?;
-    let embedding_blocks =
-        table.save_as(EMBEDDINGS_TENSOR, &folder.join(EMBEDDINGS), &options.cancel)?;
+    let (decoder, weights) = (embedder.decoder(), builder.weights()?);
+    let save = |table: StoredTensor, file: &str| {
+        table.save_as(EMBEDDINGS_TENSOR, &folder.join(file), &options.cancel)
+    };
+    let embedding_blocks = save(decoder.embedding_table(weights)?, EMBEDDINGS)?;
+    let layer_embedding_blocks = match decoder.layer_table(weights)? {
+        Some(table) => save(table, LAYER_EMBEDDINGS)?,
+        None => None,
+    };
     let files = synced_file_sizes(folder).map_err(failed)?;
     for (name, bytes) in &to_copy {
         fs::write(folder.join(name), bytes).map_err(failed)?;
@@ -235,6 +250,7 @@ fn write(
         small_files: checksums(folder, to_copy.keys()).map_err(failed)?,
         files,
         embedding_blocks,
+        layer_embedding_blocks,
     };
     let text = serde_json::to_string_pretty(&manifest).expect("a manifest's keys are strings");
     fs::write(folder.join(MANIFEST), text + "\n").map_err(failed)

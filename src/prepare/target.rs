@@ -99,7 +99,7 @@ impl Target {
     }
 
     pub(super) fn decoder(&self, graph: &Path, config: &DecoderConfig) -> Result<Box<dyn Decoder>> {
-        self.runtime.decoder(graph, &config.rotaries(), config.window, &self.placement_for(graph))
+        self.runtime.decoder(graph, &config.spec(), &self.placement_for(graph))
     }
 
     /// Without a writable cache the graph is compiled on every load, which only takes longer.

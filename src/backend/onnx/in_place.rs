@@ -9,6 +9,7 @@ use ort::value::TensorRefMut;
 
 use super::session::Destination;
 use super::{DecoderGraph, value};
+use crate::backend::recurrence::{HybridState, Recurrence, with_snapshots};
 use crate::backend::step_tensors::{StepTensors, join_logits};
 use crate::backend::tensor::Tensor;
 use crate::backend::{Decoder, DecoderState, RowStep, mask, ports};
@@ -25,7 +26,9 @@ impl Decoder for InPlace {
     fn new_state(&self) -> Result<Box<dyn DecoderState>> {
         let empty =
             self.0.caches.iter().map(|port| Array4::zeros((1, port.heads, 0, port.head_width)));
-        Ok(Box::new(State { graph: Arc::clone(&self.0), caches: empty.collect(), lens: vec![0] }))
+        let (graph, recurrences) = (Arc::clone(&self.0), vec![Recurrence::default()]);
+        let state = State { graph, caches: empty.collect(), lens: vec![0], recurrences };
+        Ok(with_snapshots(state, !self.0.states.is_empty()))
     }
 }
 
@@ -34,6 +37,13 @@ struct State {
     /// `[rows, heads, slots, head_width]` for each cache port. Slots past a row's length are unused.
     caches: Vec<Array4<f32>>,
     lens: Vec<usize>,
+    recurrences: Vec<Recurrence>,
+}
+
+impl HybridState for State {
+    fn recurrence(&mut self, row: usize) -> &mut Recurrence {
+        &mut self.recurrences[row]
+    }
 }
 
 impl DecoderState for State {
@@ -42,6 +52,7 @@ impl DecoderState for State {
         let longest = counts().max().unwrap_or(0);
         // Rows share a run unless it would be mostly padding, or the operator cannot take them.
         let together = self.graph.session.takes(ports::NEW_TOKENS)
+            && self.graph.states.is_empty()
             && longest > 0
             && longest * rows.len() <= 2 * counts().sum::<usize>() + rows.len()
             && self.lens.iter().zip(counts()).all(|(len, count)| len + count > 0);
@@ -49,12 +60,14 @@ impl DecoderState for State {
         let ends = self.lens.iter().zip(counts());
         let ends = ends.map(|(len, count)| len + if together { longest } else { count });
         self.reserve(ends.max().unwrap_or(0))?;
+        let mut recurrences = self.recurrences.clone();
         let logits = if together {
-            self.run(0..rows.len(), rows, cancel)?
+            self.run(0..rows.len(), rows, &mut recurrences[0], cancel)?
         } else {
             let fed = (0..rows.len()).filter(|&row| rows[row].inputs.len() > 0);
-            join_logits(fed.map(|row| self.run(row..row + 1, rows, cancel)))?
+            join_logits(fed.map(|row| self.run(row..row + 1, rows, &mut recurrences[row], cancel)))?
         };
+        self.recurrences = recurrences;
         self.lens.iter_mut().zip(counts()).for_each(|(len, count)| *len += count);
         Ok(logits)
     }
@@ -64,6 +77,7 @@ impl DecoderState for State {
         let copies = self.caches.iter().map(|cache| copy_rows(cache, sources, &self.lens, slots));
         self.caches = copies.collect::<Result<_>>()?;
         self.lens = sources.iter().map(|&source| self.lens[source]).collect();
+        self.recurrences = sources.iter().map(|&source| self.recurrences[source].clone()).collect();
         Ok(())
     }
 
@@ -96,6 +110,7 @@ impl State {
         &mut self,
         range: Range<usize>,
         rows: &[RowStep<'_>],
+        recurrence: &mut Recurrence,
         cancel: &Cancel,
     ) -> Result<Array2<f32>> {
         let graph = Arc::clone(&self.graph);
@@ -118,6 +133,7 @@ impl State {
             };
             values.push((port.name.as_str(), value::for_port(port, &tensor)?));
         }
+        values.extend(graph.states.inputs(recurrence)?);
 
         let mut views = Vec::new();
         for cache in &mut self.caches {
@@ -136,7 +152,9 @@ impl State {
             inputs.push((&port.past.name, view));
             outputs.push((&port.present, Destination::Into(view)));
         }
-        let results = graph.session.run_bound(&inputs, &outputs, cancel)?;
+        outputs.extend(graph.states.outputs());
+        let mut results = graph.session.run_bound(&inputs, &outputs, cancel)?;
+        *recurrence = graph.states.take_from(&mut results)?;
         step_tensors.logits(value::to_f32(&results[0])?, true)
     }
 }

@@ -6,6 +6,7 @@ mod paged;
 mod pass_through;
 mod provider;
 mod session;
+mod states;
 mod value;
 
 use std::ffi::{CStr, c_char, c_void};
@@ -17,8 +18,9 @@ use ort::logging::LogLevel;
 
 use self::provider::Provider;
 use self::session::LoadedGraph;
+use self::states::StatePorts;
 use super::native::{self, unusable};
-use super::{Decoder, Encoder, Placement, Rotary, Runtime, ports};
+use super::{Decoder, DecoderSpec, Encoder, Placement, Rotary, Runtime, ports};
 use crate::error::{Error, Result, bail, error};
 use crate::limits::memory::shortage_in;
 
@@ -97,8 +99,7 @@ impl Runtime for OnnxRuntime {
     fn decoder(
         &self,
         graph: &Path,
-        rotary: &[Rotary],
-        _: Option<usize>,
+        spec: &DecoderSpec,
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>> {
         let session = LoadedGraph::load(&self.environment, graph, placement)?;
@@ -107,9 +108,9 @@ impl Runtime for OnnxRuntime {
             && session.takes(ports::LOGIT_INDICES)
             && !has_cache
         {
-            return Ok(Box::new(paged::Paged::new(session, kernels, rotary, placement)?));
+            return Ok(Box::new(paged::Paged::new(session, kernels, spec, placement)?));
         }
-        let graph = Arc::new(DecoderGraph::new(session, rotary)?);
+        let graph = Arc::new(DecoderGraph::new(session, spec)?);
         Ok(if graph.session.takes(ports::LAST_SLOTS) {
             Box::new(in_place::InPlace(graph))
         } else {
@@ -123,6 +124,7 @@ struct DecoderGraph {
     session: LoadedGraph,
     rotary: Vec<Rotary>,
     caches: Vec<CachePort>,
+    states: StatePorts,
 }
 
 /// One layer's keys or values: `[rows, heads, slots, head_width]`.
@@ -134,7 +136,7 @@ struct CachePort {
 }
 
 impl DecoderGraph {
-    fn new(session: LoadedGraph, rotary: &[Rotary]) -> Result<Self> {
+    fn new(session: LoadedGraph, spec: &DecoderSpec) -> Result<Self> {
         let mut caches = Vec::new();
         for port in &session.inputs {
             let Some(layer) = port.name.strip_prefix(ports::PAST) else { continue };
@@ -151,12 +153,15 @@ impl DecoderGraph {
                 ports::PAST
             );
         }
-        Ok(Self { session, rotary: rotary.to_vec(), caches })
+        let states = StatePorts::of(&session, spec)?;
+        Ok(Self { session, rotary: spec.rotaries.clone(), caches, states })
     }
 
-    /// The inputs other than the caches.
+    /// The inputs other than the caches and states.
     fn token_ports(&self) -> impl Iterator<Item = &session::Port> {
-        self.session.inputs.iter().filter(|port| !port.name.starts_with(ports::PAST))
+        let is_kept =
+            |name: &str| name.starts_with(ports::PAST) || ports::number_of_state(name).is_some();
+        self.session.inputs.iter().filter(move |port| !is_kept(&port.name))
     }
 }
 

@@ -7,8 +7,11 @@ use ndarray::Array2;
 use super::operator::Kernels;
 use super::session::{Destination, LoadedGraph};
 use super::value;
+use crate::backend::recurrence::{HybridState, Recurrence, with_snapshots};
 use crate::backend::step_tensors::StepTensors;
-use crate::backend::{Decoder, DecoderState, Placement, Rotary, RowStep, Traits, ports};
+use crate::backend::{
+    Decoder, DecoderSpec, DecoderState, Placement, Rotary, RowStep, Traits, ports,
+};
 use crate::concurrency::Cancel;
 use crate::concurrency::Gate;
 use crate::error::{Result, bail};
@@ -26,13 +29,14 @@ struct Graph {
     /// The kernels hold one state's rows at a time.
     loans: Gate,
     takes_guesses: bool,
+    recurs: bool,
 }
 
 impl Paged {
     pub(super) fn new(
         session: LoadedGraph,
         kernels: Arc<Kernels>,
-        rotary: &[Rotary],
+        spec: &DecoderSpec,
         placement: &Placement,
     ) -> Result<Self> {
         let takes_guesses = match placement.property(DRAFTS) {
@@ -40,20 +44,28 @@ impl Paged {
             Some("off") => false,
             Some(other) => bail!(InvalidArgument, "{DRAFTS} is {other:?}; it takes on or off"),
         };
-        let (rotary, loans) = (rotary.to_vec(), Gate::new(1));
-        Ok(Self(Arc::new(Graph { session, kernels, rotary, loans, takes_guesses })))
+        let (rotary, loans, recurs) =
+            (spec.rotaries.clone(), Gate::new(1), !spec.states.is_empty());
+        Ok(Self(Arc::new(Graph { session, kernels, rotary, loans, takes_guesses, recurs })))
     }
 }
 
 impl Decoder for Paged {
     fn new_state(&self) -> Result<Box<dyn DecoderState>> {
-        Ok(Box::new(State { graph: Arc::clone(&self.0), rows: vec![CachedRow::default()] }))
+        let state = State { graph: Arc::clone(&self.0), rows: vec![CachedRow::default()] };
+        Ok(with_snapshots(state, self.0.recurs))
     }
 }
 
 struct State {
     graph: Arc<Graph>,
     rows: Vec<CachedRow>,
+}
+
+impl HybridState for State {
+    fn recurrence(&mut self, row: usize) -> &mut Recurrence {
+        &mut self.rows[row].recurrence
+    }
 }
 
 impl DecoderState for State {
@@ -80,7 +92,7 @@ impl DecoderState for State {
         })?;
         drop(turn);
         let logits = step_tensors.logits(value::to_f32(&outputs[0])?, true)?;
-        self.rows.iter_mut().zip(steps).for_each(|(row, step)| row.len += step.inputs.len());
+        self.rows.iter_mut().zip(steps).for_each(|(row, step)| row.advance(step.inputs.len()));
         Ok(logits)
     }
 
@@ -103,6 +115,7 @@ impl DecoderState for State {
             takes_guesses,
             shares_prefixes: true,
             frees_windows: true,
+            shares_layers: true,
             value_bytes,
             ..Traits::default()
         }

@@ -8,6 +8,7 @@ use ort::value::DynTensor;
 
 use super::session::Destination;
 use super::{DecoderGraph, value};
+use crate::backend::recurrence::{HybridState, Recurrence, with_snapshots};
 use crate::backend::step_tensors::{StepTensors, join_logits};
 use crate::backend::tensor::Tensor;
 use crate::backend::{Decoder, DecoderState, RowStep, mask, ports};
@@ -18,7 +19,8 @@ pub(super) struct PassThrough(pub(super) Arc<DecoderGraph>);
 
 impl Decoder for PassThrough {
     fn new_state(&self) -> Result<Box<dyn DecoderState>> {
-        Ok(Box::new(State { rows: vec![Row::empty(&self.0)?], graph: Arc::clone(&self.0) }))
+        let state = State { rows: vec![Row::empty(&self.0)?], graph: Arc::clone(&self.0) };
+        Ok(with_snapshots(state, !self.0.states.is_empty()))
     }
 }
 
@@ -34,13 +36,18 @@ struct State {
 struct Row {
     caches: Arc<[DynTensor]>,
     len: usize,
+    recurrence: Recurrence,
 }
 
 impl Row {
     fn empty(graph: &DecoderGraph) -> Result<Self> {
         let caches = (graph.caches.iter())
             .map(|port| value::zeros(port.past.element, &[1, port.heads, 0, port.head_width]));
-        Ok(Self { caches: caches.collect::<Result<_>>()?, len: 0 })
+        Ok(Self {
+            caches: caches.collect::<Result<_>>()?,
+            len: 0,
+            recurrence: Recurrence::default(),
+        })
     }
 
     fn step(
@@ -63,6 +70,7 @@ impl Row {
             };
             values.push((port.name.as_str(), value::for_port(port, &tensor)?));
         }
+        values.extend(graph.states.inputs(&self.recurrence)?);
 
         let mut inputs: Vec<_> = values.iter().map(|(name, value)| (*name, value)).collect();
         let mut outputs = vec![(ports::LOGITS, Destination::Host)];
@@ -70,9 +78,18 @@ impl Row {
             inputs.push((&port.past.name, cache));
             outputs.push((&port.present, Destination::Device));
         }
+        outputs.extend(graph.states.outputs());
         let mut results = graph.session.run_bound(&inputs, &outputs, cancel)?;
-        *self = Self { caches: results.split_off(1).into(), len: self.len + step_tensors.tokens };
+        let (recurrence, len) =
+            (graph.states.take_from(&mut results)?, self.len + step_tensors.tokens);
+        *self = Self { caches: results.split_off(1).into(), len, recurrence };
         step_tensors.logits(value::to_f32(&results[0])?, graph.session.takes(ports::LOGIT_INDICES))
+    }
+}
+
+impl HybridState for State {
+    fn recurrence(&mut self, row: usize) -> &mut Recurrence {
+        &mut self.rows[row].recurrence
     }
 }
 
@@ -99,7 +116,7 @@ impl DecoderState for State {
                 let kept = value::fetch(cache)?.slice_axis(Axis(2), Slice::from(..len)).to_owned();
                 value::for_port(&port.past, &kept.into())
             });
-            *row = Row { caches: caches.collect::<Result<_>>()?, len };
+            (row.caches, row.len) = (caches.collect::<Result<_>>()?, len);
         }
         Ok(row.len)
     }

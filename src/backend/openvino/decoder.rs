@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use ndarray::{Array1, Array2, Array4, Axis};
+use ndarray::{Array1, Array2, Array3, Array4, Axis};
 
 use super::api::{CompiledModel, Core, InferRequest};
 use super::compile::compile;
 use super::history::blank_like;
 use super::properties::Stage;
+use super::states::StatePorts;
 use crate::backend::step_tensors::StepTensors;
 use crate::backend::tensor::Tensor;
-use crate::backend::{Placement, Precision, Rotary, RowStep, mask, ports};
+use crate::backend::{DecoderSpec, Placement, Precision, Recurrence, Rotary, RowStep, mask, ports};
 use crate::concurrency::threads::lock;
 use crate::concurrency::{Cancel, Gate, Pass};
 use crate::error::{Result, bail};
@@ -28,6 +29,7 @@ pub(super) struct DecoderGraph {
     model: Arc<CompiledModel>,
     rotary: Vec<Rotary>,
     logits: usize,
+    pub(super) states: StatePorts,
     /// An export applies its sliding window itself, and counts dead slots too.
     pub(super) window_in_slots: Option<usize>,
     pub(super) value_bytes: usize,
@@ -68,8 +70,7 @@ impl DecoderGraph {
     pub(super) fn load(
         core: &Core,
         path: &Path,
-        rotary: &[Rotary],
-        window: Option<usize>,
+        spec: &DecoderSpec,
         placement: &Placement,
     ) -> Result<Self> {
         let model = compile(core, path, placement, Stage::Decoder)?;
@@ -84,12 +85,13 @@ impl DecoderGraph {
                 path.display()
             );
         };
-        let window_in_slots = window.filter(|_| !is_built);
+        let window_in_slots = spec.window.filter(|_| !is_built);
         let value_bytes = if placement.precision == Precision::F32 { 4 } else { 2 };
         let last_sizes = Mutex::default();
         Ok(Self {
+            states: StatePorts::of(&model, spec)?,
             model,
-            rotary: rotary.to_vec(),
+            rotary: spec.rotaries.clone(),
             logits,
             window_in_slots,
             value_bytes,
@@ -126,11 +128,11 @@ impl DecoderGraph {
     pub(super) fn append(
         &self,
         _turn: Turn,
-        cache: &mut EngineCache,
+        (cache, recurrences): (&mut EngineCache, &mut [Recurrence]),
         steps: &[RowStep<'_>],
         cancel: &Cancel,
     ) -> Result<()> {
-        let sizes = self.set_inputs(cache, steps)?;
+        let sizes = self.set_inputs(cache, recurrences, steps)?;
         let mut last_sizes = lock(&self.last_sizes);
         // The last layer and the head do not run until there are logits to give.
         let is_whole = steps.iter().any(|step| step.logits > 0);
@@ -155,7 +157,7 @@ impl DecoderGraph {
             row.live.resize(end, true);
             row.live.resize(slots, false);
         }
-        Ok(())
+        self.states.update(&mut cache.request, steps, recurrences)
     }
 
     /// The logits of the steps that were appended last.
@@ -169,12 +171,30 @@ impl DecoderGraph {
         cache.request.output_rows(self.logits, |shape| step_tensors.logit_rows(shape, selected))
     }
 
-    fn set_inputs(&self, cache: &mut EngineCache, steps: &[RowStep<'_>]) -> Result<Sizes> {
+    fn set_inputs(
+        &self,
+        cache: &mut EngineCache,
+        recurrences: &[Recurrence],
+        steps: &[RowStep<'_>],
+    ) -> Result<Sizes> {
         let step_tensors = StepTensors::new(steps, &self.rotary);
         let (rows, tokens, slots) =
             (steps.len(), step_tensors.tokens, cache.slots() + step_tensors.tokens);
         let input = |port: &str| -> Result<Tensor> {
+            if let Some(state) = ports::number_of_state(port) {
+                return self.states.input(state, recurrences).map(Tensor::from);
+            }
             Ok(match (port, ports::window_of_bias(port)) {
+                (ports::TOKEN_COUNTS, _) => {
+                    Array2::from_shape_fn((rows, 1), |(row, _)| steps[row].inputs.len() as i64)
+                        .into()
+                }
+                (ports::TOKEN_MASK, _) => {
+                    Array3::from_shape_fn((rows, tokens, 1), |(row, at, _)| {
+                        f32::from(at < steps[row].inputs.len())
+                    })
+                    .into()
+                }
                 (ports::BEAM_IDX, _) => {
                     Array1::from_iter(cache.rows.iter().map(|row| row.source as i32)).into()
                 }
@@ -216,8 +236,8 @@ impl DecoderGraph {
         let model = failed.iter().map(|step| step.inputs).max_by_key(|inputs| inputs.len());
         let inputs = blank_like(model.expect("a step has rows"), side);
         let mut cache = self.empty_cache(side)?;
-        let sizes =
-            self.set_inputs(&mut cache, &vec![RowStep { inputs: &inputs, logits: 1 }; side])?;
+        let steps = vec![RowStep { inputs: &inputs, logits: 1 }; side];
+        let sizes = self.set_inputs(&mut cache, &vec![Recurrence::default(); side], &steps)?;
         self.model.releasing_weights(true, || cache.request.infer()).map(|()| sizes)
     }
 }

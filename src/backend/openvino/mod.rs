@@ -9,6 +9,7 @@ mod encoder;
 mod history;
 mod properties;
 mod state;
+mod states;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +20,7 @@ use self::api::Core;
 use self::decoder::DecoderGraph;
 use self::device::Device;
 use self::encoder::EncoderGraph;
-use super::{Decoder, Encoder, Placement, Rotary, Runtime};
+use super::{Decoder, DecoderSpec, Encoder, Placement, Runtime};
 use crate::error::Result;
 
 struct OpenVino {
@@ -50,10 +51,9 @@ impl Runtime for OpenVino {
     fn decoder(
         &self,
         graph: &Path,
-        rotary: &[Rotary],
-        window: Option<usize>,
+        spec: &DecoderSpec,
         placement: &Placement,
     ) -> Result<Box<dyn Decoder>> {
-        Ok(Box::new(Arc::new(DecoderGraph::load(&self.core, graph, rotary, window, placement)?)))
+        Ok(Box::new(Arc::new(DecoderGraph::load(&self.core, graph, spec, placement)?)))
     }
 }

@@ -9,6 +9,7 @@ use ndarray::Array2;
 
 use super::decoder::{CacheRow, DecoderGraph, EngineCache};
 use super::history::History;
+use crate::backend::recurrence::{HybridState, Recurrence, with_snapshots};
 use crate::backend::{Decoder, DecoderState, RowStep, Traits};
 use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
@@ -22,13 +23,15 @@ const MOST_TOKENS_FROM_THE_START: usize = 8192;
 
 impl Decoder for Arc<DecoderGraph> {
     fn new_state(&self) -> Result<Box<dyn DecoderState>> {
-        Ok(Box::new(State::new(self)))
+        Ok(with_snapshots(State::new(self), !self.states.is_empty()))
     }
 }
 
 pub(super) struct State {
     graph: Arc<DecoderGraph>,
     rows: Vec<History>,
+    /// They are the host's, so they outlive the cache.
+    recurrences: Vec<Recurrence>,
     pub(super) cache: Option<EngineCache>,
     /// The dead slots that the last replay made itself, and another would make again.
     unavoidable: usize,
@@ -39,6 +42,7 @@ impl State {
         Self {
             graph: Arc::clone(graph),
             rows: vec![History::default()],
+            recurrences: vec![Recurrence::default()],
             cache: None,
             unavoidable: 0,
         }
@@ -71,6 +75,7 @@ impl State {
     /// Only a two-way run, which cannot be split, may put them out of step.
     fn replay(&mut self, cancel: &Cancel) -> Result<EngineCache> {
         let mut cache = self.graph.empty_cache(self.rows.len())?;
+        let mut recurrences = vec![Recurrence::default(); self.rows.len()];
         let mut left: Vec<_> = self.rows.iter().map(History::len).collect();
         while let Some(&most) = left.iter().max().filter(|&&most| most > 0) {
             let next = left.iter().copied().filter(|&left| left < most).max().unwrap_or(0);
@@ -84,7 +89,12 @@ impl State {
             let chunks: Vec<_> = chunks.collect();
             let steps: Vec<_> = chunks.iter().map(|inputs| RowStep { inputs, logits: 0 }).collect();
             cancel.check()?;
-            self.graph.append(self.graph.turn(cancel)?, &mut cache, &steps, cancel)?;
+            self.graph.append(
+                self.graph.turn(cancel)?,
+                (&mut cache, &mut recurrences),
+                &steps,
+                cancel,
+            )?;
         }
         self.unavoidable = cache.slots() - self.longest();
         Ok(cache)
@@ -116,8 +126,15 @@ impl State {
         }
         let steps = wholes.iter().zip(steps).map(|(inputs, step)| RowStep { inputs, ..*step });
         let steps = Vec::from_iter(steps);
-        self.graph.append(self.graph.turn(cancel)?, &mut cache, &steps, cancel)?;
+        let mut recurrences = vec![Recurrence::default(); rows.len()];
+        self.graph.append(
+            self.graph.turn(cancel)?,
+            (&mut cache, &mut recurrences),
+            &steps,
+            cancel,
+        )?;
         let logits = self.graph.logits(&mut cache, &steps)?;
+        self.recurrences = recurrences;
         (self.rows, self.cache, self.unavoidable) = (rows, Some(cache), 0);
         Ok(logits)
     }
@@ -135,6 +152,12 @@ impl State {
         if self.longest() == 0 {
             self.cache = None;
         }
+    }
+}
+
+impl HybridState for State {
+    fn recurrence(&mut self, row: usize) -> &mut Recurrence {
+        &mut self.recurrences[row]
     }
 }
 
@@ -161,8 +184,10 @@ impl DecoderState for State {
         // A cancel during the wait leaves the cache. Taken out, it is gone after any later error.
         let turn = self.graph.turn(cancel)?;
         let mut cache = self.cache.take().expect("it was kept or replayed");
-        self.graph.append(turn, &mut cache, steps, cancel)?;
+        let mut recurrences = self.recurrences.clone();
+        self.graph.append(turn, (&mut cache, &mut recurrences), steps, cancel)?;
         let logits = self.graph.logits(&mut cache, steps)?;
+        self.recurrences = recurrences;
         for (row, step) in self.rows.iter_mut().zip(steps) {
             row.push(step.inputs);
         }
@@ -172,6 +197,7 @@ impl DecoderState for State {
 
     fn select_rows(&mut self, sources: &[usize]) -> Result<()> {
         self.rows = sources.iter().map(|&source| self.rows[source].clone()).collect();
+        self.recurrences = sources.iter().map(|&source| self.recurrences[source].clone()).collect();
         if let Some(cache) = &mut self.cache {
             cache.rows = sources.iter().map(|&source| cache.rows[source].clone()).collect();
         }

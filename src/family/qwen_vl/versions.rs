@@ -71,7 +71,7 @@ pub(in crate::family) fn version_3(checkpoint: &Checkpoint, config: &Config) -> 
     decoder.interleave_position_axes();
     decoder.layers_with_additions = tower.taps.len();
     if !tower.taps.iter().chain([&tower.blocks.layers]).is_sorted_by(|one, next| one < next)
-        || tower.taps.len() >= decoder.slides.len()
+        || tower.taps.len() >= decoder.layers.len()
     {
         bail!(
             InvalidModel,

@@ -135,6 +135,11 @@ impl Builder {
         self.op("Reshape", &[input, &shape], &[])
     }
 
+    pub(super) fn silu(&mut self, input: &str) -> String {
+        let gate = self.op("Sigmoid", &[input], &[]);
+        self.op("Mul", &[input, &gate], &[])
+    }
+
     pub(super) fn transpose(&mut self, input: &str, order: &[i64]) -> String {
         self.op("Transpose", &[input], &[Attribute::ints("perm", order)])
     }

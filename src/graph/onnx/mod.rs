@@ -6,6 +6,7 @@ mod linear;
 mod narrow;
 mod own;
 mod proto;
+mod recurrent;
 mod specialise;
 
 use std::path::Path;
@@ -79,9 +80,16 @@ impl Writer {
                 let inputs = [of(input), &onnx.vector(weight)?, &onnx.vector(bias)?];
                 onnx.op("LayerNormalization", &inputs, &[Attribute::float("epsilon", *epsilon)])
             }
-            Op::Activation(input, Activation::Silu) => {
-                let gate = onnx.op("Sigmoid", &[of(input)], &[]);
-                onnx.op("Mul", &[of(input), &gate], &[])
+            Op::Activation(input, Activation::Silu) => onnx.silu(of(input)),
+            Op::Activation(input, Activation::Sigmoid) => onnx.op("Sigmoid", &[of(input)], &[]),
+            Op::Activation(input, Activation::Tanh) => onnx.op("Tanh", &[of(input)], &[]),
+            Op::Scale(input, factor) => {
+                let factor = onnx.scalar(*factor);
+                onnx.op("Mul", &[of(input), &factor], &[])
+            }
+            Op::Clamp { input, low, high } => {
+                let (low, high) = (onnx.scalar(*low), onnx.scalar(*high));
+                onnx.op("Clip", &[of(input), &low, &high], &[])
             }
             Op::Activation(input, Activation::QuickGelu) => {
                 let slope = onnx.scalar(QUICK_GELU_SLOPE);
@@ -115,6 +123,8 @@ impl Writer {
             Op::Attention(attention) => self.attention(attention),
             Op::WindowAttention { attention, bias } => self.window_attention(attention, *bias),
             Op::CachedAttention(attention, cache) => self.cached_attention(attention, cache),
+            Op::Convolution(convolution) => self.convolution(convolution)?,
+            Op::DeltaRule(rule) => self.delta_rule(rule)?,
         };
         Ok(vec![output])
     }

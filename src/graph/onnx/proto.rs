@@ -83,7 +83,7 @@ pub(super) struct Attribute {
     #[prost(int64, optional, tag = "3")]
     i: Option<i64>,
     #[prost(string, optional, tag = "4")]
-    s: Option<String>,
+    pub s: Option<String>,
     #[prost(int64, repeated, tag = "8")]
     ints: Vec<i64>,
     #[prost(int32, tag = "20")]

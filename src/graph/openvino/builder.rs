@@ -12,6 +12,9 @@ use crate::graph::weight_file::WeightFile;
 /// A layer's type, and the operation set whose definition of it applies.
 pub(super) type Kind = (&'static str, u8);
 
+/// In place of a set, for an operation that the plugins bring themselves.
+pub(super) const EXTENSION: u8 = 0;
+
 pub(super) type Attributes<'a> = &'a [(&'a str, &'a dyn Display)];
 
 /// One output port of a layer.
@@ -141,6 +144,8 @@ impl Layer {
     /// Ports carry no shapes or types, because the reader infers both from the attributes.
     fn to_xml(&self, id: usize) -> String {
         let Self { kind: (kind, opset), data, .. } = self;
+        let version =
+            if *opset == EXTENSION { "extension".into() } else { format!("opset{opset}") };
         let name = attribute("name", &self.name);
         let inputs: String =
             (0..self.inputs.len()).map(|port| format!("<port id=\"{port}\"/>")).collect();
@@ -151,7 +156,7 @@ impl Layer {
             })
             .collect();
         format!(
-            "<layer id=\"{id}\"{name} type=\"{kind}\" version=\"opset{opset}\"><data{data}/>\
+            "<layer id=\"{id}\"{name} type=\"{kind}\" version=\"{version}\"><data{data}/>\
              <input>{inputs}</input><output>{outputs}</output></layer>\n"
         )
     }

@@ -9,6 +9,7 @@ mod fixed_view;
 mod hadamard;
 mod linear;
 mod ops;
+mod recurrent;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -130,6 +131,16 @@ impl Writer {
                 self.rms_norm(input, weight, *epsilon)?
             }
             Op::Activation(input, activation) => self.activation(*input, *activation)?,
+            Op::Scale(input, factor) => {
+                let input = self.flat(*input)?;
+                self.ir.with_scalar("Multiply", input, *factor)?
+            }
+            Op::Clamp { input, low, high } => {
+                let input = self.flat(*input)?;
+                self.ir.op(("Clamp", 1), &[input], &[("min", low), ("max", high)])
+            }
+            Op::Convolution(convolution) => self.convolution(convolution)?,
+            Op::DeltaRule(rule) => self.delta_rule(rule)?,
             Op::Add(left, right) => self.binary("Add", *left, *right)?,
             Op::Multiply(left, right) => self.binary("Multiply", *left, *right)?,
             Op::Reorder { input, order } => {
@@ -167,6 +178,8 @@ impl Writer {
                 let slope = self.ir.scalar(QUICK_GELU_SLOPE)?;
                 self.ir.op(("Swish", 4), &[input[0], slope], &[])
             }
+            Activation::Sigmoid => self.ir.op(("Sigmoid", 1), &input, &[]),
+            Activation::Tanh => self.ir.op(("Tanh", 1), &input, &[]),
             Activation::Silu => self.ir.op(("Swish", 4), &input, &[]),
         })
     }

@@ -4,13 +4,13 @@ use std::f32::consts::LOG2_E;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::pages::{PAGE, Page, WIDEST_HEAD, row};
+use super::pages::{PAGE, Page, WIDEST_HEAD};
 use super::tile::{Buffers, Levels, Query, SPAN, Tile, mix};
 use super::{Attention, SHARE_QUERIES};
-use crate::kernels::RowsMut;
 use crate::kernels::allocate::zeroed;
 use crate::kernels::pool::Pool;
 use crate::kernels::simd::{PANEL, Simd, TILE_ROWS, Work, prefetch, with_rows};
+use crate::kernels::{RowsMut, row};
 
 /// Some tokens, and the query heads that read one key head.
 pub(super) struct Band<'a> {

@@ -1,10 +1,12 @@
-//! A row's KV cache, and what a step's tokens see of it.
+//! A row's KV cache and recurrent states, and what a step's tokens see of them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::RowKeys;
 use super::pages::Head;
-use crate::backend::kept_by_window;
+use crate::backend::{Recurrence, kept_by_window};
+use crate::kernels::allocate::zeroed;
 
 /// A clone shares its pages, so forking a row copies next to nothing.
 #[derive(Clone, Default)]
@@ -13,6 +15,9 @@ pub(crate) struct CachedRow {
     layers: Vec<Vec<Head>>,
     /// Cut to fewer tokens than this, it would need keys that a sliding layer has freed.
     shortest: usize,
+    pub(crate) recurrence: Recurrence,
+    /// What a step writes, so that one which fails changes nothing.
+    next: Recurrence,
 }
 
 /// A row's part in a step.
@@ -23,6 +28,29 @@ pub(crate) struct NewTokens {
 }
 
 impl CachedRow {
+    /// Takes in a step that has succeeded.
+    pub(crate) fn advance(&mut self, tokens: usize) {
+        if tokens > 0 {
+            self.len += tokens;
+            std::mem::swap(&mut self.recurrence, &mut self.next);
+        }
+    }
+
+    /// A recurrent state before the step, unless that is the first, and room for it afterwards.
+    pub(in crate::kernels) fn state(
+        &mut self,
+        number: usize,
+        len: usize,
+    ) -> (Option<&[f32]>, &mut [f32]) {
+        let states = &mut self.next.0;
+        states.resize_with(states.len().max(number + 1), Arc::default);
+        let next = &mut states[number];
+        if Arc::get_mut(next).is_none_or(|own| own.len() != len) {
+            *next = Arc::new(zeroed(len).into_vec());
+        }
+        (self.recurrence.get(number), Arc::get_mut(next).expect("nothing shares it"))
+    }
+
     pub(crate) fn kept_by_cut(&self, len: usize) -> usize {
         if len < self.shortest { 0 } else { len }
     }

@@ -44,6 +44,27 @@ pub(super) struct Caches {
     pub(super) feeds: Vec<NewTokens>,
 }
 
+impl Caches {
+    /// Each row that has tokens in the step, with those tokens' place and their part of `output`.
+    pub(super) fn fed<'a>(
+        &mut self,
+        mut output: RowsMut<'a>,
+    ) -> Result<Vec<(&mut CachedRow, Range<usize>, RowsMut<'a>)>> {
+        require(
+            self.feeds.iter().map(|feed| feed.tokens).sum::<usize>() == output.nrows(),
+            "tokens",
+        )?;
+        let (mut fed, mut first) = (Vec::new(), 0);
+        for (row, feed) in self.rows.iter_mut().zip(&self.feeds).filter(|(_, feed)| feed.tokens > 0)
+        {
+            let (own, later) = output.split_at(Axis(0), feed.tokens);
+            fed.push((row, first..first + feed.tokens, own));
+            (output, first) = (later, first + feed.tokens);
+        }
+        Ok(fed)
+    }
+}
+
 impl AttentionStep {
     pub(super) fn width(&self) -> usize {
         self.columns[0].len()

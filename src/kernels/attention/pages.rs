@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::kernels::Rows;
 use crate::kernels::allocate::{copied, zeroed};
 use crate::kernels::simd::{Line, PANEL, Simd, Work, prefetch};
+use crate::kernels::{Rows, row};
 
 /// Tokens in a page.
 pub(super) const PAGE: usize = 64;
@@ -81,10 +81,6 @@ impl Head {
 pub(super) struct Unrotated<'a> {
     pub(super) values: Rows<'a>,
     pub(super) rotary: Option<[Rows<'a>; 2]>,
-}
-
-pub(super) fn row<'a>(rows: &'a Rows<'_>, index: usize) -> &'a [f32] {
-    rows.row(index).to_slice().expect("tensors are row-major")
 }
 
 impl Unrotated<'_> {

@@ -16,7 +16,7 @@ pub(crate) enum Activation {
 
 impl Activation {
     #[inline(always)]
-    pub(super) fn apply<S: Simd>(self, simd: S, x: S::Floats) -> S::Floats {
+    pub(in crate::kernels) fn apply<S: Simd>(self, simd: S, x: S::Floats) -> S::Floats {
         // `(1 + tanh(y)) / 2` is `sigmoid(2 * y)`.
         const TANH_SLOPE: f32 = FRAC_2_SQRT_PI * SQRT_2;
         let slope = match self {

@@ -35,6 +35,8 @@ pub(crate) struct Entry {
     /// Wants that wait for the first one's row, to fork it; and whether that is ready.
     pub(super) branches: Vec<Want>,
     pub(super) has_trunk: bool,
+    /// The lengths at which its rows take a snapshot.
+    pub(super) snapshots: Vec<usize>,
     pub(super) first_token: Option<Instant>,
     streamed: Streamed,
 }
@@ -63,6 +65,7 @@ impl Entry {
             shared: None,
             branches: Vec::new(),
             has_trunk: false,
+            snapshots: Vec::new(),
             first_token: None,
             streamed: Streamed::default(),
         }
@@ -110,7 +113,7 @@ impl Entry {
 
     pub(super) fn goal(&self, model: &LoadedModel, want: usize) -> Goal<'_> {
         let (plan, want) = (&self.request.plan, &self.wants[want]);
-        let is_long = model.decoder().rotary.is_long(plan.ids.len() + want.after_prompt.len());
+        let is_long = model.decoder().rotary().is_long(plan.ids.len() + want.after_prompt.len());
         Goal { plan, want, is_long }
     }
 
@@ -145,7 +148,7 @@ impl Entry {
         let Request { plan, job, writer, uses_cache, .. } = &mut self.request;
         // A guess must not be what takes a row past the length at which its rotary frequencies change.
         let room_for_guesses = |answered: usize| {
-            let longest_short = model.decoder().rotary.long_after;
+            let longest_short = model.decoder().rotary().long_after;
             let room = longest_short.and_then(|short| short.checked_sub(plan.ids.len() + answered));
             if may_guess && *uses_cache { room.unwrap_or(usize::MAX) } else { 0 }
         };

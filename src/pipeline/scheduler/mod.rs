@@ -6,6 +6,7 @@
 mod entry;
 mod placing;
 mod rows;
+mod snapshots;
 mod step;
 
 use std::collections::VecDeque;

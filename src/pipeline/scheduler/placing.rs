@@ -82,10 +82,10 @@ impl Scheduler {
         let running = &mut self.entries.make_contiguous()[..self.running];
         for entry in running.iter_mut().filter(|entry| !entry.is_placed && !entry.rows.is_empty()) {
             for (want, row) in entry.rows.clone().enumerate() {
-                let goal = entry.goal(model, want);
                 let may_reuse = entry.request.uses_cache || entry.has_trunk;
-                let usable = if may_reuse { rows.usable(row, goal) } else { 0 };
-                rows.rewind(row, goal, usable)?;
+                let usable = if may_reuse { rows.usable(row, entry.goal(model, want)) } else { 0 };
+                entry.plan_snapshots(model, rows, row, usable);
+                rows.rewind(row, entry.goal(model, want), usable)?;
             }
             if entry.first_token.is_none() {
                 entry.request.writer.answer.usage.cached_tokens = rows.len(entry.rows.start);
@@ -164,7 +164,10 @@ impl Entry {
         let (held, row) = rows.best_for(goal);
         let promise = |leader: &Self| {
             let other = leader.goal(model, 0);
-            (leader.index, goal.usable_of((&other.plan.ids, &other.plan.spans), other.is_long))
+            let tokens = goal.usable_of((&other.plan.ids, &other.plan.spans), other.is_long);
+            // A row that has gone past them cannot always be cut back to them.
+            let is_past = leader.is_placed && rows.len(sources[leader.rows.start]) > tokens;
+            (leader.index, if is_past { 0 } else { tokens })
         };
         // Of equals the earliest, so that all who part at one token start together.
         let best = leaders().rev().map(promise).max_by_key(|&(_, tokens)| tokens);

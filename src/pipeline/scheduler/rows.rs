@@ -70,19 +70,32 @@ impl KvRows {
         self.rows[row].ids.len()
     }
 
-    pub(super) fn usable(&self, row: usize, goal: Goal<'_>) -> usize {
+    /// How many of the goal's first tokens a row holds.
+    pub(super) fn shared(&self, row: usize, goal: Goal<'_>) -> usize {
         let Held { ids, spans, is_long, is_spoilt } = &self.rows[row];
-        if *is_spoilt {
-            0
-        } else {
-            self.state.kept_by_cut(row, goal.usable_of((ids, spans), *is_long))
-        }
+        if *is_spoilt { 0 } else { goal.usable_of((ids, spans), *is_long) }
+    }
+
+    /// How many of those it would keep if it were cut back to them.
+    pub(super) fn usable(&self, row: usize, goal: Goal<'_>) -> usize {
+        self.kept_by_cut(row, self.shared(row, goal))
+    }
+
+    pub(super) fn kept_by_cut(&self, row: usize, tokens: usize) -> usize {
+        self.state.kept_by_cut(row, tokens)
+    }
+
+    pub(super) fn take_snapshot(&mut self, row: usize) {
+        self.state.take_snapshot(row);
     }
 
     /// The longest usable prefix, and the row that holds it.
     pub(super) fn best_for(&self, goal: Goal<'_>) -> (usize, usize) {
-        let all = (0..self.count()).map(|row| (self.usable(row, goal), row));
-        all.max_by_key(|&(usable, row)| (usable, !self.rows[row].is_spoilt)).unwrap_or_default()
+        let all = (0..self.count()).map(|row| {
+            let shared = self.shared(row, goal);
+            (self.kept_by_cut(row, shared), !self.rows[row].is_spoilt, shared, row)
+        });
+        all.max().map_or((0, 0), |(usable, .., row)| (usable, row))
     }
 
     /// Makes row `i` what row `sources[i]` was.

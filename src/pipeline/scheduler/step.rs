@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use ndarray::s;
 
-use super::{KvRows, Scheduler};
+use super::{Entry, KvRows, Scheduler};
 use crate::concurrency::Cancel;
 use crate::pipeline::model::LoadedModel;
 use crate::request::milliseconds;
@@ -74,7 +74,14 @@ impl Scheduler {
         (answers, prompts)
     }
 
-    /// Ends a chunk after about `most` tokens, or where a request that waits for it goes its own way.
+    /// Where a request's steps end: for its snapshots, and where one that waits for it goes its own way.
+    fn stops(&self, entry: &Entry) -> impl Iterator<Item = usize> {
+        let followers = self.entries.range(..self.running).filter_map(|other| other.follows);
+        let partings = followers.filter(|&(leader, _)| leader == entry.index).map(|(_, at)| at);
+        partings.chain(entry.snapshots.iter().copied())
+    }
+
+    /// Ends a chunk after about `most` tokens, or at its request's next stop.
     fn shorten(&self, model: &LoadedModel, rows: &KvRows, chunk: &mut Chunk, mut most: usize) {
         let (entry, start) = (&self.entries[chunk.entry], chunk.tokens.start);
         let goal = entry.goal(model, chunk.want);
@@ -89,11 +96,9 @@ impl Scheduler {
             // A token costs more the more there are before it, and a cancel must not wait long.
             most = most.min((CHUNK * CHUNK / (CHUNK + 2 * start)).max(SMALLEST_CHUNK));
         }
-        let followers = self.entries.range(..self.running).filter_map(|other| other.follows);
-        let partings = followers.filter(|&(leader, at)| leader == entry.index && at > start);
-        let mut end = partings.map(|(_, at)| at).fold(start + most, usize::min);
+        let mut end = self.stops(entry).filter(|&at| at > start).fold(start + most, usize::min);
         if goal.is_long && model.guesses_length() {
-            end = end.max(model.decoder().rotary.long_after.map_or(0, |short| short + 1));
+            end = end.max(model.decoder().rotary().long_after.map_or(0, |short| short + 1));
         }
         end = goal.plan.boundary_after(end);
         if end <= goal.first_wanted() {
@@ -130,6 +135,11 @@ impl Scheduler {
             _ => Cancel::new(),
         };
         let (outcome, time) = (rows.step(feeds, &cancel), started.elapsed());
+        for Chunk { entry, row, tokens, .. } in chunks.iter().filter(|_| outcome.is_ok()) {
+            if self.stops(&self.entries[*entry]).any(|at| at == tokens.end) {
+                rows.take_snapshot(*row);
+            }
+        }
 
         let tokens = |chunks: &[Chunk]| chunks.iter().map(|c| c.tokens.len()).sum::<usize>() as f64;
         let (may_guess, mut next) = (rows.traits().takes_guesses && self.running == 1, 0);

@@ -13,7 +13,7 @@ use crate::graph::{self, WriteOptions};
 use crate::network::DecoderConfig;
 use crate::tests::models::parity::EXACT;
 use crate::tests::support::*;
-use crate::{Backend, Cancel, ErrorKind, Model, Precision};
+use crate::{Backend, Cancel, ErrorKind, LoadOptions, Model, Precision};
 
 on_each_engine!(
     rows_can_be_fed_forked_dropped_and_cut,
@@ -22,8 +22,11 @@ on_each_engine!(
     a_two_way_run_sees_its_own_later_tokens,
 );
 
+on_each_exact_path!(a_hybrids_rows_are_cut_back_to_their_snapshots);
+
 fn inputs(model: &Model, ids: &[u32], start: usize) -> TokenInputs {
-    let positions = Array2::from_shape_fn((ids.len(), 1), |(at, _)| (start + at) as i64);
+    let axes = model.0.description.embedder.decoder().position_axes();
+    let positions = Array2::from_shape_fn((ids.len(), axes), |(at, _)| (start + at) as i64);
     match ids {
         [] => TokenInputs { positions, ..TokenInputs::default() },
         _ => model.0.networks.encoders.text(ids, positions, &Cancel::new()).unwrap(),
@@ -46,10 +49,22 @@ fn rows_can_be_fed_forked_dropped_and_cut(backend: Backend) {
     }
 }
 
+fn a_hybrids_rows_are_cut_back_to_their_snapshots(loading: &LoadOptions) {
+    for name in HYBRIDS {
+        let model = load_fixture(name, loading);
+        random_operations(&model, &*model.0.networks.decoder, name);
+    }
+}
+
 fn random_operations(model: &Model, decoder: &dyn Decoder, name: &str) {
     let mut random = ChaCha12Rng::seed_from_u64(7);
     let (mut state, mut rows) = (decoder.new_state().unwrap(), vec![Vec::<u32>::new()]);
+    let (recurs, mut snapshots_used) = (state.traits().needs_snapshots, 0);
+    let vocabulary = model.0.description.embedder.decoder().vocabulary.min(390) as u32;
     for turn in 0..120 {
+        (0..rows.len())
+            .filter(|row| (row + turn) % 3 == 0)
+            .for_each(|row| state.take_snapshot(row));
         match random.random_range(0..6) {
             0 => {
                 let count = random.random_range(1..=4);
@@ -61,14 +76,18 @@ fn random_operations(model: &Model, decoder: &dyn Decoder, name: &str) {
             1 => {
                 let row = random.random_range(0..rows.len());
                 let len = random.random_range(0..=rows[row].len());
-                state.truncate(row, len).unwrap();
-                rows[row].truncate(len);
+                let (promised, kept) =
+                    (state.kept_by_cut(row, len), state.truncate(row, len).unwrap());
+                assert!(kept == promised && (kept == len || recurs && kept < len), "{name}");
+                snapshots_used += usize::from((1..rows[row].len()).contains(&kept));
+                rows[row].truncate(kept);
             }
             _ => {
                 let mut feeds = Vec::new();
                 for row in &mut rows {
                     let count = [0, 1, 1, 2, 5, 11][random.random_range(0..6)];
-                    let ids = Vec::from_iter((0..count).map(|_| random.random_range(5..390)));
+                    let ids =
+                        Vec::from_iter((0..count).map(|_| random.random_range(5..vocabulary)));
                     feeds.push((inputs(model, &ids, row.len()), random.random_range(0..=count)));
                     row.extend(ids);
                 }
@@ -91,6 +110,7 @@ fn random_operations(model: &Model, decoder: &dyn Decoder, name: &str) {
             }
         }
     }
+    assert!(snapshots_used >= 3, "{name}: only {snapshots_used} cuts kept a part of a row");
 }
 
 fn a_row_keeps_its_tokens_when_a_later_one_outgrows_the_cache(backend: Backend) {
@@ -147,14 +167,14 @@ fn rebuilt(
         compiled_cache: None,
     };
     let runtime = &locate(backend.engine().unwrap(), None).unwrap().runtime;
-    (runtime.decoder(&file, &[config.rotary], config.window, &placement).unwrap(), folder)
+    (runtime.decoder(&file, &config.spec(), &placement).unwrap(), folder)
 }
 
 /// The form that other providers get, which only the CPU is here to run.
 #[cfg(feature = "onnx")]
 #[test]
 fn the_portable_onnx_form_agrees_with_the_fused_one() {
-    for name in ["llama", "mistral"] {
+    for name in ["llama", "mistral"].into_iter().chain(HYBRIDS) {
         let model = load_exact(fixture(name), Backend::Onnx);
         let write = |graph: &_, path: &_, options: &WriteOptions| {
             graph::onnx::write(graph, path, graph::onnx::Form::Portable, options)

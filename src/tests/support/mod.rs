@@ -30,6 +30,9 @@ use crate::{
     Result, Role,
 };
 
+/// A family with each kind of recurrent layer.
+pub(crate) const HYBRIDS: [&str; 2] = ["lfm2_vl", "qwen3_5"];
+
 /// Held by a test on real weights. Two at once would spend their time spinning against each other.
 pub(crate) fn all_cores() -> MutexGuard<'static, ()> {
     static CORES: Mutex<()> = Mutex::new(());

@@ -1,5 +1,6 @@
 //! A compiled graph, and the requests that run it.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
@@ -188,6 +189,11 @@ impl InferRequest {
         choose: impl FnOnce(&[usize]) -> Result<Vec<usize>>,
     ) -> Result<Array2<f32>> {
         self.output_value(index)?.rows_to_f32(&self.model.outputs[index], choose)
+    }
+
+    /// Some of an output's elements.
+    pub(crate) fn output_span(&mut self, index: usize, span: Range<usize>) -> Result<Vec<f32>> {
+        self.output_value(index)?.floats(&self.model.outputs[index], span)
     }
 
     fn output_value(&mut self, index: usize) -> Result<Value> {

@@ -77,7 +77,7 @@ impl Value {
         Ok(Array2::from_shape_vec((rows.len(), width), elements).expect("each row is whole"))
     }
 
-    fn floats(&self, port: &Port, span: Range<usize>) -> Result<Vec<f32>> {
+    pub(super) fn floats(&self, port: &Port, span: Range<usize>) -> Result<Vec<f32>> {
         match port.element.0 {
             Some(Type::F32) => self.read(span, |x: f32| x),
             Some(Type::F16) => self.read(span, f16::to_f32),

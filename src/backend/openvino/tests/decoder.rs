@@ -26,8 +26,7 @@ impl Model {
         let decoder = embedder.decoder();
         let folder = tempfile::tempdir().unwrap();
         let path = write(&decoder.build(&weights).unwrap(), folder.path(), placement.precision);
-        let rotary = [decoder.rotary.clone()];
-        let graph = DecoderGraph::load(core(), &path, &rotary, decoder.window, placement).unwrap();
+        let graph = DecoderGraph::load(core(), &path, &decoder.spec(), placement).unwrap();
         let table = decoder.embedding_table(&weights).unwrap().to_vec();
         let embeddings =
             Array2::from_shape_vec((decoder.vocabulary, decoder.width), table).unwrap();
@@ -35,7 +34,8 @@ impl Model {
     }
 
     fn exported(window: Option<usize>) -> Self {
-        let graph = DecoderGraph::load(core(), &fixture(EXPORT), &[], window, &exact()).unwrap();
+        let spec = crate::backend::DecoderSpec { window, ..Default::default() };
+        let graph = DecoderGraph::load(core(), &fixture(EXPORT), &spec, &exact()).unwrap();
         Self { graph: Arc::new(graph), embeddings: Array2::zeros((416, 0)) }
     }
 
@@ -369,7 +369,7 @@ fn a_failed_inference_harms_neither_its_state_nor_another() {
 #[test]
 fn states_outlive_their_decoder_and_share_it_between_threads() {
     let model = Model::exported(None);
-    let decoder = runtime().decoder(&fixture(EXPORT), &[], None, &exact()).unwrap();
+    let decoder = runtime().decoder(&fixture(EXPORT), &Default::default(), &exact()).unwrap();
     let states: Vec<_> = (0..4).map(|_| decoder.new_state().unwrap()).collect();
     drop(decoder);
     std::thread::scope(|scope| {

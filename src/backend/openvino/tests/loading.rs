@@ -152,7 +152,7 @@ fn a_file_that_is_not_the_right_graph_is_refused() {
     let half = folder.path().join("half.xml");
     fs::write(&half, &fs::read(fixture(TOWER)).unwrap()[..5000]).unwrap();
     assert_error(runtime().encoder(&half, &exact()).err(), ErrorKind::InvalidModel, &["half.xml"]);
-    let error = runtime().decoder(&fixture(TOWER), &[], None, &exact()).err();
+    let error = runtime().decoder(&fixture(TOWER), &Default::default(), &exact()).err();
     assert_error(error, ErrorKind::UnsupportedModel, &["stateful"]);
 }
 

@@ -1,7 +1,5 @@
 //! Finding attention with the split and the rotary before it, and making them one step.
 
-use std::ops::Range;
-
 use super::written::WrittenGraph;
 use crate::backend::ports;
 use crate::graph::onnx::proto::Node;
@@ -32,21 +30,24 @@ impl<'a> Attention<'a> {
             inputs = vec![query, key, value, cos, sin];
         }
 
-        // Values come straight from a packed product, which is how the width of a head is known.
+        // Values come from a packed product or a norm, which is how the width of a head is known.
         let heads = node.size("num_heads")?;
         let kv_heads = node.size("kv_num_heads").unwrap_or(heads);
-        let head_width = part_of_split(source, value)?.1.len().checked_div(kv_heads)?;
+        let head_width = width_of(source, value)?.checked_div(kv_heads)?;
         (1..=WIDEST_HEAD).contains(&head_width).then_some(())?;
         let mut columns = [heads, kv_heads, kv_heads].map(|heads| 0..heads * head_width);
         for (input, columns) in inputs.iter_mut().zip(&mut columns) {
-            if let Some(part) = part_of_split(source, input) {
+            if let Some(part) = source.part_of_split(input) {
                 (*input, *columns) = part;
             }
         }
 
         let mut step = AttentionStep { head_width, columns, layer: None, window: None };
         if is_cached {
-            let layer = node.input.get(3)?.strip_prefix(ports::PAST)?.split('.').next()?;
+            // Layers that are given the same keys and values share the first one's pages.
+            let mut alike = source.graph.node.iter().filter(|other| other.op_type == CACHED);
+            let first = alike.find(|other| other.input.get(1..3) == node.input.get(1..3))?;
+            let layer = first.input.get(3)?.strip_prefix(ports::PAST)?.split('.').next()?;
             step.layer = Some(layer.parse::<u16>().ok()?.into());
             let of_bias = || ports::window_of_bias(node.input.last()?)?;
             step.window = node.size("local_window_size").or_else(of_bias);
@@ -55,13 +56,11 @@ impl<'a> Attention<'a> {
     }
 }
 
-/// The tensor that `value` is cut from, and which of its columns.
-fn part_of_split<'a>(source: &'a WrittenGraph, value: &str) -> Option<(&'a str, Range<usize>)> {
-    let index =
-        source.producer(value, "Split")?.output.iter().position(|output| output == value)?;
-    let [whole, sizes] = source.operands(value, "Split")?;
-    let sizes: Vec<i64> = source.elements(source.constant(sizes)?).ok()?;
-    let end =
-        |parts: usize| Some(sizes.get(..parts)?.iter().map(|&size| size as u32 as usize).sum());
-    Some((whole, end(index)?..end(index + 1)?))
+fn width_of(source: &WrittenGraph, value: &str) -> Option<usize> {
+    let of_norm = || {
+        let [_, weight] = source.operands(value, "RMSNormalization")?;
+        usize::try_from(*source.constant(weight)?.dims.first()?).ok()
+    };
+    let of_heads = || source.reshaped_to(value)?.pop();
+    source.part_of_split(value).map(|(_, columns)| columns.len()).or_else(of_heads).or_else(of_norm)
 }

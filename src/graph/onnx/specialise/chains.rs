@@ -1,7 +1,8 @@
 //! Writing neighbouring steps as one node, which runs them as a chain.
 
-use super::attention::Attention;
+use super::attention::{Attention, CACHED};
 use super::linear::Linear;
+use super::recurrent::{Convolution, DeltaRule};
 use super::written::WrittenGraph;
 use crate::backend::operator::{CHAIN, DOMAIN, NODE};
 use crate::error::Result;
@@ -12,13 +13,35 @@ use crate::kernels::{Chain, Operation, Step};
 pub(super) enum Fused<'a> {
     Linear(Linear<'a>),
     Attention(Attention<'a>),
+    Convolution(Convolution<'a>),
+    DeltaRule(DeltaRule<'a>),
 }
 
 impl<'a> Fused<'a> {
+    /// The step that ends in `node`. Without `owns_cache`, it is one that keeps nothing.
+    pub(super) fn ending_in(
+        source: &'a WrittenGraph,
+        node: &'a Node,
+        owns_cache: bool,
+    ) -> Option<Self> {
+        let value = &node.output[0];
+        let recurrent = || {
+            let delta_rule = || DeltaRule::giving(source, value).map(Self::DeltaRule);
+            Convolution::of(source, node).map(Self::Convolution).or_else(delta_rule)
+        };
+        let attention =
+            Attention::of(source, node).filter(|_| owns_cache || node.op_type != CACHED);
+        (attention.map(Self::Attention))
+            .or_else(|| recurrent().filter(|_| owns_cache))
+            .or_else(|| Linear::giving(source, value).map(Self::Linear))
+    }
+
     pub(super) fn inputs(&self) -> &[&'a str] {
         match self {
             Self::Linear(linear) => &linear.inputs,
             Self::Attention(attention) => &attention.inputs,
+            Self::Convolution(convolution) => &convolution.input,
+            Self::DeltaRule(rule) => &rule.inputs,
         }
     }
 }
@@ -49,6 +72,8 @@ pub(super) fn write(
         let operation = match step {
             Fused::Linear(linear) => Operation::Product(linear.write(source, &mut onnx.weights)?),
             Fused::Attention(attention) => Operation::Attention(attention.step),
+            Fused::Convolution(it) => Operation::Convolution(it.write(source, &mut onnx.weights)?),
+            Fused::DeltaRule(rule) => Operation::DeltaRule(rule.write(source, &mut onnx.weights)?),
         };
         steps.push(Step { inputs, frees: Vec::new(), operation });
     }

@@ -9,6 +9,7 @@ mod chains;
 mod linear;
 mod planes;
 mod product;
+mod recurrent;
 #[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests;
 mod written;
@@ -18,11 +19,11 @@ use std::path::Path;
 
 use self::attention::{Attention, CACHED};
 use self::chains::Fused;
-use self::linear::Linear;
 use self::planes::Planes;
 use self::written::WrittenGraph;
 use super::builder::Builder;
 use super::proto::Node;
+use super::recurrent::{CONVOLUTION, DELTA_RULE};
 use crate::backend::operator::DOMAIN;
 use crate::backend::ports;
 use crate::error::Result;
@@ -44,15 +45,14 @@ pub(crate) fn specialise(
 ) -> Result<()> {
     let source = WrittenGraph::read(from)?;
     let graph = &source.graph;
-    // A decoder's cache is all ours or all the engine's. Ours does not pass through the ports.
+    // A decoder's caches and states are all ours or all the engine's. Ours do not pass
+    // through the ports.
     let mut cached = graph.node.iter().filter(|node| node.op_type == CACHED).peekable();
     let owns_cache = fuses
         && cached.peek().is_some()
         && cached.all(|node| Attention::of(&source, node).is_some());
     let outputs = graph.output.iter();
-    let outputs = Vec::from_iter(
-        outputs.filter(|port| !(owns_cache && port.name.starts_with(ports::PRESENT))),
-    );
+    let outputs = Vec::from_iter(outputs.filter(|port| !owns_cache || port.name == ports::LOGITS));
 
     // From the outputs back, so that each step takes in as much as it can. A chain gives out one
     // value, so it grows only by steps that nothing after it reads.
@@ -66,10 +66,7 @@ pub(crate) fn specialise(
             pieces.push(Piece::Widened(&node.output[0], planes));
             continue;
         }
-        let attention =
-            Attention::of(&source, node).filter(|_| owns_cache || node.op_type != CACHED);
-        let linear = || Linear::giving(&source, &node.output[0]).map(Fused::Linear);
-        let Some(step) = attention.map(Fused::Attention).or_else(linear).filter(|_| fuses) else {
+        let Some(step) = Fused::ending_in(&source, node, owns_cache).filter(|_| fuses) else {
             needed.extend(node.input.iter().map(String::as_str));
             pieces.push(Piece::Copy(node));
             continue;
@@ -115,13 +112,14 @@ pub(crate) fn specialise(
     onnx.finish(source.opset, if fuses { &[DOMAIN] } else { &[] })
 }
 
-/// The products and attention that a graph of ours leaves to the engine, counted by operator.
+/// The products and mixers that a graph of ours leaves to the engine, counted by operator.
 /// `None` if it leaves everything.
 pub(crate) fn unfused(graph: &Path) -> Result<Option<BTreeMap<String, usize>>> {
     let (mut counts, mut has_kernels) = (BTreeMap::new(), false);
     for Node { op_type, domain, .. } in WrittenGraph::read(graph)?.graph.node {
         has_kernels |= domain == DOMAIN;
-        if op_type.contains("MatMul") || op_type.ends_with("Attention") {
+        let recurs = [CONVOLUTION, DELTA_RULE].contains(&op_type.as_str());
+        if recurs || op_type.contains("MatMul") || op_type.ends_with("Attention") {
             *counts.entry(op_type).or_default() += 1;
         }
     }

@@ -10,7 +10,8 @@ use super::*;
 use crate::backend::operator::NODE;
 use crate::backend::tensor::{Tensor, TokenInputs};
 use crate::backend::{
-    DecoderState, Engine, KERNELS, Placement, Rotary, RotaryPair, RowStep, Runtime, locate,
+    DecoderSpec, DecoderState, Engine, KERNELS, Placement, Rotary, RotaryPair, RowStep, Runtime,
+    locate,
 };
 use crate::graph::onnx::{Form, write};
 use crate::graph::{
@@ -76,6 +77,16 @@ impl Written {
         };
         let runtime = &*locate(Engine::Onnx, None).unwrap().runtime;
         open(runtime, &self.path(if is_engines { variant } else { "ours" }), &placement).unwrap()
+    }
+
+    /// The engine's in f32, and then ours with each instruction set.
+    fn states(&self, spec: &DecoderSpec) -> Vec<Box<dyn DecoderState>> {
+        let state = |variant| {
+            self.open(variant, |runtime, path, placement| {
+                runtime.decoder(path, spec, placement)?.new_state()
+            })
+        };
+        ["exact"].into_iter().chain(instruction_sets()).map(state).collect()
     }
 
     fn run(&self, variant: &str, inputs: &[(&str, Tensor)]) -> Result<ArrayD<f32>> {
@@ -344,16 +355,50 @@ fn cached_attention_matches_the_engines_whatever_is_done_to_the_rows() {
         graph.output(ports::LOGITS, output);
         let written = Written::new(&graph, &[NODE, "Reshape", "Gather", "Identity"]);
 
-        let variants = [vec!["exact"], instruction_sets()].concat();
-        let state = |variant: &&str| {
-            written.open(variant, |runtime, path, placement| {
-                runtime.decoder(path, &rotary, window, placement)?.new_state()
-            })
-        };
         println!("heads {shape:?}, window {window:?}");
-        let mut states = Vec::from_iter(variants.iter().map(state));
+        let mut states =
+            written.states(&DecoderSpec { rotaries: rotary.into(), window, states: vec![] });
         random_steps(&mut states, (heads + 2 * kv_heads) * width, two_way);
     }
+}
+
+/// The convolution is wider than one share, and a head's values end inside a strip.
+#[test]
+fn a_convolution_and_a_delta_rule_match_the_engines_whatever_is_done_to_the_rows() {
+    let heads = graph::DeltaHeads { key_heads: 3, key_width: 50, value_heads: 6, value_width: 41 };
+    let (mut random, mut graph) = (Random::new(), Graph::default());
+    let widths = vec![8, 8, 8, heads.widths().iter().sum(), 6, 6, heads.widths()[2]];
+    let width = widths.iter().sum();
+    let all = graph.input(ports::INPUTS_EMBEDS, width);
+    let [query, key, value, input, write, forget, gate] =
+        graph.split("", all, widths).try_into().unwrap();
+    let (weight, bias) = (random.vector(4 * input.width), Some(random.vector(input.width)));
+    let convolution = graph::Convolution { input, weight, bias, has_silu: true, state: 0 };
+    let rule = graph::DeltaRule {
+        qkv: graph.add("", Op::Convolution(convolution)),
+        write,
+        forget,
+        gate,
+        heads,
+        log_rates: vec![-6.0, -3.0, -1.0, 0.0, 1.0, 3.0],
+        forget_bias: random.vector(6),
+        norm_weight: random.vector(41),
+        epsilon: 1e-6,
+        state: 1,
+    };
+    let recalled = graph.add("", Op::DeltaRule(rule));
+    // A decoder has a KV cache too, which counts for nothing here.
+    let attention = graph::Attention { query, key, value, head_width: 8 };
+    let cache = CachedLayer { layer: 0, window: None, two_way: false };
+    let input = graph.add("", Op::CachedAttention(attention, cache));
+    let weight = Matrix::computed(Array2::zeros((recalled.width, 8)));
+    let zeros = graph.add("", Op::Linear { input, weight, bias: None, role: MatrixRole::Decoder });
+    let input = graph.add("", Op::Add(recalled, zeros));
+    let output = graph.add("", Op::Select { input, port: ports::LOGIT_INDICES });
+    graph.output(ports::LOGITS, output);
+    let written = Written::new(&graph, &[NODE, "Reshape", "Gather", "Identity"]);
+    let spec = DecoderSpec { states: vec![vec![3, 546], vec![6, 50, 41]], ..Default::default() };
+    random_steps(&mut written.states(&spec), width, false);
 }
 
 /// The first state is the engine's.
@@ -366,10 +411,14 @@ fn random_steps(states: &mut [Box<dyn DecoderState>], width: usize, two_way: boo
             lens = sources.iter().map(|&source| lens[source]).collect();
         } else if turn % 8 == 6 {
             let row = random.0.random_range(0..lens.len());
-            lens[row] -= random.0.random_range(0..=lens[row].min(100));
+            let wanted = lens[row] - random.0.random_range(0..=lens[row].min(100));
+            lens[row] = states[0].kept_by_cut(row, wanted);
             for state in states.iter_mut() {
-                assert_eq!(state.truncate(row, lens[row]).unwrap(), lens[row]);
+                assert_eq!(state.truncate(row, wanted).unwrap(), lens[row]);
             }
+        }
+        for state in states.iter_mut() {
+            (0..lens.len()).for_each(|row| state.take_snapshot(row));
         }
         let mut feeds = Vec::new();
         for len in &mut lens {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
@@ -59,6 +60,25 @@ impl WrittenGraph {
 
     pub(super) fn constant(&self, value: &str) -> Option<&Tensor> {
         Some(&self.graph.initializer[*self.constants.get(value)?])
+    }
+
+    /// The tensor that `value` is cut from, and which of its columns.
+    pub(super) fn part_of_split(&self, value: &str) -> Option<(&str, Range<usize>)> {
+        let index = self.producer(value, "Split")?.output.iter().position(|it| it == value)?;
+        let [whole, sizes] = self.operands(value, "Split")?;
+        let sizes = self.sizes(sizes)?;
+        let end = |parts: usize| Some(sizes.get(..parts)?.iter().sum());
+        Some((whole, end(index)?..end(index + 1)?))
+    }
+
+    /// The shape that `value` is given, if a `Reshape` gives it.
+    pub(super) fn reshaped_to(&self, value: &str) -> Option<Vec<usize>> {
+        self.sizes(self.operands::<2>(value, "Reshape")?[1])
+    }
+
+    fn sizes(&self, constant: &str) -> Option<Vec<usize>> {
+        let sizes: Vec<i64> = self.elements(self.constant(constant)?).ok()?;
+        Some(sizes.into_iter().map(|size| size as u32 as usize).collect())
     }
 
     pub(super) fn elements<T: Pod>(&self, tensor: &Tensor) -> Result<Vec<T>> {

@@ -1,11 +1,14 @@
 //! The kinds of language model that families are built on.
 
-use serde_json::{Map, Value, json};
+mod gemma;
+mod hybrids;
+
+use serde_json::json;
 
 use crate::checkpoint::Config;
 use crate::checkpoint::vocabulary::QWEN2_WORDS;
 use crate::error::{Result, bail};
-use crate::network::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms, Norm, Qkv};
+use crate::network::{DecoderConfig, DecoderNames, DecoderPlace, GateAndUp, HeadNorms, Qkv};
 
 /// Where most vision-language models keep it: as they were published, or as transformers saves them.
 pub(super) const LANGUAGE_MODEL: DecoderPlace = DecoderPlace {
@@ -19,9 +22,12 @@ const LLAMA: DecoderNames = DecoderNames {
     norms_after: None,
     attention: "self_attn",
     qkv: Qkv::Separate,
+    head_norms: ["q_norm", "k_norm"],
     output: "o_proj",
     gate_and_up: GateAndUp::Separate(["mlp.gate_proj", "mlp.up_proj"]),
     down: "mlp.down_proj",
+    layer_scale: None,
+    last_norm: "norm",
 };
 
 const PHI3: DecoderNames = DecoderNames {
@@ -30,21 +36,15 @@ const PHI3: DecoderNames = DecoderNames {
     ..LLAMA
 };
 
-const GEMMA3: DecoderNames = DecoderNames {
-    norms: ["input_layernorm", "pre_feedforward_layernorm"],
-    norms_after: Some(["post_attention_layernorm", "post_feedforward_layernorm"]),
-    ..LLAMA
-};
-
 const INTERNLM2: DecoderNames = DecoderNames {
     table: "tok_embeddings",
     norms: ["attention_norm", "ffn_norm"],
-    norms_after: None,
     attention: "attention",
     qkv: Qkv::Grouped("wqkv"),
     output: "wo",
     gate_and_up: GateAndUp::Separate(["feed_forward.w1", "feed_forward.w3"]),
     down: "feed_forward.w2",
+    ..LLAMA
 };
 
 /// The kinds of layer.
@@ -57,7 +57,7 @@ pub(super) const WORD_PATTERNS: &[(&str, &str)] =
 
 /// These networks are tuned under many templates: ChatML, Llama 3's, Phi-3's and Gemma's.
 pub(super) fn turn_ends_in(template: &str) -> impl Iterator<Item = &'static str> {
-    let known = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>"];
+    let known = ["<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<turn|>"];
     known.into_iter().filter(|token| template.contains(token))
 }
 
@@ -109,7 +109,10 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
                 "rope_theta": 5e5, "vocab_size": 151_936,
             }),
         ),
-        "gemma3_text" => return gemma3(config, place),
+        "gemma3_text" => return gemma::version_3(config, place),
+        "gemma4_text" => return gemma::version_4(config, place),
+        "lfm2" => return hybrids::lfm2(config, place),
+        "qwen3_5_text" => return hybrids::qwen3_5(config, place),
         "phi3" => (
             &PHI3,
             json!({
@@ -121,14 +124,17 @@ pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Resul
         _ => bail!(
             UnsupportedModel,
             "the language model of type {kind:?} in {} is not supported; llama, mistral, qwen2, \
-             qwen3, qwen3_vl_text, gemma3_text, phi3 and internlm2 are",
+             qwen3, qwen3_vl_text, qwen3_5_text, gemma3_text, gemma4_text, lfm2, phi3 and \
+             internlm2 are",
             config.place()
         ),
     };
     let config = config.with_defaults(defaults);
     let mut decoder = DecoderConfig::new(&config, place, names)?;
-    decoder.qkv_bias |= kind == "qwen2";
-    decoder.head_norms = kind.starts_with("qwen3").then_some(HeadNorms { score_divisor: None });
+    for (_, attention) in decoder.attentions_mut() {
+        attention.qkv_bias |= kind == "qwen2";
+        attention.head_norms = kind.starts_with("qwen3").then(HeadNorms::default);
+    }
 
     match kind {
         "mistral" | "phi3" => slide(&mut decoder, &config, |_| true)?,
@@ -147,53 +153,26 @@ fn slide(
     config: &Config,
     usually: impl Fn(usize) -> bool,
 ) -> Result<()> {
-    decoder.window = config.size("sliding_window")?.filter(|&window| window < decoder.positions);
-    let types: Vec<String> = config.get_or("layer_types", Vec::new())?;
-    if let Some(other) = types.iter().find(|kind| !matches!(kind.as_str(), FULL | SLIDING)) {
-        bail!(UnsupportedModel, "{other:?} in layer_types of {} is not supported", config.place());
-    }
-    for (layer, slides) in decoder.slides.iter_mut().enumerate() {
-        *slides = types.get(layer).map_or(usually(layer), |kind| kind == SLIDING);
+    let (window, slides) = (window(decoder, config)?, layers_of_kind(SLIDING, config, usually)?);
+    for (layer, attention) in decoder.attentions_mut() {
+        attention.window = window.filter(|_| slides(layer));
     }
     Ok(())
 }
 
-fn gemma3(config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
-    for key in ["attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention"]
-    {
-        config.refuse_unless(key, false)?;
+fn window(decoder: &DecoderConfig, config: &Config) -> Result<Option<usize>> {
+    Ok(config.size("sliding_window")?.filter(|&window| window < decoder.positions))
+}
+
+/// Whether a layer is of this `kind` and not of the full one, by `layer_types` or else as `usually`.
+fn layers_of_kind<Rule: Fn(usize) -> bool>(
+    kind: &'static str,
+    config: &Config,
+    usually: Rule,
+) -> Result<impl Fn(usize) -> bool + use<Rule>> {
+    let types: Vec<String> = config.get_or("layer_types", Vec::new())?;
+    if let Some(other) = types.iter().find(|other| ![FULL, kind].contains(&other.as_str())) {
+        bail!(UnsupportedModel, "{other:?} in layer_types of {} is not supported", config.place());
     }
-    let config = config.with_defaults(json!({
-        "head_dim": 256, "hidden_size": 2304, "intermediate_size": 9216,
-        "max_position_embeddings": 131_072, "num_attention_heads": 8, "num_hidden_layers": 26,
-        "num_key_value_heads": 4, "rope_theta": 1e6, "sliding_window": 4096,
-        "tie_word_embeddings": true, "vocab_size": 262_208,
-    }));
-    // Newer files have the rotary settings by the kind of layer.
-    let rope = config.section("rope_parameters")?;
-    // Beside both sections, flat keys are leftovers that transformers ignores.
-    let has_both = !rope.section(FULL)?.is_empty() && !rope.section(SLIDING)?.is_empty();
-    if !has_both && let Some((key, _)) = rope.entries().find(|(_, value)| !value.is_object()) {
-        bail!(UnsupportedModel, "{key} in {} must be under {FULL} or {SLIDING}", rope.place());
-    }
-    let mut scaled: Map<_, _> = rope.get_or(FULL, Map::new())?;
-    scaled.extend(config.get_or("rope_scaling", Map::new())?);
-    let full = config.with(json!({
-        "hidden_act": config.get_or("hidden_activation", "gelu_pytorch_tanh".to_owned())?,
-        "rope_parameters": scaled,
-        "rope_scaling": null,
-    }));
-    let mut decoder = DecoderConfig::new(&full, place, &GEMMA3)?;
-    decoder.set_sliding_rotary(&config.with(json!({
-        "rope_parameters": rope.get::<Value>(SLIDING)?,
-        "rope_scaling": null,
-        "rope_theta": config.get_or("rope_local_base_freq", 1e4)?,
-    })))?;
-    decoder.norm = Norm::RmsFromZero(decoder.norm.epsilon());
-    decoder.embedding_scale = (decoder.width as f32).sqrt();
-    let score_divisor = Some(config.size_or("query_pre_attn_scalar", 256)?);
-    decoder.head_norms = Some(HeadNorms { score_divisor });
-    let period = config.size_or("sliding_window_pattern", 6)?;
-    slide(&mut decoder, &config, |layer| (layer + 1) % period != 0)?;
-    Ok(decoder)
+    Ok(move |layer: usize| types.get(layer).map_or(usually(layer), |own| own == kind))
 }
