@@ -14,7 +14,7 @@ use crate::{
 
 on_each_exact_path!(on_an_engine);
 
-const FAMILIES: [&str; 4] = ["idefics3", "gemma3", "mistral", "phi3"];
+const FAMILIES: [&str; 6] = ["idefics3", "gemma3", "mistral", "phi3", HYBRIDS[0], HYBRIDS[1]];
 
 struct Scheduled {
     messages: Vec<Message>,
