@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import hybrid
 import serving
 import workloads
 from workloads import Bench, Samples
@@ -20,6 +21,9 @@ CASES: dict[str, Callable[[Bench], Samples]] = {
     "serve-picture": serving.picture,
     "drafts": workloads.drafts,
     "large": workloads.large,
+    "hybrid-text": hybrid.text,
+    "hybrid-picture": hybrid.picture,
+    "hybrid-second": hybrid.second_question,
     "scaling": workloads.scaling,
     "receipts": workloads.receipts,
     "kl": workloads.kl,

@@ -38,6 +38,7 @@ def main() -> None:
         # No two may be alike, or the cache of features would do the work.
         picture.rotate(seed).save(out / f"turned-{seed}.png")
         picture.resize((1024, 512)).rotate(seed).save(out / f"wide-{seed}.jpg")
+        picture.resize((1024, 768)).rotate(seed).save(out / f"1024x768-{seed}.jpeg")
         receipt, truths[f"receipt-{seed}.png"] = draw_receipt(seed)
         on_a_table(receipt, seed).save(out / f"receipt-{seed}.png")
     (out / "near-receipt-0.png").write_bytes(draw_receipt(0)[0])

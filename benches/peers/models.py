@@ -15,6 +15,12 @@ HUB_NAMES = {
 QUANTISATIONS = ("q8_0", "q4_k_m", "q4_0")
 QWEN_HUB_NAME = "Qwen/Qwen2-VL-2B-Instruct"
 QWEN = "qwen2-vl-2b-random"
+QWEN3_5 = "qwen3.5-0.8b-random"
+# The converter knows a tokenizer by a hash of its ids, so a made-up one has to name its kind.
+CONVERT_QWEN3_5 = (
+    "import sys; from tools.fixtures.gguf.converter import convert;"
+    "convert(*sys.argv[1:], pre_tokenizer='qwen35')"
+)
 
 
 def download(work: Path, hub_name: str, patterns: list[str]) -> Path:
@@ -28,6 +34,9 @@ def download(work: Path, hub_name: str, patterns: list[str]) -> Path:
 def checkpoint(work: Path, model: str) -> Path:
     if model == QWEN:
         return random_qwen(work, None)
+    if model == QWEN3_5:
+        command = [python(work, "oracle"), "-m", "tools.fixtures.qwen_vl.full_size_3_5"]
+        return once(work / "models" / model, lambda out: build([*command, out]))
     patterns = ["*.json", "*.txt", "*.safetensors"]
     return once(
         work / "models" / model,
@@ -67,9 +76,14 @@ def onnx(work: Path, model: str) -> Path:
 
 def gguf(work: Path, model: str, weights: str, *, tower: bool = False) -> Path:
     def make(out: Path) -> None:
-        command = [python(work, "oracle"), llama_cpp_source(work) / "convert_hf_to_gguf.py"]
-        kind = ["--outtype", weights] + ["--mmproj"] * tower
-        build([*command, checkpoint(work, model), "--outfile", out, *kind])
+        oracle, source = python(work, "oracle"), llama_cpp_source(work)
+        folder, kind = checkpoint(work, model), ["--outtype", weights] + ["--mmproj"] * tower
+        if model == QWEN3_5 and not tower:
+            # It has no layer that predicts further tokens, which neither runtime would run.
+            command = [oracle, "-c", CONVERT_QWEN3_5, folder, out, *kind, "--no-mtp"]
+            build(command, {"LLAMA_CPP": source})
+        else:
+            build([oracle, source / "convert_hf_to_gguf.py", folder, "--outfile", out, *kind])
 
     return once(work / "models" / f"{'mmproj-' * tower}{model}-{weights}.gguf", make)
 

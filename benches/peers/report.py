@@ -11,6 +11,7 @@ from workloads import BACKENDS, DRAFT_TASKS, INT4, Samples
 
 HEADINGS = {
     "prompt_tokens": "Prompt tokens",
+    "cached_tokens": "Of them cached",
     "tokens": "Answer tokens",
     "first_token_ms": "First token, ms",
     "rate": "Decoding, tokens/s",
@@ -26,6 +27,7 @@ HEADINGS = {
     "clients_cpu": "Clients' share of a core, %",
 }
 SPEEDS = ["prompt_tokens", "first_token_ms", "rate", "peak_mib", "load_ms"]
+REUSED = ["prompt_tokens", "cached_tokens", "first_token_ms"]
 SERVED = ["requests", "prompt_tokens", "tokens", "throughput"]
 SERVED += ["first_token_ms", "first_token_p95_ms", "peak_mib", "clients_cpu"]
 # Each case's title, columns, and the model whose divergence stands beside its speeds.
@@ -43,12 +45,15 @@ LAYOUTS = {
     "serve-picture": ("Serving SmolVLM-256M in Q8_0, with three views a request", SERVED, None),
     "drafts": ("SmolVLM-256M with and without drafts, in one view", ["tokens", "rate"], None),
     "large": ("Qwen2-VL-2B's shapes, with random weights", SPEEDS, None),
+    "hybrid-text": ("Qwen3.5-0.8B's shapes in Q8_0, with random weights", SPEEDS, None),
+    "hybrid-picture": ("Qwen3.5-0.8B's shapes in Q8_0, with a 640x480 picture", SPEEDS, None),
+    "hybrid-second": ("Qwen3.5-0.8B's shapes: two questions about a picture", REUSED, None),
     "scaling": ("SmolVLM-256M with ten times the input", SPEEDS[:-1], None),
     "receipts": ("Receipts, by `--max-image-tokens`", [*SPEEDS[:2], "answer_ms"], None),
     "kl": ("Divergence from `f32`", [], None),
 }
 SAME_PROMPTS = {"picture", "json", "load", "text", "int4", "gguf-text", "gguf-picture", "large"}
-SAME_PROMPTS |= {"serve", "serve-picture"}
+SAME_PROMPTS |= {"serve", "serve-picture", "hybrid-text", "hybrid-picture"}
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:

@@ -5,8 +5,8 @@ The peers are installed and their models converted under --work when a case firs
 Tables go to standard output. Needs Linux, Python 3.11, CMake, a C++ compiler and a quiet machine.
 
 Each measurement is the first request of a fresh process, for every runtime alike. One short
-request beforehand, in a process of its own, fills the caches on disk. In the cases serve and
-serve-picture, each is of a fresh server after a warm-up, and --tokens does not apply.
+request beforehand, in a process of its own, fills the caches on disk. In the cases serve,
+serve-picture and hybrid-second, each is of a server after a warm-up, and --tokens does not apply.
 
 With --instructions avx2 on a processor that has more, the results are in results-avx2.json. ONNX
 Runtime has no such limit: its GenAI library is then left out, and in ocelli's graphs the few
@@ -88,7 +88,7 @@ def conditions(bench: Bench, case: str) -> dict[str, object]:
         "held back from": instructions.native().name if used.held else "",
         "threads": bench.threads,
         "rounds": bench.rounds,
-        "answer tokens": "" if case.startswith("serve") else bench.tokens,
+        "answer tokens": "" if case.startswith(("serve", "hybrid-second")) else bench.tokens,
         "ocelli's SHA-256": digest[:8],
         "ocelli's extra flags": shlex.join(bench.ocelli.extra_flags),
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from figures import Results, middle, values
+from hybrid import ENGINES, QUESTIONS
 from instructions import AVX2, AVX512_VNNI
 from serving import EIGHT, OURS, THEIRS
 from workloads import DRAFT_TASKS, INT4, LARGE, ON_OPENVINO, RACED, SMALL, Samples
@@ -151,6 +152,20 @@ def large(samples: Samples) -> Iterator[Target]:
         yield against(samples, "ocelli", figure, 1.2, "OpenVINO GenAI")
 
 
+def hybrid(samples: Samples) -> Iterator[Target]:
+    for figure in ("first_token_ms", "rate"):
+        yield against(samples, "ocelli", figure, 1.3, "llama.cpp")
+
+
+def second_question(samples: Samples) -> Iterator[Target]:
+    for ours in ENGINES:
+        first, second = (f"{ours}, {which}" for which in QUESTIONS)
+        share, by_round = None, None
+        if samples[first]:
+            share, by_round = ratio(samples, second, first, "first_token_ms")
+        yield Target(f"{second}: share of the first's wait", share, 0.05, True, "", by_round)
+
+
 def scaling(samples: Samples) -> Iterator[Target]:
     for what in ("pictures", "prompt"):
         one, ten = f"1x {what}", f"10x {what}"
@@ -193,6 +208,9 @@ def targets(results: Results, case: str) -> list[Target]:
         "serve": serve,
         "drafts": drafts,
         "large": large,
+        "hybrid-text": hybrid,
+        "hybrid-picture": hybrid,
+        "hybrid-second": second_question,
         "scaling": scaling,
         "kl": kl,
     }
