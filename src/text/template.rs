@@ -2,7 +2,7 @@
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
-use minijinja::{Environment, ErrorKind};
+use minijinja::{Environment, ErrorKind, State};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -115,6 +115,11 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     engine.add_filter(namespaces::FILTER, namespaces::storable(TEMPLATE_STEPS.get()));
     engine.add_filter("tojson", to_json);
+    engine.add_filter("string", to_string);
+    // minijinja takes none for an empty list here, and Python does not.
+    engine.add_test("iterable", |value: &minijinja::Value| {
+        !value.is_none() && minijinja::tests::is_iterable(value)
+    });
     engine.add_function("raise_exception", |message: String| -> Result<(), minijinja::Error> {
         Err(invalid(message).with_source(Refusal))
     });
@@ -122,6 +127,20 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
         jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).map_err(invalid)
     });
     Ok(engine)
+}
+
+/// Python writes very small and very large floats with an exponent.
+fn to_string(
+    state: &State,
+    value: &minijinja::Value,
+) -> Result<minijinja::Value, minijinja::Error> {
+    let is_float = value.is_number() && !value.is_integer();
+    match f64::try_from(value.clone()) {
+        Ok(float) if is_float && float.is_finite() => {
+            Dumps::default().write(&float).map(Into::into).map_err(invalid)
+        }
+        _ => minijinja::filters::string(state, value),
+    }
 }
 
 /// transformers' filter, which keeps the order of keys and does not escape for HTML.
