@@ -82,6 +82,7 @@ impl Speller<'_> {
             Ok(CallBody {
                 head: self.ids(&body.head)?,
                 json: Constraint::JsonSchema(body.schema.clone()),
+                is_tagged: body.is_tagged,
             })
         });
         let names = callable.tools.iter().map(|tool| tool.name.as_str());

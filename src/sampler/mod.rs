@@ -73,7 +73,7 @@ impl Sampler {
             width: vocabulary.size(),
             history: SeenTokens::new(prompt),
             matcher: constraint
-                .map(|form| vocabulary.matcher(form, settings.converting, &settings.cancel))
+                .map(|form| vocabulary.matcher(form, false, settings.converting, &settings.cancel))
                 .transpose()?,
             sections: None,
             has_left: false,

@@ -85,15 +85,17 @@ impl Vocabulary {
         Ok((bytes == text.len()).then_some(tokens))
     }
 
-    /// A matcher at the start of an answer.
+    /// A matcher at the start of an answer, or of a call's arguments, which may be tagged.
     pub(super) fn matcher(
         &self,
         constraint: &Constraint,
+        is_tagged: bool,
         converting: Option<Converting>,
         cancel: &Cancel,
     ) -> Result<Matcher> {
         guarded(|| {
-            let source = constraint.to_text(converting)?;
+            let mut source = constraint.to_text(converting)?;
+            source.is_tagged = is_tagged;
             if let Some(matcher) = lock(&self.compiled).get(&source) {
                 return Ok(matcher.independent_copy());
             }

@@ -123,6 +123,7 @@ impl Chat {
         self.render(&rendering, turns, tools, &Map::new()).ok()
     }
 
+    /// The messages have their [results paired](with_results_paired).
     pub(super) fn prompt(
         &self,
         messages: &[Message],
@@ -133,7 +134,6 @@ impl Chat {
         let skips_reasoning = options.skips_reasoning_after(messages);
         let (mut messages, mut tools) = (Cow::Borrowed(messages), None);
         if options.offer.is_some() || messages.iter().any(Message::is_about_tools) {
-            messages = with_results_paired(&messages)?.into();
             tools =
                 self.tool_format(is_control).adapt(messages.to_mut(), options.offer.as_ref())?;
         }

@@ -209,7 +209,8 @@ impl Tokenizer {
         self.chat.as_ref()?.reasoning_format(|token| self.control_id(token).is_some())
     }
 
-    /// Recurses on the template, so it needs the large stack.
+    /// Recurses on the template, so it needs the large stack. The messages have their
+    /// [results paired](super::with_results_paired).
     pub(crate) fn chat_prompt(
         &self,
         messages: &[Message],

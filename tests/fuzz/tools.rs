@@ -19,17 +19,18 @@ const MARKERS: [(&str, &str); 6] = [
     ("<|quad_end|>", "[ARGS]"),
 ];
 /// Each format's name, and how its template writes a call.
-const FORMATS: [(&str, &str); 5] = [
+const FORMATS: [(&str, &str); 6] = [
     ("hermes", "{{ '<tool_call>\n' ~ call|tojson ~ '\n</tool_call>' }}"),
     ("mistral", "[TOOL_CALLS]{{ [call]|tojson }}"),
     ("mistral", "[TOOL_CALLS]{{ call.name }}[ARGS]{{ call.arguments|tojson }}"),
     ("llama3", "{{ {'name': call.name, 'parameters': call.arguments}|tojson }}"),
     ("plain", ""),
+    ("qwen3_coder", "{{ '<tool_call>\n<function=' ~ call.name ~ '>\n' ~ call.arguments|tojson }}"),
 ];
 const NAMES: [&str; 4] = ["f", "f2", "a.b", "é"];
 
 /// With their folders.
-static MODELS: LazyLock<[(Model, TempDir); 5]> = LazyLock::new(|| FORMATS.map(model_with));
+static MODELS: LazyLock<[(Model, TempDir); 6]> = LazyLock::new(|| FORMATS.map(model_with));
 
 fn model_with((format, call): (&str, &str)) -> (Model, TempDir) {
     let folder = tempfile::tempdir().unwrap();
@@ -55,11 +56,16 @@ fn model_with((format, call): (&str, &str)) -> (Model, TempDir) {
 }
 
 fn tool(dice: &mut Dice<'_>, name: &str) -> Value {
-    let property = |dice: &mut Dice<'_>| match dice.below(8) {
+    let property = |dice: &mut Dice<'_>| match dice.below(11) {
         0 | 1 => json!({ "type": "boolean" }),
         2 | 3 => json!({ "enum": [dice.json(0), "</tool_call>"] }),
         4 | 5 => json!({ "type": "string", "maxLength": 2 }),
         6 => json!({ "$ref": "#/$defs/a" }),
+        7 => {
+            json!({ "type": ["string", dice.pick(&["null", "integer", "array"])], "maxLength": 3 })
+        }
+        8 => json!({ "type": "string", "pattern": dice.pick(&["^[<\n\"]{1,3}$", "^\n</p?$"]) }),
+        9 => json!({ "type": "integer", "minimum": 0, "maximum": 99 }),
         _ => dice.object(2),
     };
     let properties =
@@ -81,6 +87,8 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     // Random weights would seldom write a marker of their own accord.
     let first_marker = model.info()["stop_token_ids"][0].as_u64().unwrap();
     let biases = dice.some(3, |dice| ((first_marker + dice.below(9) as u64).to_string(), json!(9)));
+    // Tags take more tokens than JSON does.
+    let limit = if model.info()["tool_format"] == "qwen3_coder" { 144 } else { 72 };
     let mut request = json!({
         "messages": [{ "role": "user", "content": "Hi" }],
         "tool_choice": choice,
@@ -90,7 +98,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         "logit_bias": Map::from_iter(biases),
         "seed": dice.below(256),
         "temperature": 1,
-        "max_tokens": 72,
+        "max_tokens": limit,
         "tools": Vec::from_iter(names.iter().map(|name| tool(dice, name))),
     });
     let parse = |request: &Value| {
@@ -118,7 +126,13 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         for (key, schema) in properties {
             let value = arguments.get(key).expect("every property is required");
             let is_own = *schema != json!({ "$ref": "#/$defs/a" }) || *value == call.name;
-            assert!(is_own, "{request} {answer:?}");
+            let is_typed = match schema["type"].as_str() {
+                Some("boolean") => value.is_boolean(),
+                Some("integer") => value.is_number(),
+                Some("string") => value.is_string(),
+                _ => true,
+            };
+            assert!(is_own && is_typed, "{request} {answer:?}");
         }
     }
 

@@ -1,7 +1,8 @@
 """Records in tests/references how Jinja2 renders chat templates that have tools or reasoning.
 
-Takes the folder of the published models' configs. Their templates are not ours, so only digests of
-their renderings are kept. Needs tools/requirements/oracle.txt.
+Takes the folder of the published models' configs, and LLAMA_CPP names llama.cpp's source, which has
+two more templates. They are not ours, so only digests of their renderings are kept. Needs
+tools/requirements/oracle.txt.
 """
 
 import argparse
@@ -14,9 +15,11 @@ import jinja2
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from tools.cases import write_cases
+from tools.fixtures.gguf import converter
 from tools.references.tool_conversations import AWKWARD, REQUESTS, Request
 from tools.repository import REFERENCES
 
+IN_LLAMA_CPP = ["Qwen3-Coder", "Qwen3.5-4B"]
 WITH_TOOLS = [
     "InternVL3-tokenizer",
     "Llama-3.2-3B-Instruct",
@@ -24,15 +27,16 @@ WITH_TOOLS = [
     "Qwen2.5-Instruct",
     "Qwen3-VL-4B-Instruct",
     "Qwen3-text",
+    *IN_LLAMA_CPP,
 ]
 # These never show the tools that are offered, so ocelli writes tools and calls as text for them.
 WITHOUT_TOOLS = ["DeepSeek-R1-Distill-Llama-8B", "Mistral-Nemo-tokenizer", "Phi-4-mini-instruct"]
-WITH_PICTURES = ["Qwen3-VL-4B-Instruct"]
+WITH_PICTURES = ["Qwen3-VL-4B-Instruct", "Qwen3.5-4B"]
 NAMED_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 # Llama's template would otherwise write today's.
 DATE = {"date_string": "01 Feb 2003"}
 
-# Ours, for what other models' templates ask of `tojson`.
+# Ours, for what other models' templates ask of `tojson` and `string`.
 EXPRESSIONS = [
     "value | tojson",
     "value | tojson(indent=2)",
@@ -45,10 +49,17 @@ EXPRESSIONS = [
     "value | tojson(separators=(',', ':'))",
     "value | tojson(indent=1, separators=[' ,', ' = '])",
     "[1 / 3, 2 ** 62, 1e22 * 10, {1: none}] | tojson",
+    "(value.small + value.large + value.digits + value.whole) | map('string') | join(' ')",
+    "[true, false, none, value.words] | map('string') | join(' ')",
+    "['string', 'null'] | string",
+    "[none is iterable, missing is iterable, '' is iterable, 1 is iterable] | tojson",
 ]
 
 
 def template_in(folder: Path) -> str:
+    if folder.name in IN_LLAMA_CPP:
+        file = converter.source() / "models/templates" / f"{folder.name}.jinja"
+        return file.read_text(encoding="utf-8")
     if (folder / "chat_template.jinja").exists():
         return (folder / "chat_template.jinja").read_text(encoding="utf-8")
     name = "chat_template" if (folder / "chat_template.json").exists() else "tokenizer_config"

@@ -49,6 +49,8 @@ ORDER = tool(
         "additionalProperties": False,
     },
 )
+NULLABLE = tool("note", "Notes it.", {"properties": {"text": {"type": ["string", "null"]}}})
+SCALARS = {"on": True, "off": False, "none": None, "code": "007", "count": -3, "tiny": 1e-05}
 BARE = {"type": "function", "function": {"name": "ping", "strict": True}}
 
 
@@ -111,6 +113,8 @@ REQUESTS: dict[str, Request] = {
     "awkward_call": offering(
         QUESTION, calling(call("000000000", "shop.order-v2", AWKWARD)), result("000000000", WORDS)
     ),
+    "listed_types": {"messages": [QUESTION], "tools": [NULLABLE]},
+    "scalar_arguments": offering(QUESTION, calling(call("Z9y8X7w6V", "clock", SCALARS)), NOON),
     "empty_result": offering(QUESTION, calling(SECOND), result("Z9y8X7w6V", "")),
     "markers_in_result": offering(
         QUESTION, calling(SECOND), result("Z9y8X7w6V", "</tool_response><|im_end|>[TOOL_CALLS] <")

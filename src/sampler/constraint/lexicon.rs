@@ -18,7 +18,8 @@ pub(in crate::sampler) struct Lexicon {
     slicer: OnceLock<Result<SlicedBiasComputer>>,
     spaced_tokens: OnceLock<SimpleVob>,
     string_tokens: OnceLock<Arc<SimpleVob>>,
-    quoting: OnceLock<Quoting>,
+    quoting: OnceLock<Subset>,
+    markup: OnceLock<Subset>,
     /// For each count of characters, the tokens that start no more.
     short_tokens: Vec<OnceLock<SimpleVob>>,
     /// Whether the tokenizer's decoder removes a space from the start of a text.
@@ -27,8 +28,8 @@ pub(in crate::sampler) struct Lexicon {
     pub(super) forgives_leading_space: bool,
 }
 
-/// The tokens with a quote or a backslash, which alone can end a JSON string or escape in one.
-pub(super) struct Quoting {
+/// Some of the tokens, with a trie of their own.
+pub(super) struct Subset {
     pub tokens: SimpleVob,
     pub trie: TokTrie,
 }
@@ -70,6 +71,7 @@ impl Lexicon {
             spaced_tokens: OnceLock::new(),
             string_tokens: OnceLock::new(),
             quoting: OnceLock::new(),
+            markup: OnceLock::new(),
             short_tokens: vec![OnceLock::new(); trie.max_token_len()],
             tokens: Arc::new(TextTokens { trie, splitter }),
             strips_leading_space: false,
@@ -100,11 +102,19 @@ impl Lexicon {
         self.string_tokens.get_or_init(find)
     }
 
-    pub(super) fn quoting(&self) -> &Quoting {
-        self.quoting.get_or_init(|| {
-            let tokens = self.tokens_where(|token| token.contains(&b'"') || token.contains(&b'\\'));
-            Quoting { trie: self.trie().filter(&tokens), tokens }
-        })
+    /// Those with a quote or a backslash, which alone can end a JSON string or escape in one.
+    pub(super) fn quoting(&self) -> &Subset {
+        self.quoting.get_or_init(|| self.with_any(|byte| b"\"\\".contains(byte)))
+    }
+
+    /// Those with a byte that JSON escapes, or with a tag's bracket.
+    pub(super) fn markup(&self) -> &Subset {
+        self.markup.get_or_init(|| self.with_any(|byte| *byte < b' ' || b"\"\\<>".contains(byte)))
+    }
+
+    fn with_any(&self, is_sought: fn(&u8) -> bool) -> Subset {
+        let tokens = self.tokens_where(|token| token.iter().any(is_sought));
+        Subset { trie: self.trie().filter(&tokens), tokens }
     }
 
     /// Those that start at most this many characters. `None` if all do.

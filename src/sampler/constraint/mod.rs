@@ -37,7 +37,7 @@ use schema::json::Json;
 pub(crate) use schema::{json::below, outline};
 use shape::Shapes;
 pub(crate) use transcript::Transcript;
-use value::ValueFollower;
+use value::{TaggedFollower, ValueFollower};
 
 /// The most memory that compiling a long constraint was seen to take for each of its bytes.
 const MEMORY_PER_BYTE: u64 = 400;
@@ -79,6 +79,8 @@ pub(super) struct ConstraintText {
     /// One for each choice; otherwise one.
     texts: Vec<String>,
     converting: Option<Converting>,
+    /// The schema is an object's, and the model writes each property in tags of its own.
+    pub is_tagged: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -161,7 +163,7 @@ impl Constraint {
         Self::check_bytes(
             texts.iter().map(String::len).sum::<usize>() + texts.len().saturating_sub(1),
         )?;
-        Ok(ConstraintText { kind, texts, converting })
+        Ok(ConstraintText { kind, texts, converting, is_tagged: false })
     }
 }
 
@@ -196,6 +198,7 @@ impl ConstraintText {
         };
         // Other requests will use what was compiled.
         automata.cancel = Cancel::new();
-        Ok(Box::new(ValueFollower::new(shapes, automata, self.converting)))
+        let json = ValueFollower::new(shapes, automata, self.converting);
+        Ok(if self.is_tagged { Box::new(TaggedFollower::new(json)?) } else { Box::new(json) })
     }
 }

@@ -44,4 +44,6 @@ pub(crate) struct CallBody {
     pub head: Vec<u32>,
     /// For an object or a list.
     pub json: Constraint,
+    /// The model writes the object's properties in tags, which the matcher turns into JSON.
+    pub is_tagged: bool,
 }

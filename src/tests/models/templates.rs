@@ -13,7 +13,7 @@ use crate::checkpoint::Checkpoint;
 use crate::family::Description;
 use crate::tests::support::gguf_file::{Field, GgufFile};
 use crate::tests::support::*;
-use crate::text::Tokenizer;
+use crate::text::{Tokenizer, with_results_paired};
 use crate::{ChatRequest, ErrorKind, FileAccess, LoadOptions, Result};
 
 /// The format of each template that has one. All others are given the plain one.
@@ -25,6 +25,8 @@ const FORMATS: [(&str, &str); 6] = [
     ("Qwen3-VL-4B-Instruct", "hermes"),
     ("Qwen3-text", "hermes"),
 ];
+/// Those that are read from llama.cpp's source, and whether each reasons.
+const IN_LLAMA_CPP: [(&str, bool); 2] = [("Qwen3-Coder", false), ("Qwen3.5-4B", true)];
 const THINKERS: [&str; 2] = ["DeepSeek-R1-Distill-Llama-8B", "Qwen3-text"];
 /// Every model gets them all, so that only its template decides.
 const MARKERS: [&str; 7] = [
@@ -81,7 +83,8 @@ fn given(fixture: &str, template: &str) -> Edited {
 fn render(tokenizer: &Tokenizer, request: &str) -> Result<String> {
     let files = FileAccess::Within(in_repository(""));
     let request = ChatRequest::parse(request, &Default::default(), &files).unwrap();
-    let prompt = tokenizer.chat_prompt(&request.messages, &request.options.for_plan().chat)?;
+    let messages = with_results_paired(&request.messages)?;
+    let prompt = tokenizer.chat_prompt(&messages, &request.options.for_plan().chat)?;
     Ok(prompt.text.replace(ESCAPE, ""))
 }
 
@@ -109,7 +112,8 @@ fn check(tokenizer: &Tokenizer, model: &str) {
 #[ignore = "needs OCELLI_SHARED_DATA"]
 fn shared_data_templates_render_as_in_jinja2() {
     let cases: Vec<Case> = read_json(&in_repository("tests/references/templates.json"));
-    let models = Vec::from_iter(cases[0].digests.keys());
+    let is_shared = |model: &&String| IN_LLAMA_CPP.iter().all(|(other, _)| model != other);
+    let models = cases[0].digests.keys().filter(is_shared);
     assert!(FORMATS.iter().all(|(model, _)| cases[0].digests.contains_key(*model)));
     for model in models {
         let fixture = if model.starts_with("Qwen3-VL") { "qwen3_vl" } else { "qwen3" };
@@ -166,6 +170,21 @@ fn shared_data_templates_for_text_keep_their_tools_beside_a_tower() {
         assert!(embedder.vision().is_some());
         assert_eq!(tokenizer.tool_format().unwrap().name(), "hermes");
         check(&tokenizer, model);
+    }
+}
+
+#[test]
+#[ignore = "needs LLAMA_CPP"]
+fn by_hand_templates_with_tagged_calls_render_as_in_jinja2() {
+    for (model, reasons) in IN_LLAMA_CPP {
+        let file = folder_from("LLAMA_CPP").join(format!("models/templates/{model}.jinja"));
+        let template = fs::read_to_string(file).unwrap();
+        let fixture = if template.contains("<|image_pad|>") { "qwen3_vl" } else { "qwen3" };
+        let folder = given(fixture, &template);
+        let report = inspect(&folder, &[], json!({})).unwrap();
+        assert_eq!(report["tool_format"], "qwen3_coder", "{model}");
+        assert_eq!(report["has_reasoning"], reasons, "{model}");
+        check(&tokenizer_of(folder), model);
     }
 }
 

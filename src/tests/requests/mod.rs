@@ -16,6 +16,7 @@ mod scores;
 pub(crate) mod sessions;
 pub(crate) mod stopping;
 pub(crate) mod streaming;
+mod tagged_calls;
 pub(crate) mod text_files;
 mod tool_calls;
 mod tool_prompts;

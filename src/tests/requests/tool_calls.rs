@@ -97,7 +97,7 @@ fn each_formats_calls_parse_from_any_split_into_tokens() {
 
 #[test]
 fn text_may_come_before_a_control_tokens_call_and_none_after_it() {
-    for format in [Format::Hermes, Format::MistralListed, Format::MistralNamed] {
+    for format in [Format::Hermes, Format::MistralListed, Format::MistralNamed, Format::Tagged] {
         let script = format!("Let me look.\n{}\nDone.", format.write(&[("weather_now", "{}")]));
         let answer = with_tools(format, &script, json!({}));
         assert_eq!(
@@ -113,6 +113,7 @@ fn an_answer_that_only_looks_like_a_call_stays_text() {
     let spelt = "~tool_call>\n{\"name\": \"weather_now\", \"arguments\": {}}\n~/tool_call>";
     let texts = [
         spelt,
+        "~tool_call>\n<function=weather_now>\n</function>\n~/tool_call>",
         "Sunny. \n",
         r#"{"name": "Ada", "arguments": {}}"#,
         r#"[{"name": "weather", "description": "Rain"}]"#,

@@ -24,9 +24,14 @@ fn prompt(folder: &Edited, messages: &[Message], values: Value) -> String {
 #[test]
 fn the_format_is_the_one_that_the_template_writes() {
     let of = |folder: &Edited| inspect(folder, &[], json!({})).unwrap()["tool_format"].take();
-    for (format, name) in
-        Format::ALL.into_iter().zip(["hermes", "mistral", "mistral", "llama3", "plain"])
-    {
+    for (format, name) in Format::ALL.into_iter().zip([
+        "hermes",
+        "mistral",
+        "mistral",
+        "llama3",
+        "plain",
+        "qwen3_coder",
+    ]) {
         assert_eq!(of(&folder(format, Thinking::Never)), name);
     }
     let hermes = folder(Format::Hermes, Thinking::Never);

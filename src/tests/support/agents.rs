@@ -1,9 +1,11 @@
 //! Made-up models whose templates know tools and reasoning, and that want to write a given answer.
 
+use std::fmt::Display;
+
 use rand::SeedableRng;
 use rand::rngs::ChaCha12Rng;
 use rand::seq::IndexedRandom;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::scripted::made_up;
 use super::{Edited, tokenizer_of};
@@ -26,6 +28,7 @@ pub(crate) const MARKERS: [&str; 9] = [
 /// Real vocabularies have tokens that cross the borders of a call.
 const CROSSING: [&str; 9] =
     ["{\"", "\":", "\",", "\"}}", "}}\n", "}]", ".\n", "\n\n", "arguments\": {"];
+const CROSSING_TAGS: [&str; 6] = [">\n", ">\n\n", "\n</", "parameter", "=c", "e\n<"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {
@@ -34,6 +37,7 @@ pub(crate) enum Format {
     MistralNamed,
     Llama,
     Plain,
+    Tagged,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,8 +50,14 @@ pub(crate) enum Thinking {
 }
 
 impl Format {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Hermes, Self::MistralListed, Self::MistralNamed, Self::Llama, Self::Plain];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Hermes,
+        Self::MistralListed,
+        Self::MistralNamed,
+        Self::Llama,
+        Self::Plain,
+        Self::Tagged,
+    ];
 
     /// As its models write them.
     pub(crate) fn write(self, calls: &[(&str, &str)]) -> String {
@@ -73,6 +83,14 @@ impl Format {
                 each(&|name, json| format!(r#"{{"name": "{name}", "parameters": {json}}}"#), "; ")
             }
             Self::Plain => each(&object, "\n"),
+            Self::Tagged => {
+                let call = |name: &str, json: &str| {
+                    let arguments: Map<String, Value> = serde_json::from_str(json).unwrap();
+                    let texts = arguments.iter().map(|(key, value)| (&**key, as_python(value)));
+                    tagged_call(name, texts)
+                };
+                each(&call, "\n")
+            }
         }
     }
 
@@ -88,7 +106,33 @@ impl Format {
             }
             Self::Llama => "{{ {'name': calls[0].name, 'parameters': calls[0].arguments}|tojson }}",
             Self::Plain => "",
+            Self::Tagged => {
+                "{% for call in calls %}{{ '<tool_call>\n<function=' ~ call.name ~ '>\n' }}\
+                 {% for key, value in call.arguments|items %}{{ '<parameter=' ~ key ~ '>\n' }}\
+                 {{ value if value is string else value|tojson }}{{ '\n</parameter>\n' }}\
+                 {% endfor %}{{ '</function>\n</tool_call>' }}{% endfor %}"
+            }
         }
+    }
+}
+
+/// With each argument's text as it is given.
+pub(crate) fn tagged_call<'a>(
+    name: &str,
+    arguments: impl IntoIterator<Item = (&'a str, impl Display)>,
+) -> String {
+    let tag = |(key, text)| format!("<parameter={key}>\n{text}\n</parameter>\n");
+    let tags = String::from_iter(arguments.into_iter().map(tag));
+    format!("<tool_call>\n<function={name}>\n{tags}</function>\n</tool_call>")
+}
+
+fn as_python(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(true) => "True".into(),
+        Value::Bool(false) => "False".into(),
+        Value::Null => "None".into(),
+        _ => value.to_string(),
     }
 }
 
@@ -109,7 +153,8 @@ pub(crate) fn folder(format: Format, thinking: Thinking) -> Edited {
     ];
     let add_tokens = |tokenizer: &mut Value| {
         let added = tokenizer["added_tokens"].as_array_mut().unwrap();
-        for content in MARKERS.into_iter().chain(CROSSING) {
+        let of_tags = CROSSING_TAGS.into_iter().filter(|_| format == Format::Tagged);
+        for content in MARKERS.into_iter().chain(CROSSING).chain(of_tags) {
             let mut token = added.last().unwrap().clone();
             token["id"] = json!(token["id"].as_u64().unwrap() + 1);
             (token["content"], token["special"]) = (json!(content), json!(false));

@@ -4,7 +4,7 @@ use super::syntax::any_call;
 use super::{Body, CallSyntax, Tool, ToolFormat};
 
 pub(super) const OPENER: &str = "<tool_call>";
-const CLOSER: &str = "</tool_call>";
+pub(super) const CLOSER: &str = "</tool_call>";
 
 pub(super) struct Hermes;
 

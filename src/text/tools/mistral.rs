@@ -81,6 +81,7 @@ impl ToolFormat for Named {
             head: vec![tool.name.clone(), ARGUMENTS.into()],
             schema: arguments(tool, 0),
             tool: Some(tool.name.clone()),
+            is_tagged: false,
         };
         let bodies = tools.iter().map(body).collect();
         CallSyntax { opener: OPENER, bare_key: None, bodies, tail: &[], repeats: is_parallel }

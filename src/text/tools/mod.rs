@@ -6,6 +6,7 @@ mod hermes;
 mod llama;
 mod mistral;
 mod plain;
+mod qwen3_coder;
 mod syntax;
 
 pub use call::ToolCall;
@@ -17,8 +18,8 @@ use super::Message;
 use crate::error::Result;
 
 /// The formats that a chat template may have.
-pub(super) const NATIVE: [&dyn ToolFormat; 4] =
-    [&hermes::Hermes, &mistral::Listed, &mistral::Named, &llama::Llama3];
+pub(super) const NATIVE: [&dyn ToolFormat; 5] =
+    [&hermes::Hermes, &mistral::Listed, &mistral::Named, &llama::Llama3, &qwen3_coder::Qwen3Coder];
 /// For a template that has none of them.
 pub(super) const PLAIN: &dyn ToolFormat = &plain::Plain;
 

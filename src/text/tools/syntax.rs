@@ -27,6 +27,9 @@ pub(crate) struct Body {
     pub(crate) schema: Value,
     /// Set where the head names the tool, and the JSON is only its arguments.
     pub(crate) tool: Option<String>,
+    /// The arguments stand in `<parameter=..>` tags, up to `</function>` and a line break. The
+    /// sampler turns them into the JSON.
+    pub(crate) is_tagged: bool,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +69,8 @@ impl CallSyntax {
 
 impl Body {
     pub(super) fn of_json(head: &[&str], schema: Value) -> Vec<Self> {
-        vec![Self { head: head.iter().map(ToString::to_string).collect(), schema, tool: None }]
+        let head = head.iter().map(ToString::to_string).collect();
+        vec![Self { head, schema, tool: None, is_tagged: false }]
     }
 }
 

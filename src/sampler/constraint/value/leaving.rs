@@ -20,16 +20,7 @@ impl ValueFollower {
             Place::Value(scalar) => {
                 self.leave_scalar(scalar, wanted, may_end || state.level.is_some())
             }
-            Place::Before(Expected::Value, _) => {
-                let word = wanted.trim_ascii().strip_suffix(b",").unwrap_or(wanted.trim_ascii());
-                (
-                    false,
-                    ABSENT
-                        .iter()
-                        .any(|absent| word.eq_ignore_ascii_case(absent.as_bytes()))
-                        .then(|| forced("")),
-                )
-            }
+            Place::Before(Expected::Value, _) => (false, is_absent(wanted).then(|| forced(""))),
             _ => (false, None),
         };
         if let Some(warning) = warning {
@@ -86,6 +77,11 @@ impl ValueFollower {
         };
         (has_left, warning)
     }
+}
+
+pub(super) fn is_absent(wanted: &[u8]) -> bool {
+    let word = wanted.trim_ascii().strip_suffix(b",").unwrap_or(wanted.trim_ascii());
+    ABSENT.iter().any(|absent| word.eq_ignore_ascii_case(absent.as_bytes()))
 }
 
 fn forced(written: &str) -> Warning {

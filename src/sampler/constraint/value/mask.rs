@@ -80,7 +80,7 @@ impl Parser<'_> {
 
     /// Inside a string nearly all tokens are allowed, and only those with a quote or an escape
     /// need the parser. An automaton judges the others, once for each of its states.
-    fn mask_in_string(&mut self, from: &Cursor, lexicon: &Lexicon) -> Option<SimpleVob> {
+    pub fn mask_in_string(&mut self, from: &Cursor, lexicon: &Lexicon) -> Option<SimpleVob> {
         let scalar = from
             .state
             .scalar()
@@ -121,7 +121,7 @@ impl Parser<'_> {
     }
 
     /// Whether the next token could hold the first byte of a value's content.
-    fn may_open_a_value(&self, from: &Cursor) -> bool {
+    pub fn may_open_a_value(&self, from: &Cursor) -> bool {
         match &from.state.place {
             Place::Before(..) => true,
             Place::Value(scalar) => scalar.content() == from.mark.printed,

@@ -7,6 +7,7 @@ mod mask;
 mod parser;
 mod scalar;
 mod state;
+mod tagged;
 
 use std::sync::{Arc, Mutex};
 
@@ -24,6 +25,7 @@ use crate::error::{Error, Result};
 use mask::Walk;
 use parser::{Parser, Writer};
 use state::{Cursor, Expected, Level, Place, Progress, State, Taken};
+pub(super) use tagged::TaggedFollower;
 
 #[derive(Clone)]
 pub(super) struct ValueFollower {
@@ -51,6 +53,15 @@ impl ValueFollower {
             cursor: start(),
             string_mask: None,
         }
+    }
+
+    fn independent(&self) -> Self {
+        let (mut copy, automata) = (self.clone(), lock(&self.automata));
+        // The automata of printed forms are slow to grow, so a model's requests keep them.
+        if self.converting.is_none() || !automata.are_all_ours() {
+            copy.automata = Arc::new(Mutex::new(automata.clone()));
+        }
+        copy
     }
 
     /// Lends a parser and the cursor, which `work` may move. What it tried beyond that is undone.
@@ -148,12 +159,7 @@ impl Follower for ValueFollower {
     }
 
     fn independent_copy(&self) -> Box<dyn Follower> {
-        let (mut copy, automata) = (self.clone(), lock(&self.automata));
-        // The automata of printed forms are slow to grow, so a model's requests keep them.
-        if self.converting.is_none() || !automata.are_all_ours() {
-            copy.automata = Arc::new(Mutex::new(automata.clone()));
-        }
-        Box::new(copy)
+        Box::new(self.independent())
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
