@@ -23,9 +23,11 @@ IN_AN_ANSWER = {"attention_mask": 1, "mm_token_type_ids": 0, "token_type_ids": 0
 class WholeOracle(UncachedOracle):
     """The pictures go through the model again for each token, since features alone may not do."""
 
+    load_processor = staticmethod(load_processor)
+
     def __init__(self, folder: Path) -> None:
         self.model = load_pretrained(transformers.AutoModelForImageTextToText, folder)
-        self.processor = load_processor(folder)
+        self.processor = self.load_processor(folder)
         listed = self.model.generation_config.eos_token_id
         super().__init__(
             self.model.get_decoder(),
