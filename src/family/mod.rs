@@ -8,6 +8,7 @@ mod description;
 mod embed;
 mod encoders;
 mod feature_cache;
+mod fitting;
 mod gemma3;
 mod idefics3;
 mod image_options;

@@ -9,6 +9,7 @@ pub(super) use forms::{chat, native, nvlm};
 
 use self::chat_format::ChatFormat;
 use self::tower::Tower;
+use super::fitting::nearest_grid;
 use super::{
     Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
 };
@@ -62,28 +63,6 @@ impl InputsEmbedder for InternVl {
     }
 }
 
-impl InternVl {
-    /// The grid whose shape is nearest the picture's. Of equal shapes it takes the largest that the
-    /// picture fills by half.
-    fn best_grid(&self, (width, height): (u32, u32), most: usize) -> (u32, u32) {
-        let (width, height) = (f64::from(width), f64::from(height));
-        let half_tile = 0.5 * (self.tower.tile as f64).powi(2);
-        let (mut best, mut least_error) = ((1, 1), f64::INFINITY);
-        for count in self.tiles.0.min(most) as u32..=most as u32 {
-            for columns in (1..=count).filter(|columns| count % columns == 0) {
-                let error =
-                    (width / height - f64::from(columns) / f64::from(count / columns)).abs();
-                if error < least_error
-                    || (error == least_error && width * height > half_tile * f64::from(count))
-                {
-                    (best, least_error) = ((columns, count / columns), error);
-                }
-            }
-        }
-        best
-    }
-}
-
 impl Vision for InternVl {
     fn placeholder(&self) -> &str {
         if self.chat_format.is_some() { "<image>" } else { CONTEXT_TOKEN }
@@ -96,7 +75,8 @@ impl Vision for InternVl {
     fn lay_out(&self, size: (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
         let (tile, tokens) = (self.tower.tile as u32, self.tower.tokens());
         let affordable = options.most_views(tokens)? - usize::from(self.adds_thumbnail);
-        let grid = self.best_grid(size, self.tiles.1.min(affordable).max(1));
+        let most = self.tiles.1.min(affordable).max(1);
+        let grid = nearest_grid(size, self.tower.tile, self.tiles.0.min(most)..=most);
         let count = (grid.0 * grid.1) as usize + usize::from(self.adds_thumbnail && grid != (1, 1));
         let views = vec![View { width: tile, height: tile, tokens }; count];
         Ok(ImageLayout::new(views, grid, (grid.0 * tile, grid.1 * tile)))

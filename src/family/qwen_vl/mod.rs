@@ -10,6 +10,7 @@ use ndarray::Array2;
 pub(super) use versions::{version_2, version_2_5, version_3};
 
 use self::tower::Tower;
+use super::fitting::cells_within;
 use super::{
     Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, Span, View, Vision,
 };
@@ -91,18 +92,8 @@ impl Vision for QwenVl {
         let max_pixels = self.max_pixels.min(most * cell * cell);
         let min_pixels = self.min_pixels.min(max_pixels);
 
-        let mut cells = sides.map(|side| (side / cell).round_ties_even());
-        let (area, snapped_area) = (sides[0] * sides[1], cells[0] * cells[1] * cell * cell);
-        if snapped_area > max_pixels {
-            cells = sides.map(|side| (side / (area / max_pixels).sqrt() / cell).floor());
-        } else if snapped_area < min_pixels {
-            cells = sides.map(|side| (side * (min_pixels / area).sqrt() / cell).ceil());
-        }
-        // Rounding a side up can pass the caller's bound, which the longer side then makes good.
-        let (longer, shorter) = if width >= height { (0, 1) } else { (1, 0) };
-        cells[shorter] = cells[shorter].clamp(1.0, most);
-        cells[longer] = cells[longer].clamp(1.0, (most / cells[shorter]).floor());
-
+        let nearest = sides.map(|side| (side / cell).round_ties_even());
+        let cells = cells_within(sides, cell, nearest, min_pixels..=max_pixels, most);
         let [width, height] = cells.map(|cells| (cells * cell) as u32);
         Ok(ImageLayout::single(View { width, height, tokens: (cells[0] * cells[1]) as usize }))
     }
