@@ -36,6 +36,8 @@ class Variant:
     processor: Config = field(default_factory=dict)
     # Tensors whose rows are repeated until there are this many.
     rows: dict[str, int] = field(default_factory=dict)
+    # Tensors that first get another name, or with None are dropped.
+    renamed: dict[str, str | None] = field(default_factory=dict)
 
     def keys(self) -> dict[str, Config]:
         files = {"config.json": self.config, "preprocessor_config.json": self.processor}
@@ -45,11 +47,14 @@ class Variant:
         shutil.copytree(FIXTURES / self.fixture, folder)
         for name, keys in self.keys().items():
             (folder / name).write_text(json.dumps(read_json(folder / name) | keys))
+        if not self.rows and not self.renamed:
+            return
+        stored = load_file(folder / "model.safetensors").items()
+        tensors = {new: tensor for old, tensor in stored if (new := self.renamed.get(old, old))}
         for name, rows in self.rows.items():
-            tensors = load_file(folder / "model.safetensors")
             tensors[name] = tensors[name][torch.arange(rows) % len(tensors[name])]
-            save_file(tensors, folder / "repeated.safetensors")
-            (folder / "repeated.safetensors").replace(folder / "model.safetensors")
+        save_file(tensors, folder / "changed.safetensors")
+        (folder / "changed.safetensors").replace(folder / "model.safetensors")
 
     def answer(self, name: str) -> Case:
         with TemporaryDirectory() as place:
@@ -68,6 +73,25 @@ def yarn(**keys: float) -> Variant:
 
 def with_vision(fixture: str, **keys: object) -> Config:
     return {"vision_config": read_json(FIXTURES / fixture / "config.json")["vision_config"] | keys}
+
+
+def internvl3_5_native() -> Variant:
+    """Qwen3 has no biases, and two of them serve as the norms of its heads."""
+    text = read_json(FIXTURES / "internvl_native" / "config.json")["text_config"]
+    layers = [f"language_model.model.layers.{index}.self_attn" for index in range(2)]
+    parts = {"q": "q_norm.weight", "k": "k_norm.weight", "v": None}
+    renamed = {
+        f"{layer}.{letter}_proj.bias": norm and f"{layer}.{norm}"
+        for layer in layers
+        for letter, norm in parts.items()
+    }
+    return Variant(
+        "internvl_native",
+        {"text_config": text | {"head_dim": 16, "model_type": "qwen3"}},
+        ONE_IMAGE,
+        rows=dict.fromkeys(filter(None, renamed.values()), 16),
+        renamed=renamed,
+    )
 
 
 LINEAR = {"rope_type": "linear", "factor": 3.0}
@@ -89,6 +113,7 @@ VARIANTS = {
     "tower_theta": Variant(
         "qwen2_vl", with_vision("qwen2_vl", rope_parameters={"rope_theta": 20.0}), ONE_IMAGE
     ),
+    "internvl3_5_native": internvl3_5_native(),
     # One view of 25 by 16 patches, over a table of the published size.
     "side_of_25_patches": Variant(
         "minicpmv",
@@ -115,6 +140,7 @@ def main() -> None:
     write_buckets()
     records = [
         {"fixture": it.fixture, "keys": it.keys(), "rows": it.rows, "case": it.answer(name)}
+        | ({"renamed": it.renamed} if it.renamed else {})
         for name, it in VARIANTS.items()
     ]
     write_cases(REFERENCES / "variants.json", records)

@@ -52,12 +52,22 @@ const NATIVE: Names = Names {
 
 /// `internvl_chat`, as its makers publish it.
 pub(in crate::family) fn chat(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let chat_format = ChatFormat::named(&config.require::<String>("template")?)?;
-    Ok(Box::new(original(config, chat_format)?))
+    if config.get_or("flash_mode", false)? {
+        bail!(
+            UnsupportedModel,
+            "flash_mode in {} asks for a router between two resolutions, which is not supported; \
+             use the model without Flash in its name",
+            config.place()
+        );
+    }
+    // A decoder that we lack says more than the template that comes with it.
+    let mut model = original(config)?;
+    model.chat_format = Some(ChatFormat::named(&config.require::<String>("template")?)?);
+    Ok(Box::new(model))
 }
 
 pub(in crate::family) fn nvlm(_: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
-    let mut model = original(config, ChatFormat::NVLM)?;
+    let mut model = InternVl { chat_format: Some(ChatFormat::NVLM), ..original(config)? };
     if !model.adds_thumbnail {
         bail!(
             UnsupportedModel,
@@ -73,7 +83,7 @@ pub(in crate::family) fn nvlm(_: &Checkpoint, config: &Config) -> Result<Box<dyn
 }
 
 /// Its preprocessor_config.json is left over from CLIP, and its own code does not read it.
-fn original(config: &Config, chat_format: ChatFormat) -> Result<InternVl> {
+fn original(config: &Config) -> Result<InternVl> {
     let vision = config.section("vision_config")?.with_defaults(json!({
         "hidden_size": 3200, "intermediate_size": 12_800, "norm_type": "rms_norm",
         "num_attention_heads": 25, "num_hidden_layers": 48, "qk_normalization": true,
@@ -90,7 +100,7 @@ fn original(config: &Config, chat_format: ChatFormat) -> Result<InternVl> {
     Ok(InternVl {
         decoder: decoders::nested(config, "llm_config", "qwen2", decoders::LANGUAGE_MODEL)?,
         tower,
-        chat_format: Some(chat_format),
+        chat_format: None,
         tags_tiles: false,
         tiles,
         adds_thumbnail: config.get_or("use_thumbnail", false)?,

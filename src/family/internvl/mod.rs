@@ -1,4 +1,4 @@
-//! InternVL 2, 2.5 and 3 in both of their forms, and NVLM-D, which is built on them: square tiles
+//! InternVL 2 to 3.5 in both of their forms, and NVLM-D, which is built on them: square tiles
 //! and a thumbnail, an InternViT tower, and one of several decoders.
 
 mod chat_format;

@@ -113,6 +113,24 @@ fn internvl_2_5_has_its_own_template() {
 }
 
 #[test]
+fn internvl_3_5_with_experts_or_a_router_is_refused_by_name() {
+    let refused = |fixture: &str, edit: &dyn Fn(&mut Value), word: &str| {
+        let folder = Edited::of(fixture).json("config.json", edit);
+        assert_fails(inspect(folder, &[], json!({})), ErrorKind::UnsupportedModel, &[word]);
+    };
+    for (kind, template) in [("qwen3_moe", "internvl2_5"), ("gpt_oss", "internvl3_5_gpt_oss")] {
+        let original = |config: &mut Value| {
+            config["llm_config"]["model_type"] = json!(kind);
+            config["template"] = json!(template);
+        };
+        let native = |config: &mut Value| config["text_config"]["model_type"] = json!(kind);
+        refused("internvl3_5", &original, &format!("of type {kind:?}"));
+        refused("internvl_native", &native, &format!("of type {kind:?}"));
+    }
+    refused("internvl3_5", &|config| config["flash_mode"] = json!(true), "flash_mode");
+}
+
+#[test]
 fn minicpm_o_is_minicpm_v_for_pictures_and_other_versions_are_refused() {
     let edited = |version: Value| {
         Edited::of("minicpmv").json("config.json", |config| {

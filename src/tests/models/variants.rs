@@ -19,6 +19,9 @@ struct Variant {
     keys: BTreeMap<String, BTreeMap<String, Value>>,
     /// Tensors whose rows are repeated until there are this many.
     rows: BTreeMap<String, usize>,
+    /// Tensors that first get another name, or with none are dropped.
+    #[serde(default)]
+    renamed: BTreeMap<String, Option<String>>,
     case: Case,
 }
 
@@ -28,6 +31,12 @@ impl Variant {
         for (file, keys) in &self.keys {
             folder = folder.json(file, |all| {
                 keys.iter().for_each(|(key, value)| all[key] = value.clone());
+            });
+        }
+        for (old, new) in &self.renamed {
+            folder = folder.tensors("model.safetensors", |tensors| {
+                let tensor = tensors.remove(old).unwrap();
+                tensors.extend(new.clone().map(|new| (new, tensor)));
             });
         }
         for (name, &rows) in &self.rows {
