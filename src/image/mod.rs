@@ -29,7 +29,7 @@ mod yuv;
 pub(crate) use ::image::RgbImage;
 pub(crate) use normalize::Normalization;
 pub use pixels::PixelFormat;
-pub(crate) use resize::{Filter, resize, resize_and_crop};
+pub(crate) use resize::{Filter, resize, resize_and_crop, resize_as_torchvision};
 pub use source::Image;
 pub(crate) use tile::{centre_on_black, tiles};
 pub use yuv::{YuvMatrix, YuvRange};

@@ -1,4 +1,5 @@
-//! Resizing that gives the same bytes as Pillow, which the models' reference processors use.
+//! Resizing that gives the same bytes as Pillow, which most models' reference processors use,
+//! or as torchvision.
 //!
 //! One axis is resampled at a time, in fixed point, with rounding to 8 bits in between. So the
 //! order of the passes and of the floating-point operations below is part of the result.
@@ -59,6 +60,23 @@ impl Filter {
     }
 }
 
+/// Whose bytes to give. They differ by a level or so.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Library {
+    Pillow,
+    /// Its weights have 16 bits, and it always takes the width first.
+    Torchvision,
+}
+
+pub(crate) fn resize_as_torchvision(
+    image: &RgbImage,
+    width: u32,
+    height: u32,
+    filter: Filter,
+) -> RgbImage {
+    resample(image, (width, height), (width, height), filter, Library::Torchvision)
+}
+
 pub(crate) fn resize(image: &RgbImage, width: u32, height: u32, filter: Filter) -> RgbImage {
     resize_and_crop(image, (width, height), (width, height), filter)
 }
@@ -67,15 +85,25 @@ pub(crate) fn resize(image: &RgbImage, width: u32, height: u32, filter: Filter) 
 /// which for a long strip would take gigabytes.
 pub(crate) fn resize_and_crop(
     image: &RgbImage,
+    size: (u32, u32),
+    kept: (u32, u32),
+    filter: Filter,
+) -> RgbImage {
+    resample(image, size, kept, filter, Library::Pillow)
+}
+
+fn resample(
+    image: &RgbImage,
     (width, height): (u32, u32),
     kept: (u32, u32),
     filter: Filter,
+    library: Library,
 ) -> RgbImage {
     if kept.0 == 0 || kept.1 == 0 || image.is_empty() {
         return RgbImage::new(kept.0, kept.1);
     }
-    let across = windows(image.width(), width, kept.0, filter);
-    let mut down = windows(image.height(), height, kept.1, filter);
+    let across = windows(image.width(), width, kept.0, filter, library);
+    let mut down = windows(image.height(), height, kept.1, filter, library);
     let (stride, top) = (image.width() as usize * CHANNELS, down[0].first);
     let bottom =
         down.iter().map(|window| window.first + window.weights.len()).fold(top, usize::max);
@@ -88,7 +116,7 @@ pub(crate) fn resize_and_crop(
         (0, _) if kept.0 == width => to_height(rows, stride, &down),
         (_, 0) if kept.1 == height => to_width(rows, stride, &across),
         // Pillow 13's rule. Older versions took the width first for all but the tallest pictures.
-        _ if rows_lost > (2 * columns_lost).max(0) => {
+        _ if library == Library::Pillow && rows_lost > (2 * columns_lost).max(0) => {
             to_width(&to_height(rows, stride, &down), stride, &across)
         }
         _ => to_height(&to_width(rows, stride, &across), across.len() * CHANNELS, &down),
@@ -103,14 +131,14 @@ struct Window {
 }
 
 /// Those of the middle `kept` of the `to` pixels.
-fn windows(from: u32, to: u32, kept: u32, filter: Filter) -> Vec<Window> {
+fn windows(from: u32, to: u32, kept: u32, filter: Filter, library: Library) -> Vec<Window> {
     let step = f64::from(from) / f64::from(to);
     // Shrinking widens the filter, so that every source pixel counts.
     let stretch = step.max(1.0);
     let (reach, squeeze) = (filter.radius() * stretch, 1.0 / stretch);
     let window = |target: u32| {
         if from == to {
-            return Window { first: target as usize, weights: vec![1 << WEIGHT_BITS] };
+            return (target as usize, vec![1.0]);
         }
         let centre = (f64::from(target) + 0.5) * step;
         let first = (centre - reach + 0.5).max(0.0) as usize;
@@ -119,11 +147,26 @@ fn windows(from: u32, to: u32, kept: u32, filter: Filter) -> Vec<Window> {
             .map(|source| filter.at((source as f64 - centre + 0.5) * squeeze))
             .collect();
         let sum: f64 = exact.iter().sum();
-        let fixed = |weight: &f64| (weight / sum * f64::from(1 << WEIGHT_BITS)).round() as i32;
-        Window { first, weights: exact.iter().map(fixed).collect() }
+        (first, Vec::from_iter(exact.iter().map(|weight| weight / sum)))
     };
     let first = (to - kept) / 2;
-    (first..first + kept).map(window).collect()
+    let exact = Vec::from_iter((first..first + kept).map(window));
+
+    let rounded = |weight: f64, bits: u32| (weight * f64::from(1 << bits)).round() as i32;
+    let bits = match library {
+        Library::Pillow => WEIGHT_BITS,
+        Library::Torchvision => {
+            let largest = exact.iter().flat_map(|(_, weights)| weights).fold(0.0, |a, b| b.max(a));
+            let overflows = |bits: &u32| rounded(largest, bits + 1) > i16::MAX.into();
+            (0..WEIGHT_BITS).find(overflows).unwrap_or(WEIGHT_BITS)
+        }
+    };
+    let fixed = |weight: f64| rounded(weight, bits) << (WEIGHT_BITS - bits);
+    let window = |(first, weights): (usize, Vec<f64>)| Window {
+        first,
+        weights: weights.into_iter().map(fixed).collect(),
+    };
+    exact.into_iter().map(window).collect()
 }
 
 impl Window {
