@@ -10,8 +10,9 @@ use crate::limits::SLICES;
 /// weights have confirmed it, and that products cannot overflow.
 fn largest(key: &str) -> usize {
     match key {
-        "spatial_merge_size" | "temporal_patch_size" => 16,
-        "max_slice_nums" | "patch_size" => SLICES,
+        "downsample_factor" | "spatial_merge_size" | "temporal_patch_size" => 16,
+        "max_slice_nums" | "max_tiles" | "patch_size" => SLICES,
+        "num_patches" | "tile_size" => 1 << 12,
         "depth" | "num_hidden_layers" | "window_size" => 1 << 10,
         "head_dim" | "image_size" | "force_image_size" | "scale_resolution" | "shortest_edge" => {
             1 << 12

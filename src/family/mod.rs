@@ -14,6 +14,7 @@ mod idefics3;
 mod image_options;
 mod internvl;
 mod layout;
+mod lfm2_vl;
 mod llava;
 mod minicpmv;
 mod plan;
@@ -48,6 +49,7 @@ const REGISTRY: &[(&str, Open)] = &[
     ("internvl", internvl::native),
     ("internvl_chat", internvl::chat),
     ("lfm2", text_only::open),
+    ("lfm2_vl", lfm2_vl::open),
     ("llama", text_only::open),
     ("llava", llava::one_view),
     ("llava_next", llava::next),

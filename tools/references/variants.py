@@ -4,6 +4,7 @@ Needs tools/requirements/oracle.txt.
 """
 
 import json
+import re
 import shutil
 import zlib
 from dataclasses import dataclass, field
@@ -94,6 +95,14 @@ def internvl3_5_native() -> Variant:
     )
 
 
+def lfm2_vl(text: Config, dropped: str, processor: Config, **keys: object) -> Variant:
+    """Without the tensors whose names match `dropped`."""
+    folder = FIXTURES / "lfm2_vl"
+    keys["text_config"] = read_json(folder / "config.json")["text_config"] | text
+    names = filter(re.compile(dropped).search, load_file(folder / "model.safetensors"))
+    return Variant("lfm2_vl", keys, ONE_IMAGE, processor, renamed=dict.fromkeys(sorted(names)))
+
+
 LINEAR = {"rope_type": "linear", "factor": 3.0}
 
 VARIANTS = {
@@ -114,6 +123,23 @@ VARIANTS = {
         "qwen2_vl", with_vision("qwen2_vl", rope_parameters={"rope_theta": 20.0}), ONE_IMAGE
     ),
     "internvl3_5_native": internvl3_5_native(),
+    "lfm2_5_vl": lfm2_vl(
+        {"block_auto_adjust_ff_dim": False, "block_ff_dim": 96, "conv_bias": False},
+        r"conv\..*bias|projector\.layer_norm",
+        {"resample": 2},
+        projector_use_layernorm=False,
+    ),
+    "lfm2_vl_bare_tiles": lfm2_vl(
+        {"full_attn_idxs": [1], "layer_types": None},
+        r"projector\.linear.*bias",
+        {"min_tiles": 4, "max_tiles": 5, "use_thumbnail": False},
+        projector_bias=False,
+        projector_hidden_act="silu",
+        # transformers runs every block whatever this says.
+        vision_feature_layer=-2,
+    ),
+    "lfm2_vl_tolerant": Variant("lfm2_vl", {}, ONE_IMAGE, {"max_pixels_tolerance": 200.0}),
+    "lfm2_vl_unsplit": Variant("lfm2_vl", {}, ONE_IMAGE, {"do_image_splitting": False}),
     # One view of 25 by 16 patches, over a table of the published size.
     "side_of_25_patches": Variant(
         "minicpmv",

@@ -76,6 +76,7 @@ fn a_raw_prompt_with_the_familys_placeholder_gives_the_chats_ids() {
                 .into(),
         ),
         ("llava_next", "S USER: <image>\nQ ASSISTANT:".into()),
+        ("lfm2_vl", chat_ml("<image>Q")),
         ("minicpmv", chat_ml("(<image>./</image>)\nQ")),
         ("nvlm_d", chat_ml("<image>\nQ")),
         ("internvl_native", chat_ml("<IMG_CONTEXT>\nQ")),

@@ -14,6 +14,7 @@ pub(crate) mod gguf_towers;
 pub(crate) mod gguf_variants;
 #[cfg(all(feature = "onnx", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod kernels;
+pub(crate) mod lfm2_vl;
 pub(crate) mod model_files;
 pub(crate) mod own_levels;
 pub(crate) mod parity;
