@@ -37,7 +37,7 @@ class WholeOracle(UncachedOracle):
         )
 
     def prompt(self, messages: list[Message], options: Options) -> Prompt:
-        text = self.processor.apply_chat_template(messages, add_generation_prompt=True)
+        text = self.processor.apply_chat_template(self.turns(messages), add_generation_prompt=True)
         pictures, start = open_pictures(messages), self.tokenizer.bos_token
         request = self.settings(options) | {
             "text": [text],
@@ -66,6 +66,10 @@ class WholeOracle(UncachedOracle):
                 inputs[name], (0, len(answer)), value=IN_AN_ANSWER[name]
             )
         return self.model(**inputs, use_cache=False).logits[0, -1]
+
+    def turns(self, messages: list[Message]) -> list[Any]:
+        """The messages as the template takes them."""
+        return messages
 
     def settings(self, options: Options) -> dict[str, Any]:
         """The processor's arguments that stand for a request's options."""
