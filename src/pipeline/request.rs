@@ -84,7 +84,8 @@ impl Request {
                 options.include_stop_string(),
             )
             .holding_blanks(syntax.is_some());
-        let asides = Asides::new(syntax, &plan);
+        let label = model.description.tokenizer.reasoning_format().map_or("", |it| it.label);
+        let asides = Asides::new(syntax, label, &plan);
         let writer = AnswerWriter::new(answer, sampler, stream, asides, limit, hidden_ids);
         let (uses_cache, timeout_ms) = (options.use_cache(), options.timeout_ms);
         Ok(Self {

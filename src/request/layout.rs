@@ -63,14 +63,18 @@ impl Speller<'_> {
     ) -> Result<Reasoning> {
         let [open, close] = [format.open, format.close].map(|marker| self.ids(&[marker]));
         let (open, close) = (open?[0], close?[0]);
-        let last = prompt.iter().rfind(|&&id| !self.tokenizer.bytes(id).trim_ascii().is_empty());
+        let since_open = prompt.iter().rposition(|&id| id == open).map(|at| &prompt[at + 1..]);
+        let is_label = |ids: &[u32]| {
+            let bytes = ids.iter().flat_map(|&id| self.tokenizer.bytes(id));
+            bytes.filter(|byte| !byte.is_ascii_whitespace()).eq(format.label.trim().bytes())
+        };
         let blanks = |text| if is_led { self.ids(&[text]) } else { Ok(Vec::new()) };
         let (before_close, after_close) =
             (blanks(format.before_close)?, blanks(format.after_close)?);
         Ok(Reasoning {
             open,
             close,
-            is_open: last == Some(&open),
+            is_open: since_open.is_some_and(is_label),
             budget,
             before_close,
             after_close,

@@ -13,6 +13,8 @@ use crate::text::{CallSyntax, TextStream};
 #[derive(Clone)]
 pub(crate) struct Asides {
     reasoning: TextStream,
+    /// What the reasoning may start with, and how many bytes of that have come.
+    label: Option<(&'static [u8], usize)>,
     /// With the prompt's digest, which makes the ids of one turn unlike those of another.
     syntax: Option<(Arc<CallSyntax>, Hash)>,
     /// How many of the sampler's written calls the answer has.
@@ -20,16 +22,26 @@ pub(crate) struct Asides {
 }
 
 impl Asides {
-    pub(crate) fn new(syntax: Option<CallSyntax>, prompt: &Plan) -> Self {
+    pub(crate) fn new(syntax: Option<CallSyntax>, label: &'static str, prompt: &Plan) -> Self {
         let mut reasoning = TextStream::default().holding_blanks(true);
         reasoning.skip_newlines();
         let pictures = prompt.spans.iter().map(|span| &span.content[..]);
         let syntax =
             syntax.map(|it| (it.into(), hash(pictures.chain([bytemuck::cast_slice(&prompt.ids)]))));
-        Self { reasoning, syntax, taken: 0 }
+        Self { reasoning, label: Some((label.as_bytes(), 0)), syntax, taken: 0 }
     }
 
-    pub(super) fn reason(&mut self, answer: &mut Answer, bytes: &[u8]) {
+    pub(super) fn reason(&mut self, answer: &mut Answer, mut bytes: &[u8]) {
+        if let Some((label, seen)) = self.label.take() {
+            if let Some(after) = bytes.strip_prefix(&label[seen..]) {
+                bytes = after;
+            } else if label[seen..].starts_with(bytes) {
+                self.label = Some((label, seen + bytes.len()));
+                return;
+            } else {
+                self.reasoning.push(&label[..seen]);
+            }
+        }
         self.reasoning.push(bytes);
         answer.reasoning.push_str(&self.reasoning.take_settled());
     }
