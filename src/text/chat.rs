@@ -115,7 +115,7 @@ impl Chat {
             let shows_all = prompt.contains(offered) && prompt.contains(PROBE);
             tools::NATIVE.into_iter().find(can_be_written).filter(|_| shows_all)
         };
-        self.tool_format.get_or_init(find).unwrap_or(tools::PLAIN)
+        self.tool_format.get_or_init(find).unwrap_or_else(|| tools::plain(&is_control))
     }
 
     fn probe(&self, content: Content, turns: &[Message], tools: Option<&Tools>) -> Option<String> {

@@ -20,8 +20,13 @@ use crate::error::Result;
 /// The formats that a chat template may have.
 pub(super) const NATIVE: [&dyn ToolFormat; 5] =
     [&hermes::Hermes, &mistral::Listed, &mistral::Named, &llama::Llama3, &qwen3_coder::Qwen3Coder];
-/// For a template that has none of them.
-pub(super) const PLAIN: &dyn ToolFormat = &plain::Plain;
+
+/// For a template that has none of them. Many vision models have learnt Hermes' opener, though their
+/// templates leave tools out, and Gemma 4 has one of its own.
+pub(super) fn plain(is_control: impl Fn(&str) -> bool) -> &'static dyn ToolFormat {
+    const GEMMAS: &str = "<|tool_call>";
+    if is_control(GEMMAS) { &plain::Plain(GEMMAS) } else { &plain::Plain(hermes::OPENER) }
+}
 
 pub(crate) trait ToolFormat: Sync {
     fn name(&self) -> &'static str;

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::syntax::any_call;
-use super::{Body, CallSyntax, Offer, Tool, ToolFormat, Tools, hermes};
+use super::{Body, CallSyntax, Offer, Tool, ToolFormat, Tools};
 use crate::error::{Result, bail};
 use crate::text::python_json::Dumps;
 use crate::text::{Message, Part, Role};
@@ -13,7 +13,8 @@ const KEY: &str = "arguments";
 /// Without it, small models repeat their call for ever.
 const AFTER_RESULTS: &str = "Now answer in words, if that is enough.";
 
-pub(super) struct Plain;
+/// With the control token by which a model may start a call, of its own habit.
+pub(super) struct Plain(pub(super) &'static str);
 
 impl ToolFormat for Plain {
     fn name(&self) -> &'static str {
@@ -30,8 +31,7 @@ impl ToolFormat for Plain {
 
     fn syntax(&self, tools: &[&Tool], is_parallel: bool) -> CallSyntax {
         CallSyntax {
-            // Many vision models have learnt it, though their templates leave tools out.
-            opener: hermes::OPENER,
+            opener: self.0,
             bare_key: Some(KEY),
             bodies: Body::of_json(&[], any_call(tools, KEY, &[])),
             tail: &[],
