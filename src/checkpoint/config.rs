@@ -10,7 +10,10 @@ use crate::limits::SLICES;
 /// weights have confirmed it, and that products cannot overflow.
 fn largest(key: &str) -> usize {
     match key {
-        "downsample_factor" | "spatial_merge_size" | "temporal_patch_size" => 16,
+        "downsample_factor"
+        | "pooling_kernel_size"
+        | "spatial_merge_size"
+        | "temporal_patch_size" => 16,
         "max_slice_nums" | "max_tiles" | "patch_size" => SLICES,
         "num_patches" | "tile_size" => 1 << 12,
         "depth" | "num_hidden_layers" | "window_size" => 1 << 10,

@@ -111,6 +111,12 @@ impl Scope<'_> {
         Ok(self.tensor(name, &[len])?.to_vec())
     }
 
+    /// One number, which unlike a weight may be infinite.
+    pub(crate) fn scalar(&self, name: &str) -> Result<f32> {
+        let shape = self.shape_of(name).filter(|shape| *shape == [1]).unwrap_or(&[]);
+        Ok(self.tensor(name, shape)?.values(0..1)?[0])
+    }
+
     pub(crate) fn tensor(&self, name: &str, shape: &[usize]) -> Result<StoredTensor> {
         let (name, Weights { tensors, unreadable, description, first_fault, .. }) =
             (self.at(name).path, self.weights);

@@ -10,6 +10,7 @@ mod encoders;
 mod feature_cache;
 mod fitting;
 mod gemma3;
+mod gemma4;
 mod idefics3;
 mod image_options;
 mod internvl;
@@ -44,6 +45,7 @@ type Open = fn(&Checkpoint, &Config) -> Result<Box<dyn InputsEmbedder>>;
 const REGISTRY: &[(&str, Open)] = &[
     ("gemma3", gemma3::open),
     ("gemma3_text", text_only::open),
+    ("gemma4", gemma4::open),
     ("gemma4_text", text_only::open),
     ("idefics3", idefics3::open),
     ("internvl", internvl::native),

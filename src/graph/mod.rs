@@ -80,7 +80,6 @@ pub(crate) enum Op {
     Add(Value, Value),
     Multiply(Value, Value),
     Scale(Value, f32),
-    #[allow(dead_code)]
     Clamp {
         input: Value,
         low: f32,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Message, Part};
+use super::{Message, Part, Role};
 use crate::error::Result;
 
 /// The form in which a family's templates take a message's content.
@@ -12,6 +12,8 @@ pub(crate) enum Content {
     Joined { image: &'static str, between: &'static str },
     /// A list of `{"type": "text", "text": ..}` and `{"type": "image"}`.
     Parts,
+    /// The same, but a system message that has only text is one string.
+    PartsButForSystem,
 }
 
 pub(super) struct Rendering<'a> {
@@ -60,8 +62,14 @@ impl Rendering<'_> {
                 });
                 Vec::from_iter(parts).join(between).into()
             }
-            Content::Parts if message.parts.is_empty() => json!([part(&Part::Text("".into()))]),
-            Content::Parts => message.parts.iter().map(part).collect(),
+            Content::PartsButForSystem
+                if message.role == Role::System
+                    && message.texts().count() == message.parts.len() =>
+            {
+                String::from_iter(message.texts().map(self.text)).into()
+            }
+            _ if message.parts.is_empty() => json!([part(&Part::Text("".into()))]),
+            Content::Parts | Content::PartsButForSystem => message.parts.iter().map(part).collect(),
         }
     }
 }

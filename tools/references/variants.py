@@ -39,19 +39,24 @@ class Variant:
     rows: dict[str, int] = field(default_factory=dict)
     # Tensors that first get another name, or with None are dropped.
     renamed: dict[str, str | None] = field(default_factory=dict)
+    # A pattern for the tensors that the config no longer calls for. Only the oracle is spared them.
+    unused: str | None = None
+    processor_file: str = "preprocessor_config.json"
 
     def keys(self) -> dict[str, Config]:
-        files = {"config.json": self.config, "preprocessor_config.json": self.processor}
+        files = {"config.json": self.config, self.processor_file: self.processor}
         return {name: keys for name, keys in files.items() if keys}
 
     def write(self, folder: Path) -> None:
         shutil.copytree(FIXTURES / self.fixture, folder)
         for name, keys in self.keys().items():
             (folder / name).write_text(json.dumps(read_json(folder / name) | keys))
-        if not self.rows and not self.renamed:
+        if not (self.rows or self.renamed or self.unused):
             return
         stored = load_file(folder / "model.safetensors").items()
         tensors = {new: tensor for old, tensor in stored if (new := self.renamed.get(old, old))}
+        if self.unused:
+            tensors = {name: t for name, t in tensors.items() if not re.search(self.unused, name)}
         for name, rows in self.rows.items():
             tensors[name] = tensors[name][torch.arange(rows) % len(tensors[name])]
         save_file(tensors, folder / "changed.safetensors")
@@ -103,6 +108,16 @@ def lfm2_vl(text: Config, dropped: str, processor: Config, **keys: object) -> Va
     return Variant("lfm2_vl", keys, ONE_IMAGE, processor, renamed=dict.fromkeys(sorted(names)))
 
 
+def gemma4_text(without: str = "", **keys: object) -> Config:
+    text = read_json(FIXTURES / "gemma4" / "config.json")["text_config"] | keys
+    return {"text_config": {key: value for key, value in text.items() if key != without}}
+
+
+def gemma4_cutting(**keys: object) -> Config:
+    processor = read_json(FIXTURES / "gemma4" / "processor_config.json")
+    return {"image_processor": processor["image_processor"] | keys}
+
+
 LINEAR = {"rope_type": "linear", "factor": 3.0}
 
 VARIANTS = {
@@ -140,6 +155,72 @@ VARIANTS = {
     ),
     "lfm2_vl_tolerant": Variant("lfm2_vl", {}, ONE_IMAGE, {"max_pixels_tolerance": 200.0}),
     "lfm2_vl_unsplit": Variant("lfm2_vl", {}, ONE_IMAGE, {"do_image_splitting": False}),
+    "gemma4_tower_as_released": Variant(
+        "gemma4",
+        with_vision("gemma4", standardize=False, rope_parameters=None, rms_norm_eps=0.5),
+        ONE_IMAGE,
+        unused=r"\.std_",
+    ),
+    "gemma4_other_tower": Variant(
+        "gemma4",
+        with_vision(
+            "gemma4",
+            use_clipped_linears=False,
+            hidden_activation="silu",
+            pooling_kernel_size=2,
+            rms_norm_eps=0.5,
+        ),
+        ONE_IMAGE,
+        gemma4_cutting(
+            pooling_kernel_size=2,
+            resample=2,
+            do_normalize=True,
+            image_mean=[0.1, 0.3, 0.2],
+            image_std=[0.9, 0.5, 0.7],
+        ),
+        unused=r"put_(min|max)$",
+        processor_file="processor_config.json",
+    ),
+    "gemma4_other_padding": Variant("gemma4", gemma4_text(pad_token_id=3), ONE_IMAGE),
+    "gemma4_as_saved": Variant(
+        "gemma4",
+        gemma4_text("global_head_dim", per_layer_config={at: {"head_dim": 32} for at in "14"}),
+    ),
+    "gemma4_usual_rotary": Variant("gemma4", gemma4_text("rope_parameters", sliding_window=5)),
+    "gemma4_other_arithmetic": Variant(
+        "gemma4",
+        gemma4_text(
+            final_logit_softcapping=None,
+            hidden_activation="silu",
+            rms_norm_eps=0.05,
+            rope_parameters={
+                "full_attention": {
+                    "rope_type": "proportional",
+                    "rope_theta": 90.0,
+                    "partial_rotary_factor": 0.6,
+                    "factor": 3.0,
+                },
+                "sliding_attention": LINEAR | {"rope_theta": 20.0},
+            },
+        ),
+    ),
+    # The last layer is taken for a full one whatever the list says.
+    "gemma4_plain_layers": Variant(
+        "gemma4",
+        gemma4_text(
+            num_hidden_layers=2,
+            layer_types=["sliding_attention"] * 2,
+            num_kv_shared_layers=0,
+            hidden_size_per_layer_input=0,
+        ),
+        unused=r"per_layer|language_model\.layers\.[234]",
+    ),
+    "gemma4_keys_as_values": Variant(
+        "gemma4",
+        gemma4_text(attention_k_eq_v=True, num_global_key_value_heads=1),
+        rows={"model.language_model.layers.1.self_attn.k_proj.weight": 32},
+        unused=r"language_model\.layers\.[14]\.self_attn\.v_proj",
+    ),
     # One view of 25 by 16 patches, over a table of the published size.
     "side_of_25_patches": Variant(
         "minicpmv",

@@ -230,7 +230,6 @@ impl DecoderConfig {
     }
 
     /// Has the token that features replace take another's row of the layers' embeddings.
-    #[allow(dead_code)]
     pub(crate) fn embed_as(&mut self, feature_id: u32, stand_in_id: u32) {
         if let Some(embeddings) = &mut self.layer_embeddings {
             embeddings.stand_ins.push((feature_id, stand_in_id));

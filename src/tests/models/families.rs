@@ -75,6 +75,10 @@ fn a_raw_prompt_with_the_familys_placeholder_gives_the_chats_ids() {
             "<start_of_turn>user\nS\n\n<start_of_image>Q<end_of_turn>\n<start_of_turn>model\n"
                 .into(),
         ),
+        (
+            "gemma4",
+            "<bos><|turn>system\nS<turn|>\n<|turn>user\n<|image|>Q<turn|>\n<|turn>model\n".into(),
+        ),
         ("llava_next", "S USER: <image>\nQ ASSISTANT:".into()),
         ("lfm2_vl", chat_ml("<image>Q")),
         ("minicpmv", chat_ml("(<image>./</image>)\nQ")),

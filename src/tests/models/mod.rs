@@ -7,6 +7,7 @@ pub(crate) mod exports;
 pub(crate) mod families;
 pub(crate) mod faults;
 pub(crate) mod frozen;
+pub(crate) mod gemma4;
 pub(crate) mod geometry;
 pub(crate) mod gguf_damage;
 pub(crate) mod gguf_decoders;

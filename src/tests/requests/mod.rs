@@ -18,6 +18,6 @@ pub(crate) mod stopping;
 pub(crate) mod streaming;
 mod tagged_calls;
 pub(crate) mod text_files;
-mod tool_calls;
+pub(crate) mod tool_calls;
 mod tool_prompts;
 pub(crate) mod values;

@@ -10,7 +10,7 @@ use crate::{Answer, ErrorKind, FinishReason, LoadOptions, Model};
 
 const PARIS: &str = r#"{"city": "Zürich } <tool", "days": 3}"#;
 
-pub(super) fn tools() -> Value {
+pub(crate) fn tools() -> Value {
     let number = json!({ "$ref": "#/$defs/Amount" });
     json!([
         { "type": "function", "function": { "name": "weather", "parameters": {
@@ -33,13 +33,13 @@ pub(super) fn tools() -> Value {
     ])
 }
 
-pub(super) fn calls_of(answer: &Answer) -> Value {
+pub(crate) fn calls_of(answer: &Answer) -> Value {
     let calls = serde_json::to_value(&answer.tool_calls).unwrap();
     calls.as_array().unwrap().iter().map(|call| json!([call["name"], call["arguments"]])).collect()
 }
 
 /// Also holds the deltas to the whole, and the byte ranges to the text.
-pub(super) fn streamed(model: &Model, mut values: Value) -> Answer {
+pub(crate) fn streamed(model: &Model, mut values: Value) -> Answer {
     values["logprobs"] = json!(0);
     values["max_new_tokens"] = values.get("max_new_tokens").cloned().unwrap_or(json!(400));
     let mut generation = model.generate(&[user("hi")], &options(values)).unwrap();
