@@ -102,12 +102,27 @@ fn without_a_tower_it_reads_text() {
     assert_fails(outcome, ErrorKind::InvalidArgument, &["only text"]);
 }
 
+/// As transformers saves the language model alone.
+fn text_only() -> Edited {
+    let folder = Edited::of("gemma4").without("processor_config.json");
+    let folder = folder.json("config.json", |config| *config = config["text_config"].take());
+    folder.tensors("model.safetensors", |tensors| {
+        let own = std::mem::take(tensors).into_iter().filter_map(|(name, tensor)| {
+            Some((format!("model.{}", name.strip_prefix("model.language_model.")?), tensor))
+        });
+        tensors.extend(own);
+    })
+}
+
+#[test]
+fn its_language_model_runs_alone() {
+    cases::of_fixture("gemma4")[1].check(&load_exact(text_only(), Backend::Auto), EXACT);
+}
+
 #[test]
 fn its_turn_ends_an_answer_though_no_file_says_so() {
-    let whole = || Edited::of("gemma4").without("generation_config.json");
-    let text_only = whole().json("config.json", |config| *config = config["text_config"].take());
-    for folder in [whole(), text_only] {
-        let model = wanting(&folder, "Yes.<turn|>No.");
+    for folder in [Edited::of("gemma4"), text_only()] {
+        let model = wanting(&folder.without("generation_config.json"), "Yes.<turn|>No.");
         assert_eq!(streamed(&model, json!({})).text, "Yes.");
     }
 }
@@ -174,6 +189,10 @@ fn a_call_may_start_with_its_own_token_which_no_text_can_spell() {
         assert_eq!(calls_of(&answer), json!(vec![json!(["weather_now", {}]); count]), "{script}");
         assert!(["", "Let me see."].contains(&&*answer.text), "{answer:?}");
     }
+    let in_its_notation = wanting(&folder, "<|tool_call>call:weather_now{}<tool_call|>");
+    let answer = streamed(&in_its_notation, json!({ "tools": tools(), "max_new_tokens": 9 }));
+    assert_eq!((&*answer.text, answer.warnings[0].code), ("", "tool_call_cut"));
+
     let controls = |text: &str| {
         let messages = [Message::new(Role::System).text(text), user(text)];
         let mut ids = ids(&folder, &messages, json!({ "tools": tools() }));

@@ -14,7 +14,8 @@ use crate::{
 
 on_each_exact_path!(on_an_engine);
 
-const FAMILIES: [&str; 6] = ["idefics3", "gemma3", "mistral", "phi3", HYBRIDS[0], HYBRIDS[1]];
+const FAMILIES: [&str; 7] =
+    ["idefics3", "gemma3", "mistral", "phi3", HYBRIDS[0], HYBRIDS[1], "gemma4"];
 
 struct Scheduled {
     messages: Vec<Message>,
