@@ -100,6 +100,11 @@ pub(crate) enum Op {
         input: Value,
         count: usize,
     },
+    /// Deals all the tokens into rows of this many, or else into one row.
+    Rows {
+        input: Value,
+        tokens: Option<usize>,
+    },
     /// `[1, n, width]`: the tokens that an i64 `[n]` port lists, counted through all rows. `n` may
     /// be zero.
     Select {
@@ -188,6 +193,7 @@ impl Op {
             | Self::Split { input, .. }
             | Self::Reorder { input, .. }
             | Self::Join { input, .. }
+            | Self::Rows { input, .. }
             | Self::Select { input, .. } => vec![*input],
             Self::Add(left, right) | Self::Multiply(left, right) => vec![*left, *right],
             Self::DeltaRule(rule) => vec![rule.qkv, rule.write, rule.forget, rule.gate],
@@ -216,11 +222,18 @@ impl Op {
             | Self::Add(input, _)
             | Self::Multiply(input, _)
             | Self::Reorder { input, .. }
+            | Self::Rows { input, .. }
             | Self::Select { input, .. }
             | Self::Rotary { input, .. } => input.width,
         };
         vec![width]
     }
+}
+
+/// What [`Op::Rows`] reshapes to, with -1 for the size that follows from the others.
+fn shape_of_rows(input: Value, tokens: Option<usize>) -> [i64; 3] {
+    let width = input.width as i64;
+    tokens.map_or([1, -1, width], |tokens| [-1, tokens as i64, width])
 }
 
 impl Graph {

@@ -110,6 +110,9 @@ impl Writer {
             Op::Join { input, count } => {
                 onnx.reshape(of(input), &[0, -1, (input.width * count) as i64])
             }
+            Op::Rows { input, tokens } => {
+                onnx.reshape(of(input), &super::shape_of_rows(*input, *tokens))
+            }
             Op::Select { input, port } => {
                 let indices = onnx.input(port, Element::I64, &[None]);
                 let flat = onnx.reshape(of(input), &[1, -1, input.width as i64]);

@@ -151,6 +151,10 @@ impl Writer {
                 let flat = self.flat(*input)?;
                 self.ir.reshape(flat, &[0, -1, (input.width * count) as i64])?
             }
+            Op::Rows { input, tokens } => {
+                let flat = self.flat(*input)?;
+                self.ir.reshape(flat, &super::shape_of_rows(*input, *tokens))?
+            }
             Op::Select { input, port } => {
                 let indices = self.ir.input(port, "i64", "?");
                 let flat = self.flat(*input)?;

@@ -7,6 +7,7 @@ mod cache;
 mod pages;
 mod tile;
 
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use ndarray::{Axis, s};
@@ -88,15 +89,13 @@ impl AttentionStep {
             let fed = rows.iter_mut().zip(&*feeds).filter(|(_, feed)| feed.tokens > 0);
             sequences.extend(fed.map(|(row, feed)| row.sequence(layer, kv_heads, window, feed)));
         } else if keys.nrows() > 0 {
-            let count = operands[0].shape[0];
-            let (new_keys, asking) = (keys.nrows() / count, queries.nrows() / count);
-            heads.resize(count * kv_heads, Head::default());
-            sequences.extend(heads.chunks_mut(kv_heads).map(|heads| RowKeys {
-                heads,
-                past: 0,
-                new_keys,
-                visible: vec![0..new_keys; asking],
-            }));
+            // The rows lie end to end, so that many short ones share their pages.
+            let (count, new_keys) = (operands[0].shape[0], keys.nrows());
+            let (length, asking) = (new_keys / count, queries.nrows() / count);
+            let own_row = |row: usize| repeat_n(row * length..(row + 1) * length, asking);
+            heads.resize(kv_heads, Head::default());
+            let visible = (0..count).flat_map(own_row).collect();
+            sequences.push(RowKeys { heads, past: 0, new_keys, visible });
         }
         let asking: usize = sequences.iter().map(|sequence| sequence.visible.len()).sum();
         require(asking == queries.nrows() && keys.dim() == values.dim(), "tokens")?;

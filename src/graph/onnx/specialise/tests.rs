@@ -330,6 +330,27 @@ fn a_towers_attention_matches_the_engines() {
     }
 }
 
+/// Rows of 5 tokens straddle pages, and those of 150 span several.
+#[test]
+fn attention_stays_within_each_row() {
+    let (mut random, heads, width) = (Random::new(), 2, 72);
+    let mut graph = Graph::default();
+    let attention = attending(&mut graph, [heads, heads, width], None);
+    let output = graph.add("attention", Op::Attention(attention));
+    graph.output("y", output);
+    let written = Written::new(&graph, &[NODE, "Identity"]);
+    for (rows, tokens) in [(2, 4), (256, 4), (131, 5), (5, 150)] {
+        let values = random.matrix(rows * tokens, 3 * heads * width, 2.0);
+        let values = values.into_shape_with_order((rows, tokens, 3 * heads * width)).unwrap();
+        let inputs = [(ports::INPUTS_EMBEDS, values.into())];
+        let exact = written.run("exact", &inputs).unwrap();
+        for set in instruction_sets() {
+            let error = error(&written.run(set, &inputs).unwrap(), &exact);
+            assert!(error < ATTENTION_ERROR, "{set}, {rows} rows of {tokens}: {error}");
+        }
+    }
+}
+
 #[test]
 fn cached_attention_matches_the_engines_whatever_is_done_to_the_rows() {
     let cases = [
