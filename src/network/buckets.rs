@@ -5,9 +5,17 @@
 
 /// For each of the `patches` along one side of a view, its place along the table's `side`.
 pub(crate) fn buckets(patches: usize, side: usize) -> Vec<usize> {
+    bucketize(arange(0.0, (1.0 / patches as f32).into(), patches), side)
+}
+
+/// The same, where each patch's start is a quotient and not a multiple of a rounded step.
+pub(crate) fn buckets_by_division(patches: usize, side: usize) -> Vec<usize> {
+    bucketize((0..patches).map(|index| index as f32 / patches as f32), side)
+}
+
+fn bucketize(starts: impl Iterator<Item = f32>, side: usize) -> Vec<usize> {
     let width = 1.0 / side as f64;
     let borders = Vec::from_iter(arange(width, width, side - 1));
-    let starts = arange(0.0, (1.0 / patches as f32).into(), patches);
     starts.map(|start| borders.partition_point(|&border| border <= start)).collect()
 }
 
@@ -29,8 +37,12 @@ mod tests {
 
     #[test]
     fn every_side_gets_pytorchs_buckets() {
-        let checksums: BTreeMap<usize, Vec<u32>> =
-            read_json(&in_repository("tests/references/position-buckets.json"));
+        check(buckets, "tests/references/position-buckets.json");
+        check(buckets_by_division, "tests/references/position-buckets-by-division.json");
+    }
+
+    fn check(buckets: fn(usize, usize) -> Vec<usize>, recorded: &str) {
+        let checksums: BTreeMap<usize, Vec<u32>> = read_json(&in_repository(recorded));
         assert_eq!(checksums[&70].len(), 1024);
         for (side, checksums) in checksums {
             for (patches, checksum) in (1..).zip(checksums) {

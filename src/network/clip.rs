@@ -73,20 +73,31 @@ impl ClipTower {
         tower: &Scope<'_>,
         positions_port: Option<&'static str>,
     ) -> Result<Value> {
-        let (scope, width, norm) = (tower.at("embeddings"), self.blocks.width, self.blocks.norm);
+        let hidden = self.embed(graph, tower, positions_port)?;
+        let hidden = self.blocks.build(graph, &tower.at("encoder.layers"), hidden)?;
+        if self.has_class_token {
+            return Ok(hidden);
+        }
+        self.blocks.norm.apply(graph, &tower.at("post_layernorm"), hidden)
+    }
+
+    /// What the first block reads.
+    pub(crate) fn embed(
+        &self,
+        graph: &mut Graph,
+        tower: &Scope<'_>,
+        positions_port: Option<&'static str>,
+    ) -> Result<Value> {
+        let (scope, width) = (tower.at("embeddings"), self.blocks.width);
         let patches = embed_patches(graph, &scope.at("patch_embedding"), self.patch_size, width)?;
         let rows = usize::from(self.has_class_token) + self.side().pow(2);
         let table = scope.tensor("position_embedding.weight", &[rows, width])?.to_vec();
-        let list = tower.at("encoder.layers");
         if self.has_class_token {
             let class_token = scope.vector("class_embedding", width)?;
             let hidden = add_positions(graph, patches, table, [&class_token, &[]], positions_port);
-            let hidden = norm.apply(graph, &tower.at("pre_layrnorm"), hidden)?;
-            return self.blocks.build(graph, &list, hidden);
+            return self.blocks.norm.apply(graph, &tower.at("pre_layrnorm"), hidden);
         }
         let bias = scope.vector("patch_embedding.bias", width)?;
-        let hidden = add_positions(graph, patches, table, [&[], &bias], positions_port);
-        let hidden = self.blocks.build(graph, &list, hidden)?;
-        norm.apply(graph, &tower.at("post_layernorm"), hidden)
+        Ok(add_positions(graph, patches, table, [&[], &bias], positions_port))
     }
 }

@@ -10,7 +10,7 @@ mod rotary;
 mod vision;
 mod windows;
 
-pub(crate) use buckets::buckets;
+pub(crate) use buckets::{buckets, buckets_by_division};
 pub(crate) use clip::ClipTower;
 pub(crate) use decoder::{
     AttentionConfig, ConvolutionConfig, DecoderConfig, DecoderNames, DecoderPlace, DeltaNetConfig,

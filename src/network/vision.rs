@@ -146,22 +146,45 @@ impl Blocks {
             let windows = surroundings.windows.filter(|windows| !windows.except.contains(&index));
             let surroundings = TokenPlacement { windows, ..surroundings };
             for half in 0..2 {
-                let normed = self.norm.apply(graph, &block.at(self.names.norms[half]), hidden)?;
-                let mut update = if half == 0 {
-                    self.attend(graph, &block.at(self.names.attention), normed, surroundings)?
-                } else {
-                    self.mlp(graph, &block, normed)?
-                };
-                if let Some(scales) = self.names.scales {
-                    let values = block.vector(scales[half], self.width)?;
-                    let scale = graph.add(block.path(), Op::Constant { values, width: self.width });
-                    update = graph.add(block.path(), Op::Multiply(update, scale));
-                }
-                hidden = graph.add(block.path(), Op::Add(hidden, update));
+                hidden = self.build_half(graph, &block, half, hidden, surroundings)?;
             }
             results.push(hidden);
         }
         Ok(results)
+    }
+
+    /// For a tower that has other layers among its blocks.
+    pub(crate) fn build_one(&self, graph: &mut Graph, block: &Scope<'_>, input: Value) -> Result<Value> {
+        let attended = self.build_attention(graph, block, input)?;
+        self.build_half(graph, &block.biased(true), 1, attended, TokenPlacement::default())
+    }
+
+    /// A block without its MLP.
+    pub(crate) fn build_attention(&self, graph: &mut Graph, block: &Scope<'_>, input: Value) -> Result<Value> {
+        self.build_half(graph, &block.biased(true), 0, input, TokenPlacement::default())
+    }
+
+    /// Adds the update of a block's attention to `hidden`, or in the second half that of its MLP.
+    fn build_half(
+        &self,
+        graph: &mut Graph,
+        block: &Scope<'_>,
+        half: usize,
+        hidden: Value,
+        surroundings: TokenPlacement<'_>,
+    ) -> Result<Value> {
+        let normed = self.norm.apply(graph, &block.at(self.names.norms[half]), hidden)?;
+        let mut update = if half == 0 {
+            self.attend(graph, &block.at(self.names.attention), normed, surroundings)?
+        } else {
+            self.mlp(graph, block, normed)?
+        };
+        if let Some(scales) = self.names.scales {
+            let values = block.vector(scales[half], self.width)?;
+            let scale = graph.add(block.path(), Op::Constant { values, width: self.width });
+            update = graph.add(block.path(), Op::Multiply(update, scale));
+        }
+        Ok(graph.add(block.path(), Op::Add(hidden, update)))
     }
 
     fn mlp(&self, graph: &mut Graph, block: &Scope<'_>, input: Value) -> Result<Value> {
