@@ -65,6 +65,7 @@ const REGISTRY: &[(&str, Open)] = &[
     ("qwen2_5_vl", qwen_vl::version_2_5),
     ("qwen2_vl", qwen_vl::version_2),
     ("qwen3", text_only::open),
+    ("qwen3_5", qwen_vl::version_3_5),
     ("qwen3_5_text", text_only::open),
     ("qwen3_vl", qwen_vl::version_3),
     ("smolvlm", idefics3::open),

@@ -83,7 +83,10 @@ fn byte_level<'a>(
     word_patterns: WordPatterns,
 ) -> Result<TokenizerParts<'a>> {
     let class: String = config.get_or("tokenizer_class", "GPT2Tokenizer".into())?;
-    let pattern = word_patterns.iter().find(|(start, _)| class.starts_with(start)).map(|it| it.1);
+    let usual = word_patterns.iter().find(|(start, _)| class.starts_with(start)).map(|it| it.1);
+    // Qwen3.5 names Qwen2's class, and gives its own pattern beside it.
+    let own: Option<String> = config.get("pretokenize_regex")?;
+    let pattern = own.as_deref().or(usual);
     let mut parts = TokenizerParts::byte_level(pattern, config.get_or("add_prefix_space", false)?);
     if pattern.is_some() {
         parts.steps["normalizer"] = json!({ "type": "NFC" });

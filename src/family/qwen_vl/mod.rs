@@ -1,5 +1,5 @@
-//! Qwen2-VL, Qwen2.5-VL and Qwen3-VL: one view at the picture's own resolution, a tower with 2-D
-//! rotary positions, and a decoder whose positions have three axes.
+//! Qwen2-VL, Qwen2.5-VL, Qwen3-VL and Qwen3.5: one view at the picture's own resolution, a tower
+//! with 2-D rotary positions, and a decoder whose positions have three axes.
 
 mod feed;
 mod tower;
@@ -7,7 +7,7 @@ mod versions;
 
 use ndarray::Array2;
 
-pub(super) use versions::{version_2, version_2_5, version_3};
+pub(super) use versions::{version_2, version_2_5, version_3, version_3_5};
 
 use self::tower::Tower;
 use super::fitting::cells_within;
@@ -32,6 +32,10 @@ struct QwenVl {
     max_pixels: f64,
     filter: Filter,
     normalization: Normalization,
+    /// What `max_image_tokens` is where a request leaves it unset.
+    usual_tokens: Option<usize>,
+    turn_ends: &'static [&'static str],
+    has_exports: bool,
 }
 
 impl InputsEmbedder for QwenVl {
@@ -40,7 +44,7 @@ impl InputsEmbedder for QwenVl {
     }
 
     fn end_of_turn(&self, _: &str) -> Vec<&str> {
-        vec!["<|im_end|>"]
+        self.turn_ends.to_vec()
     }
 
     fn vision(&self) -> Option<&dyn Vision> {
@@ -88,7 +92,8 @@ impl Vision for QwenVl {
                  times as long as it is wide; crop or pad it"
             );
         }
-        let most = options.max_image_tokens.map_or(f64::INFINITY, |tokens| tokens as f64);
+        let most = options.max_image_tokens.or(self.usual_tokens);
+        let most = most.map_or(f64::INFINITY, |tokens| tokens as f64);
         let max_pixels = self.max_pixels.min(most * cell * cell);
         let min_pixels = self.min_pixels.min(max_pixels);
 
@@ -107,7 +112,7 @@ impl Vision for QwenVl {
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
-        self.tower.stages(origin)
+        if self.has_exports || origin == GraphOrigin::Built { self.tower.stages(origin) } else { &[] }
     }
 
     fn build(&self, _: &str, weights: &Weights) -> Result<Graph> {

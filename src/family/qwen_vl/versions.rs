@@ -57,13 +57,7 @@ pub(in crate::family) fn version_2_5(checkpoint: &Checkpoint, config: &Config) -
 }
 
 pub(in crate::family) fn version_3(checkpoint: &Checkpoint, config: &Config) -> Opened {
-    let vision = config.section("vision_config")?.with_defaults(json!({
-        "depth": 27, "hidden_act": "gelu_pytorch_tanh", "hidden_size": 1152,
-        "intermediate_size": 4304, "patch_size": 16,
-    }));
-    let mut tower = Tower::new(&vision, &BLOCK_3)?;
-    tower.merger_parts = ["norm", "linear_fc1", "linear_fc2"];
-    tower.table_side = Some(vision.size_or("num_position_embeddings", 2304)?.isqrt());
+    let (vision, mut tower) = (config.section("vision_config")?, tower_3(config)?);
     tower.taps = vision.get_or("deepstack_visual_indexes", vec![8, 16, 24])?;
 
     let mut decoder = decoders::nested(config, "text_config", "qwen3_vl_text", PLACE)?;
@@ -81,6 +75,33 @@ pub(in crate::family) fn version_3(checkpoint: &Checkpoint, config: &Config) -> 
         );
     }
     assemble(checkpoint, decoder, tower)
+}
+
+pub(in crate::family) fn version_3_5(checkpoint: &Checkpoint, config: &Config) -> Opened {
+    let mut decoder = decoders::nested(config, "text_config", "qwen3_5_text", PLACE)?;
+    give_three_axes(&mut decoder, &[11, 11, 10], config)?;
+    decoder.interleave_position_axes();
+    Ok(Box::new(QwenVl {
+        // The published limit lets a phone photo have 12,000, and the tower's time grows with their
+        // square.
+        usual_tokens: Some(1024),
+        // The small models have no generation_config.json to name the second.
+        turn_ends: &["<|im_end|>", "<|endoftext|>"],
+        has_exports: false,
+        ..with_processor(checkpoint, decoder, tower_3(config)?)?
+    }))
+}
+
+/// Without DeepStack's taps.
+fn tower_3(config: &Config) -> Result<Tower> {
+    let vision = config.section("vision_config")?.with_defaults(json!({
+        "depth": 27, "hidden_act": "gelu_pytorch_tanh", "hidden_size": 1152,
+        "intermediate_size": 4304, "patch_size": 16,
+    }));
+    let mut tower = Tower::new(&vision, &BLOCK_3)?;
+    tower.merger_parts = ["norm", "linear_fc1", "linear_fc2"];
+    tower.table_side = Some(vision.size_or("num_position_embeddings", 2304)?.isqrt());
+    Ok(tower)
 }
 
 fn qwen2(config: &Config) -> Result<DecoderConfig> {
@@ -105,18 +126,25 @@ fn give_three_axes(decoder: &mut DecoderConfig, usual: &[usize], config: &Config
 }
 
 fn assemble(checkpoint: &Checkpoint, decoder: DecoderConfig, tower: Tower) -> Opened {
+    Ok(Box::new(with_processor(checkpoint, decoder, tower)?))
+}
+
+fn with_processor(checkpoint: &Checkpoint, decoder: DecoderConfig, tower: Tower) -> Result<QwenVl> {
     let processor = checkpoint.image_processor_config()?;
     let size = processor.section("size")?;
     let area = |key: &str, newer_key: &str, default: f64| -> Result<f64> {
         let area = processor.get(key)?.or(size.get(newer_key)?).or(size.get(key)?);
         Ok(area.unwrap_or(default).max(1.0))
     };
-    Ok(Box::new(QwenVl {
+    Ok(QwenVl {
         decoder,
         tower,
         min_pixels: area("min_pixels", "shortest_edge", 3136.0)?,
         max_pixels: area("max_pixels", "longest_edge", 1_003_520.0)?,
         filter: Filter::from_pillow_code(processor.get_or("resample", 3)?)?,
         normalization: Normalization::from_config(&processor, Normalization::CLIP)?,
-    }))
+        usual_tokens: None,
+        turn_ends: &["<|im_end|>"],
+        has_exports: true,
+    })
 }
