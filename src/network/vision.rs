@@ -154,13 +154,23 @@ impl Blocks {
     }
 
     /// For a tower that has other layers among its blocks.
-    pub(crate) fn build_one(&self, graph: &mut Graph, block: &Scope<'_>, input: Value) -> Result<Value> {
+    pub(crate) fn build_one(
+        &self,
+        graph: &mut Graph,
+        block: &Scope<'_>,
+        input: Value,
+    ) -> Result<Value> {
         let attended = self.build_attention(graph, block, input)?;
         self.build_half(graph, &block.biased(true), 1, attended, TokenPlacement::default())
     }
 
     /// A block without its MLP.
-    pub(crate) fn build_attention(&self, graph: &mut Graph, block: &Scope<'_>, input: Value) -> Result<Value> {
+    pub(crate) fn build_attention(
+        &self,
+        graph: &mut Graph,
+        block: &Scope<'_>,
+        input: Value,
+    ) -> Result<Value> {
         self.build_half(graph, &block.biased(true), 0, input, TokenPlacement::default())
     }
 

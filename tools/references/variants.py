@@ -14,14 +14,15 @@ from tempfile import TemporaryDirectory
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from transformers.vision_utils import get_vision_nearest_position_ids
 
-from tools.cases import Case, Message, write_cases
+from tools.cases import Case, Message, message, write_cases
 from tools.fixtures.minicpmv.networks import position_buckets
 from tools.fixtures.models import CHECKPOINTS, ONE_IMAGE, TEXT_ONLY
 from tools.fixtures.tiny.weights import Config
 from tools.oracles.generate import Oracle
 from tools.oracles.uncached import read_json
-from tools.repository import FIXTURES, REFERENCES
+from tools.repository import FIXTURES, PICTURES, REFERENCES
 
 MAX_NEW_TOKENS = 4
 # Along a side of MiniCPM-V's table of positions.
@@ -118,6 +119,10 @@ def gemma4_cutting(**keys: object) -> Config:
     return {"image_processor": processor["image_processor"] | keys}
 
 
+def with_text(fixture: str, **keys: object) -> Config:
+    return {"text_config": read_json(FIXTURES / fixture / "config.json")["text_config"] | keys}
+
+
 LINEAR = {"rope_type": "linear", "factor": 3.0}
 
 VARIANTS = {
@@ -133,6 +138,52 @@ VARIANTS = {
     "scaling_beside_layer_parameters": Variant("gemma3_text", {"rope_scaling": LINEAR}),
     "mistral_always_slides": Variant(
         "mistral", {"use_sliding_window": False, "max_window_layers": 1}
+    ),
+    # Neither DeepStack's key nor `mrope_interleaved` is read.
+    "qwen3_5_leftovers": Variant(
+        "qwen3_5",
+        with_vision("qwen3_5", deepstack_visual_indexes=[0, 1], hidden_act="silu")
+        | with_text(
+            "qwen3_5",
+            layer_types=None,
+            rope_parameters={
+                "mrope_interleaved": False,
+                "mrope_section": [6, 2, 4],
+                "partial_rotary_factor": 0.5,
+                "rope_theta": 20.0,
+                "rope_type": "default",
+            },
+        ),
+        ONE_IMAGE,
+    ),
+    "one_merger": Variant(
+        "minicpmv4_6",
+        {"downsample_mode": "4x"},
+        ONE_IMAGE,
+        {"downsample_mode": "4x", "max_slice_nums": 2},
+    ),
+    # The tower's own `insert_layer_id` gives way to the model's.
+    "merger_after_the_last_block": Variant(
+        "minicpmv4_6",
+        with_vision("minicpmv4_6", hidden_act="silu", insert_layer_id=0, layer_norm_eps=0.1)
+        | {"insert_layer_id": 2},
+        ONE_IMAGE,
+        {"image_std": [0.2, 0.4, 0.6], "resample": 2, "slice_mode": False, "use_image_id": False},
+    ),
+    "axes_with_plain_positions": Variant(
+        "minicpmv4_6",
+        with_text(
+            "minicpmv4_6",
+            rope_parameters={"mrope_section": [2, 1, 1], "rope_theta": 50, "rope_type": "default"},
+        ),
+    ),
+    # One view of 24 by 100 patches, where the two rules for buckets differ.
+    "buckets_by_division": Variant(
+        "minicpmv4_6",
+        with_vision("minicpmv4_6", image_size=3 * TABLE_SIDE),
+        [message("user", PICTURES / "shapes.png", "What is in it?")],
+        {"max_slice_nums": 1, "scale_resolution": 148},
+        {"model.vision_tower.embeddings.position_embedding.weight": TABLE_SIDE**2},
     ),
     "tower_theta": Variant(
         "qwen2_vl", with_vision("qwen2_vl", rope_parameters={"rope_theta": 20.0}), ONE_IMAGE
@@ -232,13 +283,18 @@ VARIANTS = {
 }
 
 
+def buckets_by_division(patches: int, side: int) -> torch.Tensor:
+    return get_vision_nearest_position_ids(torch.tensor([[1, patches]]), side)
+
+
 def write_buckets() -> None:
     """For each side of a table, the CRC-32 of the buckets of 1, 2, 3... patches."""
-    checksums = {
-        side: [zlib.crc32(bytes(position_buckets(n, side).tolist())) for n in range(1, most + 1)]
-        for side, most in [(TABLE_SIDE, MOST_PATCHES), (13, 200), (27, 200)]
-    }
-    (REFERENCES / "position-buckets.json").write_text(json.dumps(checksums) + "\n")
+    for suffix, buckets in [("", position_buckets), ("-by-division", buckets_by_division)]:
+        checksums = {
+            side: [zlib.crc32(bytes(buckets(n, side).tolist())) for n in range(1, most + 1)]
+            for side, most in [(TABLE_SIDE, MOST_PATCHES), (13, 200), (27, 200)]
+        }
+        (REFERENCES / f"position-buckets{suffix}.json").write_text(json.dumps(checksums) + "\n")
 
 
 def main() -> None:

@@ -103,7 +103,8 @@ impl MergingTower {
         let places = self.places(columns, rows);
         // The view is stretched over the position table, whatever its shape.
         let [across, down] = [columns, rows].map(|patches| buckets_by_division(patches, side));
-        let positions = places.iter().map(|&[row, column]| (down[row] * side + across[column]) as i64);
+        let positions =
+            places.iter().map(|&[row, column]| (down[row] * side + across[column]) as i64);
         let order = Vec::from_iter(places.iter().map(|[row, column]| row * columns + column));
         let patches = normalization.patches(view, patch).select(Axis(0), &order);
         vec![

@@ -131,7 +131,9 @@ impl Vision for MiniCpmV {
 
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
         let inputs = match &self.tower {
-            Tower::Resampling(tower) => tower.inputs(view, &self.normalization, encoders, cancel)?,
+            Tower::Resampling(tower) => {
+                tower.inputs(view, &self.normalization, encoders, cancel)?
+            }
             Tower::Merging(tower) => tower.inputs(view, &self.normalization),
         };
         let last_stage = self.stages(encoders.origin).last().expect("this layout was loaded");

@@ -43,7 +43,13 @@ impl Slicing {
         layouts.find(|layout| layout.tokens() <= most).unwrap_or_else(|| {
             let (sides, most) = ([size.0, size.1].map(f64::from), most as f64);
             let (usual, pixels) = (self.cells(sides[0], sides[1]), most * self.cell.powi(2));
-            ImageLayout::single(self.view(cells_within(sides, self.cell, usual, 0.0..=pixels, most)))
+            ImageLayout::single(self.view(cells_within(
+                sides,
+                self.cell,
+                usual,
+                0.0..=pixels,
+                most,
+            )))
         })
     }
 

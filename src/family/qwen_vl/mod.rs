@@ -112,7 +112,11 @@ impl Vision for QwenVl {
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
-        if self.has_exports || origin == GraphOrigin::Built { self.tower.stages(origin) } else { &[] }
+        if self.has_exports || origin == GraphOrigin::Built {
+            self.tower.stages(origin)
+        } else {
+            &[]
+        }
     }
 
     fn build(&self, _: &str, weights: &Weights) -> Result<Graph> {

@@ -19,6 +19,7 @@ pub(crate) mod lfm2_vl;
 pub(crate) mod model_files;
 pub(crate) mod own_levels;
 pub(crate) mod parity;
+pub(crate) mod qwen3_5;
 pub(crate) mod rows;
 pub(crate) mod shipped;
 pub(crate) mod templates;
