@@ -40,7 +40,7 @@ mod storage;
 mod tests;
 mod text;
 
-pub use self::image::{Image, PixelFormat, YuvMatrix, YuvRange};
+pub use self::image::{Image, PixelFormat, Video, YuvMatrix, YuvRange};
 pub use backend::{Backend, Precision};
 pub use chat_request::{ChatRequest, FileAccess};
 pub use concurrency::Cancel;

@@ -34,6 +34,8 @@ var requestOptions = []Option{
 	WithTemplateVariables(map[string]any{"a": 1}),
 	WithPicturesFirst(true),
 	WithMaxImageTokens(1),
+	WithMaxVideoTokens(1),
+	WithVideoFps(1),
 	WithMaxSliceNums(256),
 	WithUseImageID(true),
 	WithDropOldestTurns(true),

@@ -180,6 +180,19 @@ func WithMaxImageTokens(n int) Option {
 	return option("max_image_tokens", n)
 }
 
+// WithMaxVideoTokens sets max_video_tokens. The most feature tokens that one whole clip may cost.
+// Fewer gives fewer or smaller frames, still spread over all of it. The default is 4096, or fewer
+// to fit the context.
+func WithMaxVideoTokens(n int) Option {
+	return option("max_video_tokens", n)
+}
+
+// WithVideoFps sets video_fps. How many frames to take from each second of a clip, as far as
+// [WithMaxVideoTokens] allows. The default is the model's.
+func WithVideoFps(x float64) Option {
+	return option("video_fps", x)
+}
+
 // WithMaxSliceNums sets max_slice_nums. For MiniCPM-V: the most slices beside the overview. 1 does
 // not slice. Other models refuse it. The default is the model's.
 func WithMaxSliceNums(n int) Option {

@@ -2,7 +2,7 @@
 
 use super::fault::{Decoded, Fault};
 use crate::error::{Result, bail};
-use crate::limits::{IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE};
+use crate::limits::{IMAGE_BYTES, IMAGE_PIXELS, IMAGE_SIDE, VIDEO_FRAMES};
 
 pub(super) fn area((width, height): (u32, u32)) -> u64 {
     u64::from(width) * u64::from(height)
@@ -27,6 +27,11 @@ pub(super) fn check_size((width, height): (u32, u32)) -> Result<()> {
         );
     }
     Ok(())
+}
+
+pub(super) fn check_frame_count(frames: usize) -> Result<()> {
+    let found = format_args!("the clip has {frames} frames or more");
+    VIDEO_FRAMES.check(frames as u64, found, "cut it shorter or give fewer frames a second")
 }
 
 /// An allocation that fails ends the process, so a picture's large ones are tried first.

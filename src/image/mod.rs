@@ -1,4 +1,4 @@
-//! Pictures: decoding, orienting, resizing, tiling and normalising.
+//! Pictures and clips: decoding, orienting, resizing, tiling and normalising.
 
 mod animation;
 mod bounds;
@@ -6,6 +6,7 @@ mod decode;
 mod fault;
 mod file;
 mod format;
+mod further_frames;
 #[cfg(any(feature = "avif", feature = "heic"))]
 mod heif;
 mod jpeg;
@@ -23,6 +24,7 @@ mod source;
 mod tests;
 mod tiff;
 mod tile;
+mod video;
 mod web;
 mod yuv;
 
@@ -32,6 +34,7 @@ pub use pixels::PixelFormat;
 pub(crate) use resize::{Filter, resize, resize_and_crop, resize_as_torchvision};
 pub use source::Image;
 pub(crate) use tile::{centre_on_black, tiles};
+pub use video::Video;
 pub use yuv::{YuvMatrix, YuvRange};
 
 const CHANNELS: usize = 3;

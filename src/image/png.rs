@@ -8,13 +8,16 @@ use flate2::bufread::ZlibDecoder;
 
 use super::orientation::{in_exif, in_xmp};
 
-const SIGNATURE_BYTES: usize = 8;
+pub(super) const SIGNATURE_BYTES: usize = 8;
 /// Compressed text is read this far. The orientation comes early in it.
 const TEXT_BYTES: u64 = 1 << 20;
 
 /// Each chunk's type and data.
 pub(super) fn chunks(file: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
-    let mut rest = file.get(SIGNATURE_BYTES..).unwrap_or_default();
+    chunks_from(file.get(SIGNATURE_BYTES..).unwrap_or_default())
+}
+
+pub(super) fn chunks_from(mut rest: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
     std::iter::from_fn(move || {
         let (length, after) = rest.split_first_chunk()?;
         let (kind, after) = after.split_first_chunk()?;

@@ -22,7 +22,8 @@ const USUAL_COLOURS: (YuvMatrix, YuvRange) = (YuvMatrix::Bt601, YuvRange::Limite
 /// A file's format is told by content, and only the header is read until a model needs the pixels, so
 /// damage further on is reported by the request that uses the picture. The model sees it upright,
 /// as its metadata says, with transparency composited on white. A TIFF or PDF may have several
-/// [pages](Self::pages). Of an animation the model sees the first frame.
+/// [pages](Self::pages). Of an animation the model sees the first frame,
+/// unless it is given as a [`Video`](crate::Video).
 #[derive(Clone)]
 pub struct Image {
     shared: Arc<(Content, OnceLock<Hash>)>,
@@ -147,7 +148,7 @@ impl Image {
         Self::from_bytes(bytes)
     }
 
-    fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {
+    pub(super) fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {
         check_length(bytes.len() as u64)?;
         let format = Format::of(&bytes)?;
         #[cfg(feature = "pdf")]
@@ -225,6 +226,11 @@ impl Image {
         Ok(self.decode()?.into_owned().into_raw())
     }
 
+    pub(super) fn has_more_frames(&self) -> bool {
+        let Content::File { contents, .. } = &self.shared.0 else { return false };
+        matches!(contents.omission, Some(Omission::Frames))
+    }
+
     /// A sentence, if the file holds something to see that is in none of its pages, or this page
     /// has lost something. What concerns the whole file is told once, with its last page.
     pub(crate) fn omitted(&self) -> Option<String> {
@@ -246,7 +252,7 @@ impl Image {
         let is_last = self.page.is_none_or(|page| page + 1 == count);
         let of_file = contents.omission.filter(|_| is_last).map(|omission| match omission {
             Omission::Frames => "has several frames, and the model sees only the first; \
-                                 pass each as a picture of its own"
+                                 pass it as a video, or each frame as a picture of its own"
                 .to_owned(),
             Omission::Pages => format!(
                 "points to more after page {count}, which is not there; \

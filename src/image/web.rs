@@ -9,7 +9,7 @@ use super::bounds::{area, check_memory, check_size};
 use super::decode::Contents;
 use super::fault::{Decoded, Fault};
 use super::pixels::flatten;
-use super::{CHANNELS, animation, jpeg, orientation, png};
+use super::{CHANNELS, further_frames, jpeg, orientation, png};
 use crate::error::error;
 
 /// What a decoder may take beside the pixels, for metadata and its own buffers.
@@ -32,11 +32,16 @@ pub(super) fn contents(codec: ImageFormat, bytes: &[u8]) -> Decoded<Contents> {
             .or_else(|| orientation::in_xmp(&decoder.xmp_metadata().ok()??)),
         _ => None,
     };
-    let has_more_frames = animation::has_more_frames(codec, bytes);
+    let has_more_frames = further_frames::has_more_frames(codec, bytes);
     Ok(Contents::one_page(decoder.dimensions(), orientation, has_more_frames))
 }
 
 pub(super) fn decode(codec: ImageFormat, bytes: &[u8]) -> Decoded<RgbImage> {
+    let stored = decode_as_stored(codec, bytes)?;
+    Ok(if stored.color().has_alpha() { flatten(&stored.into_rgba8()) } else { stored.into_rgb8() })
+}
+
+pub(super) fn decode_as_stored(codec: ImageFormat, bytes: &[u8]) -> Decoded<DynamicImage> {
     let bytes = if codec == ImageFormat::Jpeg { jpeg::whole(bytes)? } else { Cow::Borrowed(bytes) };
     let header = decoder(codec, &bytes, WORKING_BYTES)?;
     let (pixels, decoded_bytes) = (area(header.dimensions()), header.total_bytes());
@@ -46,8 +51,7 @@ pub(super) fn decode(codec: ImageFormat, bytes: &[u8]) -> Decoded<RgbImage> {
         if codec == ImageFormat::Jpeg { jpeg::progressive_components(&bytes) } else { 0 };
     check_memory(3 * decoded_bytes.max(pixels * u64::from(components).max(CHANNELS as u64)))?;
     let decoder = decoder(codec, &bytes, WORKING_BYTES + 2 * decoded_bytes)?;
-    let stored = DynamicImage::from_decoder(decoder).map_err(explain)?;
-    Ok(if stored.color().has_alpha() { flatten(&stored.into_rgba8()) } else { stored.into_rgb8() })
+    DynamicImage::from_decoder(decoder).map_err(explain)
 }
 
 fn decoder(codec: ImageFormat, bytes: &[u8], working_bytes: u64) -> Decoded<impl ImageDecoder> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::ToolCall;
 use crate::error::{Result, bail};
 use crate::feedback::Warning;
-use crate::image::Image;
+use crate::image::{Image, Video};
 use crate::limits::{MESSAGE_PARTS, PROMPT_BYTES};
 
 /// Who speaks in a [`Message`].
@@ -34,7 +34,7 @@ impl Role {
     }
 }
 
-/// One turn of a conversation: texts and pictures, in the order that they were added.
+/// One turn of a conversation: texts, pictures and clips, in the order that they were added.
 ///
 /// Text stays text: a control token or an image placeholder typed in it is only words.
 #[derive(Clone, Debug)]
@@ -62,6 +62,7 @@ pub(crate) struct AnsweredCall {
 pub(crate) enum Part {
     Text(String),
     Image(Image),
+    Video(Video),
 }
 
 impl Message {
@@ -106,11 +107,18 @@ impl Message {
         self
     }
 
+    /// Adds a clip.
+    #[must_use]
+    pub fn video(mut self, video: Video) -> Self {
+        self.parts.push(Part::Video(video));
+        self
+    }
+
     /// If the last message is text from the assistant, which the answer is to continue: the messages
     /// before it, and that text.
     pub(crate) fn opening(messages: &[Self]) -> Option<(&[Self], String)> {
         let (last, earlier) = messages.split_last()?;
-        let is_text = last.images().next().is_none() && last.tool_calls.is_empty();
+        let is_text = last.visuals().next().is_none() && last.tool_calls.is_empty();
         let is_opening = last.role == Role::Assistant && is_text && !earlier.is_empty();
         is_opening.then(|| (earlier, last.texts().collect()))
     }
@@ -118,7 +126,7 @@ impl Message {
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(text.as_str()),
-            Part::Image(_) => None,
+            Part::Image(_) | Part::Video(_) => None,
         })
     }
 
@@ -135,9 +143,14 @@ impl Message {
 
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Text(_) => None,
             Part::Image(image) => Some(image),
+            Part::Text(_) | Part::Video(_) => None,
         })
+    }
+
+    /// Its pictures and clips.
+    pub(crate) fn visuals(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(|part| !matches!(part, Part::Text(_)))
     }
 }
 
@@ -156,7 +169,7 @@ pub(crate) fn with_each_page(messages: &[Message]) -> Result<Cow<'_, [Message]>>
                 Part::Image(image) => {
                     message.parts.extend(image.pages()?.into_iter().map(Part::Image))
                 }
-                text => message.parts.push(text),
+                other => message.parts.push(other),
             }
         }
     }

@@ -49,16 +49,16 @@ impl Rendering<'_> {
     fn content_of(&self, message: &Message) -> Value {
         let part = |part: &Part| match part {
             Part::Text(text) => json!({ "type": "text", "text": (self.text)(text) }),
-            Part::Image(_) => json!({ "type": "image" }),
+            Part::Image(_) | Part::Video(_) => json!({ "type": "image" }),
         };
-        let is_empty = message.images().next().is_none() && message.texts().all(str::is_empty);
+        let is_empty = message.visuals().next().is_none() && message.texts().all(str::is_empty);
         match self.content {
             // Templates ask whether there is content before the calls.
             _ if is_empty && !message.tool_calls.is_empty() => "".into(),
             Content::Joined { image, between } => {
                 let parts = message.parts.iter().map(|part| match part {
                     Part::Text(text) => (self.text)(text),
-                    Part::Image(_) => image.into(),
+                    Part::Image(_) | Part::Video(_) => image.into(),
                 });
                 Vec::from_iter(parts).join(between).into()
             }

@@ -202,6 +202,20 @@ public sealed partial record GenerationOptions
     public int? MaxImageTokens { get; init; }
 
     /// <summary>
+    /// The most feature tokens that one whole clip may cost. Fewer gives fewer or smaller frames, still spread over all
+    /// of it. The default is 4096, or fewer to fit the context.
+    /// </summary>
+    [JsonPropertyName("max_video_tokens")]
+    public int? MaxVideoTokens { get; init; }
+
+    /// <summary>
+    /// How many frames to take from each second of a clip, as far as <c>MaxVideoTokens</c> allows. The default is the
+    /// model's.
+    /// </summary>
+    [JsonPropertyName("video_fps")]
+    public double? VideoFps { get; init; }
+
+    /// <summary>
     /// For MiniCPM-V: the most slices beside the overview. 1 does not slice. Other models refuse it. The default is the
     /// model's.
     /// </summary>

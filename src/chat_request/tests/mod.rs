@@ -55,6 +55,7 @@ impl Folder {
         assert_eq!(request.messages.last().unwrap().warnings, []);
         let part = |part: &Part| match part {
             Part::Text(text) => text.clone(),
+            Part::Video(video) => format!("{:?}", video.times()),
             Part::Image(image) => {
                 let is = |name| Image::from_bytes(bytes(name)).unwrap().hash() == image.hash();
                 [(A, "A"), (B, "B")].into_iter().find(|(name, _)| is(name)).unwrap().1.into()

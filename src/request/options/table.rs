@@ -118,6 +118,13 @@ option_table! {
             /// detail.
             max_image_tokens: Option<usize>, at_least(1), unset("the model's"),
                 details("[What it lowers](models.md#what-a-picture-costs) depends on the family.");
+            /// The most feature tokens that one whole clip may cost. Fewer gives fewer or smaller
+            /// frames, still spread over all of it.
+            max_video_tokens: Option<usize>, at_least(1), unset("4096, or fewer to fit the context"),
+                details("See [Video](video.md).");
+            /// How many frames to take from each second of a clip, as far as `max_video_tokens`
+            /// allows.
+            video_fps: Option<f32>, positive, unset("the model's");
             /// For MiniCPM-V: the most slices beside the overview. 1 does not slice. Other models
             /// refuse it.
             max_slice_nums: Option<usize>, between(1, limits::SLICES), unset("the model's");

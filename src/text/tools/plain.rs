@@ -108,7 +108,7 @@ fn result_as_text(result: Message) -> Message {
         Err(_) => Value::from(text).to_string(),
     };
     let name = result.call.as_ref().map_or("", |call| &call.name);
-    let parts = result.images().cloned().map(Part::Image).collect();
+    let parts = result.visuals().cloned().collect();
     Message { parts, ..Message::new(Role::User) }
         .text(format!("The function {name} returned: {json}"))
 }

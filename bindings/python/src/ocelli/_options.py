@@ -94,6 +94,12 @@ class GenerationOptions(TypedDict, total=False):
     #: The most feature tokens that one picture may cost. Fewer is faster, and shows less detail.
     #: The default is the model's.
     max_image_tokens: int | None
+    #: The most feature tokens that one whole clip may cost. Fewer gives fewer or smaller frames,
+    #: still spread over all of it. The default is 4096, or fewer to fit the context.
+    max_video_tokens: int | None
+    #: How many frames to take from each second of a clip, as far as `max_video_tokens` allows. The
+    #: default is the model's.
+    video_fps: float | None
     #: For MiniCPM-V: the most slices beside the overview. 1 does not slice. Other models refuse it.
     #: The default is the model's.
     max_slice_nums: int | None
