@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::file::{ModelFile, Stamp, changed};
-use super::{external_data, gguf};
+use super::{VIDEO_PROCESSOR, external_data, gguf};
 use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::storage::hash::hash;
@@ -49,9 +49,12 @@ impl FilesUsed {
     }
 
     /// Users store it, so the recipe is fixed: each name and each file's SHA-256, in order of name.
+    /// The settings for clips are no part of it.
     pub(crate) fn fingerprint(&self) -> Result<String> {
         let mut parts = Vec::new();
-        for (name, (path, stamp)) in &self.with_external_data()?.0 {
+        let mut files = self.with_external_data()?.0;
+        files.remove(VIDEO_PROCESSOR);
+        for (name, (path, stamp)) in &files {
             let file = ModelFile::open(path)?;
             if Some(file.stamp()) != *stamp {
                 return Err(changed(path));

@@ -34,6 +34,8 @@ use crate::error::{Error, Result, bail, error};
 use crate::limits::MODEL_TEXT_BYTES;
 use crate::storage::without_bom;
 
+const VIDEO_PROCESSOR: &str = "video_preprocessor_config.json";
+
 const USE_THE_ORIGINAL: &str = "use the model's original f32, f16 or bf16 safetensors, which ocelli \
                                 quantises itself to int8 or int4";
 
@@ -187,6 +189,21 @@ impl Checkpoint {
         }
         // The defaults are not the model's, and would change its answers without a word.
         self.required_config("preprocessor_config.json")
+    }
+
+    /// Looks where transformers' processors look, in their order.
+    pub(crate) fn video_processor_config(&self) -> Result<Config> {
+        let nested = self.config("processor_config.json")?.section("video_processor")?;
+        if !nested.is_empty() {
+            return Ok(nested);
+        }
+        for file in [VIDEO_PROCESSOR, "preprocessor_config.json"] {
+            let config = self.config(file)?;
+            if !config.is_empty() {
+                return Ok(config);
+            }
+        }
+        self.image_processor_config()
     }
 
     /// The files that have been read whole so far, by name.

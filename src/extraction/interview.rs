@@ -85,7 +85,9 @@ impl<'a> Interview<'a> {
 
     /// What the questions call the thing that they are about.
     pub(super) fn medium(&self) -> &'static str {
-        if self.messages.iter().flat_map(Message::visuals).next().is_some() {
+        if self.messages.iter().flat_map(Message::videos).next().is_some() {
+            "video"
+        } else if self.messages.iter().flat_map(Message::images).next().is_some() {
             "image"
         } else {
             "text"

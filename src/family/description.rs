@@ -31,9 +31,14 @@ impl Description {
     pub(crate) fn read_configs(checkpoint: &Checkpoint) -> Result<Self> {
         let config = checkpoint.required_config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
-        let reserved = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
+        let clips = embedder.vision().and_then(|vision| vision.clips());
+        let clip = clips.and_then(|clips| clips.placeholder());
+        let of_pictures = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
+        let of_clips = [clip.map(|it| it.text), clips.and_then(|clips| clips.feature_token())];
+        let reserved = of_pictures.into_iter().flatten().chain(of_clips.into_iter().flatten());
         let text = FamilyText {
-            reserved: reserved.as_slice().as_flattened(),
+            reserved: &Vec::from_iter(reserved),
+            clip,
             is_marker: &|token| embedder.vision().is_some_and(|vision| vision.is_marker(token)),
             own_template: embedder.template(),
             has_processor: embedder.vision().is_some(),

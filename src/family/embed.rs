@@ -13,8 +13,8 @@ use crate::image::RgbImage;
 /// The views of one plan's pictures, as far as they are encoded and still needed.
 #[derive(Default)]
 pub(crate) struct Views {
-    /// The picture that was cut last, and its views' pixels.
-    cut: Option<(usize, Vec<RgbImage>)>,
+    /// The picture that was cut last, and its views' pixels in each frame.
+    cut: Option<(usize, Vec<Vec<RgbImage>>)>,
     /// By picture and view.
     features: BTreeMap<(usize, usize), Arc<Features>>,
 }
@@ -36,14 +36,16 @@ impl Views {
         cancel.check()?;
         let vision = embedder.vision().expect("only a family with vision plans spans");
         let Some((_, views)) = self.cut.as_ref().filter(|(image, _)| *image == span.image) else {
-            let (image, layout) = &plan.images[span.image];
+            let (source, layout) = &plan.images[span.image];
             self.cut = None;
-            self.cut = Some((span.image, vision.cut(&*image.decode()?, layout)));
+            self.cut = Some((span.image, source.cut(vision, layout, cancel)?));
             return Ok(());
         };
-        let view = &views[span.view];
-        let features =
-            encoders.features.get_or_encode(view, || vision.encode(view, encoders, cancel))?;
+        let frames = &views[span.view];
+        let features = encoders.features.get_or_encode(frames, || match vision.clips() {
+            Some(rule) if frames.len() > 1 => rule.encode_together(frames, encoders, cancel),
+            _ => vision.encode(&frames[0], encoders, cancel),
+        })?;
         let expected = (span.size.tokens, embedder.decoder().width);
         if features.embeddings.dim() != expected {
             bail!(

@@ -49,6 +49,11 @@ impl Encoders {
         self.vision = self.vision.drain().map(|(stage, encoder)| (stage, wrap(encoder))).collect();
     }
 
+    /// A folder that an earlier release prepared may lack a port.
+    pub(super) fn takes(&self, stage: &str, port: &str) -> bool {
+        self.vision[stage].input_names().contains(&port)
+    }
+
     /// A stage's first output, as one row for each token.
     pub(super) fn run(
         &self,

@@ -25,10 +25,11 @@ impl FeatureCache {
 
     pub(super) fn get_or_encode(
         &self,
-        view: &RgbImage,
+        frames: &[RgbImage],
         encode: impl FnOnce() -> Result<Features>,
     ) -> Result<Arc<Features>> {
-        let key = hash([&view.width().to_le_bytes()[..], view.as_raw()]);
+        let width = frames[0].width().to_le_bytes();
+        let key = hash([&width[..]].into_iter().chain(frames.iter().map(|view| &**view)));
         if let Some(features) = lock(&self.0).by_pixels.get(&key) {
             return Ok(Arc::clone(features));
         }

@@ -3,6 +3,7 @@
 //! A family implements [`InputsEmbedder`], and [`Vision`] if it takes pictures. The two steps that
 //! the pipeline calls, `plan` and `embed`, are written once on top of those.
 
+mod clips;
 mod decoders;
 mod description;
 mod embed;
@@ -18,18 +19,21 @@ mod layout;
 mod lfm2_vl;
 mod llava;
 mod minicpmv;
+mod placeholders;
 mod plan;
 mod qwen_vl;
 mod text_only;
+mod visual;
 
 use ndarray::Array2;
 
+pub(crate) use clips::{Clip, ClipOptions, Clips};
 pub(crate) use description::Description;
 pub(crate) use embed::Views;
 pub(crate) use encoders::{Encoders, GraphOrigin};
 pub(crate) use image_options::ImageOptions;
 pub(crate) use layout::{ImageLayout, Run, View};
-pub(crate) use plan::{Plan, PlanOptions, Span};
+pub(crate) use plan::{Plan, PlanOptions, Span, kinds_and_bounds};
 
 use crate::checkpoint::{Checkpoint, Config, Weights};
 use crate::concurrency::Cancel;
@@ -68,7 +72,7 @@ const REGISTRY: &[(&str, Open)] = &[
     ("qwen3_5", qwen_vl::version_3_5),
     ("qwen3_5_text", text_only::open),
     ("qwen3_vl", qwen_vl::version_3),
-    ("smolvlm", idefics3::open),
+    ("smolvlm", idefics3::smolvlm2),
 ];
 
 fn open(
@@ -169,6 +173,11 @@ pub(crate) trait Vision: Send + Sync {
 
     /// The pixels of each of the layout's views.
     fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage>;
+
+    /// Only if it was trained on clips. Otherwise it gets their frames as pictures, with their times.
+    fn clips(&self) -> Option<&dyn Clips> {
+        None
+    }
 
     /// The graphs that [`encode`](Self::encode) runs, by the names that `origin` gives them.
     /// None means that the family has no such export.

@@ -4,13 +4,18 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::{ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision};
+use super::clips::{self, AsPictures};
+use super::placeholders::expand;
+use super::visual::{Source, Visual};
+use super::{
+    Clip, ClipOptions, Clips, ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision,
+};
 use crate::error::{Result, bail, error};
 use crate::feedback::Warning;
-use crate::image::Image;
+use crate::image::{Image, Video};
 use crate::limits::VIEW_PIXELS;
 use crate::storage::hash::{Hash, hash};
-use crate::text::{ChatOptions, Message, PromptText, Tokenizer, with_results_paired};
+use crate::text::{ChatOptions, Message, Part, Tokenizer, with_results_paired};
 
 #[derive(Default)]
 pub(crate) struct PlanOptions {
@@ -18,6 +23,7 @@ pub(crate) struct PlanOptions {
     /// Refuses a prompt that is far longer than the context, without tokenising all of it.
     pub(crate) must_fit: bool,
     pub(crate) images: ImageOptions,
+    pub(crate) clips: ClipOptions,
     pub(crate) chat: ChatOptions,
 }
 
@@ -26,7 +32,8 @@ pub(crate) struct Plan {
     pub(crate) ids: Vec<u32>,
     /// `[tokens, axes]`.
     pub(crate) positions: Array2<i64>,
-    pub(crate) images: Vec<(Image, ImageLayout)>,
+    /// Each picture, and each shot of a clip.
+    pub(crate) images: Vec<(Source, ImageLayout)>,
     /// In the order of their tokens.
     pub(crate) spans: Vec<Span>,
     /// What of the messages the model will not see.
@@ -43,6 +50,9 @@ pub(crate) struct Span {
     pub(crate) size: View,
     /// Of the picture and of how it is cut: equal hashes mean equal features.
     pub(crate) content: Hash,
+    /// Where it goes on with the clip of the span before, and positions tell the time: how far its own
+    /// lies past that of the clip's first shot.
+    pub(crate) time_offset: Option<usize>,
     /// Its tokens attend to each other in both directions, so they must run in one step.
     pub(crate) two_way: bool,
 }
@@ -59,13 +69,13 @@ impl dyn InputsEmbedder {
         let has_tools = !options.raw && messages.iter().any(Message::is_about_tools);
         let paired = has_tools.then(|| with_results_paired(messages)).transpose()?;
         let messages = paired.as_deref().unwrap_or(messages);
-        let images = self.lay_out_what_fits(messages, options)?;
+        let mut visuals = self.lay_out_what_fits(messages, options)?;
         let mut prompt = match options.raw {
             true => tokenizer.raw_prompt(messages),
             false => tokenizer.chat_prompt(messages, &options.chat),
         }?;
         if let Some(vision) = self.vision() {
-            expand(&mut prompt, vision, &images, options)?;
+            visuals = expand(&mut prompt.text, vision, visuals, options)?;
         }
         if options.must_fit && tokenizer.is_far_over(&prompt, self.decoder().context()) {
             let context = self.decoder().context_in_words();
@@ -75,40 +85,46 @@ impl dyn InputsEmbedder {
             );
         }
         let ids = tokenizer.encode(&prompt)?;
-        let spans = match self.vision() {
-            Some(vision) => self.spans(vision, tokenizer, &ids, &images)?,
-            None => Vec::new(),
-        };
+        let (mut images, mut spans) = (Vec::new(), Vec::new());
+        for visual in &visuals {
+            self.place(visual, (tokenizer, &ids), &mut images, &mut spans)?;
+        }
         self.check_ids(&ids, &spans, tokenizer)?;
         let earlier = messages.iter().flat_map(|message| message.warnings.clone());
-        let omitted = images.iter().filter_map(|(image, _)| image.omitted());
-        let omitted = omitted.map(|message| Warning::about_request("dropped_frames", message));
+        let omitted = visuals.iter().flat_map(Visual::warnings);
         let warnings = earlier.chain(omitted).chain(prompt.warnings).collect();
         Ok(Plan { positions: self.positions(ids.len(), &spans), ids, images, spans, warnings })
     }
 
     /// How a picture is cut, which needs no tokenizer.
     pub(crate) fn lay_out(&self, image: &Image, options: &PlanOptions) -> Result<ImageLayout> {
+        let size = (image.width(), image.height());
+        let layout = self.vision_for("pictures", options)?.lay_out(size, &options.images)?;
+        check_pixels(&layout, size).map(|()| layout)
+    }
+
+    /// Which of a clip's frames are shown and how they are cut, which needs no tokenizer.
+    pub(crate) fn lay_out_clip(&self, video: &Video, options: &PlanOptions) -> Result<Clip> {
+        let as_pictures = AsPictures(self.vision_for("clips", options)?);
+        let rule = as_pictures.0.clips().unwrap_or(&as_pictures);
+        let context = self.decoder().context();
+        let clip = clips::lay_out(rule, video, (&options.clips, &options.images), context)?;
+        for shot in &clip.shots {
+            check_pixels(&shot.layout, video.size(shot.frames[0]))?;
+        }
+        Ok(clip)
+    }
+
+    fn vision_for(&self, visuals: &str, options: &PlanOptions) -> Result<&dyn Vision> {
         let Some(vision) = self.vision() else {
             let other = "use a vision-language model such as HuggingFaceTB/SmolVLM-256M-Instruct";
             let remedy = self.how_to_add_a_tower().unwrap_or(other);
             bail!(
                 InvalidArgument,
-                "this model reads only text; leave the pictures out, or {remedy}"
+                "this model reads only text; leave the {visuals} out, or {remedy}"
             );
         };
-        options.images.check(vision)?;
-        let (width, height) = (image.width(), image.height());
-        let layout = vision.lay_out((width, height), &options.images)?;
-        let pixels = layout.views.iter().map(|view| u64::from(view.width) * u64::from(view.height));
-        if pixels.fold(0, u64::saturating_add) > VIEW_PIXELS {
-            bail!(
-                LimitExceeded,
-                "this model's settings would scale the picture of {width}x{height} past the limit \
-                 of {VIEW_PIXELS} pixels; set max_image_tokens"
-            );
-        }
-        Ok(layout)
+        options.images.check(vision).map(|()| vision)
     }
 
     /// Comes before the pictures are spelt out, so that a flood of them is refused quickly.
@@ -116,22 +132,26 @@ impl dyn InputsEmbedder {
         &self,
         messages: &[Message],
         options: &PlanOptions,
-    ) -> Result<Vec<(Image, ImageLayout)>> {
-        let (images, mut fitting) = (|| messages.iter().flat_map(Message::images), Vec::new());
-        let mut room = self.decoder().context();
-        for image in images() {
-            let layout = self.lay_out(image, options)?;
-            room = room.saturating_sub(layout.tokens());
+    ) -> Result<Vec<Visual>> {
+        let (mut room, mut fitting) = (self.decoder().context(), Vec::new());
+        for part in messages.iter().flat_map(Message::visuals) {
+            let visual = match part {
+                Part::Image(image) => Visual::Picture(image.clone(), self.lay_out(image, options)?),
+                Part::Video(video) => Visual::Clip(self.lay_out_clip(video, options)?),
+                Part::Text(_) => continue,
+            };
+            room = room.saturating_sub(visual.tokens());
             if room == 0 {
+                let (kinds, bounds) = kinds_and_bounds(messages).expect("there is one");
                 bail!(
                     ContextOverflow,
-                    "only {} of the {} pictures fit {}; send fewer, or lower max_image_tokens",
+                    "only {} of the {} {kinds} fit {}; send fewer, or lower {bounds}",
                     fitting.len(),
-                    images().count(),
+                    messages.iter().flat_map(Message::visuals).count(),
                     self.decoder().context_in_words()
                 );
             }
-            fitting.push((image.clone(), layout));
+            fitting.push(visual);
         }
         Ok(fitting)
     }
@@ -152,19 +172,26 @@ impl dyn InputsEmbedder {
         }
     }
 
-    fn spans(
+    /// Adds a visual's sources and spans to those of the visuals before it.
+    fn place(
         &self,
-        vision: &dyn Vision,
-        tokenizer: &Tokenizer,
-        ids: &[u32],
-        images: &[(Image, ImageLayout)],
-    ) -> Result<Vec<Span>> {
-        let token = vision.feature_token();
+        visual: &Visual,
+        (tokenizer, ids): (&Tokenizer, &[u32]),
+        images: &mut Vec<(Source, ImageLayout)>,
+        spans: &mut Vec<Span>,
+    ) -> Result<()> {
+        let vision = self.vision().expect("only a family with vision lays anything out");
+        let clip = match visual {
+            Visual::Clip(clip) => vision.clips().map(|rule| (rule, clip)),
+            Visual::Picture(..) => None,
+        };
+        let token = clip.and_then(|(rule, _)| Clips::feature_token(rule));
+        let token = token.unwrap_or(vision.feature_token());
         let id = tokenizer.id(token);
-        let (mut spans, mut next) = (Vec::new(), 0);
-        for (index, (image, layout)) in images.iter().enumerate() {
-            let content = hash([&image.hash(), format!("{layout:?}").as_bytes()]);
+        for (shot, (source, layout)) in visual.sources().into_iter().enumerate() {
+            let content = hash([&source.hash(), format!("{layout:?}").as_bytes()]);
             for &Run { view, ref rows } in &layout.runs {
+                let next = spans.last().map_or(0, |span| span.tokens.end);
                 // A shorter run is text: a raw prompt may hold the token for its other meanings.
                 let is_run = |run: &[u32]| run.iter().all(|&other| Some(other) == id);
                 let start = next + ids[next..].windows(rows.len()).position(is_run).ok_or_else(|| {
@@ -174,49 +201,44 @@ impl dyn InputsEmbedder {
                          to the model"
                     )
                 })?;
-                next = start + rows.len();
-                let two_way = self.decoder().two_way_images;
                 spans.push(Span {
-                    tokens: start..next,
-                    image: index,
+                    tokens: start..start + rows.len(),
+                    image: images.len(),
                     view,
                     first_row: rows.start,
                     size: layout.views[view],
                     content,
-                    two_way,
+                    time_offset: clip.and_then(|(rule, clip)| rule.time_offset(clip, shot)),
+                    two_way: self.decoder().two_way_images,
                 });
             }
+            images.push((source, layout));
         }
-        Ok(spans)
+        Ok(())
     }
 }
 
-fn expand(
-    prompt: &mut PromptText,
-    vision: &dyn Vision,
-    images: &[(Image, ImageLayout)],
-    options: &PlanOptions,
-) -> Result<()> {
-    let placeholder = vision.placeholder();
-    let between = Vec::from_iter(prompt.text.split(placeholder));
-    if between.len() != images.len() + 1 {
-        let remedy = match options.raw {
-            true => &format!("write {} where each picture belongs", vision.raw_placeholder()),
-            false => "the model's chat template may take pictures only in the user's turns",
-        };
+fn check_pixels(layout: &ImageLayout, (width, height): (u32, u32)) -> Result<()> {
+    let pixels = layout.views.iter().map(|view| u64::from(view.width) * u64::from(view.height));
+    if pixels.fold(0, u64::saturating_add) > VIEW_PIXELS {
         bail!(
-            InvalidArgument,
-            "the prompt has {placeholder} {} times for {} pictures; {remedy}",
-            between.len() - 1,
-            images.len()
+            LimitExceeded,
+            "this model's settings would scale the picture of {width}x{height} past the limit of \
+             {VIEW_PIXELS} pixels; set max_image_tokens"
         );
     }
-    let mut text = between[0].to_owned();
-    for (index, ((_, layout), after)) in images.iter().zip(&between[1..]).enumerate() {
-        text.extend([&vision.spell(layout, index, &options.images), *after]);
-    }
-    prompt.text = text;
     Ok(())
+}
+
+/// For an error: what the messages show, if anything, and the options that bound its tokens.
+pub(crate) fn kinds_and_bounds(messages: &[Message]) -> Option<(&'static str, &'static str)> {
+    let has_pictures = messages.iter().flat_map(Message::images).next().is_some();
+    match (has_pictures, messages.iter().flat_map(Message::videos).next().is_some()) {
+        (false, false) => None,
+        (true, false) => Some(("pictures", "max_image_tokens")),
+        (false, true) => Some(("clips", "max_video_tokens")),
+        (true, true) => Some(("pictures and clips", "max_image_tokens or max_video_tokens")),
+    }
 }
 
 impl Plan {

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::family::{Description, Encoders, GraphOrigin, InputsEmbedder};
 use crate::network::DecoderConfig;
 use crate::prepare::{self, LoadOptions, Networks};
-use crate::request::{GenerationConfig, GenerationOptions, with_instructions};
+use crate::request::{GenerationConfig, GenerationOptions, plan_whole, with_instructions};
 use crate::sampler::Vocabulary;
 use crate::text::Message;
 
@@ -131,10 +131,8 @@ impl Model {
     /// When the messages or options are not valid, or the pictures alone overflow the context.
     pub fn count_tokens(&self, messages: &[Message], options: &GenerationOptions) -> Result<usize> {
         options.check()?;
-        let Description { embedder, tokenizer, .. } = &self.0.description;
-        let plan = || {
-            embedder.plan(tokenizer, &with_instructions(messages, options)?, &options.for_plan())
-        };
+        let description = &self.0.description;
+        let plan = || plan_whole(description, &with_instructions(messages, options)?, options).0;
         Ok(on_large_stack(plan)?.ids.len())
     }
 

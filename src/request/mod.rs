@@ -10,4 +10,4 @@ pub use answer::{Answer, ChoiceScores, Delta, FinishReason, Sequence, Timings, U
 pub(crate) use layout::{AnswerLayout, Speller};
 pub(crate) use options::GenerationConfig;
 pub use options::GenerationOptions;
-pub(crate) use prompt::{Turn, plan_to_fit, with_instructions};
+pub(crate) use prompt::{Turn, plan_to_fit, plan_whole, with_instructions};

@@ -11,7 +11,7 @@ use super::escape::unused_marker;
 use super::reasoning::{self, ReasoningFormat};
 use super::template::ChatTemplate;
 use super::tools::{self, Offer, ToolCall, ToolFormat, Tools};
-use super::turns::{Content, Rendering, escaped_json};
+use super::turns::{ClipPart, ClipPlaceholder, Content, Rendering, escaped_json};
 use super::{Message, PromptText, Role, Tokenizer, with_results_paired};
 use crate::error::{Result, bail};
 use crate::feedback::Warning;
@@ -42,6 +42,7 @@ impl ChatOptions {
 pub(super) struct Chat {
     pub(super) template: ChatTemplate,
     content: Content,
+    clip: ClipPart,
     /// `bos_token` and its like.
     named_tokens: Map<String, Value>,
     /// A short conversation as the template writes it.
@@ -53,12 +54,19 @@ impl Chat {
     /// Renders the template, so it needs the large stack, as every method does that takes messages.
     pub(super) fn new(
         template: ChatTemplate,
-        content: Content,
+        (content, clip): (Content, Option<ClipPlaceholder<'_>>),
         has_processor: bool,
         named_tokens: Map<String, Value>,
     ) -> Self {
         let (frame, tool_format) = Default::default();
-        let mut chat = Self { template, content, named_tokens, frame, tool_format };
+        let clip = match clip {
+            None => ClipPart::Picture,
+            Some(own) if content == Content::Parts && template.mentions(own.text) => {
+                ClipPart::Video
+            }
+            Some(own) => ClipPart::Text(own.raw.into()),
+        };
+        let mut chat = Self { template, content, clip, named_tokens, frame, tool_format };
         let turns =
             [Role::User, Role::Assistant, Role::User].map(|role| Message::new(role).text(PROBE));
         let frame_in = |content| chat.probe(content, &turns, None).unwrap_or_default();
@@ -119,7 +127,8 @@ impl Chat {
     }
 
     fn probe(&self, content: Content, turns: &[Message], tools: Option<&Tools>) -> Option<String> {
-        let rendering = Rendering { content, text: &str::to_owned, data: &str::to_owned };
+        let rendering =
+            Rendering { content, clip: &self.clip, text: &str::to_owned, data: &str::to_owned };
         self.render(&rendering, turns, tools, &Map::new()).ok()
     }
 
@@ -156,7 +165,8 @@ impl Chat {
         let data = json!([tools, variables, arguments]).to_string();
         let marker = unused_marker(messages.iter().flat_map(Message::all_texts).chain([&*data]))?;
         let escape = |text: &str| tokenizer.escape(text, marker);
-        let rendering = Rendering { content: self.content, text: &escape, data: &escape };
+        let rendering =
+            Rendering { content: self.content, clip: &self.clip, text: &escape, data: &escape };
         let render = |messages| self.render(&rendering, messages, tools, &variables);
 
         let opening = Message::opening(&messages);

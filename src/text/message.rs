@@ -148,6 +148,13 @@ impl Message {
         })
     }
 
+    pub(crate) fn videos(&self) -> impl Iterator<Item = &Video> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Video(video) => Some(video),
+            Part::Text(_) | Part::Image(_) => None,
+        })
+    }
+
     /// Its pictures and clips.
     pub(crate) fn visuals(&self) -> impl Iterator<Item = &Part> {
         self.parts.iter().filter(|part| !matches!(part, Part::Text(_)))

@@ -27,4 +27,4 @@ pub(crate) use stream::TextStream;
 pub(crate) use tokenizer::{FamilyText, PromptText, Tokenizer};
 pub(crate) use tools::{CallSyntax, Offer, Tool};
 pub use tools::{ToolCall, Tools};
-pub(crate) use turns::Content;
+pub(crate) use turns::{ClipPlaceholder, Content};

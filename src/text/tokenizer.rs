@@ -12,7 +12,7 @@ use super::spelling::Spelling;
 use super::template::ChatTemplate;
 use super::tools::ToolFormat;
 use super::vocabulary_files::{self, WordPatterns};
-use super::{Content, Message, ReasoningFormat, check_sizes};
+use super::{ClipPlaceholder, Content, Message, ReasoningFormat, check_sizes};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result, bail, error};
 use crate::feedback::Warning;
@@ -52,6 +52,7 @@ pub(crate) struct FamilyText<'a> {
     /// tokenizer's chat prompt never gets one.
     pub(crate) has_processor: bool,
     pub(crate) content: Content,
+    pub(crate) clip: Option<ClipPlaceholder<'a>>,
     pub(crate) word_patterns: WordPatterns,
 }
 
@@ -83,8 +84,9 @@ fn parse(description: &str) -> tokenizers::Result<tokenizers::Tokenizer> {
 impl Tokenizer {
     /// Renders the template, so it needs the large stack.
     pub(crate) fn load(checkpoint: &Checkpoint, family: FamilyText<'_>) -> Result<Self> {
-        let FamilyText { reserved, is_marker, own_template, has_processor, content, word_patterns } =
+        let FamilyText { reserved, is_marker, own_template, has_processor, word_patterns, .. } =
             family;
+        let parts = (family.content, family.clip);
         let config = checkpoint.config("tokenizer_config.json")?;
         let older_names = checkpoint.config("special_tokens_map.json")?;
         let named_tokens: Map<_, _> = (older_names.entries().chain(config.entries()))
@@ -121,7 +123,7 @@ impl Tokenizer {
             Some(source) => Some(ChatTemplate::new(source)),
             None => ChatTemplate::find(checkpoint, &config)?,
         };
-        let chat = template.map(|it| Chat::new(it, content, has_processor, named_tokens.clone()));
+        let chat = template.map(|it| Chat::new(it, parts, has_processor, named_tokens.clone()));
         // The escaper and the constraints share this one definition.
         let is_control = |token: &tokenizers::AddedToken| {
             token.special

@@ -16,8 +16,26 @@ pub(crate) enum Content {
     PartsButForSystem,
 }
 
+/// What stands for a clip, where that is not what stands for a picture.
+#[derive(Clone, Copy)]
+pub(crate) struct ClipPlaceholder<'a> {
+    pub(crate) text: &'a str,
+    /// With what a template puts around it, for a raw prompt to copy.
+    pub(crate) raw: &'a str,
+}
+
+/// The part that a template is given for a clip.
+pub(super) enum ClipPart {
+    Picture,
+    /// `{"type": "video"}`.
+    Video,
+    /// The placeholder as text, for a template that would not write it.
+    Text(String),
+}
+
 pub(super) struct Rendering<'a> {
     pub(super) content: Content,
+    pub(super) clip: &'a ClipPart,
     /// Gives what stands for each text of a message's content, in their order.
     pub(super) text: &'a dyn Fn(&str) -> String,
     /// The same for every other text that the caller wrote.
@@ -47,18 +65,21 @@ impl Rendering<'_> {
     }
 
     fn content_of(&self, message: &Message) -> Value {
-        let part = |part: &Part| match part {
-            Part::Text(text) => json!({ "type": "text", "text": (self.text)(text) }),
-            Part::Image(_) | Part::Video(_) => json!({ "type": "image" }),
+        let part = |part: &Part| match (part, self.clip) {
+            (Part::Text(text), _) => json!({ "type": "text", "text": (self.text)(text) }),
+            (Part::Video(_), ClipPart::Video) => json!({ "type": "video" }),
+            (Part::Video(_), ClipPart::Text(text)) => json!({ "type": "text", "text": text }),
+            (Part::Image(_) | Part::Video(_), _) => json!({ "type": "image" }),
         };
         let is_empty = message.visuals().next().is_none() && message.texts().all(str::is_empty);
         match self.content {
             // Templates ask whether there is content before the calls.
             _ if is_empty && !message.tool_calls.is_empty() => "".into(),
             Content::Joined { image, between } => {
-                let parts = message.parts.iter().map(|part| match part {
-                    Part::Text(text) => (self.text)(text),
-                    Part::Image(_) | Part::Video(_) => image.into(),
+                let parts = message.parts.iter().map(|part| match (part, self.clip) {
+                    (Part::Text(text), _) => (self.text)(text),
+                    (Part::Video(_), ClipPart::Text(text)) => text.clone(),
+                    (Part::Image(_) | Part::Video(_), _) => image.into(),
                 });
                 Vec::from_iter(parts).join(between).into()
             }

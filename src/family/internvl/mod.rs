@@ -2,6 +2,7 @@
 //! and a thumbnail, an InternViT tower, and one of several decoders.
 
 mod chat_format;
+mod clips;
 mod forms;
 mod tower;
 
@@ -11,7 +12,7 @@ use self::chat_format::ChatFormat;
 use self::tower::Tower;
 use super::fitting::nearest_grid;
 use super::{
-    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+    Clips, Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
 };
 use crate::checkpoint::Weights;
 use crate::concurrency::Cancel;
@@ -101,6 +102,10 @@ impl Vision for InternVl {
             views.push(resize(image, tile, tile, self.filter));
         }
         views
+    }
+
+    fn clips(&self) -> Option<&dyn Clips> {
+        (!self.tags_tiles).then_some(self)
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {

@@ -1,6 +1,7 @@
 //! MiniCPM-V 2.6 and 4.6, and MiniCPM-o 2.6 for pictures: an overview and slices of any shape, each
 //! through a SigLIP tower.
 
+mod clips;
 mod merging;
 mod resampling;
 mod slicing;
@@ -12,7 +13,7 @@ use self::merging::MergingTower;
 use self::resampling::ResamplingTower;
 use self::slicing::Slicing;
 use super::{
-    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
+    Clips, Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
 };
 use crate::checkpoint::Weights;
 use crate::concurrency::Cancel;
@@ -112,6 +113,10 @@ impl Vision for MiniCpmV {
             views.extend(tiles(&scaled(layout.scaled), slice.width, slice.height));
         }
         views
+    }
+
+    fn clips(&self) -> Option<&dyn Clips> {
+        matches!(self.tower, Tower::Resampling(_)).then_some(self)
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {

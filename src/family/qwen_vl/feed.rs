@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, Array3, Axis, arr2, concatenate, s};
 
-use super::tower::{CORNERS, ROTARY_PORTS, SHARES, Tower};
+use super::tower::{CHANGE_ROWS, CHANGES, CORNERS, ROTARY_PORTS, SHARES, Tower};
 use crate::backend::ports;
 use crate::backend::tensor::Tensor;
 use crate::concurrency::Cancel;
@@ -23,30 +23,35 @@ struct Grid<'a> {
     places: Vec<[usize; 2]>,
 }
 
-/// `patches` come row by row.
+/// Each frame's patches come row by row. The last frame stands in for any that are missing.
 pub(super) fn encode(
     tower: &Tower,
-    patches: &Array2<f32>,
+    frames: impl Iterator<Item = Array2<f32>>,
     (columns, rows): (usize, usize),
     encoders: &Encoders,
     cancel: &Cancel,
 ) -> Result<Features> {
     let grid = Grid::new(tower, columns, rows);
     let order = Vec::from_iter(grid.places.iter().map(|[row, column]| row * columns + column));
-    let patches = patches.select(Axis(0), &order);
+    let frames = Vec::from_iter(frames.map(|patches| patches.select(Axis(0), &order)));
+    let last_stage = tower.stages(encoders.origin).last().expect("this layout was loaded");
     let inputs = match encoders.origin {
-        GraphOrigin::Built => grid.for_built(patches),
-        GraphOrigin::OptimumIntel => grid.for_merger(&patches, encoders, cancel)?,
+        GraphOrigin::Built if frames.len() > 1 && !encoders.takes(last_stage, CHANGES) => bail!(
+            UnsupportedModel,
+            "this folder was prepared by an earlier release, and its tower takes only pictures; \
+             prepare the model again to show it clips"
+        ),
+        GraphOrigin::Built => grid.for_built(frames),
+        GraphOrigin::OptimumIntel => grid.for_merger(&frames, encoders, cancel)?,
         GraphOrigin::HubOnnx => {
             let sizes = arr2(&[[1, rows as i64, columns as i64]]);
             vec![
-                ("pixel_values", grid.with_frames(&patches).into()),
+                ("pixel_values", grid.with_frames(&frames).into()),
                 ("grid_thw", sizes.clone().into()),
                 ("image_grid_thw", sizes.into()),
             ]
         }
     };
-    let last_stage = tower.stages(encoders.origin).last().expect("this layout was loaded");
     let (embeddings, taps) = encoders.run_for_all(last_stage, &inputs, cancel)?;
     if tower.taps.is_empty() {
         return Ok(embeddings.into());
@@ -72,10 +77,13 @@ impl<'a> Grid<'a> {
         Self { tower, columns, rows, places: (0..rows * columns).map(place).collect() }
     }
 
-    fn for_built(&self, patches: Array2<f32>) -> Inputs {
-        let angles = self.angles();
+    fn for_built(&self, mut frames: Vec<Array2<f32>>) -> Inputs {
+        let (angles, changes) = (self.angles(), self.changes(&frames));
+        let rows = (0..self.places.len()).map(|patch| (patch % changes.nrows()) as i64);
         let mut inputs = vec![
-            (PATCHES, patches.insert_axis(Axis(0)).into()),
+            (CHANGE_ROWS, Array1::from_iter(rows).into()),
+            (CHANGES, changes.insert_axis(Axis(0)).into()),
+            (PATCHES, frames.swap_remove(0).insert_axis(Axis(0)).into()),
             (ROTARY_PORTS[0], angles.cos().insert_axis(Axis(0)).into()),
             (ROTARY_PORTS[1], angles.sin().insert_axis(Axis(0)).into()),
         ];
@@ -93,10 +101,19 @@ impl<'a> Grid<'a> {
         inputs
     }
 
+    fn changes(&self, frames: &[Array2<f32>]) -> Array2<f32> {
+        let (patches, width) = frames[0].dim();
+        let rows = if frames.len() > 1 { patches } else { 1 };
+        Array2::from_shape_fn((rows, (self.tower.frames - 1) * width), |(patch, at)| {
+            let later = &frames[(1 + at / width).min(frames.len() - 1)];
+            later[[patch, at % width]] - frames[0][[patch, at % width]]
+        })
+    }
+
     /// Runs the export's graphs that come before its last.
     fn for_merger(
         &self,
-        patches: &Array2<f32>,
+        frames: &[Array2<f32>],
         encoders: &Encoders,
         cancel: &Cancel,
     ) -> Result<Inputs> {
@@ -105,7 +122,7 @@ impl<'a> Grid<'a> {
             Some(grid) => self.masked_windows(grid.cells)?,
             None => Vec::new(),
         };
-        let pixels = [("hidden_states", self.with_frames(patches).into())];
+        let pixels = [("hidden_states", self.with_frames(frames).into())];
         let mut hidden = encoders.run(stages[0], &pixels, cancel)?;
         if let Some(side) = self.tower.table_side {
             let (corners, shares) = self.corners(side);
@@ -191,10 +208,11 @@ impl<'a> Grid<'a> {
     }
 
     /// Columns by channel, frame and pixel, as exported graphs take them.
-    fn with_frames(&self, patches: &Array2<f32>) -> Array2<f32> {
-        let (plane, frames) = (self.tower.patch.pow(2), self.tower.frames);
-        Array2::from_shape_fn((patches.nrows(), patches.ncols() * frames), |(patch, at)| {
-            patches[[patch, at / (plane * frames) * plane + at % plane]]
+    fn with_frames(&self, frames: &[Array2<f32>]) -> Array2<f32> {
+        let (plane, count) = (self.tower.patch.pow(2), self.tower.frames);
+        Array2::from_shape_fn((frames[0].nrows(), frames[0].ncols() * count), |(patch, at)| {
+            let frame = &frames[(at / plane % count).min(frames.len() - 1)];
+            frame[[patch, at / (plane * count) * plane + at % plane]]
         })
     }
 }

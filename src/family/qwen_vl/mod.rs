@@ -1,6 +1,7 @@
 //! Qwen2-VL, Qwen2.5-VL, Qwen3-VL and Qwen3.5: one view at the picture's own resolution, a tower
 //! with 2-D rotary positions, and a decoder whose positions have three axes.
 
+mod clips;
 mod feed;
 mod tower;
 mod versions;
@@ -9,12 +10,14 @@ use ndarray::Array2;
 
 pub(super) use versions::{version_2, version_2_5, version_3, version_3_5};
 
+use self::clips::{Clock, Sampling};
 use self::tower::Tower;
 use super::fitting::cells_within;
 use super::{
-    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, Span, View, Vision,
+    Clips, Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, Span, View,
+    Vision,
 };
-use crate::checkpoint::Weights;
+use crate::checkpoint::{Config, Weights};
 use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
 use crate::graph::Graph;
@@ -28,14 +31,37 @@ const THINNEST: f64 = 200.0;
 struct QwenVl {
     decoder: DecoderConfig,
     tower: Tower,
-    min_pixels: f64,
-    max_pixels: f64,
+    area: Area,
     filter: Filter,
     normalization: Normalization,
     /// What `max_image_tokens` is where a request leaves it unset.
     usual_tokens: Option<usize>,
     turn_ends: &'static [&'static str],
     has_exports: bool,
+    clock: Clock,
+    /// A fault in the settings for clips concerns no picture.
+    sampling: Result<Sampling>,
+}
+
+/// Bounds on the pixels of a view.
+#[derive(Clone, Copy)]
+struct Area {
+    least: f64,
+    most: f64,
+}
+
+impl Area {
+    fn read(processor: &Config, default: Self) -> Result<Self> {
+        let size = processor.section("size")?;
+        let area = |key: &str, newer_key: &str, default: f64| -> Result<f64> {
+            let area = processor.get(key)?.or(size.get(newer_key)?).or(size.get(key)?);
+            Ok(area.unwrap_or(default).max(1.0))
+        };
+        Ok(Self {
+            least: area("min_pixels", "shortest_edge", default.least)?,
+            most: area("max_pixels", "longest_edge", default.most)?,
+        })
+    }
 }
 
 impl InputsEmbedder for QwenVl {
@@ -52,21 +78,65 @@ impl InputsEmbedder for QwenVl {
     }
 
     /// Time, row and column. A picture takes up as many positions as its longer side has cells.
+    /// The shots of a clip that no text parts have the same rows and columns, at later times.
     fn positions(&self, tokens: usize, spans: &[Span]) -> Array2<i64> {
         let (mut positions, mut next) = (Vec::<[usize; 3]>::with_capacity(tokens), 0);
+        let mut corner = 0;
         for span in spans.iter().map(Some).chain([None]) {
             for _ in positions.len()..span.map_or(tokens, |span| span.tokens.start) {
                 positions.push([next; 3]);
                 next += 1;
             }
-            let Some(Span { size, .. }) = span else { break };
+            let Some(Span { size, time_offset, .. }) = span else { break };
             let columns = size.width as usize / self.tower.cell();
+            corner = if time_offset.is_some() { corner } else { next };
+            let time = corner + time_offset.unwrap_or(0);
             positions.extend(
-                (0..size.tokens).map(|at| [next, next + at / columns, next + at % columns]),
+                (0..size.tokens).map(|at| [time, corner + at / columns, corner + at % columns]),
             );
-            next += columns.max(size.tokens / columns);
+            next = next.max(time + 1).max(corner + columns.max(size.tokens / columns));
         }
         Array2::from(positions).mapv(|position| position as i64)
+    }
+}
+
+impl QwenVl {
+    fn one_view(
+        &self,
+        (width, height): (u32, u32),
+        area: Area,
+        options: &ImageOptions,
+    ) -> Result<ImageLayout> {
+        let (sides, cell) = ([width, height].map(f64::from), self.tower.cell() as f64);
+        if sides[0].max(sides[1]) / sides[0].min(sides[1]) > THINNEST {
+            bail!(
+                InvalidImage,
+                "the picture is {width}x{height}, and this model takes none that is over {THINNEST} \
+                 times as long as it is wide; crop or pad it"
+            );
+        }
+        let most = options.max_image_tokens.or(self.usual_tokens);
+        let most = most.map_or(f64::INFINITY, |tokens| tokens as f64);
+        let max_pixels = area.most.min(most * cell * cell);
+        let min_pixels = area.least.min(max_pixels);
+
+        let nearest = sides.map(|side| (side / cell).round_ties_even());
+        let cells = cells_within(sides, cell, nearest, min_pixels..=max_pixels, most);
+        let [width, height] = cells.map(|cells| (cells * cell) as u32);
+        Ok(ImageLayout::single(View { width, height, tokens: (cells[0] * cells[1]) as usize }))
+    }
+
+    /// One view in each of its frames.
+    fn encode_frames(
+        &self,
+        views: &[&RgbImage],
+        encoders: &Encoders,
+        cancel: &Cancel,
+    ) -> Result<Features> {
+        let frames = views.iter().map(|view| self.normalization.patches(view, self.tower.patch));
+        let [columns, rows] =
+            [views[0].width(), views[0].height()].map(|side| side as usize / self.tower.patch);
+        feed::encode(&self.tower, frames, (columns, rows), encoders, cancel)
     }
 }
 
@@ -83,24 +153,8 @@ impl Vision for QwenVl {
         IMAGE
     }
 
-    fn lay_out(&self, (width, height): (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
-        let (sides, cell) = ([width, height].map(f64::from), self.tower.cell() as f64);
-        if sides[0].max(sides[1]) / sides[0].min(sides[1]) > THINNEST {
-            bail!(
-                InvalidImage,
-                "the picture is {width}x{height}, and this model takes none that is over {THINNEST} \
-                 times as long as it is wide; crop or pad it"
-            );
-        }
-        let most = options.max_image_tokens.or(self.usual_tokens);
-        let most = most.map_or(f64::INFINITY, |tokens| tokens as f64);
-        let max_pixels = self.max_pixels.min(most * cell * cell);
-        let min_pixels = self.min_pixels.min(max_pixels);
-
-        let nearest = sides.map(|side| (side / cell).round_ties_even());
-        let cells = cells_within(sides, cell, nearest, min_pixels..=max_pixels, most);
-        let [width, height] = cells.map(|cells| (cells * cell) as u32);
-        Ok(ImageLayout::single(View { width, height, tokens: (cells[0] * cells[1]) as usize }))
+    fn lay_out(&self, size: (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
+        self.one_view(size, self.area, options)
     }
 
     fn spell(&self, layout: &ImageLayout, _: usize, _: &ImageOptions) -> String {
@@ -109,6 +163,10 @@ impl Vision for QwenVl {
 
     fn cut(&self, image: &RgbImage, layout: &ImageLayout) -> Vec<RgbImage> {
         vec![resize(image, layout.scaled.0, layout.scaled.1, self.filter)]
+    }
+
+    fn clips(&self) -> Option<&dyn Clips> {
+        Some(self)
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
@@ -124,9 +182,6 @@ impl Vision for QwenVl {
     }
 
     fn encode(&self, view: &RgbImage, encoders: &Encoders, cancel: &Cancel) -> Result<Features> {
-        let patches = self.normalization.patches(view, self.tower.patch);
-        let [columns, rows] =
-            [view.width(), view.height()].map(|side| side as usize / self.tower.patch);
-        feed::encode(&self.tower, &patches, (columns, rows), encoders, cancel)
+        self.encode_frames(&[view], encoders, cancel)
     }
 }

@@ -14,6 +14,11 @@ pub(super) const ROTARY_PORTS: [&str; 2] = ["rotary_cos", "rotary_sin"];
 pub(super) const CORNERS: &str = "position_corners";
 /// f32 `[1, 4 * patches, 1]`: how much each of those counts.
 pub(super) const SHARES: &str = "position_shares";
+/// f32 `[1, n, width]`: for a patch, how each later frame differs from the first. A picture's patches
+/// share one row of zeros. Folders that were prepared without it take only pictures.
+pub(super) const CHANGES: &str = "frame_changes";
+/// i64 `[patches]`: which of those rows each patch has.
+pub(super) const CHANGE_ROWS: &str = "frame_change_rows";
 
 const ROLE: MatrixRole = MatrixRole::TowerEnd;
 
@@ -24,6 +29,8 @@ pub(super) struct Tower {
     pub(super) merge: usize,
     /// The tower was made for video, and sees a picture as this many equal frames.
     pub(super) frames: usize,
+    /// Where the decoder's positions count a clip's time.
+    pub(super) positions_in_a_second: Option<f32>,
     /// The base of its rotary frequencies.
     pub(super) theta: f32,
     /// A merger's norm and its two layers.
@@ -64,6 +71,7 @@ impl Tower {
             merge: vision.size_or("spatial_merge_size", 2)?,
             frames: vision.size_or("temporal_patch_size", 2)?,
             merger_parts: ["ln_q", "mlp.0", "mlp.2"],
+            positions_in_a_second: None,
             windows: None,
             table_side: None,
             taps: Vec::new(),
@@ -125,7 +133,7 @@ impl Tower {
     fn embed(&self, graph: &mut Graph, tower: &Scope<'_>) -> Result<Value> {
         let (layer, width, plane) =
             (tower.at("patch_embed.proj"), self.blocks.width, self.patch.pow(2));
-        // The frames are equal, so their kernels add up to one.
+        // Where the frames are equal, their kernels add up to one.
         let kernels =
             layer.tensor("weight", &[width, 3, self.frames, self.patch, self.patch])?.to_vec();
         let kernel = Array2::from_shape_fn((width, 3 * plane), |(row, at)| {
@@ -134,7 +142,18 @@ impl Tower {
         });
         let (input, weight) = (graph.input(PATCHES, 3 * plane), Matrix::computed(kernel));
         let bias = layer.bias("bias", width)?;
-        let patches = graph.add(layer.path(), Op::Linear { input, weight, bias, role: ROLE });
+        let mut patches = graph.add(layer.path(), Op::Linear { input, weight, bias, role: ROLE });
+        if let later @ 1.. = (self.frames - 1) * 3 * plane {
+            let kernel = Array2::from_shape_fn((width, later), |(row, at)| {
+                let (frame, channel) = (1 + at / (3 * plane), at / plane % 3);
+                kernels[((row * 3 + channel) * self.frames + frame) * plane + at % plane]
+            });
+            let (input, weight) = (graph.input(CHANGES, later), Matrix::computed(kernel));
+            let input =
+                graph.add(layer.path(), Op::Linear { input, weight, bias: None, role: ROLE });
+            let changes = graph.add(layer.path(), Op::Select { input, port: CHANGE_ROWS });
+            patches = graph.add(layer.path(), Op::Add(changes, patches));
+        }
         let Some(side) = self.table_side else { return Ok(patches) };
 
         let (name, shares) = (tower.path(), graph.input(SHARES, 1));

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::QwenVl;
+use super::clips::{Clock, Sampling};
 use super::tower::{Tower, WindowGrid};
+use super::{Area, QwenVl};
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Result, bail};
 use crate::family::{InputsEmbedder, decoders};
@@ -53,6 +54,7 @@ pub(in crate::family) fn version_2_5(checkpoint: &Checkpoint, config: &Config) -
     let except = vision.get_or("fullatt_block_indexes", vec![7, 15, 23, 31])?;
     let windows = Windows { size: (cells * tower.merge).pow(2), except };
     tower.windows = Some(WindowGrid { cells, windows });
+    tower.positions_in_a_second = Some(vision.get_or("tokens_per_second", 4.0_f32)?.min(1e3));
     assemble(checkpoint, qwen2(config)?, tower)
 }
 
@@ -131,16 +133,18 @@ fn assemble(checkpoint: &Checkpoint, decoder: DecoderConfig, tower: Tower) -> Op
 
 fn with_processor(checkpoint: &Checkpoint, decoder: DecoderConfig, tower: Tower) -> Result<QwenVl> {
     let processor = checkpoint.image_processor_config()?;
-    let size = processor.section("size")?;
-    let area = |key: &str, newer_key: &str, default: f64| -> Result<f64> {
-        let area = processor.get(key)?.or(size.get(newer_key)?).or(size.get(key)?);
-        Ok(area.unwrap_or(default).max(1.0))
+    // Qwen3-VL brought in both the table of positions and the times in words.
+    let clock = match (tower.table_side, tower.positions_in_a_second) {
+        (Some(_), _) => Clock::Words,
+        (None, Some(positions)) => Clock::Seconds(positions),
+        (None, None) => Clock::Shots,
     };
     Ok(QwenVl {
         decoder,
         tower,
-        min_pixels: area("min_pixels", "shortest_edge", 3136.0)?,
-        max_pixels: area("max_pixels", "longest_edge", 1_003_520.0)?,
+        area: Area::read(&processor, Area { least: 3136.0, most: 1_003_520.0 })?,
+        clock,
+        sampling: Sampling::read(checkpoint, clock),
         filter: Filter::from_pillow_code(processor.get_or("resample", 3)?)?,
         normalization: Normalization::from_config(&processor, Normalization::CLIP)?,
         usual_tokens: None,

@@ -14,7 +14,7 @@ pub(crate) use self::generation_config::GenerationConfig;
 pub use self::table::GenerationOptions;
 pub(crate) use self::tools::Callable;
 use crate::error::{Result, bail};
-use crate::family::{ImageOptions, PlanOptions};
+use crate::family::{ClipOptions, ImageOptions, PlanOptions};
 use crate::limits::STOP_STRING_BYTES;
 use crate::options::{self, Description};
 use crate::storage::without_bom;
@@ -98,6 +98,12 @@ impl GenerationOptions {
             raw,
             must_fit: false,
             images: ImageOptions { max_image_tokens, max_slice_nums, use_image_id },
+            clips: ClipOptions {
+                max_video_tokens: self.max_video_tokens,
+                // By its digits, so that ten seconds at 0.7 make seven frames.
+                fps: self.video_fps.and_then(|fps| fps.to_string().parse().ok()),
+                halvings: 0,
+            },
             chat: ChatOptions {
                 offer: self.offer(),
                 variables: self.template_variables.clone().unwrap_or_default(),

@@ -10,7 +10,7 @@ pub(crate) use turn::Turn;
 
 use super::GenerationOptions;
 use crate::error::{ErrorKind, Result, bail};
-use crate::family::{Description, Plan, PlanOptions};
+use crate::family::{ClipOptions, Description, Plan, PlanOptions, kinds_and_bounds};
 use crate::feedback::Warning;
 use crate::text::{Message, Role};
 
@@ -23,21 +23,10 @@ pub(crate) fn plan_to_fit(
     let (messages, context) =
         (with_instructions(messages, options)?, model.embedder.decoder().context());
     let systems = messages.iter().take_while(|message| message.role == Role::System).count();
-    let from = |start: usize| {
-        let kept = [&messages[..systems], &messages[start..]].concat();
-        model.embedder.plan(
-            &model.tokenizer,
-            &kept,
-            &PlanOptions { must_fit: true, ..options.for_plan() },
-        )
-    };
-    let room = options.max_new_tokens.unwrap_or(context / 8).clamp(1, context.div_ceil(2));
-    let is_too_long = |plan: &Result<Plan>| match plan {
-        Ok(plan) => plan.ids.len() + room > context,
-        Err(error) => {
-            [ErrorKind::ContextOverflow, ErrorKind::LimitExceeded].contains(&error.kind())
-        }
-    };
+    let kept = |start: usize| [&messages[..systems], &messages[start..]].concat();
+    let planning = PlanOptions { must_fit: true, ..options.for_plan() };
+    let from = |start| model.embedder.plan(&model.tokenizer, &kept(start), &planning);
+    let is_too_long = |plan: &Result<Plan>| is_too_long(plan, options, context);
     let (mut plan, mut dropped) = (from(systems), systems..systems);
     if options.drop_oldest_turns && is_too_long(&plan) {
         let opens_a_turn =
@@ -48,7 +37,8 @@ pub(crate) fn plan_to_fit(
             (plan, dropped.end) = (from(start), start);
         }
     }
-    let mut plan = plan?;
+    let kept = kept(dropped.end);
+    let mut plan = with_clips_fitted(plan, model, &kept, (options, planning)).0?;
     if !dropped.is_empty() {
         let message =
             format!("the oldest {} messages are left out, to fit the context", dropped.len());
@@ -56,7 +46,8 @@ pub(crate) fn plan_to_fit(
     }
     let tokens = plan.ids.len();
     if tokens >= context {
-        let pictures = if plan.images.is_empty() { "" } else { ", or lower max_image_tokens" };
+        let pictures = kinds_and_bounds(&kept).map(|(_, bounds)| format!(", or lower {bounds}"));
+        let pictures = pictures.unwrap_or_default();
         bail!(
             ContextOverflow,
             "the prompt has {tokens} tokens, which leaves no room for an answer within {}; shorten the \
@@ -65,4 +56,45 @@ pub(crate) fn plan_to_fit(
         );
     }
     Ok((plan, dropped))
+}
+
+/// The plan of all the messages, which have their instructions, whether or not it fits. Also the
+/// options that its clips were laid out by.
+pub(crate) fn plan_whole(
+    model: &Description,
+    messages: &[Message],
+    options: &GenerationOptions,
+) -> (Result<Plan>, ClipOptions) {
+    let planning = options.for_plan();
+    let plan = model.embedder.plan(&model.tokenizer, messages, &planning);
+    with_clips_fitted(plan, model, messages, (options, planning))
+}
+
+/// Plans again with ever smaller clips while that is needed, unless the request has set their budget.
+fn with_clips_fitted(
+    mut plan: Result<Plan>,
+    model: &Description,
+    messages: &[Message],
+    (options, mut planning): (&GenerationOptions, PlanOptions),
+) -> (Result<Plan>, ClipOptions) {
+    let has_clips = messages.iter().flat_map(Message::videos).next().is_some();
+    while has_clips
+        && is_too_long(&plan, options, model.embedder.decoder().context())
+        && let Some(smaller) = planning.clips.halved()
+    {
+        planning.clips = smaller;
+        plan = model.embedder.plan(&model.tokenizer, messages, &planning);
+    }
+    (plan, planning.clips)
+}
+
+/// Whether it leaves too little room for the answer.
+fn is_too_long(plan: &Result<Plan>, options: &GenerationOptions, context: usize) -> bool {
+    let room = options.max_new_tokens.unwrap_or(context / 8).clamp(1, context.div_ceil(2));
+    match plan {
+        Ok(plan) => plan.ids.len() + room > context,
+        Err(error) => {
+            [ErrorKind::ContextOverflow, ErrorKind::LimitExceeded].contains(&error.kind())
+        }
+    }
 }

@@ -56,9 +56,9 @@ fn any_size_has_as_many_placeholders_as_feature_rows() {
             );
             assert_eq!(plan.positions.nrows(), plan.ids.len(), "{case}");
 
-            let (image, layout) = &plan.images[0];
+            let (source, layout) = &plan.images[0];
             assert!((1..=most.unwrap_or(usize::MAX)).contains(&layout.tokens()), "{case}");
-            let cut = vision.cut(&image.decode().unwrap(), layout);
+            let cut = source.cut(vision, layout, &crate::Cancel::new()).unwrap().concat();
             let planned = layout.views.iter().map(|view| (view.width, view.height));
             assert!(planned.eq(cut.iter().map(|view| view.dimensions())), "{case}");
             if round % ENCODED == 0 {

@@ -49,8 +49,9 @@ pub(crate) fn check_against_oracle(model: &Model, family: &str) {
 /// Each `[height, width, 3]`.
 fn views(model: &Model, plan: &Plan) -> Vec<Array3<u8>> {
     let vision = model.0.description.embedder.vision().unwrap();
-    let views =
-        plan.images.iter().flat_map(|(image, layout)| vision.cut(&image.decode().unwrap(), layout));
+    let views = (plan.images.iter())
+        .flat_map(|(source, layout)| source.cut(vision, layout, &crate::Cancel::new()).unwrap())
+        .flatten();
     let array = |view: crate::image::RgbImage| {
         Array3::from_shape_vec((view.height() as usize, view.width() as usize, 3), view.into_raw())
     };

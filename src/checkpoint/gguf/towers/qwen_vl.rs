@@ -71,6 +71,8 @@ pub(super) fn version_2_5(mut tower: Tower<'_>, language: Language<'_, '_>) -> R
     }
     let mut vision = vision_config(&tower, "gelu")?;
     vision["window_size"] = tower.keys.size("window_size")?.into();
+    // No key holds it, and this is what the published checkpoints have.
+    vision["tokens_per_second"] = 2.into();
     vision["fullatt_block_indexes"] = match tower.file.numbers("clip.vision.fullatt_block_indexes")
     {
         Some(blocks) => blocks.iter().map(|&block| block as usize).collect(),

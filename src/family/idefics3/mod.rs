@@ -1,11 +1,14 @@
 //! Idefics3, SmolVLM and SmolVLM2: square tiles and an overview, a SigLIP tower, and a Llama decoder.
 
+mod clips;
+
 use ndarray::{Array2, Array3, Array4, Axis};
 use serde_json::json;
 
+use self::clips::Sampling;
 use super::{
-    Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View, Vision,
-    decoders,
+    Clips, Encoders, Features, GraphOrigin, ImageLayout, ImageOptions, InputsEmbedder, View,
+    Vision, decoders,
 };
 use crate::backend::tensor::Tensor;
 use crate::checkpoint::{Checkpoint, Config, Weights};
@@ -32,9 +35,23 @@ struct Idefics3 {
     splits: bool,
     filter: Filter,
     normalization: Normalization,
+    /// Only SmolVLM2 was trained on clips. A fault in their settings concerns no picture.
+    sampling: Option<Result<Sampling>>,
 }
 
 pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn InputsEmbedder>> {
+    Ok(Box::new(read(checkpoint, config)?))
+}
+
+pub(super) fn smolvlm2(
+    checkpoint: &Checkpoint,
+    config: &Config,
+) -> Result<Box<dyn InputsEmbedder>> {
+    let model = read(checkpoint, config)?;
+    Ok(Box::new(Idefics3 { sampling: Some(Sampling::read(checkpoint)), ..model }))
+}
+
+fn read(checkpoint: &Checkpoint, config: &Config) -> Result<Idefics3> {
     let place = DecoderPlace { body: &["model.text_model"], head: &["lm_head"] };
     let decoder = decoders::nested(config, "text_config", "llama", place)?;
     let defaults = json!({ "hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32 });
@@ -54,7 +71,7 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
         );
     }
     let longest_edge = processor.section("size")?.size_or("longest_edge", 4 * tile)?;
-    Ok(Box::new(Idefics3 {
+    Ok(Idefics3 {
         decoder,
         tower,
         factor,
@@ -63,7 +80,8 @@ pub(super) fn open(checkpoint: &Checkpoint, config: &Config) -> Result<Box<dyn I
         splits: processor.get_or("do_image_splitting", true)?,
         filter: Filter::from_pillow_code(processor.get_or("resample", 1)?)?,
         normalization: Normalization::from_config(&processor, Normalization::HALF)?,
-    }))
+        sampling: None,
+    })
 }
 
 impl InputsEmbedder for Idefics3 {
@@ -108,6 +126,10 @@ fn fit((width, height): (u32, u32), longest: u32, snap: impl Fn(u32) -> u32) -> 
     }
 }
 
+fn scaled_to(size: (u32, u32), longest: u32) -> (u32, u32) {
+    fit(size, longest, |side| side.next_multiple_of(2).max(1))
+}
+
 impl Vision for Idefics3 {
     fn placeholder(&self) -> &str {
         IMAGE
@@ -119,7 +141,7 @@ impl Vision for Idefics3 {
 
     fn lay_out(&self, (width, height): (u32, u32), options: &ImageOptions) -> Result<ImageLayout> {
         let view = self.view();
-        let scale_to = |edge| fit((width, height), edge, |side| side.next_multiple_of(2).max(1));
+        let scale_to = |edge| scaled_to((width, height), edge);
         let own = match self.longest_edge {
             None if width.max(height) as usize <= LONGEST_SIDE => (width, height),
             edge => scale_to(edge.unwrap_or(LONGEST_SIDE as u32)),
@@ -158,6 +180,10 @@ impl Vision for Idefics3 {
             views.push(resize(&whole, tile, tile, self.filter));
         }
         views
+    }
+
+    fn clips(&self) -> Option<&dyn Clips> {
+        self.sampling.is_some().then_some(self)
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {
