@@ -33,12 +33,16 @@ class Case(TypedDict):
 Conversations = dict[str, list[Message]]
 
 
+def is_animated(path: Path) -> bool:
+    return path.suffix == ".gif" or path.parent.name == "animations"
+
+
 def message(role: str, *parts: str | Path) -> Message:
-    """A turn made of texts and paths of pictures."""
+    """A turn made of texts and paths of pictures or animations."""
     content = [
         {"type": "text", "text": part}
         if isinstance(part, str)
-        else {"type": "image", "path": part.relative_to(ROOT).as_posix()}
+        else {"type": "video" if is_animated(part) else "image", "path": part.relative_to(ROOT).as_posix()}
         for part in parts
     ]
     return {"role": role, "content": content}

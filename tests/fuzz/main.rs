@@ -13,6 +13,7 @@ mod pictures;
 mod rows;
 mod tools;
 mod values;
+mod videos;
 
 #[allow(dead_code, reason = "the command uses the rest")]
 #[path = "../../src/bin/ocelli/batch"]
@@ -50,13 +51,14 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 10] = [
+const TARGETS: [(&str, Target); 11] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
     ("tools", tools::fuzz),
     ("rows", rows::fuzz),
     ("pictures", pictures::fuzz),
+    ("videos", videos::fuzz),
     ("configs", folders::configs),
     ("manifests", folders::manifests),
     ("gguf", gguf::fuzz),

@@ -20,7 +20,7 @@ static FILES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 /// The library reports a decoder's panic as damage, so only a hook can see it.
 static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 
-pub fn fuzz(dice: &mut Dice<'_>) {
+pub fn without_a_caught_panic(work: impl FnOnce()) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let previous = std::panic::take_hook();
@@ -30,19 +30,28 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         }));
     });
     LAST_PANIC.lock().unwrap().take();
-    let image = if dice.below(16) == 0 { frame(dice) } else { Image::from_bytes(edited(dice)) };
+    work();
+    let panic = LAST_PANIC.lock().unwrap().take();
+    assert_eq!(panic, None);
+}
+
+pub fn fuzz(dice: &mut Dice<'_>) {
+    without_a_caught_panic(|| decoded(dice));
+}
+
+fn decoded(dice: &mut Dice<'_>) {
+    let image =
+        if dice.below(16) == 0 { frame(dice) } else { Image::from_bytes(edited(dice, &FILES)) };
     let pages = allowed(image).map(|image| image.pages().unwrap());
     for page in pages.iter().flatten().take(4) {
         if let Some(pixels) = allowed(page.to_rgb()) {
             assert_eq!(pixels.len(), 3 * page.width() as usize * page.height() as usize);
         }
     }
-    let panic = LAST_PANIC.lock().unwrap().take();
-    assert_eq!(panic, None);
 }
 
-fn edited(dice: &mut Dice<'_>) -> Vec<u8> {
-    let mut file = FILES[dice.below(FILES.len())].clone();
+pub fn edited(dice: &mut Dice<'_>, files: &[Vec<u8>]) -> Vec<u8> {
+    let mut file = files[dice.below(files.len())].clone();
     for _ in 0..1 + dice.below(8) {
         // Headers lie at either end.
         let reach = dice.pick(&[file.len(), file.len().min(256)]);

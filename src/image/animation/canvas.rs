@@ -66,3 +66,21 @@ fn over(above: [u8; 4], below: [u8; 4]) -> [u8; 4] {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ::image::{Pixel, Rgba};
+
+    /// Encoders seldom blend partly transparent pixels, so no fixture does.
+    #[test]
+    fn blending_agrees_with_the_image_crates_within_its_truncation() {
+        let alphas = || (0..=255).step_by(17);
+        for (upper, lower) in alphas().flat_map(|upper| alphas().map(move |lower| (upper, lower))) {
+            let (above, below) = ([250, 3, 128, upper], [10, 200, 77, lower]);
+            let mut expected = Rgba(below);
+            expected.blend(&Rgba(above));
+            let mut pairs = super::over(above, below).into_iter().zip(expected.0);
+            assert!(pairs.all(|(ours, theirs)| ours.abs_diff(theirs) <= 1), "{upper} {lower}");
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod pdf_writer;
 mod pdfs;
 #[cfg(unix)]
 mod pipes;
+mod videos;
 
 use std::fs;
 use std::path::{Path, PathBuf};

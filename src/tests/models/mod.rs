@@ -24,5 +24,6 @@ pub(crate) mod rows;
 pub(crate) mod shipped;
 pub(crate) mod templates;
 pub(crate) mod variants;
+mod videos;
 #[cfg(target_os = "linux")]
 pub(crate) mod warm_loads;

@@ -14,6 +14,7 @@ use crate::{Backend, Image, LoadOptions, Model};
 
 pub(crate) const SMOLVLM: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
 pub(crate) const SMOLLM2: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const SMOLVLM2: &str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct";
 const DOCLING: &str = "ibm-granite/granite-docling-258M";
 
 /// For log-probabilities.
@@ -28,6 +29,8 @@ on_each_engine!(
     granite_docling_matches_transformers_with_its_tags,
     #[ignore = "downloads another gigabyte"]
     by_hand_smolvlm2_256m_matches_transformers,
+    #[ignore = "downloads another gigabyte"]
+    by_hand_smolvlm2_256m_matches_transformers_on_a_clip,
     #[ignore = "needs OCELLI_SHARED_DATA"]
     shared_data_photo_matches_transformers,
 );
@@ -52,8 +55,11 @@ fn smolvlm_500m_matches_transformers() {
 }
 
 fn by_hand_smolvlm2_256m_matches_transformers(backend: Backend) {
-    let model = load_exact("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", backend);
-    check_reference(&model, "smolvlm2-256m");
+    check_reference(&load_exact(SMOLVLM2, backend), "smolvlm2-256m");
+}
+
+fn by_hand_smolvlm2_256m_matches_transformers_on_a_clip(backend: Backend) {
+    check_reference(&load_exact(SMOLVLM2, backend), "smolvlm2-256m-clip");
 }
 
 fn smollm2_matches_transformers(backend: Backend) {

@@ -3,6 +3,7 @@
 pub(crate) mod batches;
 pub(crate) mod beams;
 pub(crate) mod callers;
+mod clips;
 pub(crate) mod constraints;
 pub(crate) mod conversations;
 pub(crate) mod left_out;

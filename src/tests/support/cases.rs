@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::tests::support::{fixture, in_repository, options, read_json};
 use crate::text::Tokenizer;
-use crate::{FinishReason, GenerationOptions, Image, Message, Model, Role};
+use crate::{FinishReason, GenerationOptions, Image, Message, Model, Role, Video};
 
 /// A lead over the runner-up below which either token may win.
 const NEAR_TIE: f32 = 0.05;
@@ -71,6 +71,9 @@ impl Case {
             };
             let parts = turn["content"].as_array().unwrap().iter();
             parts.fold(Message::new(role), |message, part| match part["path"].as_str() {
+                Some(path) if part["type"] == "video" => {
+                    message.video(Video::open(in_repository(path)).unwrap())
+                }
                 Some(path) => message.image(Image::open(in_repository(path)).unwrap()),
                 None => message.text(part["text"].as_str().unwrap()),
             })

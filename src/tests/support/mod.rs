@@ -69,6 +69,10 @@ pub(crate) fn about(image: Image, text: &str) -> Message {
     Message::new(Role::User).image(image).text(text)
 }
 
+pub(crate) fn watching(video: crate::Video, text: &str) -> Message {
+    Message::new(Role::User).video(video).text(text)
+}
+
 pub(crate) fn load_options(backend: Backend, precision: Precision) -> LoadOptions {
     LoadOptions { backend, precision: Some(precision), ..LoadOptions::default() }
 }
