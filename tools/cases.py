@@ -42,7 +42,10 @@ def message(role: str, *parts: str | Path) -> Message:
     content = [
         {"type": "text", "text": part}
         if isinstance(part, str)
-        else {"type": "video" if is_animated(part) else "image", "path": part.relative_to(ROOT).as_posix()}
+        else {
+            "type": "video" if is_animated(part) else "image",
+            "path": part.relative_to(ROOT).as_posix(),
+        }
         for part in parts
     ]
     return {"role": role, "content": content}

@@ -32,9 +32,9 @@ impl Description {
         let config = checkpoint.required_config("config.json")?;
         let (family, embedder) = super::open(checkpoint, &config)?;
         let clips = embedder.vision().and_then(|vision| vision.clips());
-        let clip = clips.and_then(|clips| clips.placeholder());
+        let clip = clips.and_then(|clips| clips.clip_placeholder());
         let of_pictures = embedder.vision().map(|v| [v.placeholder(), v.feature_token()]);
-        let of_clips = [clip.map(|it| it.text), clips.and_then(|clips| clips.feature_token())];
+        let of_clips = [clip.map(|it| it.text), clips.and_then(|clips| clips.frame_token())];
         let reserved = of_pictures.into_iter().flatten().chain(of_clips.into_iter().flatten());
         let text = FamilyText {
             reserved: &Vec::from_iter(reserved),

@@ -14,7 +14,7 @@ pub(super) fn expand(
 ) -> Result<Vec<Visual>> {
     let as_pictures = AsPictures(vision);
     let rule: &dyn Clips = vision.clips().unwrap_or(&as_pictures);
-    let own = rule.placeholder().filter(|_| visuals.iter().any(Visual::is_clip));
+    let own = rule.clip_placeholder().filter(|_| visuals.iter().any(Visual::is_clip));
     let (clips, others) = visuals.into_iter().partition(|it| own.is_some() && it.is_clip());
     let mut places = find(text, [vision.placeholder(), vision.raw_placeholder()], others, options)?;
     if let Some(own) = own {

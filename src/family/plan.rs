@@ -7,9 +7,7 @@ use ndarray::Array2;
 use super::clips::{self, AsPictures};
 use super::placeholders::expand;
 use super::visual::{Source, Visual};
-use super::{
-    Clip, ClipOptions, Clips, ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision,
-};
+use super::{Clip, ClipOptions, ImageLayout, ImageOptions, InputsEmbedder, Run, View, Vision};
 use crate::error::{Result, bail, error};
 use crate::feedback::Warning;
 use crate::image::{Image, Video};
@@ -185,7 +183,7 @@ impl dyn InputsEmbedder {
             Visual::Clip(clip) => vision.clips().map(|rule| (rule, clip)),
             Visual::Picture(..) => None,
         };
-        let token = clip.and_then(|(rule, _)| Clips::feature_token(rule));
+        let token = clip.and_then(|(rule, _)| rule.frame_token());
         let token = token.unwrap_or(vision.feature_token());
         let id = tokenizer.id(token);
         for (shot, (source, layout)) in visual.sources().into_iter().enumerate() {

@@ -103,7 +103,7 @@ fn of_description(model: &Description, files: &FilesUsed) -> Value {
         |(&id, sources)| json!({ "id": id, "text": model.tokenizer.token(id), "sources": sources }),
     );
     let video_placeholder = model.embedder.vision().map(|vision| {
-        let own = vision.clips().and_then(|clips| clips.placeholder());
+        let own = vision.clips().and_then(|clips| clips.clip_placeholder());
         own.map_or(vision.raw_placeholder(), |own| own.raw)
     });
     let mut report = json!({

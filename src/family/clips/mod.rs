@@ -18,12 +18,12 @@ use crate::text::ClipPlaceholder;
 /// How a family was trained to see clips.
 pub(crate) trait Clips {
     /// Only if a clip does not stand in the template as a picture does.
-    fn placeholder(&self) -> Option<ClipPlaceholder<'_>> {
+    fn clip_placeholder(&self) -> Option<ClipPlaceholder<'_>> {
         None
     }
 
     /// Only if the frames' features replace another token than a picture's do.
-    fn feature_token(&self) -> Option<&str> {
+    fn frame_token(&self) -> Option<&str> {
         None
     }
 

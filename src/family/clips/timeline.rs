@@ -26,9 +26,12 @@ impl<'a> Timeline<'a> {
         self.seconds
     }
 
-    /// Its own slots in a second.
+    /// Its own slots in a second. A rate such as 12.5 comes out exactly.
     pub(in crate::family) fn fps(&self) -> f64 {
-        without_noise(self.slots() as f64 / self.seconds)
+        let fps = self.slots() as f64 / self.seconds;
+        let usual = (fps * 1000.0).round() / 1000.0;
+        let is_off_by_a_step = (fps - usual).abs() * self.seconds * STEPS_IN_A_SECOND <= fps;
+        if is_off_by_a_step { usual } else { fps }
     }
 
     /// How many frames that rate makes of it.

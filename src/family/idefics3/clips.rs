@@ -43,7 +43,7 @@ impl Idefics3 {
 }
 
 impl Clips for Idefics3 {
-    fn placeholder(&self) -> Option<ClipPlaceholder<'_>> {
+    fn clip_placeholder(&self) -> Option<ClipPlaceholder<'_>> {
         Some(ClipPlaceholder { text: VIDEO, raw: VIDEO })
     }
 

@@ -9,6 +9,7 @@ mod versions;
 
 pub(super) use versions::{version_2_6, version_4_6};
 
+use self::clips::Sampling;
 use self::merging::MergingTower;
 use self::resampling::ResamplingTower;
 use self::slicing::Slicing;
@@ -36,6 +37,8 @@ struct MiniCpmV {
     numbers_images: bool,
     filter: Filter,
     normalization: Normalization,
+    /// 2.6 has no settings for clips. A fault in 4.6's concerns no picture.
+    sampling: Option<Result<Sampling>>,
 }
 
 enum Tower {
@@ -63,6 +66,16 @@ impl InputsEmbedder for MiniCpmV {
 
     fn vision(&self) -> Option<&dyn Vision> {
         Some(self)
+    }
+}
+
+impl MiniCpmV {
+    /// What announces a picture or a clip, if anything does.
+    fn number(&self, index: usize, options: &ImageOptions) -> String {
+        match options.use_image_id.unwrap_or(self.numbers_images) {
+            true => format!("<image_id>{index}</image_id>"),
+            false => String::new(),
+        }
     }
 }
 
@@ -95,10 +108,8 @@ impl Vision for MiniCpmV {
 
     fn spell(&self, layout: &ImageLayout, index: usize, options: &ImageOptions) -> String {
         let features = |view: &View| self.feature_token().repeat(view.tokens);
-        let mut text = format!("<image>{}</image>", features(&layout.views[0]));
-        if options.use_image_id.unwrap_or(self.numbers_images) {
-            text.insert_str(0, &format!("<image_id>{index}</image_id>"));
-        }
+        let mut text = self.number(index, options);
+        text += &format!("<image>{}</image>", features(&layout.views[0]));
         if let Some(slice) = layout.views.get(1) {
             let row = format!("<slice>{}</slice>", features(slice)).repeat(layout.grid.0 as usize);
             text += &vec![row; layout.grid.1 as usize].join("\n");
@@ -116,7 +127,7 @@ impl Vision for MiniCpmV {
     }
 
     fn clips(&self) -> Option<&dyn Clips> {
-        matches!(self.tower, Tower::Resampling(_)).then_some(self)
+        Some(self)
     }
 
     fn stages(&self, origin: GraphOrigin) -> &'static [&'static str] {

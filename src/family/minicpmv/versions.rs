@@ -1,6 +1,6 @@
 //! What each version's config says.
 
-use super::{MergingTower, MiniCpmV, ResamplingTower, Slicing, Tower};
+use super::{MergingTower, MiniCpmV, ResamplingTower, Sampling, Slicing, Tower};
 use crate::checkpoint::{Checkpoint, Config};
 use crate::error::{Result, bail};
 use crate::family::{InputsEmbedder, decoders};
@@ -42,6 +42,7 @@ pub(in crate::family) fn version_2_6(checkpoint: &Checkpoint, config: &Config) -
             std: processor.get_or("norm_std", half.std)?,
             ..half
         },
+        sampling: None,
     }))
 }
 
@@ -62,6 +63,7 @@ pub(in crate::family) fn version_4_6(checkpoint: &Checkpoint, config: &Config) -
         numbers_images: numbers_images.unwrap_or(processor.get_or("use_image_id", true)?),
         filter: Filter::from_pillow_code(processor.get_or("resample", 3)?)?,
         normalization: Normalization::from_config(&processor, Normalization::HALF)?,
+        sampling: Some(Sampling::read(checkpoint)),
     }))
 }
 
@@ -70,7 +72,7 @@ fn slicing(processor: &Config, cell: usize, view_tokens: Option<usize>) -> Resul
     Ok(Slicing { resolution, cell: cell as f64, view_tokens })
 }
 
-fn max_slices(processor: &Config) -> Result<usize> {
+pub(super) fn max_slices(processor: &Config) -> Result<usize> {
     match processor.get_or("slice_mode", true)? {
         true => processor.size_or("max_slice_nums", 9),
         false => Ok(1),

@@ -52,12 +52,12 @@ impl Sampling {
 }
 
 impl Clips for QwenVl {
-    fn placeholder(&self) -> Option<ClipPlaceholder<'_>> {
+    fn clip_placeholder(&self) -> Option<ClipPlaceholder<'_>> {
         let text = if self.clock == Clock::Words { WRAPPED } else { VIDEO };
         Some(ClipPlaceholder { text, raw: WRAPPED })
     }
 
-    fn feature_token(&self) -> Option<&str> {
+    fn frame_token(&self) -> Option<&str> {
         Some(VIDEO)
     }
 
