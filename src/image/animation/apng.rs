@@ -51,13 +51,18 @@ fn frame(control: &[u8], start: usize) -> Option<Frame> {
     })
 }
 
-fn still(file: &[u8], index: &Index, frame: &Frame) -> Vec<u8> {
+fn still(file: &[u8], index: &Index, frame: &Frame) -> Decoded<Vec<u8>> {
     let mut still = file[..SIGNATURE_BYTES].to_vec();
     let coding = chunks(file).next().and_then(|(_, header)| header.get(8..)).unwrap_or_default();
     let [width, height] = [frame.size.0, frame.size.1].map(u32::to_be_bytes);
     write_chunk(&mut still, b"IHDR", &[&width, &height, coding].concat());
     still.extend(&index.shared);
     for (kind, data) in chunks_from(&file[frame.bytes.clone()]) {
+        let place = place_in(file, data);
+        let checksum = crc32fast::hash(&file[place.start - kind.len()..place.end]);
+        if !file[place.end..].starts_with(&checksum.to_be_bytes()) {
+            return Err(Fault::damaged("a checksum is wrong"));
+        }
         match (kind, data) {
             // A sequence number comes first.
             (b"IDAT", data) | (b"fdAT", [_, _, _, _, data @ ..]) => {
@@ -67,7 +72,7 @@ fn still(file: &[u8], index: &Index, frame: &Frame) -> Vec<u8> {
         }
     }
     write_chunk(&mut still, b"IEND", &[]);
-    still
+    Ok(still)
 }
 
 fn write_chunk(file: &mut Vec<u8>, kind: &[u8; 4], data: &[u8]) {

@@ -76,9 +76,9 @@ fn palette_bytes(flags: u8) -> usize {
     if flags & 0x80 == 0 { 0 } else { 6 << (flags & 7) }
 }
 
-fn still(file: &[u8], index: &Index, frame: &Frame) -> Vec<u8> {
+fn still(file: &[u8], index: &Index, frame: &Frame) -> Decoded<Vec<u8>> {
     let (control, image) =
         next_image(&file[frame.bytes.clone()], &mut 0).ok().flatten().expect("it was indexed");
     let head = [b"GIF89a", &image[5..9], &index.shared, &[EXTENSION, CONTROL, 4], &control, &[0]];
-    [&head.concat(), &[IMAGE, 0, 0, 0, 0][..], &image[5..], &[TRAILER]].concat()
+    Ok([&head.concat(), &[IMAGE, 0, 0, 0, 0][..], &image[5..], &[TRAILER]].concat())
 }

@@ -34,7 +34,7 @@ pub(super) struct Container {
     codec: ImageFormat,
     index: fn(&[u8], &mut Index) -> Decoded<()>,
     /// A file of the same format with only this frame's rectangle.
-    still: fn(&[u8], &Index, &Frame) -> Vec<u8>,
+    still: fn(&[u8], &Index, &Frame) -> Decoded<Vec<u8>>,
 }
 
 impl Container {
@@ -163,7 +163,7 @@ impl Animation {
         let pixels = match area(frame.size) {
             0 => Default::default(),
             _ => {
-                let still = (self.container.still)(&self.bytes, &self.index, frame);
+                let still = (self.container.still)(&self.bytes, &self.index, frame)?;
                 web::decode_as_stored(self.container.codec, &still)?.into_rgba8()
             }
         };

@@ -42,11 +42,11 @@ fn may_have_alpha(picture: &[u8]) -> bool {
     !picture.starts_with(b"VP8 ")
 }
 
-fn still(file: &[u8], _: &Index, frame: &Frame) -> Vec<u8> {
+fn still(file: &[u8], _: &Index, frame: &Frame) -> Decoded<Vec<u8>> {
     const HAS_ALPHA: u32 = 0x10;
     let picture = &file[frame.bytes.clone()];
     let flags = if may_have_alpha(picture) { HAS_ALPHA } else { 0 }.to_le_bytes();
     let [width, height] = [frame.size.0, frame.size.1].map(|side| (side - 1).to_le_bytes());
     let body = [b"WEBPVP8X\x0A\0\0\0", &flags[..], &width[..3], &height[..3], picture].concat();
-    [b"RIFF", &(body.len() as u32).to_le_bytes()[..], &body].concat()
+    Ok([b"RIFF", &(body.len() as u32).to_le_bytes()[..], &body].concat())
 }

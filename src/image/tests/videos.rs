@@ -98,7 +98,7 @@ fn an_animation_that_is_cut_short_or_damaged_says_so() {
     let last = png.windows(4).rposition(|kind| kind == b"fdAT").unwrap();
     png[last + 8..][..6].fill(0xFF);
     let video = Video::from_bytes(png).unwrap();
-    assert_fails(video.frame_to_rgb(6), ErrorKind::InvalidImage, &["frame 7", "damaged"]);
+    assert_fails(video.frame_to_rgb(6), ErrorKind::InvalidImage, &["frame 7", "checksum"]);
     assert!(video.frame_to_rgb(5).is_ok());
 }
 
