@@ -34,6 +34,9 @@ fn folder_of(family: &str) -> PathBuf {
 fn with_settings(model: &str, family: &str) -> Edited {
     let mut copy = Edited::of(model);
     // Those that an exporter saved would come first.
+    if copy.as_ref().join("video_preprocessor_config.json").is_file() {
+        copy = copy.without("video_preprocessor_config.json");
+    }
     if copy.as_ref().join("processor_config.json").is_file() {
         copy = copy.json("processor_config.json", |config| config["video_processor"] = json!(null));
     }
