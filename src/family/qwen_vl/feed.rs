@@ -81,9 +81,9 @@ impl<'a> Grid<'a> {
         let (angles, changes) = (self.angles(), self.changes(&frames));
         let rows = (0..self.places.len()).map(|patch| (patch % changes.nrows()) as i64);
         let mut inputs = vec![
+            (PATCHES, frames.swap_remove(0).insert_axis(Axis(0)).into()),
             (CHANGE_ROWS, Array1::from_iter(rows).into()),
             (CHANGES, changes.insert_axis(Axis(0)).into()),
-            (PATCHES, frames.swap_remove(0).insert_axis(Axis(0)).into()),
             (ROTARY_PORTS[0], angles.cos().insert_axis(Axis(0)).into()),
             (ROTARY_PORTS[1], angles.sin().insert_axis(Axis(0)).into()),
         ];
