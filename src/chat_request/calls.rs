@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::json::{Json, Object};
+use super::listed::Listed;
 use super::pictures::SOURCES;
-use super::turns::{BOOKKEEPING, PictureList, TEXT_TYPES, Turns};
+use super::turns::{BOOKKEEPING, TEXT_TYPES, Turns};
 use crate::error::{Result, bail};
 use crate::text::{Message, Part, ToolCall};
 
@@ -100,7 +101,7 @@ impl Turns<'_> {
     ) -> Result<()> {
         let mut message = self.empty_result(&mut members).map_err(|error| error.within(place))?;
         if let Some(content) = members.take(key) {
-            let (place, own) = (format!("{place}.{key}"), &mut PictureList::default());
+            let (place, own) = (format!("{place}.{key}"), &mut Listed::default());
             self.result_content(content, &place, own, &mut message)?;
         }
         self.note_rest(members, place);
@@ -113,7 +114,7 @@ impl Turns<'_> {
         &mut self,
         content: Json<'_>,
         place: &str,
-        own: &mut PictureList,
+        own: &mut Listed,
         message: &mut Message,
     ) -> Result<()> {
         let has_parts = |items: Vec<Json<'_>>| {
@@ -161,6 +162,10 @@ fn is_part(item: Json<'_>) -> bool {
         kind if TEXT_TYPES.contains(&kind) => members.has("text"),
         "image" => members.is_empty() || SOURCES.iter().any(|source| members.has(source)),
         "image_url" | "input_image" | "input_file" => true,
+        "video_url" => members.has("video_url"),
+        "video" => {
+            members.take("video").is_some_and(|it| it.is_list() || it.0.starts_with("\"data:"))
+        }
         "file" => members.take("file").is_some_and(Json::is_object),
         "document" => members.take("source").is_some_and(Json::is_object),
         _ => false,

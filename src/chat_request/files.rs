@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use indexmap::IndexSet;
 
 use crate::error::{Result, bail, error, shortened};
-use crate::image::Image;
+use crate::image::{Image, Video};
 use crate::limits::IMAGE_BYTES;
 
 /// Linux takes no longer path, and an error that quotes one stays short.
@@ -17,7 +17,7 @@ const LONGEST_PATH: usize = 4096;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileAccess {
-    /// Pictures must be inside the JSON.
+    /// Pictures and clips must be inside the JSON.
     #[default]
     None,
     /// Those inside this folder, from which relative paths start. No link may lead out of it.
@@ -26,17 +26,55 @@ pub enum FileAccess {
     Any(PathBuf),
 }
 
+/// A picture or a clip.
+pub(super) trait Visual: Clone {
+    fn open(path: PathBuf) -> Result<Self>;
+    fn from_bytes(bytes: Vec<u8>) -> Result<Self>;
+    /// Those that have been read, by their real paths.
+    fn known<'a>(files: &'a mut Files<'_>) -> &'a mut HashMap<PathBuf, Self>;
+}
+
+impl Visual for Image {
+    fn open(path: PathBuf) -> Result<Self> {
+        Self::open(path)
+    }
+
+    fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Self::from_bytes(bytes)
+    }
+
+    fn known<'a>(files: &'a mut Files<'_>) -> &'a mut HashMap<PathBuf, Self> {
+        &mut files.images
+    }
+}
+
+impl Visual for Video {
+    fn open(path: PathBuf) -> Result<Self> {
+        Self::open(path)
+    }
+
+    fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Self::from_bytes(bytes)
+    }
+
+    fn known<'a>(files: &'a mut Files<'_>) -> &'a mut HashMap<PathBuf, Self> {
+        &mut files.videos
+    }
+}
+
 /// Reads each file once, however often it is named.
 pub(super) struct Files<'a> {
     access: &'a FileAccess,
     names: IndexSet<PathBuf>,
     images: HashMap<PathBuf, Image>,
+    videos: HashMap<PathBuf, Video>,
     bytes: u64,
 }
 
 impl<'a> Files<'a> {
     pub fn new(access: &'a FileAccess) -> Self {
-        Self { access, names: IndexSet::new(), images: HashMap::new(), bytes: 0 }
+        let (names, images, videos) = Default::default();
+        Self { access, names, images, videos, bytes: 0 }
     }
 
     pub fn are_allowed(&self) -> bool {
@@ -47,7 +85,7 @@ impl<'a> Files<'a> {
         self.names.into_iter().collect()
     }
 
-    pub fn open(&mut self, name: &Path) -> Result<Image> {
+    pub fn open<T: Visual>(&mut self, name: &Path) -> Result<T> {
         let shown = shortened(&name.to_string_lossy());
         if !(1..=LONGEST_PATH).contains(&name.as_os_str().len()) {
             bail!(InvalidImage, "{shown:?} is neither a path nor a picture in base64");
@@ -55,11 +93,11 @@ impl<'a> Files<'a> {
         let path = self.access.resolve(name, &shown)?;
         let (Ok(real), Ok(metadata)) = (path.canonicalize(), path.metadata()) else {
             // For its account of why.
-            return Image::open(path);
+            return T::open(path);
         };
         self.names.insert(name.into());
-        if let Some(image) = self.images.get(&real) {
-            return Ok(image.clone());
+        if let Some(known) = T::known(self).get(&real) {
+            return Ok(known.clone());
         }
         // A pipe or a device may never end.
         if !metadata.is_file() && !metadata.is_dir() {
@@ -68,8 +106,8 @@ impl<'a> Files<'a> {
         self.bytes += metadata.len();
         let found = format_args!("with {shown}, the request's pictures have {} bytes", self.bytes);
         IMAGE_BYTES.check(self.bytes, found, "send fewer, or scale them down")?;
-        let image = Image::open(path)?;
-        Ok(self.images.entry(real).or_insert(image).clone())
+        let opened = T::open(path)?;
+        Ok(T::known(self).entry(real).or_insert(opened).clone())
     }
 }
 

@@ -214,7 +214,8 @@ impl Unused {
     pub fn note(&mut self, rest: Object<'_>, place: &str, known: &[&str]) {
         let names = rest.into_members().filter(|(_, value)| !value.is_empty());
         for (name, _) in names.take(MOST_UNUSED - self.0.len()) {
-            let hint = near_miss(&name, known).map(|meant| format!("; did you mean {meant:?}?"));
+            let hint = near_miss(&name, known).filter(|meant| *meant != name);
+            let hint = hint.map(|meant| format!("; did you mean {meant:?}?"));
             let message =
                 format!("{:?} in {place} is ignored{}", shortened(&name), hint.unwrap_or_default());
             self.0.entry(name).or_insert(message);

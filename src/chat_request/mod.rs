@@ -1,8 +1,10 @@
 //! A request in JSON, as the clients of OpenAI, Ollama, Anthropic, transformers and Oumi write it.
 
 mod calls;
+mod clips;
 mod files;
 mod json;
+mod listed;
 mod pictures;
 mod reasoning;
 mod responses;
@@ -75,8 +77,8 @@ impl ChatRequest {
     ///
     /// # Errors
     ///
-    /// When the JSON is not such a request, asks for what ocelli cannot do, or names a picture that
-    /// cannot or may not be read. The error says where.
+    /// When the JSON is not such a request, asks for what ocelli cannot do, or names a picture or a
+    /// clip that cannot or may not be read. The error says where.
     pub fn parse(json: &str, defaults: &GenerationOptions, files: &FileAccess) -> Result<Self> {
         let json = without_bom(json).trim();
         if json.starts_with('[') {
@@ -129,11 +131,11 @@ impl ChatRequest {
         let options = settings::read(&mut request, defaults, &mut turns.unused)?;
         turns.read(&mut request)?;
         request.pass_over(BOOKKEEPING);
-        let Turns { mut messages, pictures, mut unused, .. } = turns;
+        let Turns { mut messages, pictures, mut unused, assumed, .. } = turns;
         unused.note(request, "the request", &FIELDS);
         let last = messages.last_mut();
         last.ok_or_else(|| error!(InvalidArgument, "there are no messages; add at least one"))?
-            .warnings = unused.into_warnings();
+            .warnings = unused.into_warnings().into_iter().chain(assumed).collect();
         Ok(Self { messages, options, files: pictures.into_files() })
     }
 }

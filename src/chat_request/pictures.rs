@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use percent_encoding::percent_decode_str;
 
-use super::files::{FileAccess, Files};
+use super::files::{FileAccess, Files, Visual};
 use super::json::{Json, Object, Unused};
 use crate::error::{Result, bail, error, shortened};
 use crate::image::Image;
@@ -92,7 +92,11 @@ impl<'a> Pictures<'a> {
         } else {
             (name, source)
         };
-        let text: String = source.parse()?;
+        self.load(name, &source.parse::<String>()?)
+    }
+
+    /// `text` is the value of a member called `name`: a URI, a path or base64.
+    pub fn load<T: Visual>(&mut self, name: &str, text: &str) -> Result<T> {
         let scheme = text.split_once(':').map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest));
         match (name, scheme.as_ref().map(|(scheme, rest)| (&**scheme, *rest))) {
             (_, Some(("data", uri))) => {
@@ -106,7 +110,7 @@ impl<'a> Pictures<'a> {
                 bail!(
                     InvalidArgument,
                     "ocelli does not fetch {}; download it, and give {}",
-                    shortened(&text),
+                    shortened(text),
                     if self.0.are_allowed() {
                         "its path or its bytes"
                     } else {
@@ -114,14 +118,27 @@ impl<'a> Pictures<'a> {
                     }
                 )
             }
-            ("path" | "image_path", _) => self.0.open(Path::new(&text)),
+            ("path" | "image_path", _) => self.0.open(Path::new(text)),
             ("base64" | "binary" | "bytes" | "data" | "file_data" | "image_binary", _) => {
-                from_base64(&text)
+                from_base64(text)
             }
-            _ if text.contains('.') => self.0.open(Path::new(&text)),
-            _ if text.len() > LONGEST_PATH => from_base64(&text),
-            _ => from_base64(&text).or_else(|_| self.0.open(Path::new(&text))),
+            _ if text.contains('.') => self.0.open(Path::new(text)),
+            _ if text.len() > LONGEST_PATH => from_base64(text),
+            _ => from_base64(text).or_else(|_| self.0.open(Path::new(text))),
         }
+    }
+}
+
+/// The page that a part picks, from 1, or else all.
+pub(super) fn page_of(image: Image, page: Option<usize>) -> Result<Image> {
+    match page {
+        None => Ok(image),
+        Some(page) if (1..=image.page_count()).contains(&page) => image.page(page - 1),
+        Some(page) => bail!(
+            InvalidArgument,
+            "there is no page {page}; they count from 1 to {}",
+            image.page_count()
+        ),
     }
 }
 
@@ -152,7 +169,7 @@ fn path_of(uri: &str) -> Result<PathBuf> {
 }
 
 /// In the standard alphabet or the one for URLs, with or without padding and line breaks.
-fn from_base64(text: &str) -> Result<Image> {
+pub(super) fn from_base64<T: Visual>(text: &str) -> Result<T> {
     let mut letters = Vec::with_capacity(text.len());
     letters.extend(percent_decode_str(text).filter(|byte| !byte.is_ascii_whitespace()).map(
         |byte| match byte {
@@ -162,7 +179,7 @@ fn from_base64(text: &str) -> Result<Image> {
         },
     ));
     let bytes = STANDARD_PAD_INDIFFERENT.decode(letters);
-    Image::from_bytes(
+    T::from_bytes(
         bytes.map_err(|cause| error!(InvalidArgument, "the picture is not in base64: {cause}"))?,
     )
 }

@@ -1,10 +1,12 @@
 //! A request's messages.
 
 use super::calls::take_assistants;
+use super::clips::{CLIP_SOURCES, CLIP_TYPES, TIMING};
 use super::json::{Json, Object, Unused};
-use super::pictures::{PICTURE_LISTS, PICTURE_TYPES, Pictures, SOURCES};
+use super::listed::{Listed, Medium};
+use super::pictures::{PICTURE_LISTS, PICTURE_TYPES, Pictures, SOURCES, page_of};
 use crate::error::{Error, Result, bail, shortened};
-use crate::image::Image;
+use crate::feedback::Warning;
 use crate::text::{Message, Part, Role, check_part_count, check_text_bytes};
 
 /// What clients keep in a message or a part for their own use.
@@ -20,56 +22,22 @@ pub(super) struct Turns<'a> {
     pub messages: Vec<Message>,
     pub pictures: Pictures<'a>,
     pub unused: Unused,
-    /// The request's own `images`.
-    listed: PictureList,
+    /// About the first clip whose frames came without their times.
+    pub assumed: Option<Warning>,
+    /// The request's own `images` and `videos`.
+    listed: Listed,
     parts: usize,
     text_bytes: usize,
 }
 
-/// Pictures that stand beside the content, which may say where each belongs.
-#[derive(Default)]
-pub(super) struct PictureList {
-    images: Vec<Image>,
-    is_placed: Vec<bool>,
-    next: usize,
-}
-
-impl PictureList {
-    fn place(&mut self, index: Option<usize>) -> Result<Image> {
-        let at = index.unwrap_or(self.next);
-        let Some(image) = self.images.get(at) else {
-            bail!(
-                InvalidArgument,
-                "this part has no picture, and \"images\" has {}; give the part an \"image\", or add to that list",
-                self.images.len()
-            );
-        };
-        (self.is_placed[at], self.next) = (true, at + 1);
-        Ok(image.clone())
-    }
-
-    /// All the pictures if the content placed none, and none if it placed them all.
-    fn unplaced(self) -> Result<Vec<Part>> {
-        match self.is_placed.iter().filter(|&&is_placed| is_placed).count() {
-            0 => Ok(self.images.into_iter().map(Part::Image).collect()),
-            placed if placed == self.images.len() => Ok(Vec::new()),
-            placed => bail!(
-                InvalidArgument,
-                "\"images\" has {} pictures, and the content places {placed}; add a {{\"type\": \"image\"}} for each",
-                self.images.len()
-            ),
-        }
-    }
-}
-
 impl<'a> Turns<'a> {
     pub fn new(pictures: Pictures<'a>) -> Self {
-        let (unused, listed) = Default::default();
-        Self { messages: Vec::new(), pictures, unused, listed, parts: 0, text_bytes: 0 }
+        let (unused, assumed, listed) = Default::default();
+        Self { messages: Vec::new(), pictures, unused, assumed, listed, parts: 0, text_bytes: 0 }
     }
 
     pub fn read(&mut self, request: &mut Object<'_>) -> Result<()> {
-        self.listed = self.picture_list(request)?;
+        self.listed = self.take_listed(request)?;
         let messages = request.take("messages");
         for name in ["system"].into_iter().chain(messages.is_none().then_some("instructions")) {
             if let Some(system) = request.take(name).filter(|system| !system.is_empty()) {
@@ -89,7 +57,7 @@ impl<'a> Turns<'a> {
             _ if unplaced.is_empty() => {}
             _ => bail!(
                 InvalidArgument,
-                "it is unclear which message \"images\" belongs to; move the list into that message"
+                "it is unclear which message \"images\" or \"videos\" belongs to; move the list into that message"
             ),
         }
         Ok(())
@@ -125,7 +93,7 @@ impl<'a> Turns<'a> {
 
     pub(super) fn add_content(&mut self, role: Role, content: Json<'_>, place: &str) -> Result<()> {
         let mut message = Message::new(role);
-        self.content(content, place, &mut PictureList::default(), &mut message)?;
+        self.content(content, place, &mut Listed::default(), &mut message)?;
         self.messages.push(message);
         Ok(())
     }
@@ -136,7 +104,7 @@ impl<'a> Turns<'a> {
                 Role::Tool => self.empty_result(&mut members)?,
                 role => Message::new(role),
             };
-            Ok((message, self.picture_list(&mut members)?))
+            Ok((message, self.take_listed(&mut members)?))
         };
         let (mut message, mut own) = opening().map_err(|error: Error| error.within(place))?;
         let content = members.take("content");
@@ -156,7 +124,7 @@ impl<'a> Turns<'a> {
         self.unused.note(
             members,
             place,
-            &[PICTURE_LISTS, &["tool_call_id", "tool_calls"]].concat(),
+            &[PICTURE_LISTS, &["videos", "tool_call_id", "tool_calls"]].concat(),
         );
 
         let (earlier, inner) = (self.messages.len(), format!("{place}.content"));
@@ -177,26 +145,31 @@ impl<'a> Turns<'a> {
         Ok(())
     }
 
-    fn picture_list(&mut self, members: &mut Object<'_>) -> Result<PictureList> {
-        if let Some((name, _)) = members.take_any(OTHER_MEDIA)?.filter(|(_, list)| !list.is_empty())
-        {
-            bail!(
-                InvalidArgument,
-                "{name:?} are not supported; give a video's frames as pictures, and speech as text"
-            );
+    fn take_listed(&mut self, members: &mut Object<'_>) -> Result<Listed> {
+        if members.take("audios").is_some_and(|list| !list.is_empty()) {
+            bail!(InvalidArgument, "\"audios\" are not supported; give speech as text");
         }
-        let mut images = Vec::new();
-        if let Some((name, list)) =
-            members.take_any(PICTURE_LISTS)?.filter(|(_, list)| !list.is_empty())
-        {
+        let mut listed = Listed::default();
+        for (medium, names) in [(Medium::Picture, PICTURE_LISTS), (Medium::Clip, &["videos"])] {
+            let Some((name, list)) = members.take_any(names)?.filter(|(_, list)| !list.is_empty())
+            else {
+                continue;
+            };
             for (index, source) in list.items()?.into_iter().enumerate() {
                 self.count_part()?;
                 let place = format!("{name}[{index}]");
-                let image = self.pictures.read(name, source, &place, &mut self.unused);
-                images.push(image.map_err(|error| error.within(place))?);
+                let part = match medium {
+                    Medium::Picture => {
+                        self.pictures.read(name, source, &place, &mut self.unused).map(Part::Image)
+                    }
+                    Medium::Clip => {
+                        self.clip(name, source, &mut Object::default(), &place).map(Part::Video)
+                    }
+                };
+                listed.add(medium, part.map_err(|error| error.within(place))?);
             }
         }
-        Ok(PictureList { is_placed: vec![false; images.len()], images, next: 0 })
+        Ok(listed)
     }
 
     /// Adds to `message`. Anthropic's results become messages of their own, which go before it.
@@ -204,7 +177,7 @@ impl<'a> Turns<'a> {
         &mut self,
         content: Json<'_>,
         place: &str,
-        own: &mut PictureList,
+        own: &mut Listed,
         message: &mut Message,
     ) -> Result<()> {
         for (place, part) in content.placed_items(place)? {
@@ -231,9 +204,10 @@ impl<'a> Turns<'a> {
         kind: &str,
         mut members: Object<'_>,
         place: &str,
-        own: &mut PictureList,
+        own: &mut Listed,
         message: &mut Message,
     ) -> Result<()> {
+        let mut known: &[&str] = &["page"];
         match (kind, message.role) {
             _ if TEXT_TYPES.contains(&kind) => {
                 let text = members.take_any(&["text", "content"])?;
@@ -242,7 +216,16 @@ impl<'a> Turns<'a> {
                 members.pass_over(TEXT_NOTES);
             }
             _ if PICTURE_TYPES.contains(&kind) => {
-                message.parts.push(Part::Image(self.picture(kind, &mut members, place, own)?));
+                message.parts.push(self.visual(
+                    (Medium::Picture, kind),
+                    &mut members,
+                    place,
+                    own,
+                )?);
+            }
+            _ if CLIP_TYPES.contains(&kind) => {
+                message.parts.push(self.visual((Medium::Clip, kind), &mut members, place, own)?);
+                known = TIMING;
             }
             ("refusal", Role::Assistant) => {
                 message.parts.push(Part::Text(self.text(members.require("refusal")?)?));
@@ -268,12 +251,12 @@ impl<'a> Turns<'a> {
             }
             _ => bail!(
                 InvalidArgument,
-                "parts of the type {:?} are not supported; use \"text\" and \"image_url\"",
+                "parts of the type {:?} are not supported; use \"text\", \"image_url\" and \"video_url\"",
                 shortened(kind)
             ),
         }
         members.pass_over(BOOKKEEPING);
-        self.unused.note(members, place, &["page"]);
+        self.unused.note(members, place, known);
         Ok(())
     }
 
@@ -282,37 +265,39 @@ impl<'a> Turns<'a> {
         self.count_bytes(text.len()).map(|()| text)
     }
 
-    fn picture(
+    /// A part's own picture or clip, or else one of a list. The message's goes before the request's.
+    fn visual(
         &mut self,
-        kind: &str,
+        (medium, kind): (Medium, &str),
         members: &mut Object<'_>,
         place: &str,
-        own: &mut PictureList,
-    ) -> Result<Image> {
-        let (index, page) = (members.take_count("index")?, members.take_count("page")?);
-        let image = match self.pictures.take(kind, members, place, &mut self.unused)? {
-            Some(image) => image,
-            None if own.images.is_empty()
-                && self.listed.images.is_empty()
-                && !members.is_empty() =>
-            {
-                bail!(
-                    InvalidArgument,
-                    "this part has no picture; give it as one of {}",
-                    SOURCES.join(", ")
-                )
+        own: &mut Listed,
+    ) -> Result<Part> {
+        let index = members.take_count("index")?;
+        let (page, given, sources) = match medium {
+            Medium::Picture => {
+                let page = members.take_count("page")?;
+                let given = self.pictures.take(kind, members, place, &mut self.unused)?;
+                (page, given.map(Part::Image), SOURCES)
             }
-            None if own.images.is_empty() => self.listed.place(index)?,
-            None => own.place(index)?,
+            Medium::Clip => (None, self.take_clip(members, place)?.map(Part::Video), CLIP_SOURCES),
         };
-        match page {
-            None => Ok(image),
-            Some(page) if (1..=image.page_count()).contains(&page) => image.page(page - 1),
-            Some(page) => bail!(
+        let part = match given {
+            Some(part) => part,
+            None if own.has(medium) => own.place(medium, index)?,
+            None if self.listed.has(medium) || members.is_empty() => {
+                self.listed.place(medium, index)?
+            }
+            None => bail!(
                 InvalidArgument,
-                "there is no page {page}; they count from 1 to {}",
-                image.page_count()
+                "this part has no {}; give it as one of {}",
+                medium.names().0,
+                sources.join(", ")
             ),
+        };
+        match part {
+            Part::Image(image) => page_of(image, page).map(Part::Image),
+            clip => Ok(clip),
         }
     }
 
@@ -330,7 +315,9 @@ impl<'a> Turns<'a> {
 fn with_type(part: Json<'_>) -> Result<(String, Object<'_>)> {
     let mut members = part.object()?;
     // Qwen's examples tell a part by its one member.
-    let implied = ["text", "image", "image_url"].into_iter().find(|name| members.has(name));
+    let implied = ["text", "image", "image_url", "video", "video_url"]
+        .into_iter()
+        .find(|name| members.has(name));
     let kind = members.take_parsed("type")?.or(implied.map(String::from));
     Ok((kind.ok_or_else(|| members.lacks("type"))?, members))
 }

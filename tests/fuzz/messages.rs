@@ -25,7 +25,7 @@ const PICTURES: [&str; 10] = [
     "lzw.tiff",
 ];
 
-const KEYS: [&str; 38] = [
+const KEYS: [&str; 46] = [
     "result",
     "error",
     "content",
@@ -33,6 +33,14 @@ const KEYS: [&str; 38] = [
     "input",
     "images",
     "image",
+    "videos",
+    "video",
+    "fps",
+    "sample_fps",
+    "times",
+    "duration",
+    "video_start",
+    "video_end",
     "system",
     "body",
     "stop",
@@ -84,9 +92,30 @@ fn source(dice: &mut Dice<'_>) -> String {
     }
 }
 
+/// An animation or frames, in one of the ways that they are written, perhaps with timing.
+fn clip(dice: &mut Dice<'_>) -> Value {
+    let frames = dice.some(4, source);
+    let times = Vec::from_iter((0..frames.len()).map(|at| at * dice.below(3)));
+    let joined = format!("data:video/jpeg;base64,{}", frames.join(","));
+    let mut part = match dice.below(5) {
+        0 => json!({ "type": "video_url", "video_url": { "url": source(dice) } }),
+        1 => json!({ "type": "video_url", "video_url": joined }),
+        2 => json!({ "type": "video", "video": frames, "times": times }),
+        3 => json!({ "type": "video", "video": frames }),
+        _ => json!({ "type": "video", "path": "animated.gif" }),
+    };
+    for _ in 0..dice.below(3) {
+        part[dice.pick(&["fps", "duration", "video_start", "video_end"])] = dice.number();
+    }
+    part
+}
+
 fn part(dice: &mut Dice<'_>) -> Value {
     if dice.below(3) > 0 {
         return json!({ "type": "text", "text": dice.text() });
+    }
+    if dice.below(4) == 1 {
+        return clip(dice);
     }
     let source = source(dice);
     dice.pick(&[
@@ -96,6 +125,7 @@ fn part(dice: &mut Dice<'_>) -> Value {
         json!({ "type": "image", "image": source, "page": 1 }),
         json!({ "type": "image", "source": { "type": "base64", "data": source } }),
         json!({ "type": "image" }),
+        json!({ "type": "video" }),
     ])
 }
 
@@ -137,7 +167,8 @@ fn add_tools(dice: &mut Dice<'_>, request: &mut Value) {
 fn line(dice: &mut Dice<'_>) -> Vec<u8> {
     let turn = |dice: &mut Dice<'_>| {
         let images = if dice.below(4) == 0 { dice.some(3, source) } else { Vec::new() };
-        json!({ "role": dice.pick(&["user", "assistant", "system"]), "content": dice.some(4, part), "images": images })
+        let videos = if dice.below(8) == 1 { dice.some(3, clip) } else { Vec::new() };
+        json!({ "role": dice.pick(&["user", "assistant", "system"]), "content": dice.some(4, part), "images": images, "videos": videos })
     };
     let options = Value::from_iter(dice.some(2, super::options::named_value));
     let (mut turns, has_tools, is_responses) =
@@ -170,7 +201,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     }
     let (line, within) = (line(dice), FileAccess::Within(fixture("images")));
     let mut common = GenerationOptions::default();
-    common.max_image_tokens = Some(16);
+    (common.max_image_tokens, common.max_video_tokens) = (Some(16), Some(64));
     let text = String::from_utf8_lossy(&line);
     let request = allowed(ChatRequest::parse(&text, &common, &FileAccess::None));
     if let Some(request) = request {

@@ -83,6 +83,16 @@ fn expected(fixture: &str, case: usize) -> Value {
     serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap()[case].take()
 }
 
+/// The tiny model that the tests show clips to.
+const CLIP_MODEL: &str = "tests/fixtures/minicpmv";
+
+/// Other frames may give the same first token, but not the same log-probability.
+#[track_caller]
+fn assert_saw_the_clip(logprob: &Value) {
+    let expected = expected("videos/minicpmv", 0)["logprobs"][0].as_f64().unwrap();
+    assert!((logprob.as_f64().unwrap() - expected).abs() < 1e-4, "{logprob} is not {expected}");
+}
+
 /// What `tools/fixtures/pictures.py` prints on the sample receipt.
 fn invoice_row() -> Value {
     let value = serde_json::json!({

@@ -1,3 +1,4 @@
+mod clips;
 mod tools;
 
 use std::fs;
@@ -226,9 +227,9 @@ fn what_cannot_be_used_is_refused_with_its_place() {
         ),
         (asking(json!(3)), InvalidArgument, &["messages[0].content", "expected a string"]),
         (
-            asking(json!([{ "type": "video", "video": A }])),
+            asking(json!([{ "type": "audio", "audio": A }])),
             InvalidArgument,
-            &["content[0]", "\"video\""],
+            &["content[0]", "\"audio\""],
         ),
         (asking(json!([slot])), InvalidArgument, &["no picture", "\"images\" has 0"]),
         (asking(json!([{ "type": "image", "src": A }])), InvalidArgument, &["no picture", "url"]),
@@ -326,7 +327,7 @@ fn other_runtimes_fields_become_our_options() {
             json!({ "options": { "regex": "a", "choice": ["b"] } }),
             ["regex and choice", "constraint"],
         ),
-        (json!({ "videos": ["a.mp4"] }), ["videos", "not supported"]),
+        (json!({ "audios": ["a.wav"] }), ["audios", "not supported"]),
         (json!({ "n": 2 }), ["n must be 1", "seed"]),
         (json!({ "tools": [{}] }), ["tools[0]", "\"name\""]),
         (json!({ "format": "yaml" }), ["format", "json"]),

@@ -2,6 +2,7 @@
 
 mod chat;
 mod client;
+mod clips;
 mod lifetime;
 mod responses;
 mod safety;

@@ -98,6 +98,9 @@ fn no_file_is_read_and_no_url_fetched() {
         for (route, body) in [(CHAT, &chat), ("/v1/extract", &chat), ("/v1/responses", &response)] {
             server.post(route, body).reply().assert_refused(400, "invalid_argument", "data: URI");
         }
+        for clip in [json!({ "video_url": { "url": url } }), json!({ "video": [url] })] {
+            server.chat(saying(json!([clip]))).assert_refused(400, "invalid_argument", "data: URI");
+        }
     }
     site.set_nonblocking(true).unwrap();
     assert_eq!(site.accept().unwrap_err().kind(), ErrorKind::WouldBlock);

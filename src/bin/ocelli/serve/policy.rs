@@ -44,6 +44,7 @@ fn read(fields: &Fields<'_>, defaults: &GenerationOptions) -> Result<ChatRequest
     let options = &mut request.options;
     options.timeout_ms = lower(options.timeout_ms, defaults.timeout_ms);
     options.max_image_tokens = lower(options.max_image_tokens, defaults.max_image_tokens);
+    options.max_video_tokens = lower(options.max_video_tokens, defaults.max_video_tokens);
     options.max_slice_nums = lower(options.max_slice_nums, defaults.max_slice_nums);
     give_way(options, defaults);
     Ok(request)
