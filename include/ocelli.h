@@ -363,7 +363,7 @@ typedef struct ocelli_generation ocelli_generation;
 // message lists may share it.
 typedef struct ocelli_image ocelli_image;
 
-// A conversation: turns of texts and pictures. A request copies what it needs.
+// A conversation: turns of texts, pictures and clips. A request copies what it needs.
 typedef struct ocelli_messages ocelli_messages;
 
 // A loaded model. It is immutable, and any number of threads may use it at once.
@@ -385,6 +385,10 @@ typedef struct ocelli_sampler ocelli_sampler;
 // One conversation's KV cache. Each request computes only what follows the longest prefix that the
 // cache already holds. It gives one answer at a time, and says OCELLI_ERROR_BUSY to a second.
 typedef struct ocelli_session ocelli_session;
+
+// A clip: frames with their times, in seconds. It is immutable, and any number of threads and
+// message lists may share it.
+typedef struct ocelli_video ocelli_video;
 
 // A model's tokens and stop ids, for samplers that run beside an engine of the caller's own. It
 // keeps the constraints lately compiled for it. Any number of threads may use it at once.
@@ -904,6 +908,11 @@ OCELLI_API
 struct ocelli_error *ocelli_messages_add_image(struct ocelli_messages *messages,
                                                const struct ocelli_image *image);
 
+// Adds a clip to the last turn. The list shares it, so the caller may free `video` at once.
+OCELLI_API
+struct ocelli_error *ocelli_messages_add_video(struct ocelli_messages *messages,
+                                               const struct ocelli_video *video);
+
 // Adds the turns of a JSON list of messages, or of a request that has one as "messages", in any
 // spelling of docs/messages.md. A request's other fields, such as "max_tokens", are set in `options`,
 // so give each request an ocelli_options_clone of those that you reuse. For a list, `options` may be
@@ -1180,6 +1189,62 @@ OCELLI_API
 struct ocelli_error *ocelli_generation_tool_call(struct ocelli_generation *generation,
                                                  size_t index,
                                                  struct ocelli_tool_call *call);
+
+// Makes a clip for the caller to free, from `count` pictures and the time of each. There is at
+// least one, and times are not negative and do not decrease. The clip shares the pictures, so the
+// caller may free them at once.
+OCELLI_API
+struct ocelli_error *ocelli_video_from_frames(const struct ocelli_image *const *frames,
+                                              const double *times,
+                                              size_t count,
+                                              struct ocelli_video **video);
+
+// Makes a clip for the caller to free, from the contents of an animated GIF, WebP or PNG file, with
+// the file's own timing. A still picture is a clip of one frame. The library decodes no MP4 or other
+// film: give its frames to ocelli_video_from_frames.
+OCELLI_API
+struct ocelli_error *ocelli_video_from_bytes(const uint8_t *bytes,
+                                             size_t length,
+                                             struct ocelli_video **video);
+
+// As ocelli_video_from_bytes, from a file, which is read now. The path is UTF-8 on every system.
+OCELLI_API
+struct ocelli_error *ocelli_video_open(const char *path,
+                                       size_t path_length,
+                                       struct ocelli_video **video);
+
+// Makes a clip for the caller to free, of the same frames, that ends at `seconds`. Without this, a
+// clip from frames ends at its last time plus the usual gap between them.
+OCELLI_API
+struct ocelli_error *ocelli_video_with_duration(const struct ocelli_video *video,
+                                                double seconds,
+                                                struct ocelli_video **changed);
+
+// Makes a clip for the caller to free, of the frames from `start` until before `end`. They keep
+// their times, and either clip may be freed first. If there are none, `*window` is null.
+OCELLI_API
+struct ocelli_error *ocelli_video_window(const struct ocelli_video *video,
+                                         double start,
+                                         double end,
+                                         struct ocelli_video **window);
+
+// The number of frames. A model takes some of them, by its family's rule.
+OCELLI_API
+struct ocelli_error *ocelli_video_frame_count(const struct ocelli_video *video,
+                                              size_t *count);
+
+// The time of each of the ocelli_video_frame_count frames. The array belongs to the handle.
+OCELLI_API
+struct ocelli_error *ocelli_video_times(const struct ocelli_video *video,
+                                        const double **times);
+
+// The time at which the clip ends.
+OCELLI_API
+struct ocelli_error *ocelli_video_duration(const struct ocelli_video *video,
+                                           double *seconds);
+
+// Frees the handle. Message lists and requests keep the clip for as long as they need it.
+OCELLI_API void ocelli_video_free(struct ocelli_video *video);
 
 // Makes a vocabulary from the text of a tokenizer.json, for the caller to free. A constraint then
 // holds for the text that this tokenizer decodes.

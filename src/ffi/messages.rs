@@ -7,6 +7,7 @@ use super::error::{guard, ocelli_error};
 use super::handle::{exclusive, free, shared};
 use super::image::ocelli_image;
 use super::options::ocelli_options;
+use super::video::ocelli_video;
 use crate::error::{Result, bail};
 use crate::storage::without_bom;
 use crate::text::{Part, check_text_bytes};
@@ -33,7 +34,7 @@ pub enum ocelli_file_access {
     OCELLI_FILES_ANY = 2,
 }
 
-/// A conversation: turns of texts and pictures. A request copies what it needs.
+/// A conversation: turns of texts, pictures and clips. A request copies what it needs.
 #[derive(Default)]
 pub struct ocelli_messages(pub(super) Vec<Message>);
 
@@ -103,6 +104,18 @@ pub unsafe extern "C" fn ocelli_messages_add_image(
     // SAFETY: the header's rules.
     guard(|| unsafe {
         exclusive(messages, "messages")?.add(Part::Image(shared(image, "image")?.0.clone()))
+    })
+}
+
+/// Adds a clip to the last turn. The list shares it, so the caller may free `video` at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ocelli_messages_add_video(
+    messages: *mut ocelli_messages,
+    video: *const ocelli_video,
+) -> *mut ocelli_error {
+    // SAFETY: the header's rules.
+    guard(|| unsafe {
+        exclusive(messages, "messages")?.add(Part::Video(shared(video, "video")?.0.clone()))
     })
 }
 

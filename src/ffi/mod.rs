@@ -23,6 +23,7 @@ mod panics;
 mod report;
 mod sampler;
 mod tools;
+mod video;
 mod vocabulary;
 
 use std::ffi::c_char;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::animation::{Animation, Container};
-use super::bounds::{check_frame_count, check_length};
+use super::bounds::{check_frame_count, check_length, check_memory};
 use super::decode::Contents;
 use super::format::Format;
 use super::{Image, RgbImage, file};
@@ -103,6 +103,12 @@ impl Video {
         file::read(path)
             .and_then(|bytes| Self::new(bytes, Some(path.to_owned())))
             .map_err(|error| error.within(path.display()))
+    }
+
+    /// Checks the length before it makes the copy.
+    pub(crate) fn copy_from(bytes: &[u8]) -> Result<Self> {
+        check_length(bytes.len() as u64).and_then(|()| check_memory(bytes.len() as u64))?;
+        Self::from_bytes(bytes)
     }
 
     fn new(bytes: Vec<u8>, path: Option<PathBuf>) -> Result<Self> {

@@ -62,7 +62,7 @@ kinds!(
     Cancel ocelli_cancel_free, Model ocelli_model_free, Session ocelli_session_free,
     Generation ocelli_generation_free, Batch ocelli_batch_free, Embeddings ocelli_embeddings_free,
     Vocabulary ocelli_vocabulary_free, Sampler ocelli_sampler_free,
-    Extraction ocelli_extraction_free
+    Extraction ocelli_extraction_free, Video ocelli_video_free
 );
 
 struct Live(Kind, Handle);
@@ -84,7 +84,7 @@ pub fn fuzz(dice: &mut Dice<'_>) {
         take_step(step, &mut Dice(&[]), &mut live);
     }
     while !dice.0.is_empty() {
-        take_step(dice.below(42), dice, &mut live);
+        take_step(dice.below(46), dice, &mut live);
     }
 }
 
@@ -267,6 +267,24 @@ fn take_step(step: usize, dice: &mut Dice<'_>, live: &mut Vec<Live>) {
             call!(ocelli_generation_tool_call(generation => Handle, dice.below(2) => usize, &mut sized(dice) => &mut Struct));
             call!(ocelli_generation_reasoning(generation => Handle, &mut text => &mut *const u8, &mut count => &mut usize));
         }
+        40 => {
+            let (frames, times) = ([of(Kind::Image); 3], [0.0, 1.0, number()]);
+            make!(Video, ocelli_video_from_frames(frames.as_ptr() => *const Handle, times.as_ptr() => *const f64, dice.below(4) => usize,));
+        }
+        41 => {
+            let path = fixture("images/animated.gif").into_os_string().into_string().unwrap();
+            make!(Video, ocelli_video_open(path.as_ptr() => *const u8, path.len() => usize,));
+        }
+        42 => {
+            let (video, start, end) = (of(Kind::Video), number(), number());
+            match dice.pick(&[Some(end), Some(f64::INFINITY), Some(f64::NAN), None]) {
+                Some(end) => {
+                    make!(Video, ocelli_video_window(video => Handle, start => f64, end => f64,))
+                }
+                None => make!(Video, ocelli_video_with_duration(video => Handle, end => f64,)),
+            }
+        }
+        43 => call!(ocelli_messages_add_video(messages => Handle, of(Kind::Video) => Handle)),
         _ if live.is_empty() => {}
         _ => drop(live.remove(dice.below(live.len()))),
     }

@@ -107,6 +107,31 @@ static void pictures(void) {
     ocelli_messages_free(messages);
 }
 
+static void clips(void) {
+    const uint8_t file[] = "P5 1 1 255 a";
+    ocelli_image *image = one_colour(0);
+    const ocelli_image *frames[] = {image, image};
+    const double times[] = {0, 1}, *lent;
+    ocelli_video *videos[5];
+    ocelli_messages *messages;
+    size_t count;
+    double seconds;
+    EACH(ocelli_video_from_frames(P(frames), P(times), 2, P(&videos[0])));
+    EACH(ocelli_video_from_bytes(P(file), sizeof file - 1, P(&videos[1])));
+    EACH(ocelli_video_open(T("tests/pictures/sign.png"), P(&videos[2])));
+    EACH(ocelli_video_with_duration(P(videos[0]), 3, P(&videos[3])));
+    EACH(ocelli_video_window(P(videos[3]), 1, 9, P(&videos[4])));
+    EACH(ocelli_video_frame_count(P(videos[4]), P(&count)));
+    EACH(ocelli_video_times(P(videos[4]), P(&lent)));
+    EACH(ocelli_video_duration(P(videos[4]), P(&seconds)));
+    REQUIRE(count == 1 && lent[0] == 1 && seconds == 3);
+    OK(ocelli_messages_new(&messages));
+    EACH(ocelli_messages_add_video(P(messages), P(videos[0])));
+    for (size_t i = 0; i < 5; i++) ocelli_video_free(videos[i]);
+    ocelli_image_free(image);
+    ocelli_messages_free(messages);
+}
+
 static void reports(const char *name, const char *folder, const ocelli_options *options) {
     ocelli_report *model, *engines;
     const char *json;
@@ -282,6 +307,7 @@ static void where_null_is_allowed(void) {
     ocelli_report_free(NULL);
     ocelli_sampler_free(NULL);
     ocelli_session_free(NULL);
+    ocelli_video_free(NULL);
     ocelli_vocabulary_free(NULL);
 }
 
@@ -295,6 +321,7 @@ int main(int argc, char **argv) {
     EACH(ocelli_messages_add_text(P(messages), T(argv[3])));
     EACH(ocelli_model_load(T(argv[1]), options, P(&model)));
     pictures();
+    clips();
     json_messages(options);
     reports(argv[1], argv[4], options);
     prompts(model, messages);

@@ -119,6 +119,18 @@ fn frames_in_every_format_are_the_pictures_that_files_hold() {
 }
 
 #[test]
+fn clips_from_files_frames_and_json_are_answered() {
+    let (program, case) = (program("video"), expected("videos/minicpmv", 0));
+    for backend in BACKENDS {
+        let outcome = run(program.command().args([CLIP_MODEL, *backend]));
+        for answer in outcome.stdout.lines().map(serde_json::from_str::<Value>) {
+            assert_saw_the_clip(&answer.unwrap()["logprobs"][0]["logprob"]);
+        }
+        assert_answers(outcome, &case, 4, backend);
+    }
+}
+
+#[test]
 fn loading_can_be_inspected_followed_and_cancelled() {
     check_in_folder("loading", "idefics3");
 }

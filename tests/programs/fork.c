@@ -13,6 +13,7 @@ static char **arguments;
 static ocelli_options *options;
 static ocelli_messages *messages;
 static ocelli_image *image;
+static ocelli_video *video;
 static ocelli_cancel *cancel;
 static ocelli_model *model;
 static ocelli_session *session;
@@ -62,6 +63,7 @@ static void after_an_engine(void) {
     FORKED(ocelli_options_set_int(options, OCELLI_TEXT("top_k"), 1));
     FORKED(ocelli_messages_add_text(messages, OCELLI_TEXT("More")));
     FORKED(ocelli_image_size(image, &side, &side));
+    FORKED(ocelli_video_frame_count(video, &size));
     FORKED(ocelli_cancel_trigger(cancel));
     FORKED(ocelli_model_info(model, &text, NULL));
     FORKED(ocelli_session_new(model, &session));
@@ -76,6 +78,7 @@ static void after_an_engine(void) {
     SURVIVES(ocelli_options_free, options);
     SURVIVES(ocelli_messages_free, messages);
     SURVIVES(ocelli_image_free, image);
+    SURVIVES(ocelli_video_free, video);
     SURVIVES(ocelli_cancel_free, cancel);
     SURVIVES(ocelli_model_free, model);
     SURVIVES(ocelli_session_free, session);
@@ -106,6 +109,7 @@ int main(int argc, char **argv) {
     model = load(argv[1], options);
     messages = question(NULL, argv[3]);
     image = one_colour(0);
+    OK(ocelli_video_open(OCELLI_TEXT("tests/pictures/sign.png"), &video));
     OK(ocelli_cancel_new(&cancel));
     OK(ocelli_session_new(model, &session));
     OK(ocelli_session_new(model, &other));
@@ -129,6 +133,7 @@ int main(int argc, char **argv) {
     ocelli_session_free(session);
     ocelli_model_free(model);
     ocelli_cancel_free(cancel);
+    ocelli_video_free(video);
     ocelli_image_free(image);
     ocelli_messages_free(messages);
     ocelli_options_free(options);
