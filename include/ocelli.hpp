@@ -168,6 +168,52 @@ class Image : public detail::Handle<ocelli_image> {
     }
 };
 
+// A clip: frames with their times. A model takes some of them, by its family's rule.
+class Video : public detail::Handle<ocelli_video> {
+  public:
+    using Handle::Handle;
+    using Seconds = std::chrono::duration<double>;
+    // Times are not negative, and do not decrease. The clip shares the frames and may outlive them.
+    static Video from_frames(const std::vector<Image> &frames, const std::vector<Seconds> &times) {
+        if (frames.size() != times.size())
+            throw Error(Code::invalid_argument, "a clip needs one time for each frame");
+        std::vector<const ocelli_image *> handles(frames.size());
+        std::vector<double> seconds(frames.size());
+        for (std::size_t index = 0; index < frames.size(); index++) {
+            handles[index] = frames[index].native_handle();
+            seconds[index] = times[index].count();
+        }
+        return Video(ocelli_video_free, ocelli_video_from_frames, handles.data(), seconds.data(),
+                     frames.size());
+    }
+    // An animated GIF, WebP or PNG file, with its own timing. A still picture has one frame.
+    static Video open(const std::filesystem::path &path) {
+        const auto name = detail::utf8(path);
+        return Video(ocelli_video_free, ocelli_video_open, name.data(), name.size());
+    }
+    static Video from_bytes(const void *encoded, std::size_t length) {
+        return Video(ocelli_video_free, ocelli_video_from_bytes, detail::bytes(encoded), length);
+    }
+    std::size_t frame_count() const { return ask<std::size_t>(ocelli_video_frame_count); }
+    std::vector<Seconds> times() const {
+        const auto *lent = ask<const double *>(ocelli_video_times);
+        std::vector<Seconds> all(frame_count());
+        for (auto &time : all) time = Seconds(*lent++);
+        return all;
+    }
+    // When it ends. For frames, that is by default their last time plus the usual gap between them.
+    Seconds duration() const { return Seconds(ask<double>(ocelli_video_duration)); }
+    [[nodiscard]] Video with_duration(Seconds end) const {
+        return Video(ocelli_video_free, ocelli_video_with_duration, native_handle(), end.count());
+    }
+    // The frames from `start` until before `end`, if there are any. They keep their times.
+    std::optional<Video> window(Seconds start, Seconds end) const {
+        auto *made = ask<ocelli_video *>(ocelli_video_window, start.count(), end.count());
+        if (!made) return std::nullopt;
+        return Video({made, ocelli_video_free});
+    }
+};
+
 // Which files JSON messages may name: by default, none. Whoever writes the messages can have the
 // model describe those files. Relative paths start from `folder`, or the working folder if empty.
 class AllowedFiles {
@@ -196,11 +242,13 @@ class Messages : public detail::Handle<ocelli_messages> {
     struct Part {
         Part(Role speaker) : role(speaker) {}
         Part(const Image &picture) : image(&picture) {}
+        Part(const Video &clip) : video(&clip) {}
         template <class Text, class = decltype(std::string_view(std::declval<const Text &>())),
                   class = std::enable_if_t<!std::is_null_pointer_v<Text>>>
         Part(const Text &words) : text(std::string_view(words)) {}
         std::optional<Role> role{};
         const Image *image = nullptr;
+        const Video *video = nullptr;
         std::optional<std::string_view> text{};
     };
 
@@ -210,6 +258,7 @@ class Messages : public detail::Handle<ocelli_messages> {
         for (const auto &part : parts) {
             if (part.role) begin_turn(*part.role);
             if (part.image) add_image(*part.image);
+            if (part.video) add_video(*part.video);
             if (part.text) add_text(*part.text);
         }
     }
@@ -217,6 +266,7 @@ class Messages : public detail::Handle<ocelli_messages> {
     void add_text(std::string_view s) { run(ocelli_messages_add_text, s.data(), s.size()); }
     // The picture stands for all its pages.
     void add_image(const Image &image) { run(ocelli_messages_add_image, image.native_handle()); }
+    void add_video(const Video &video) { run(ocelli_messages_add_video, video.native_handle()); }
     // These two add to the last turn, which must be the assistant's.
     void add_reasoning(std::string_view s) {
         run(ocelli_messages_add_reasoning, s.data(), s.size());
@@ -354,7 +404,7 @@ class Model : public detail::Handle<ocelli_model> {
         return detail::start(ocelli_model_generate, native_handle(), messages, options);
     }
     // Reads the values of the options' json_schema from the last message, field by field. That has
-    // the pictures, PDF pages or text, and may have an instruction. A cancel throws.
+    // the pictures, PDF pages, clip or text, and may have an instruction. A cancel throws.
     Extraction extract(const Messages &messages, const Options &options) const {
         return Extraction(ocelli_extraction_free, ocelli_model_extract, native_handle(),
                           messages.native_handle(), options.native_handle());

@@ -293,6 +293,36 @@ void extracting(const Model &model) {
     REQUIRE(date.warnings().at(0).code == "ambiguous_date");
 }
 
+void clips(const Options &loading) {
+    using namespace std::chrono_literals;
+    constexpr const char *animation = "tests/fixtures/animations/wide.png";
+    const Model model("tests/fixtures/minicpmv", loading);
+    std::vector<Image> frames;
+    std::vector<Video::Seconds> times;
+    for (int second = 0; second < 7; second++) {
+        frames.push_back(Image::open("tests/fixtures/frames/" + std::to_string(second) + ".png"));
+        times.emplace_back(second);
+    }
+    const auto clip = Video::from_frames(frames, times);
+    auto generation = model.generate({clip, "What happens?"}, {{"max_new_tokens", 2}});
+    REQUIRE(answer(std::move(generation)) ==
+            expected("tests/fixtures/videos/minicpmv", "one_clip"));
+
+    // The model takes the same frames of the file.
+    const auto bytes = read(animation);
+    const auto seen = model.embed({clip}).values;
+    REQUIRE(seen == model.embed({Video::open(animation)}).values);
+    REQUIRE(seen == model.embed({Video::from_bytes(bytes.data(), bytes.size())}).values);
+
+    const auto window = Video::open(animation).window(1s, 1500ms);
+    REQUIRE(window && window->times() == std::vector<Video::Seconds>{1s, 1250ms});
+    REQUIRE(clip.frame_count() == 7 && clip.duration() == 7s && !clip.window(7s, 1h));
+    REQUIRE(clip.with_duration(1min).duration() == 60s);
+    THROWS(invalid_argument, "one time for each", Video::from_frames(frames, {0s}));
+    THROWS(invalid_argument, "no frames", Video::from_frames({}, {}));
+    THROWS(invalid_image, "frames", Video::from_bytes("a film", 6));
+}
+
 void cancelling(const Model &model) {
     const Cancel cancel;
     Options options = twelve();
@@ -459,6 +489,7 @@ int main(int argc, char **argv) {
     scored_choices(model);
     extracting(model);
     a_batch_streams_and_takes_requests(argv[1]);
+    clips(options);
     reports(model, argv[1]);
     sampling();
     preparing(options, argv[2]);

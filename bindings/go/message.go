@@ -27,8 +27,8 @@ type Message struct {
 	Parts []Part
 }
 
-// A Part is a [Text] or an [*Image], which stands for all its pages. An assistant's turn may also have
-// [Reasoning] and any [ToolCall].
+// A Part is a [Text], a [*Video], or an [*Image], which stands for all its pages. An assistant's turn
+// may also have [Reasoning] and any [ToolCall].
 type Part interface {
 	addTo(*C.ocelli_messages) error
 }

@@ -86,6 +86,8 @@ const (
 	WarnIgnoredSetting  WarningCode = "ignored_setting"  // A setting of the model's generation_config.json was not used.
 	WarnReasoningCut    WarningCode = "reasoning_cut"    // Its budget or the token limit ended the reasoning.
 	WarnToolCallCut     WarningCode = "tool_call_cut"    // The token limit came inside a call, which is left out.
+
+	WarnAssumedFrameRate WarningCode = "assumed_frame_rate" // A clip in JSON has frames without their times.
 )
 
 // A Logprob is a token's log-probability, before penalties, filters and constraints.

@@ -137,6 +137,9 @@ public sealed record AnswerWarning
     /// <summary>The code for a field of JSON messages that was not understood.</summary>
     public const string IgnoredField = "ignored_field";
 
+    /// <summary>The code for a clip in JSON messages whose frames have no times.</summary>
+    public const string AssumedFrameRate = "assumed_frame_rate";
+
     /// <summary>The code for a setting of the model's generation_config.json that was not used.</summary>
     public const string IgnoredSetting = "ignored_setting";
 

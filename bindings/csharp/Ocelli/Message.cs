@@ -3,15 +3,15 @@ using Ocelli.Interop;
 
 namespace Ocelli;
 
-/// <summary>One turn of a conversation, or all those of some JSON. It is immutable, and does not own its pictures.</summary>
+/// <summary>One turn of a conversation, or all those of some JSON. It is immutable, and does not own its pictures or clips.</summary>
 /// <param name="role">Who speaks.</param>
-/// <param name="parts">Texts and pictures, in order.</param>
+/// <param name="parts">Texts, pictures and clips, in order.</param>
 public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
 {
     /// <summary>Who speaks.</summary>
     public Role Role { get; } = role;
 
-    /// <summary>Texts and pictures, in order.</summary>
+    /// <summary>Texts, pictures and clips, in order.</summary>
     public IReadOnlyList<MessagePart> Parts { get; } = Array.AsReadOnly(Argument.Copy(parts));
 
     /// <summary>In an assistant's turn, what the model thought. Its template decides whether it sees that again.</summary>
@@ -55,7 +55,7 @@ public sealed class Message(Role role, params IEnumerable<MessagePart> parts)
         new(default) { Json = json ?? throw new ArgumentNullException(nameof(json)), Files = files ?? AllowedFiles.None };
 }
 
-/// <summary>A text or a picture. Both convert to it by themselves.</summary>
+/// <summary>A text, a picture or a clip. Each converts to it by itself.</summary>
 public sealed class MessagePart
 {
     /// <summary>A text. A control token or an image placeholder in it is only words.</summary>
@@ -64,17 +64,26 @@ public sealed class MessagePart
     /// <summary>A picture, with all its pages.</summary>
     public MessagePart(Image image) => Image = image ?? throw new ArgumentNullException(nameof(image));
 
+    /// <summary>A clip.</summary>
+    public MessagePart(Video video) => Video = video ?? throw new ArgumentNullException(nameof(video));
+
     /// <summary>The text, if this is one.</summary>
     public string? Text { get; }
 
     /// <summary>The picture, if this is one.</summary>
     public Image? Image { get; }
 
+    /// <summary>The clip, if this is one.</summary>
+    public Video? Video { get; }
+
     /// <inheritdoc cref="MessagePart(string)"/>
     public static implicit operator MessagePart(string text) => new(text);
 
     /// <inheritdoc cref="MessagePart(Ocelli.Image)"/>
     public static implicit operator MessagePart(Image image) => new(image);
+
+    /// <inheritdoc cref="MessagePart(Ocelli.Video)"/>
+    public static implicit operator MessagePart(Video video) => new(video);
 }
 
 /// <summary>Who speaks in a turn.</summary>

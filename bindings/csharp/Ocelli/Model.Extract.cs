@@ -9,7 +9,7 @@ namespace Ocelli;
 public sealed partial class Model
 {
     /// <summary>Reads the values of a JSON Schema from a document, with one question for each field.</summary>
-    /// <param name="messages">The last has the pictures, PDF pages or text, and may have an instruction.</param>
+    /// <param name="messages">The last has the pictures, PDF pages, clip or text, and may have an instruction.</param>
     /// <param name="options">Their constraint is the schema.</param>
     /// <param name="cancellationToken">Ends the request.</param>
     /// <exception cref="OcelliException">The request was refused, or failed.</exception>
@@ -24,7 +24,7 @@ public sealed partial class Model
 
     /// <summary>
     /// Reads a <typeparamref name="T"/> from a document, with one question for each field. The last message has the pictures,
-    /// PDF pages or text, and may have an instruction. The type's schema replaces any other constraint, and the questions
+    /// PDF pages, clip or text, and may have an instruction. The type's schema replaces any other constraint, and the questions
     /// come from its names and descriptions.
     /// </summary>
     /// <exception cref="OcelliException">The request was refused, or failed.</exception>

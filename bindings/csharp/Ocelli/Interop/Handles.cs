@@ -20,6 +20,25 @@ internal abstract class Handle() : SafeHandle(0, ownsHandle: true)
     }
 }
 
+internal abstract class WeighedHandle : Handle
+{
+    private long weight;
+
+    /// <summary>Tells the garbage collector of memory that it cannot see, so that undisposed pictures do not pile up.</summary>
+    public void Weigh(long bytes) => GC.AddMemoryPressure(weight = bytes);
+
+    protected abstract void FreeNative();
+
+    protected sealed override void Free()
+    {
+        FreeNative();
+        if (weight > 0)
+        {
+            GC.RemoveMemoryPressure(weight);
+        }
+    }
+}
+
 internal sealed class BatchHandle : Handle
 {
     protected override void Free() => Native.ocelli_batch_free(handle);
@@ -76,21 +95,9 @@ internal sealed class GenerationHandle : Handle
     protected override void Free() => Native.ocelli_generation_free(handle);
 }
 
-internal sealed class ImageHandle : Handle
+internal sealed class ImageHandle : WeighedHandle
 {
-    private long weight;
-
-    /// <summary>Tells the garbage collector of memory that it cannot see, so that undisposed pictures do not pile up.</summary>
-    public void Weigh(long bytes) => GC.AddMemoryPressure(weight = bytes);
-
-    protected override void Free()
-    {
-        Native.ocelli_image_free(handle);
-        if (weight > 0)
-        {
-            GC.RemoveMemoryPressure(weight);
-        }
-    }
+    protected override void FreeNative() => Native.ocelli_image_free(handle);
 }
 
 internal sealed class MessagesHandle : Handle
@@ -131,6 +138,11 @@ internal sealed class SamplerHandle : Handle
 internal sealed class SessionHandle : Handle
 {
     protected override void Free() => Native.ocelli_session_free(handle);
+}
+
+internal sealed class VideoHandle : WeighedHandle
+{
+    protected override void FreeNative() => Native.ocelli_video_free(handle);
 }
 
 internal sealed class VocabularyHandle : Handle

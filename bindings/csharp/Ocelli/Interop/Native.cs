@@ -81,6 +81,31 @@ internal static unsafe partial class Native
     public static partial ErrorHandle ocelli_image_size(ImageHandle image, out uint width, out uint height);
 
     [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_from_frames(
+        ReadOnlySpan<nint> frames, ReadOnlySpan<double> times, nuint count, out VideoHandle video);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_from_bytes(ReadOnlySpan<byte> bytes, nuint bytesLength, out VideoHandle video);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_open(ReadOnlySpan<byte> path, nuint pathLength, out VideoHandle video);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_with_duration(VideoHandle video, double seconds, out VideoHandle changed);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_window(VideoHandle video, double start, double end, out VideoHandle window);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_frame_count(VideoHandle video, out nuint count);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_times(VideoHandle video, out nint times);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_video_duration(VideoHandle video, out double seconds);
+
+    [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_messages_new(out MessagesHandle messages);
 
     [LibraryImport(Library)]
@@ -92,6 +117,9 @@ internal static unsafe partial class Native
 
     [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_messages_add_image(MessagesHandle messages, ImageHandle image);
+
+    [LibraryImport(Library)]
+    public static partial ErrorHandle ocelli_messages_add_video(MessagesHandle messages, VideoHandle video);
 
     [LibraryImport(Library)]
     public static partial ErrorHandle ocelli_messages_add_reasoning(MessagesHandle messages, ReadOnlySpan<byte> text, nuint textLength);
@@ -267,6 +295,9 @@ internal static unsafe partial class Native
 
     [LibraryImport(Library)]
     public static partial void ocelli_image_free(nint image);
+
+    [LibraryImport(Library)]
+    public static partial void ocelli_video_free(nint video);
 
     [LibraryImport(Library)]
     public static partial void ocelli_messages_free(nint messages);

@@ -55,6 +55,10 @@ internal sealed class Request : IDisposable
             {
                 Native.ocelli_messages_add_image(Messages, image.Handle).Check();
             }
+            else if (part.Video is { } video)
+            {
+                Native.ocelli_messages_add_video(Messages, video.Handle).Check();
+            }
             else
             {
                 byte[] text = Utf8.Bytes(part.Text!);
