@@ -27,6 +27,7 @@ VALUES: dict[str, Any] = {
     "void": None,
     "int": ctypes.c_int,
     "float": ctypes.c_float,
+    "double": ctypes.c_double,
     "size_t": ctypes.c_size_t,
     "int64_t": ctypes.c_int64,
     "uint32_t": ctypes.c_uint32,

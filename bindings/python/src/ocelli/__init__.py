@@ -53,6 +53,7 @@ from ._results import (
 from ._sampler import Sampler, Vocabulary
 from ._schema import Schema, json_schema, parse
 from ._tools import Tool, ToolCall
+from ._video import Clip, Video
 
 __all__ = [
     "Answer",
@@ -64,6 +65,7 @@ __all__ = [
     "Cancel",
     "CancelledError",
     "ChoiceScores",
+    "Clip",
     "ContextOverflowError",
     "DeadlineExceededError",
     "Delta",
@@ -105,6 +107,7 @@ __all__ = [
     "ToolCall",
     "UnsupportedModelError",
     "Usage",
+    "Video",
     "Vocabulary",
     "aprepare",
     "engines",

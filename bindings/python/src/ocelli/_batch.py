@@ -16,6 +16,7 @@ from ._native import Handle, Resource, call, copied, read, unsigned
 from ._request import Request, RequestOptions
 from ._results import Answer
 from ._schema import Schema
+from ._video import Clips
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -49,22 +50,24 @@ class Batch(Resource):
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[Any] | None = None,
         **options: Unpack[RequestOptions],
     ) -> int:
         """Checks a request as `generate` does, and returns its index. They count from 0."""
-        return self._adding(Request(prompt, images, schema, options, self._cancel)).run()
+        return self._adding(Request(prompt, images, videos, schema, options, self._cancel)).run()
 
     async def aadd(
         self,
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[Any] | None = None,
         **options: Unpack[RequestOptions],
     ) -> int:
         """As `add`."""
-        request = Request(prompt, images, schema, options, self._cancel)
+        request = Request(prompt, images, videos, schema, options, self._cancel)
         return await self._adding(request).run_async()
 
     def stream(self) -> Iterator[Step]:

@@ -18,6 +18,7 @@ from ._native import Handle, Resource
 from ._request import Request, RequestOptions
 from ._results import Answer
 from ._schema import Schema, T
+from ._video import Clips, listed_clips
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -38,47 +39,55 @@ class Generator(Resource, ABC):
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[T] | None = None,
         **options: Unpack[RequestOptions],
     ) -> Answer[T]:
-        """Answers a text, a list of texts and pictures, or a list of messages.
+        """Answers a text, a list of texts, pictures and clips, or a list of messages.
 
-        `images` go before the text. With a `schema`, the answer's `value` has that type.
+        `images` and `videos` go before the text. With a `schema`, `value` has that type.
         """
-        return self._generation(Request(prompt, images, schema, options)).whole().run()
+        return self._generation(Request(prompt, images, videos, schema, options)).whole().run()
 
     async def agenerate(
         self,
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[T] | None = None,
         **options: Unpack[RequestOptions],
     ) -> Answer[T]:
         """As `generate`. Cancelling the task cancels the request."""
-        return await self._generation(Request(prompt, images, schema, options)).whole().run_async()
+        return (
+            await self._generation(Request(prompt, images, videos, schema, options))
+            .whole()
+            .run_async()
+        )
 
     def stream(
         self,
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[T] | None = None,
         **options: Unpack[RequestOptions],
     ) -> Stream[T]:
         """As `generate`, in pieces. The request is checked now."""
-        return Stream(self._generation(Request(prompt, images, schema, options)))
+        return Stream(self._generation(Request(prompt, images, videos, schema, options)))
 
     def astream(
         self,
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[T] | None = None,
         **options: Unpack[RequestOptions],
     ) -> AsyncStream[T]:
         """As `stream`, for `async for`."""
-        return AsyncStream(self._generation(Request(prompt, images, schema, options)))
+        return AsyncStream(self._generation(Request(prompt, images, videos, schema, options)))
 
     def batch(self, *, keep_prefixes: int = 0) -> Batch:
         """An empty batch. It keeps the KV cache of up to `keep_prefixes` ended requests."""
@@ -92,6 +101,7 @@ class Generator(Resource, ABC):
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None = None,
         *,
+        videos: Iterable[Clips | None] | None = None,
         schema: Schema[T] | None = None,
         return_exceptions: Literal[False] = False,
         **options: Unpack[RequestOptions],
@@ -103,6 +113,7 @@ class Generator(Resource, ABC):
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None = None,
         *,
+        videos: Iterable[Clips | None] | None = None,
         schema: Schema[T] | None = None,
         return_exceptions: bool,
         **options: Unpack[RequestOptions],
@@ -113,15 +124,16 @@ class Generator(Resource, ABC):
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None = None,
         *,
+        videos: Iterable[Clips | None] | None = None,
         schema: Schema[T] | None = None,
         return_exceptions: bool = False,
         **options: Unpack[RequestOptions],
     ) -> list[Any]:
-        """Answers the prompts together, in their order. `images` has those of each prompt.
+        """Answers the prompts together, in order. `images` and `videos` have each prompt's own.
 
         The first failure is raised; with `return_exceptions`, each stands in its answer's place.
         """
-        return self._answering(prompts, images, schema, return_exceptions, options).run()
+        return self._answering(prompts, images, videos, schema, return_exceptions, options).run()
 
     @overload
     async def agenerate_batch(
@@ -129,6 +141,7 @@ class Generator(Resource, ABC):
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None = None,
         *,
+        videos: Iterable[Clips | None] | None = None,
         schema: Schema[T] | None = None,
         return_exceptions: Literal[False] = False,
         **options: Unpack[RequestOptions],
@@ -140,6 +153,7 @@ class Generator(Resource, ABC):
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None = None,
         *,
+        videos: Iterable[Clips | None] | None = None,
         schema: Schema[T] | None = None,
         return_exceptions: bool,
         **options: Unpack[RequestOptions],
@@ -150,18 +164,20 @@ class Generator(Resource, ABC):
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None = None,
         *,
+        videos: Iterable[Clips | None] | None = None,
         schema: Schema[T] | None = None,
         return_exceptions: bool = False,
         **options: Unpack[RequestOptions],
     ) -> list[Any]:
         """As `generate_batch`."""
-        job = self._answering(prompts, images, schema, return_exceptions, options)
+        job = self._answering(prompts, images, videos, schema, return_exceptions, options)
         return await job.run_async()
 
     def _answering(
         self,
         prompts: Iterable[Prompt],
         images: Iterable[Pictures | None] | None,
+        videos: Iterable[Clips | None] | None,
         schema: Schema[Any] | None,
         keeps_errors: bool,
         options: Mapping[str, Any],
@@ -170,13 +186,17 @@ class Generator(Resource, ABC):
             raise InvalidArgumentError("prompts is a single prompt; put it in a list")
         prompts = list(prompts)
         pictures = [None] * len(prompts) if images is None else listed(images)
-        if len(pictures) != len(prompts):
-            raise InvalidArgumentError(
-                f"there are {len(prompts)} prompts, and images for {len(pictures)}"
-            )
+        clips = [None] * len(prompts) if videos is None else listed_clips(videos)
+        for name, count in {"images": len(pictures), "videos": len(clips)}.items():
+            if count != len(prompts):
+                raise InvalidArgumentError(
+                    f"there are {len(prompts)} prompts, and {name} for {count}"
+                )
         cancel, options = Cancel(), _snapshot.of_options(options)
-        pairs = zip(prompts, pictures, strict=True)
-        requests = [Request(prompt, own, schema, options, cancel) for prompt, own in pairs]
+        requests = [
+            Request(prompt, own_images, own_videos, schema, options, cancel)
+            for prompt, own_images, own_videos in zip(prompts, pictures, clips, strict=True)
+        ]
         session, turn = self._session()
 
         def work() -> list[Any]:

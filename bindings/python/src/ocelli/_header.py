@@ -5,6 +5,7 @@ from ctypes import (
     POINTER,
     Structure,
     c_char_p,
+    c_double,
     c_float,
     c_int,
     c_int64,
@@ -121,6 +122,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "messages_add_image": (_HANDLE, _HANDLE),
     "messages_add_json": (_HANDLE, *_TEXT, c_uint32, *_TEXT, _HANDLE),
     "messages_add_text": (_HANDLE, *_TEXT),
+    "messages_add_video": (_HANDLE, _HANDLE),
     "messages_begin_turn": (_HANDLE, c_uint32),
     "messages_new": (_MADE,),
     "model_count_tokens": (*_REQUEST, _COUNT),
@@ -150,6 +152,14 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
     "session_new": (_HANDLE, _MADE),
     "set_limit": (*_TEXT, c_uint64),
     "set_log_callback": (c_uint32, LogCallback, c_void_p),
+    "video_duration": (_HANDLE, POINTER(c_double)),
+    "video_frame_count": (_HANDLE, _COUNT),
+    "video_from_bytes": (*_TEXT, _MADE),
+    "video_from_frames": (POINTER(_HANDLE), POINTER(c_double), c_size_t, _MADE),
+    "video_open": (*_TEXT, _MADE),
+    "video_times": (_HANDLE, POINTER(c_void_p)),
+    "video_window": (_HANDLE, c_double, c_double, _MADE),
+    "video_with_duration": (_HANDLE, c_double, _MADE),
     "vocabulary_from_tokenizer_json": (*_TEXT, *_IDS, _MADE),
     "vocabulary_from_tokens": (c_char_p, _COUNT, c_size_t, *_IDS, _MADE),
     "vocabulary_size": (_HANDLE, _COUNT),
@@ -157,7 +167,7 @@ FALLIBLE: dict[str, tuple[Any, ...]] = {
 
 _FREED = (
     "batch cancel embeddings error extraction generation image messages model options report "
-    "sampler session vocabulary"
+    "sampler session video vocabulary"
 )
 
 # The result and the parameters of each function.

@@ -19,7 +19,7 @@ PackedFormat = Literal["grey", "rgb", "bgr", "rgba", "bgra", "rgbx", "bgrx"]
 YuvFormat = Literal["nv12", "nv21", "i420", "yuyv"]
 
 
-class _Readable(Protocol):
+class Readable(Protocol):
     def read(self) -> bytes: ...
 
 
@@ -49,7 +49,7 @@ class Image(Resource):
         self._handle = handle = Handle("image")
 
         def work() -> None:
-            content = _content_of(source)
+            content = content_of(source)
             _make(handle, content)
             if isinstance(content, str):
                 self._path = content
@@ -133,7 +133,7 @@ class Image(Resource):
 
 # A picture that cannot be taken for words.
 PictureObject: TypeAlias = (
-    Image | os.PathLike[str] | bytes | bytearray | memoryview | _Readable | _HasPixels
+    Image | os.PathLike[str] | bytes | bytearray | memoryview | Readable | _HasPixels
 )
 Picture: TypeAlias = PictureObject | str
 Pictures: TypeAlias = Picture | Iterable[Picture]
@@ -162,14 +162,14 @@ def held(picture: Any) -> Any:
     """The picture as it is now, whatever its owner does next. A path stays a path."""
     if isinstance(picture, Image):
         return Image(picture)
-    return picture if isinstance(picture, str | os.PathLike) else _content_of(picture)
+    return picture if isinstance(picture, str | os.PathLike) else content_of(picture)
 
 
 def opened(picture: Picture) -> Handle:
     """A share for one request, without the copy that an `Image` keeps."""
     if isinstance(picture, Image):
         return picture._handle.share()
-    return _make(Handle("image"), _content_of(picture))
+    return _make(Handle("image"), content_of(picture))
 
 
 def as_file(picture: Picture) -> tuple[bytes, int | None]:
@@ -178,7 +178,7 @@ def as_file(picture: Picture) -> tuple[bytes, int | None]:
         picture._handle.pointer()
         content, page = picture._content, picture._page_number
     else:
-        given, page = _content_of(picture), None
+        given, page = content_of(picture), None
         if isinstance(given, str):
             # The library says what is wrong with a file, and whether it is too large to read.
             _make(Handle("image"), given).close()
@@ -199,7 +199,7 @@ def origin(picture: object) -> dict[str, Any]:
     return {name: value for name, value in (("source", source), ("page", page)) if value}
 
 
-def _content_of(source: Any) -> str | bytes | Frame:
+def content_of(source: Any) -> str | bytes | Frame:
     """A path, a file's bytes, or pixels."""
     if isinstance(source, str | os.PathLike):
         return os.fsdecode(source)

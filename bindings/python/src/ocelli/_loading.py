@@ -17,6 +17,7 @@ from ._native import Handle, call, functions, read, read_text, text, unsigned
 from ._options import LoadOptions
 from ._progress import ProgressSetting, Reporter
 from ._request import Request, RequestOptions, make_options, option_names, refuse_options_of
+from ._video import Clips
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -71,17 +72,19 @@ def inspect(
     name: ModelName,
     prompt: Prompt | None = None,
     images: Pictures | None = None,
+    *,
+    videos: Clips | None = None,
     **options: Unpack[InspectOptions],
 ) -> dict[str, Any]:
     """What a model is and would be fed, as `ocelli inspect --json` has it. It needs no engine."""
     values: dict[str, Any] = dict(options)
     progress = values.pop("progress", None)
     loading = {key: values.pop(key) for key in option_names()["loading"] if key in values}
-    request = Request([] if prompt is None else prompt, images, None, values)
+    request = Request([] if prompt is None else prompt, images, videos, None, values)
 
     def work() -> dict[str, Any]:
         messages, settings = request.handles(loading)
-        has_prompt = prompt is not None or images is not None
+        has_prompt = any(each is not None for each in (prompt, images, videos))
         with Reporter(progress, settings, request.cancel):
             return _report("inspect", *text(name), messages if has_prompt else None, settings)
 

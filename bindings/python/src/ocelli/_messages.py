@@ -10,13 +10,16 @@ from typing import Any, TypeAlias
 from . import _json
 from ._errors import InvalidArgumentError
 from ._header import FILE_ACCESS, ROLES
-from ._image import PictureObject, as_file, is_picture, listed, opened
+from ._image import PictureObject, as_file, is_picture, opened
 from ._native import Handle, call, text
 from ._results import Answer, Beam
+from ._video import Clip, Video, as_members, opened_clip
 
 Message: TypeAlias = Mapping[str, Any] | Answer[Any] | Beam[Any]
 # One user's turn as a text or as parts; a conversation; or a whole request with "messages".
-Prompt: TypeAlias = str | Sequence[str | PictureObject] | Sequence[Message] | Mapping[str, Any]
+Prompt: TypeAlias = (
+    str | Sequence[str | PictureObject | Video] | Sequence[Message] | Mapping[str, Any]
+)
 Files: TypeAlias = bool | str | os.PathLike[str]
 
 
@@ -26,14 +29,21 @@ def is_conversation(prompt: object) -> bool:
     return isinstance(prompt, Mapping)
 
 
-def build(prompt: Any, images: Any, system: str | None, files: Files, options: Handle) -> Handle:
+def build(
+    prompt: Any,
+    images: list[Any],
+    videos: list[Any],
+    system: str | None,
+    files: Files,
+    options: Handle,
+) -> Handle:
     """The fields of a whole request are set in `options`."""
     messages = Handle("messages").make("messages_new")
     if system is not None:
         call("messages_begin_turn", messages, ROLES["system"])
         call("messages_add_text", messages, *text(system))
     if is_conversation(prompt):
-        request = _json.dumps(_request(prompt, listed(images)), "the messages")
+        request = _json.dumps(_request(prompt, images, videos), "the messages")
         access = "any" if files is True else "none" if files is False else "within"
         folder = text("" if isinstance(files, bool) else files)
         call("messages_add_json", messages, *text(request), FILE_ACCESS[access], *folder, options)
@@ -43,26 +53,32 @@ def build(prompt: Any, images: Any, system: str | None, files: Files, options: H
             f"the prompt is a {type(prompt).__name__}; give a text, or a list of messages or parts"
         )
     call("messages_begin_turn", messages, ROLES["user"])
-    for picture in listed(images):
+    for picture in images:
         call("messages_add_image", messages, opened(picture))
+    for clip in videos:
+        call("messages_add_video", messages, opened_clip(clip))
     for part in [prompt] if isinstance(prompt, str) else prompt:
         if isinstance(part, str):
             call("messages_add_text", messages, *text(part))
+        elif isinstance(part, Video):
+            call("messages_add_video", messages, opened_clip(part))
         else:
             call("messages_add_image", messages, opened(part))
     return messages
 
 
-def _request(prompt: Any, images: list[Any]) -> dict[str, Any]:
+def _request(prompt: Any, images: list[Any], videos: list[Any]) -> dict[str, Any]:
     if not isinstance(prompt, Mapping):
         prompt = {"messages": prompt}
     elif "role" in prompt:
         prompt = {"messages": [prompt]}
     request: dict[str, Any] = _with_uris(prompt, "", None)
-    if images:
-        if request.get("images"):
-            raise InvalidArgumentError("images are given twice: in the request, and beside it")
-        request["images"] = [_uri(picture, None) for picture in images]
+    pictures = [_uri(picture, None) for picture in images]
+    for name, sources in {"images": pictures, "videos": [_clip(clip) for clip in videos]}.items():
+        if sources:
+            if request.get(name):
+                raise InvalidArgumentError(f"{name} are given twice: in the request, and beside it")
+            request[name] = sources
     return request
 
 
@@ -84,6 +100,9 @@ def _with_uris(value: Any, name: str, part: dict[str, Any] | None) -> Any:
             is_source = key == "content" and part is not None and is_picture(each)
             members[key] = _with_uris(each, "" if is_source else key, part)
         return members
+    if isinstance(value, Video):
+        clip = _clip(value)
+        return {"type": "video_url", "video_url": clip} if name == "content" else clip
     if not is_picture(value):
         return value
     if name != "content":
@@ -102,4 +121,16 @@ def _uri(picture: Any, part: dict[str, Any] | None) -> str:
                 "put it in a message's content"
             )
         part["page"] = page
+    return _encoded(file)
+
+
+def _clip(clip: Clip) -> dict[str, Any]:
+    members = as_members(clip)
+    source = members["video"]
+    if isinstance(source, bytes):
+        return members | {"video": _encoded(source)}
+    return members | {"video": _with_uris(source, "content", None)}
+
+
+def _encoded(file: bytes) -> str:
     return "data:application/octet-stream;base64," + base64.b64encode(file).decode()

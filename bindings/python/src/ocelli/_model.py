@@ -13,7 +13,7 @@ from ._errors import InvalidArgumentError
 from ._generation import Generation
 from ._generator import Generator
 from ._header import EmbeddingsView
-from ._image import Pictures, listed, origin
+from ._image import Picture, Pictures, listed, origin
 from ._jobs import Job, Turn
 from ._loading import ModelName, ModelOptions, loading_job
 from ._messages import Message, Prompt, is_conversation
@@ -21,6 +21,7 @@ from ._native import Handle, call, read, read_text, text
 from ._request import Request, RequestOptions
 from ._results import Embeddings, Extraction, read_extraction
 from ._schema import Schema, T
+from ._video import Clips, Video, clip_origin
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -61,12 +62,12 @@ class Model(Generator):
     def extract(
         self,
         schema: Schema[T],
-        document: Pictures | Sequence[Message] | None,
+        document: Pictures | Video | Sequence[Picture | Video] | Sequence[Message] | None,
         *,
         prompt: str | None = None,
         **options: Unpack[RequestOptions],
     ) -> Extraction[T]:
-        """Reads a schema's values from pictures or a PDF, field by field.
+        """Reads a schema's values from pictures, a PDF or a `Video`, field by field.
 
         `prompt` is an instruction for every field. With no document, it is the text to read.
         """
@@ -75,7 +76,7 @@ class Model(Generator):
     async def aextract(
         self,
         schema: Schema[T],
-        document: Pictures | Sequence[Message] | None,
+        document: Pictures | Video | Sequence[Picture | Video] | Sequence[Message] | None,
         *,
         prompt: str | None = None,
         **options: Unpack[RequestOptions],
@@ -88,11 +89,12 @@ class Model(Generator):
         prompt: Prompt,
         images: Pictures | None = None,
         *,
+        videos: Clips | None = None,
         schema: Schema[Any] | None = None,
         **options: Unpack[RequestOptions],
     ) -> int:
         """How many tokens the prompt would have, without running anything."""
-        request = Request(prompt, images, schema, options)
+        request = Request(prompt, images, videos, schema, options)
 
         def work() -> int:
             return read("model_count_tokens", c_size_t, self._handle, *request.handles())
@@ -100,16 +102,26 @@ class Model(Generator):
         return Job(work, request.cancel.trigger).run()
 
     def embed(
-        self, prompt: Prompt, images: Pictures | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        images: Pictures | None = None,
+        *,
+        videos: Clips | None = None,
+        **options: Unpack[RequestOptions],
     ) -> Embeddings:
         """Encodes the pictures and embeds the prompt, for a decoder of your own."""
-        return self._embedding(Request(prompt, images, None, options)).run()
+        return self._embedding(Request(prompt, images, videos, None, options)).run()
 
     async def aembed(
-        self, prompt: Prompt, images: Pictures | None = None, **options: Unpack[RequestOptions]
+        self,
+        prompt: Prompt,
+        images: Pictures | None = None,
+        *,
+        videos: Clips | None = None,
+        **options: Unpack[RequestOptions],
     ) -> Embeddings:
         """As `embed`."""
-        return await self._embedding(Request(prompt, images, None, options)).run_async()
+        return await self._embedding(Request(prompt, images, videos, None, options)).run_async()
 
     def _extracting(
         self, schema: Schema[T], document: Any, prompt: str | None, options: Mapping[str, Any]
@@ -117,11 +129,14 @@ class Model(Generator):
         if is_conversation(document):
             if prompt is not None:
                 raise InvalidArgumentError("the document is messages; put the prompt in the last")
-            request, source = Request(document, None, schema, options), {}
+            request, source = Request(document, None, None, schema, options), {}
         else:
-            pictures = listed(document)
-            request = Request([] if prompt is None else prompt, pictures, schema, options)
-            source = origin(pictures[0]) if len(pictures) == 1 else {}
+            shown = listed(document)
+            clips = [each for each in shown if isinstance(each, Video)]
+            pictures = [each for each in shown if not isinstance(each, Video)]
+            request = Request([] if prompt is None else prompt, pictures, clips, schema, options)
+            origins = [*map(origin, pictures), *map(clip_origin, clips)]
+            source = origins[0] if len(origins) == 1 else {}
 
         def work() -> Extraction[T]:
             with Handle("extraction") as made:

@@ -16,6 +16,7 @@ from ._options import CONSTRAINTS, GenerationOptions
 from ._results import Answer, read_answer
 from ._schema import Schema, T, schema_text
 from ._tools import Tool, offered
+from ._video import held_clip, listed_clips
 
 
 class RequestOptions(GenerationOptions, total=False):
@@ -70,6 +71,7 @@ class Request(Generic[T]):
         self,
         prompt: Any,
         images: Any,
+        videos: Any,
         schema: Schema[T] | None,
         options: Mapping[str, Any],
         leader: Cancel | None = None,
@@ -83,11 +85,13 @@ class Request(Generic[T]):
         if isinstance(schema, Mapping):
             self._schema = _snapshot.of_options({"schema": schema})["schema"]
         self._prompt: Any = None
-        self._images: Any = None
+        self._images: list[Any] = []
+        self._videos: list[Any] = []
         # It waits for `handles`, as a batch keeps each request's failure in its place.
         self._failure: OcelliError | None = None
         try:
             self._images = [held(picture) for picture in listed(images)]
+            self._videos = [held_clip(clip) for clip in listed_clips(videos)]
             self._prompt = _snapshot.of_prompt(prompt)
         except OcelliError as failure:
             self._failure = failure.with_traceback(None)
@@ -102,8 +106,9 @@ class Request(Generic[T]):
             values["tools"], self.tools = offered(values["tools"])
         options = make_options({**values, **(loading or {})}, self.cancel)
         # The request lives as long as its answer is pulled, and need not keep the pictures.
-        prompt, images, self._prompt, self._images = self._prompt, self._images, None, None
-        return _messages.build(prompt, images, self._system, self._files, options), options
+        prompt, images, videos = self._prompt, self._images, self._videos
+        self._prompt, self._images, self._videos = None, [], []
+        return _messages.build(prompt, images, videos, self._system, self._files, options), options
 
     def answer(self, generation: Handle) -> Answer[T]:
         schema = self._schema

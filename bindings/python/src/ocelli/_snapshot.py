@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, MappingView, MutableSequence, Set
 from typing import Any
 
 from ._errors import InvalidArgumentError
-from ._image import held, is_picture
+from ._image import held, is_picture, listed
+from ._video import Video
 
 
 def of_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,7 +29,9 @@ def _bounded(value: Any, what: str, has_pictures: bool) -> Any:
 
 def _copied(value: Any, has_pictures: bool) -> Any:
     if isinstance(value, Mapping):
-        return {name: _copied(member, has_pictures) for name, member in value.items()}
+        return {name: _copied(_split(name, each), has_pictures) for name, each in value.items()}
+    if isinstance(value, Video):
+        return Video(value)
     if is_picture(value):
         if has_pictures:
             return held(value)
@@ -37,3 +40,8 @@ def _copied(value: Any, has_pictures: bool) -> Any:
         items: Any = value
         return [_copied(item, has_pictures) for item in items]
     return value
+
+
+def _split(name: Any, member: Any) -> Any:
+    """transformers takes a part's frames as one array."""
+    return listed(member) if name == "video" and getattr(member, "ndim", 0) == 4 else member

@@ -15,6 +15,7 @@ from . import _json
 from ._errors import InvalidArgumentError
 from ._image import is_picture
 from ._schema import Schema, parse, schema_text
+from ._video import Video
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,10 @@ class ToolCall:
         return self._tool.function(**self.value)
 
     def result(self, content: Any) -> dict[str, Any]:
-        """The tool's message for this call: a text, a picture, or anything else as JSON."""
-        if is_picture(content) and not hasattr(content, "__array__"):
+        """The tool's message for this call: a text, a picture, a clip, or anything else as JSON."""
+        if isinstance(content, Video) or (
+            is_picture(content) and not hasattr(content, "__array__")
+        ):
             content = [content]
         elif not isinstance(content, str):
             content = _json.dumps(content, f"the result of {self.name}")
