@@ -666,8 +666,8 @@ OCELLI_API const char *ocelli_error_message(const struct ocelli_error *error);
 OCELLI_API void ocelli_error_free(struct ocelli_error *error);
 
 // Reads the values of the options' "json_schema" from the last message, which is the user's, field
-// by field. That message has the pictures, PDF pages or text, and may have an instruction. The
-// result is for the caller to free. The model runs within this call, which a cancel ends with
+// by field. That message has the pictures, PDF pages, clip or text, and may have an instruction.
+// The result is for the caller to free. The model runs within this call, which a cancel ends with
 // OCELLI_ERROR_CANCELLED.
 OCELLI_API
 struct ocelli_error *ocelli_model_extract(const struct ocelli_model *model,

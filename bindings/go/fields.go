@@ -29,7 +29,7 @@ type Field struct {
 }
 
 // ExtractFields reads a T from a document, with one question for each field. Small models read far
-// better so than in the single pass of [Extract]. The last message has the pictures, PDF pages or text,
+// better so than in the single pass of [Extract]. The last message has the pictures, PDF pages, clip or text,
 // and may have an instruction. The schema of [SchemaFor] replaces any other constraint, and the
 // questions come from its names and descriptions.
 //

@@ -38,8 +38,8 @@ impl ocelli_extraction {
 }
 
 /// Reads the values of the options' "json_schema" from the last message, which is the user's, field
-/// by field. That message has the pictures, PDF pages or text, and may have an instruction. The
-/// result is for the caller to free. The model runs within this call, which a cancel ends with
+/// by field. That message has the pictures, PDF pages, clip or text, and may have an instruction.
+/// The result is for the caller to free. The model runs within this call, which a cancel ends with
 /// OCELLI_ERROR_CANCELLED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ocelli_model_extract(
