@@ -5,6 +5,7 @@
 
 mod calls;
 mod dice;
+mod ffmpeg;
 mod folders;
 mod gguf;
 mod messages;
@@ -20,6 +21,13 @@ mod videos;
 mod batch {
     pub mod keys;
     pub mod row;
+}
+
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../../src/bin/ocelli/clip"]
+mod clip {
+    pub mod packets;
+    pub mod report;
 }
 
 #[allow(dead_code, reason = "the command uses the rest")]
@@ -51,12 +59,13 @@ use self::dice::Dice;
 
 type Target = fn(&mut Dice<'_>);
 
-const TARGETS: [(&str, Target); 11] = [
+const TARGETS: [(&str, Target); 12] = [
     ("options", options::fuzz),
     ("values", values::fuzz),
     ("messages", messages::fuzz),
     ("tools", tools::fuzz),
     ("rows", rows::fuzz),
+    ("ffmpeg", ffmpeg::fuzz),
     ("pictures", pictures::fuzz),
     ("videos", videos::fuzz),
     ("configs", folders::configs),

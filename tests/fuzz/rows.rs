@@ -9,7 +9,8 @@ use super::extract::expected::Expected;
 use super::extract::row::{Row, is_half_written};
 use super::extract::values::{are_same, leaves};
 
-const KEYS: [&str; 7] = ["source", "page", "value", "error", "fields", "confidence", "/a"];
+const KEYS: [&str; 9] =
+    ["source", "page", "start", "end", "value", "error", "fields", "confidence", "/a"];
 
 fn line(dice: &mut Dice<'_>) -> Vec<u8> {
     let value = json!({ "a": format!("{}{}", dice.pick(&["", "=", " -", "\t"]), dice.text()), "b": { "c": dice.json(3) } });
@@ -34,11 +35,16 @@ pub fn fuzz(dice: &mut Dice<'_>) {
     }
 
     let fields = ["/a".into(), "/b/c".into(), format!("/{}", dice.text())];
-    let columns = Columns::new(&fields);
+    let mut columns = Columns::new(&fields);
+    columns.has_times = row.start.is_some();
     let table = columns.header() + &columns.line(&row);
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(table.as_bytes());
     let records = Vec::from_iter(reader.records().map(Result::unwrap));
-    assert_eq!((records.len(), records[0].len()), (2, 9), "{table}");
+    assert_eq!(
+        (records.len(), records[0].len()),
+        (2, if columns.has_times { 11 } else { 9 }),
+        "{table}"
+    );
     for cell in records.iter().flatten() {
         let is_active = cell.trim_start().starts_with(['=', '+', '-', '@']);
         assert!(!is_active || cell.parse::<f64>().is_ok(), "{table}");

@@ -40,7 +40,7 @@ impl Desk {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn command(&self, words: &str) -> Command {
+    pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ocelli"));
         command.args(["extract", &format!("{ROOT}/tests/fixtures/idefics3")]);
         command.args(["--json-schema", "schema.json"]).args(words.split_whitespace());

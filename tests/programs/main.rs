@@ -7,8 +7,13 @@ mod batch_resume;
 mod c_interface;
 mod c_program;
 mod chat;
+#[path = "../../src/bin/ocelli/clip/mod.rs"]
+#[allow(dead_code, reason = "the command uses the rest")]
+mod clip;
+mod clips;
 mod command_line;
 mod extract;
+mod extract_clips;
 mod extract_tables;
 mod faults;
 mod gguf_names;
@@ -20,6 +25,11 @@ mod heavy_pdfs;
 mod mock_hub;
 mod option_files;
 mod plugin;
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../../src/bin/ocelli/resumable"]
+mod resumable {
+    pub mod fault;
+}
 mod samples;
 #[cfg(feature = "server")]
 mod serve;

@@ -4,18 +4,21 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ocelli::{Cancel, FinishReason, GenerationOptions, Image, Message, Role, Session, ToolCall};
+use ocelli::{
+    Cancel, FinishReason, GenerationOptions, Image, Message, Role, Session, ToolCall, Video,
+};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use crate::arguments::Chat;
+use crate::clip;
 use crate::failure::{Failure, Result};
 use crate::run::{load, requires_a_call};
 use crate::showing::{show, spent_on_reasoning};
 use crate::terminal::note;
 
-const HELP: &str = "/image PATH adds a picture to your next message, /reset starts over, and /exit \
-                    or Ctrl-D leaves. Ctrl-C stops an answer.";
+const HELP: &str = "/image PATH adds a picture to your next message, and /video PATH a clip. /reset \
+                    starts over, and /exit or Ctrl-D leaves. Ctrl-C stops an answer.";
 
 struct OpenChat {
     session: Session,
@@ -28,6 +31,7 @@ struct OpenChat {
     waiting: VecDeque<ToolCall>,
     /// For the next message.
     pictures: Vec<Image>,
+    clips: Vec<Video>,
     /// What Ctrl-C cancels.
     answering: Arc<Mutex<Cancel>>,
 }
@@ -36,11 +40,13 @@ pub fn chat(arguments: &Chat) -> Result<()> {
     let mut options = arguments.asking.to_options()?;
     options.drop_oldest_turns = true;
     let pictures = arguments.images.iter().map(Image::open).collect::<ocelli::Result<_>>()?;
+    let clips = arguments.videos.iter().map(|path| Ok(clip::open(path, &options)?));
+    let clips = clips.collect::<Result<_>>()?;
     let session = load(&arguments.model, &arguments.asking.loading)?.session()?;
     let (system, answering) = (arguments.system.clone(), Arc::<Mutex<Cancel>>::default());
     let (turns, exchange, waiting) = Default::default();
     let mut conversation =
-        OpenChat { session, options, system, turns, exchange, waiting, pictures, answering };
+        OpenChat { session, options, system, turns, exchange, waiting, pictures, clips, answering };
 
     let unusable =
         |cause: &dyn std::error::Error| Failure::Other(format!("cannot use the terminal: {cause}"));
@@ -84,8 +90,14 @@ impl OpenChat {
                 }
                 self.pictures.push(image);
             }
+            ("/video", path) if !path.is_empty() => {
+                let video = clip::open(&typed_path(path), &self.options)?;
+                note(format_args!("added a clip of {:.1} s", video.duration()));
+                self.clips.push(video);
+            }
             ("/reset", "") => {
-                (self.turns, self.exchange, self.waiting, self.pictures) = Default::default()
+                (self.turns, self.exchange, self.waiting, self.pictures, self.clips) =
+                    Default::default()
             }
             // A tool's result may well be a path.
             (command, "") if command.starts_with('/') && self.waiting.is_empty() => {
@@ -100,7 +112,8 @@ impl OpenChat {
     fn add(&mut self, text: &str) -> Result<()> {
         let call = self.waiting.pop_front();
         let turn = call.map_or(Message::new(Role::User), |call| Message::tool_result(call.id));
-        self.exchange.push(self.pictures.drain(..).fold(turn, Message::image).text(text));
+        let turn = self.pictures.drain(..).fold(turn, Message::image);
+        self.exchange.push(self.clips.drain(..).fold(turn, Message::video).text(text));
         if self.waiting.is_empty() { self.answer() } else { Ok(()) }
     }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use ocelli::ErrorKind;
 
+use crate::resumable::fault::Fault;
 use crate::terminal;
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -34,7 +35,13 @@ impl Failure {
 
 impl From<ocelli::Error> for Failure {
     fn from(error: ocelli::Error) -> Self {
-        match error.kind() {
+        Fault::from(error).into()
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(Fault { kind, message }: Fault) -> Self {
+        match kind {
             ErrorKind::InvalidArgument
             | ErrorKind::InvalidImage
             | ErrorKind::InvalidConstraint
@@ -43,8 +50,8 @@ impl From<ocelli::Error> for Failure {
             | ErrorKind::ModelNotFound
             | ErrorKind::UnsupportedModel
             | ErrorKind::InvalidModel
-            | ErrorKind::DeviceUnavailable => Self::Input(error.to_string()),
-            _ => Self::Other(error.to_string()),
+            | ErrorKind::DeviceUnavailable => Self::Input(message),
+            _ => Self::Other(message),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `ocelli inspect`.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use serde_json::Value;
@@ -9,12 +10,12 @@ use crate::failure::Result;
 
 pub fn inspect(arguments: &Inspect) -> Result<()> {
     let Inspect { model, prompt, context, prompting, files, json } = arguments;
+    let options = prompting.to_options()?;
     let messages = match prompt {
-        None if context.images.is_empty() && context.system.is_none() => Vec::new(),
-        prompt => context.messages(prompt.as_deref().unwrap_or_default())?,
+        None if context.is_empty() => Vec::new(),
+        prompt => context.messages(prompt.as_deref().unwrap_or_default(), &options)?,
     };
-    let report =
-        ocelli::inspect_with(model, &messages, &prompting.to_options()?, &files.to_options()?)?;
+    let report = ocelli::inspect_with(model, &messages, &options, &files.to_options()?)?;
     let mut output = io::stdout().lock();
     Ok(if *json { writeln!(output, "{report}") } else { describe(&report, &mut output) }?)
 }
@@ -44,6 +45,12 @@ fn describe(report: &Value, output: &mut impl Write) -> io::Result<()> {
             grid["rows"],
             views.len()
         )?;
+    }
+    for video in items(&report["videos"]) {
+        let frames = items(&video["shots"]).iter().flat_map(|shot| items(&shot["frames"]));
+        let (shown, seconds) = (HashSet::<_>::from_iter(frames).len(), &video["duration"]);
+        let (kept, tokens) = (&video["frame_count"], &video["tokens"]);
+        writeln!(output, "video: {seconds} s, {shown} of {kept} frames, {tokens} tokens")?;
     }
     if let Some(ids) = report["prompt_token_ids"].as_array() {
         writeln!(output, "prompt: {} tokens (--json lists them)", ids.len())?;

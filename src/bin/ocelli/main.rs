@@ -3,6 +3,7 @@
 mod arguments;
 mod batch;
 mod chat;
+mod clip;
 mod doctor;
 mod extract;
 mod failure;

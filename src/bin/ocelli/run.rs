@@ -13,8 +13,8 @@ use crate::terminal::note;
 
 pub fn run(arguments: &Run) -> Result<()> {
     // The caller's own files come first, so that a slip in them does not wait for a download.
-    let messages = arguments.context.messages(&arguments.prompt)?;
     let options = arguments.asking.to_options()?;
+    let messages = arguments.context.messages(&arguments.prompt, &options)?;
 
     let mut generation =
         load(&arguments.model, &arguments.asking.loading)?.generate(&messages, &options)?;

@@ -17,11 +17,12 @@ pub use self::loading::Loading;
 use self::loading::{ModelFiles, Target};
 #[cfg(feature = "server")]
 pub use self::serving::Serve;
+use crate::clip;
 use crate::failure::{Failure, Result};
 
 const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
 
-/// Ask a vision-language model about pictures, on your own machine.
+/// Ask a vision-language model about pictures and video, on your own machine.
 #[derive(Parser)]
 #[command(name = "ocelli", version)]
 pub struct Arguments {
@@ -49,7 +50,7 @@ pub enum Command {
     Chat(Box<Chat>),
     /// Answer each row of a JSON Lines file; run it again to carry on
     Batch(Box<Batch>),
-    /// Read a schema's values from pictures and PDF files into a table; run it again to carry on
+    /// Read a schema's values from pictures, PDF files and video into a table; run it again to carry on
     Extract(Box<Extract>),
     /// Answer requests in OpenAI's protocol, over HTTP
     #[cfg(feature = "server")]
@@ -103,6 +104,9 @@ pub struct Chat {
     /// A picture for the first message; may be repeated
     #[arg(long = "image", value_name = "FILE")]
     pub images: Vec<PathBuf>,
+    /// A clip for the first message; may be repeated
+    #[arg(long = "video", value_name = "FILE")]
+    pub videos: Vec<PathBuf>,
     /// Instructions for the whole conversation
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "raw")]
     pub system: Option<String>,
@@ -151,7 +155,7 @@ pub struct Batch {
 pub struct Extract {
     /// A folder, a GGUF file or a hub name
     pub model: PathBuf,
-    /// Pictures, PDF files, and folders of them
+    /// Pictures, PDF files, clips, and folders of them
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
     /// An instruction for every field
@@ -163,6 +167,9 @@ pub struct Extract {
     /// Give each page a row of its own
     #[arg(long)]
     pub each_page: bool,
+    /// Give a clip a row for each stretch of this length
+    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = window)]
+    pub window: f64,
     /// Report how many values are right, by this JSON Lines file of "source" and "value"
     #[arg(long, value_name = "FILE")]
     pub expect: Option<PathBuf>,
@@ -174,6 +181,11 @@ pub struct Extract {
     pub mix: bool,
     #[command(flatten)]
     pub asking: Asking,
+}
+
+fn window(text: &str) -> std::result::Result<f64, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds.ok_or("it must be a number of seconds from 0.001 to 1000000")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -254,17 +266,25 @@ pub struct Inspect {
 pub struct Context {
     /// A picture, put before the prompt; may be repeated
     #[arg(long = "image", value_name = "FILE")]
-    pub images: Vec<PathBuf>,
+    images: Vec<PathBuf>,
     /// Show only this page of each picture file, counting from 1; may be repeated
     #[arg(long = "page", value_name = "N", value_delimiter = ',', requires = "images")]
     pages: Vec<NonZeroUsize>,
+    /// A clip, put after any pictures; may be repeated. All but an animated GIF, WebP or PNG need
+    /// ffmpeg
+    #[arg(long = "video", value_name = "FILE")]
+    videos: Vec<PathBuf>,
     /// Instructions that come before the prompt
     #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
-    pub system: Option<String>,
+    system: Option<String>,
 }
 
 impl Context {
-    pub fn messages(&self, prompt: &str) -> Result<Vec<Message>> {
+    pub fn is_empty(&self) -> bool {
+        self.images.is_empty() && self.videos.is_empty() && self.system.is_none()
+    }
+
+    pub fn messages(&self, prompt: &str, options: &GenerationOptions) -> Result<Vec<Message>> {
         let mut question = Message::new(Role::User);
         for path in &self.images {
             let file = Image::open(path)?;
@@ -281,6 +301,9 @@ impl Context {
             if self.pages.is_empty() {
                 question = question.image(file);
             }
+        }
+        for path in &self.videos {
+            question = question.video(clip::open(path, options)?);
         }
         let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
         Ok(system.chain([question.text(prompt)]).collect())

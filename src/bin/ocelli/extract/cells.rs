@@ -33,16 +33,19 @@ fn pattern(text: &str) -> Regex {
 pub struct Columns {
     /// As JSON Pointers.
     fields: Vec<String>,
+    /// Whether there are columns for a window's start and end.
+    pub has_times: bool,
 }
 
 impl Columns {
     pub fn new(fields: &[String]) -> Self {
-        Self { fields: fields.into() }
+        Self { fields: fields.into(), has_times: false }
     }
 
     /// With the byte-order mark, by which Excel knows UTF-8.
     pub fn header(&self) -> String {
-        let mut taken = HashSet::from(["source", "page", "error"].map(String::from));
+        let place = ["source", "page", "start", "end"].map(String::from)[..self.places()].to_vec();
+        let mut taken = HashSet::<_>::from_iter(place.iter().cloned().chain(["error".into()]));
         let mut unique = |mut name: String| {
             while !taken.insert(name.to_lowercase()) {
                 name.insert_str(0, "value.");
@@ -52,13 +55,14 @@ impl Columns {
         let names = Vec::from_iter(self.fields.iter().map(|field| unique(dotted(field))));
         let confidences =
             Vec::from_iter(names.iter().map(|name| unique(format!("{name}.confidence"))));
-        let all = [vec!["source".into(), "page".into()], names, confidences, vec!["error".into()]];
+        let all = [place, names, confidences, vec!["error".into()]];
         format!("\u{feff}{}", line_of(all.iter().flatten().map(|name| text_cell(name))))
     }
 
     pub fn line(&self, row: &Row<'_>) -> String {
-        let place =
-            [text_cell(&row.source), row.page.map(|page| page.to_string()).unwrap_or_default()];
+        let page = row.page.map(|page| page.to_string());
+        let [start, end] = [row.start, row.end].map(|time| time.map(|time| time.to_string()));
+        let place = [Some(text_cell(&row.source)), page, start, end];
         let values =
             self.fields.iter().map(|field| Some(value_cell(value_at(row.value?, field)?.get())));
         let confidences =
@@ -67,11 +71,13 @@ impl Columns {
             .error
             .as_ref()
             .map(|error| text_cell(&format!("{}: {}", error.kind, error.message)));
-        line_of(
-            place
-                .into_iter()
-                .chain(values.chain(confidences).chain([error]).map(Option::unwrap_or_default)),
-        )
+        let cells = place.into_iter().take(self.places()).chain(values).chain(confidences);
+        line_of(cells.chain([error]).map(Option::unwrap_or_default))
+    }
+
+    /// How many columns say what a row is about.
+    fn places(&self) -> usize {
+        if self.has_times { 4 } else { 2 }
     }
 }
 

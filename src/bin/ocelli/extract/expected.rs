@@ -12,6 +12,7 @@ use super::row::even_null;
 pub struct Expected<'a> {
     pub source: String,
     pub page: Option<NonZeroUsize>,
+    pub start: Option<f64>,
     /// `None` in an earlier output's row that failed.
     #[serde(borrow, default, deserialize_with = "even_null")]
     pub value: Option<&'a RawValue>,

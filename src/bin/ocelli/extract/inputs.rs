@@ -7,12 +7,9 @@ use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::arguments::Shard;
+use crate::clip::is_named_as_media;
 use crate::failure::{Failure, Result};
 use crate::terminal::note;
-
-/// With the kinds that the library refuses by name, so that their rows say how to convert them.
-const EXTENSIONS: &str = "apng avif bmp btf dib gif heic heif hif j2k jfif jp2 jpe jpeg jpg jxl \
-                          pam pbm pdf pgm png pnm ppm svg tif tiff webp";
 
 pub struct Input {
     pub path: PathBuf,
@@ -76,9 +73,10 @@ impl Inputs {
             for entry in walk.into_iter().filter_entry(is_shown) {
                 let (path, is_wanted) = match &entry {
                     Ok(entry) if entry.file_type().is_dir() => continue,
-                    Ok(entry) => {
-                        (entry.path(), entry.file_type().is_file() && is_picture(entry.path()))
-                    }
+                    Ok(entry) => (
+                        entry.path(),
+                        entry.file_type().is_file() && is_named_as_media(entry.path()),
+                    ),
                     // What it leads to is being walked already.
                     Err(fault) if fault.loop_ancestor().is_some() => {
                         repeated.add(fault.path().unwrap_or(root));
@@ -87,7 +85,7 @@ impl Inputs {
                     // A closed folder or a broken link gets a row that fails.
                     Err(fault) => {
                         let path = fault.path().unwrap_or(root);
-                        (path, !is_hidden(path) && (path.is_dir() || is_picture(path)))
+                        (path, !is_hidden(path) && (path.is_dir() || is_named_as_media(path)))
                     }
                 };
                 match is_wanted {
@@ -99,11 +97,11 @@ impl Inputs {
             }
         }
         hidden.tell("hidden files and folders");
-        others.tell("files that are not named as pictures or PDFs");
+        others.tell("files that are not named as pictures, clips or PDFs");
         repeated.tell("inputs that came a second time");
         if inputs.files.is_empty() {
             return Err(Failure::Input(
-                "there is nothing to read; name pictures, PDF files, or a folder that has some"
+                "there is nothing to read; name pictures, PDF files, clips, or a folder that has some"
                     .into(),
             ));
         }
@@ -141,11 +139,6 @@ impl Inputs {
 
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn is_picture(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    EXTENSIONS.split_whitespace().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// One spelling for each entry of a folder, whether it exists or not.

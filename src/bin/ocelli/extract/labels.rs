@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::num::NonZeroUsize;
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
@@ -12,14 +11,14 @@ use super::Job;
 use super::accuracy::Accuracy;
 use super::expected::Expected;
 use super::inputs::{Inputs, place_of};
-use super::row::{Row, name};
+use super::row::{Part, Row};
 use super::values::{dotted, is_within, leaves};
 use crate::failure::{Failure, Result};
 use crate::text_file::{self, unreadable};
 
 pub struct Labels {
-    /// By file and page, until they are judged.
-    rows: IndexMap<(usize, Option<NonZeroUsize>), Label>,
+    /// By file and part, until they are judged.
+    rows: IndexMap<(usize, Part), Label>,
     accuracy: Accuracy,
 }
 
@@ -58,14 +57,15 @@ impl Labels {
             if row.page.is_some() && !job.arguments.each_page {
                 return Err(refusal("has a \"page\"; give --each-page, or take that out"));
             }
+            let part = Part::of(row.page, row.start);
             match (row.value, find(&row, path, &job.inputs)) {
                 (None, _) => failed.push(row.source),
                 (_, None) => unmatched.push(row.source),
                 (Some(value), Some(file)) => {
                     if let Some(first) =
-                        rows.insert((file, row.page), Label { line, value: value.to_owned() })
+                        rows.insert((file, part), Label { line, value: value.to_owned() })
                     {
-                        let name = name(&row.source, row.page);
+                        let name = part.name(&row.source);
                         return Err(refusal(&format!(
                             "is about {name}, as line {} is; keep one",
                             first.line
@@ -106,26 +106,27 @@ impl Labels {
     }
 
     pub fn judge(&mut self, file: usize, row: &Row<'_>) {
-        let pages = match row.page {
-            // A file that cannot be opened has one row for all its pages.
-            None if row.error.is_some() => {
-                Vec::from_iter(self.rows.keys().filter(|key| key.0 == file).map(|key| key.1))
+        let parts = match row.part() {
+            // One row stands for all of a file that cannot be opened, or all that a clip has lost.
+            first @ (Part::Whole | Part::Window(_)) if row.error.is_some() && row.end.is_none() => {
+                let lost = self.rows.keys().filter(|key| key.0 == file && key.1 >= first);
+                Vec::from_iter(lost.map(|key| key.1))
             }
-            Some(_) if row.is_of_only_page() && !self.rows.contains_key(&(file, row.page)) => {
-                vec![None]
+            part if !self.rows.contains_key(&(file, part)) && row.is_of_only_part() => {
+                vec![Part::Whole]
             }
-            page => vec![page],
+            part => vec![part],
         };
-        for label in pages.into_iter().filter_map(|page| self.rows.swap_remove(&(file, page))) {
+        for label in parts.into_iter().filter_map(|part| self.rows.swap_remove(&(file, part))) {
             self.accuracy.add(&label.value, row);
         }
     }
 
     pub fn report(mut self, inputs: &Inputs) -> String {
         self.rows.sort_keys();
-        let left = self.rows.keys().map(|(file, page)| name(&inputs.files[*file].source, *page));
+        let left = self.rows.keys().map(|(file, part)| part.name(&inputs.files[*file].source));
         warn(
-            "expected rows whose \"page\" is missing or past the file's end",
+            "expected rows whose \"page\" or \"start\" is missing, or is that of no row",
             &Vec::from_iter(left),
         );
         self.accuracy.report()

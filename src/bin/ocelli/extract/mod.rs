@@ -89,7 +89,7 @@ impl<'a> Job<'a> {
         let mut plan = Plan::new(self, store.as_deref().map(|store| &store.record))?;
         let model = crate::run::load(&self.arguments.model, &self.arguments.asking.loading)?;
         let fields = model.check_extraction(&self.options)?;
-        let worker = Worker::new(self, &model)?;
+        let mut worker = Worker::new(self, &model)?;
         summary.labels.iter_mut().for_each(|labels| labels.set_fields(&fields));
         if let Some(store) = store.as_deref_mut() {
             plan.check_models(self, &store.record, &worker.weights)?;
@@ -152,7 +152,7 @@ impl Summary {
     /// A blank line is no row.
     fn add(&mut self, inputs: &Inputs, line: &str) {
         let Some(row) = Row::parse(line) else { return };
-        let place = Place { order: self.tally.rows, name: row::name(&row.source, row.page) };
+        let place = Place { order: self.tally.rows, name: row.part().name(&row.source) };
         match (&row.error, serde_json::from_str::<Recorded>(line)) {
             (Some(error), _) => self.tally.add_fault(&place, &error.kind, &error.message),
             (None, recorded) => self.tally.add_answer(&place, &recorded.unwrap_or_default()),

@@ -39,14 +39,14 @@ pub enum Step {
 
 pub struct Reading {
     pub file: usize,
-    /// Under `--each-page`. They may run past the file's end.
+    /// Under `--each-page`, or a clip's windows. They may run past the file's end.
     pub pages: RangeInclusive<usize>,
 }
 
 /// A file's rows that stay.
 #[derive(Default)]
 struct Done {
-    /// By page. A whole document is page 1 of 1.
+    /// By page or window. A whole document is page 1 of 1.
     lines: BTreeMap<usize, u64>,
     pages: usize,
 }
@@ -75,7 +75,10 @@ impl Plan {
             let mut last = done.map_or(usize::MAX, |done| done.pages);
             for (&page, &line) in done.iter().flat_map(|done| done.lines.iter().rev()) {
                 if page < last {
-                    missing.push((next_line, Reading { file, pages: page + 1..=last }));
+                    // A clip whose reading broke off may have more windows than its rows say.
+                    let is_end = done.is_some_and(|done| last == done.pages);
+                    let pages = page + 1..=if is_end { usize::MAX } else { last };
+                    missing.push((next_line, Reading { file, pages }));
                 }
                 (last, next_line) = (page - 1, Some(line));
             }
@@ -130,6 +133,9 @@ impl Plan {
                 let was = if job.arguments.each_page { "without" } else { "with" };
                 return Err(refusal(&format!("was written {was} --each-page")));
             }
+            if let Some(was) = origin.window.filter(|was| was.seconds != job.arguments.window) {
+                return Err(refusal(&format!("was written with --window {}", was.seconds)));
+            }
             let mut differences = origin.settings_that_differ(&job.settings);
             let digest = file.and_then(|file| {
                 hashed.take_if(|(own, _)| *own != file);
@@ -155,8 +161,9 @@ impl Plan {
                 continue;
             };
             let done = self.done.entry(file).or_default();
-            done.pages = origin.pages.unwrap_or(1);
-            done.lines.insert(row.page.map_or(1, NonZeroUsize::get), line.number);
+            done.pages = origin.window.map(|window| window.of).or(origin.pages).unwrap_or(1);
+            let page = origin.window.map(|window| window.number).or(row.page);
+            done.lines.insert(page.map_or(1, NonZeroUsize::get), line.number);
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ const START: &[u8] = br#"{"source":"#;
 pub struct Row<'a> {
     pub source: String,
     pub page: Option<NonZeroUsize>,
+    pub start: Option<f64>,
+    pub end: Option<f64>,
     #[serde(borrow, default, deserialize_with = "even_null")]
     pub value: Option<&'a RawValue>,
     #[serde(default)]
@@ -21,6 +23,31 @@ pub struct Row<'a> {
     pub error: Option<Account>,
     #[serde(borrow)]
     pub produced_by: &'a RawValue,
+}
+
+/// What a row is about, of its file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Part {
+    Whole,
+    Page(NonZeroUsize),
+    /// By its start, in microseconds.
+    Window(i64),
+}
+
+impl Part {
+    pub fn of(page: Option<NonZeroUsize>, start: Option<f64>) -> Self {
+        let window = start.map(|seconds| Self::Window((seconds * 1e6).round() as i64));
+        window.or(page.map(Self::Page)).unwrap_or(Self::Whole)
+    }
+
+    /// For messages.
+    pub fn name(self, source: &str) -> String {
+        match self {
+            Self::Whole => source.into(),
+            Self::Page(page) => format!("page {page} of {source}"),
+            Self::Window(start) => format!("{source} at {} s", start as f64 / 1e6),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -52,9 +79,13 @@ impl<'a> Row<'a> {
         least(&|own| is_within(own, pointer)).or_else(|| least(&|own| is_within(pointer, own)))
     }
 
-    pub fn is_of_only_page(&self) -> bool {
+    pub fn part(&self) -> Part {
+        Part::of(self.page, self.start)
+    }
+
+    pub fn is_of_only_part(&self) -> bool {
         serde_json::from_str::<serde_json::Value>(self.produced_by.get())
-            .is_ok_and(|origin| origin["pages"] == 1)
+            .is_ok_and(|origin| origin["pages"] == 1 || origin["window"]["of"] == 1)
     }
 }
 
@@ -62,11 +93,6 @@ impl<'a> Row<'a> {
 pub fn is_half_written(part: &[u8]) -> bool {
     START.iter().zip(part).all(|(expected, found)| expected == found)
         && serde_json::from_slice::<serde::de::IgnoredAny>(part).is_err()
-}
-
-/// For messages.
-pub fn name(source: &str, page: Option<NonZeroUsize>) -> String {
-    page.map_or(source.into(), |page| format!("page {page} of {source}"))
 }
 
 pub fn even_null<'a, D: Deserializer<'a>>(from: D) -> Result<Option<&'a RawValue>, D::Error> {

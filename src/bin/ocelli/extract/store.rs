@@ -51,6 +51,10 @@ impl Store {
     }
 
     pub fn append(&mut self, line: &str) -> Result<()> {
+        if let Some(table) = self.table.as_mut().filter(|table| !table.has_columns_for(line)) {
+            table.clear(&self.record)?;
+            return self.record.append(line).and(table.catch_up(&self.record));
+        }
         self.record.append(line)?;
         self.table.as_mut().map_or(Ok(()), |table| table.append(line, &self.record))
     }

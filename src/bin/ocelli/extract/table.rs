@@ -37,6 +37,8 @@ impl Table {
 
     /// Writes what it lacks of the record's rows.
     pub fn catch_up(&mut self, record: &Output) -> Result<()> {
+        let mut lines = record.lines_after(0, 0).map_while(Result::ok);
+        self.columns.has_times = lines.any(|line| line.text().is_some_and(has_times));
         let (mut reader, mut has_ended) = (BufReader::new(self.file.reader()), false);
         let rows = record
             .lines_after(0, 0)
@@ -58,6 +60,10 @@ impl Table {
         drop(reader);
         self.stamp = self.stamp_now();
         Ok(())
+    }
+
+    pub fn has_columns_for(&self, line: &str) -> bool {
+        self.columns.has_times || !has_times(line)
     }
 
     pub fn append(&mut self, line: &str, record: &Output) -> Result<()> {
@@ -105,4 +111,8 @@ impl Table {
             ),
         })
     }
+}
+
+fn has_times(line: &str) -> bool {
+    line.contains("\"start\"") && Row::parse(line).is_some_and(|row| row.start.is_some())
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use ocelli::{GenerationOptions, Model};
@@ -30,6 +31,16 @@ pub struct Origin {
     /// How many pages the file has, where each has a row.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pages: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+}
+
+/// Which of a clip's rows this is.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Window {
+    pub number: NonZeroUsize,
+    pub of: usize,
+    pub seconds: f64,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
