@@ -20,7 +20,7 @@ RESOLUTION, PATCH = 448, 14
 SETTINGS = [("16x", 9), ("16x", 36), ("4x", 9)]
 
 QWEN_CELL, QWEN_LEAST_PIXELS = 32, 1 << 16
-# ocelli's default, and the checkpoints' own limit.
+# A caller's bound, and the checkpoints' own limit.
 QWEN_TOKENS = [1024, 16_384]
 
 

@@ -87,9 +87,6 @@ impl Clips for QwenVl {
     ) -> Result<ImageLayout> {
         let Sampling { mut area, cap, .. } = self.sampling.clone()?;
         let (cell, count) = (self.tower.cell() as f64, frames as f64);
-        // A short clip's share of the budget would lift the bound that pictures have.
-        let max_image_tokens = options.max_image_tokens.into_iter().chain(self.usual_tokens).min();
-        let options = &ImageOptions { max_image_tokens, ..*options };
         let floor = (area.least * 1.05).trunc();
         if self.clock != Clock::Words {
             if let Some(tokens) = cap {

@@ -34,8 +34,6 @@ struct QwenVl {
     area: Area,
     filter: Filter,
     normalization: Normalization,
-    /// What `max_image_tokens` is where a request leaves it unset.
-    usual_tokens: Option<usize>,
     turn_ends: &'static [&'static str],
     has_exports: bool,
     clock: Clock,
@@ -115,8 +113,7 @@ impl QwenVl {
                  times as long as it is wide; crop or pad it"
             );
         }
-        let most = options.max_image_tokens.or(self.usual_tokens);
-        let most = most.map_or(f64::INFINITY, |tokens| tokens as f64);
+        let most = options.max_image_tokens.map_or(f64::INFINITY, |tokens| tokens as f64);
         let max_pixels = area.most.min(most * cell * cell);
         let min_pixels = area.least.min(max_pixels);
 

@@ -84,9 +84,6 @@ pub(in crate::family) fn version_3_5(checkpoint: &Checkpoint, config: &Config) -
     give_three_axes(&mut decoder, &[11, 11, 10], config)?;
     decoder.interleave_position_axes();
     Ok(Box::new(QwenVl {
-        // The published limit lets a phone photo have 12,000, and the tower's time grows with their
-        // square.
-        usual_tokens: Some(1024),
         // The small models have no generation_config.json to name the second.
         turn_ends: &["<|im_end|>", "<|endoftext|>"],
         has_exports: false,
@@ -147,7 +144,6 @@ fn with_processor(checkpoint: &Checkpoint, decoder: DecoderConfig, tower: Tower)
         sampling: Sampling::read(checkpoint, clock),
         filter: Filter::from_pillow_code(processor.get_or("resample", 3)?)?,
         normalization: Normalization::from_config(&processor, Normalization::CLIP)?,
-        usual_tokens: None,
         turn_ends: &["<|im_end|>"],
         has_exports: true,
     })

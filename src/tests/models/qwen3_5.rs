@@ -75,7 +75,7 @@ fn minicpm_drops_slices_and_then_shrinks_the_overview() {
 }
 
 #[test]
-fn qwens_view_is_that_of_transformers_within_1024_tokens_unless_more_are_asked_for() {
+fn qwens_view_is_that_of_transformers_within_a_bound_and_without() {
     let folder = Edited::of("qwen3_5")
         .json("config.json", |config| config["vision_config"]["patch_size"] = json!(16))
         .json("preprocessor_config.json", |processor| {
@@ -83,7 +83,7 @@ fn qwens_view_is_that_of_transformers_within_1024_tokens_unless_more_are_asked_f
         });
     let embedder = description_of(folder).embedder;
     for ViewSizes { size, qwen3_5, .. } in recorded() {
-        for (max_image_tokens, expected) in [None, Some(100_000)].into_iter().zip(qwen3_5) {
+        for (max_image_tokens, expected) in [Some(1024), None].into_iter().zip(qwen3_5) {
             let options = ImageOptions { max_image_tokens, ..ImageOptions::default() };
             let layout = embedder.vision().unwrap().lay_out(size, &options);
             assert_eq!(layout.ok().map(|it| sizes(&it)[0]), expected, "{size:?}");
