@@ -25,7 +25,7 @@ pub(crate) use mask::HIDDEN;
 pub(crate) use onnx::operator;
 pub use placement::{Backend, Precision};
 pub(crate) use placement::{Engine, Placement};
-pub(crate) use recurrence::{RECURRENCES_PER_ROW, Recurrence};
+pub(crate) use recurrence::{MOST_SNAPSHOTS, Recurrence};
 pub(crate) use rotary::{Rotary, RotaryPair};
 
 use crate::backend::tensor::{Tensor, TokenInputs};
@@ -129,6 +129,8 @@ pub(crate) struct Traits {
     pub(crate) frees_windows: bool,
     /// Layers that read another's keys and values keep no copy.
     pub(crate) shares_layers: bool,
+    /// A row keeps its tokens' inputs, to replay them.
+    pub(crate) keeps_inputs: bool,
     /// A row can be cut only where it has a snapshot.
     pub(crate) needs_snapshots: bool,
     /// Bytes of one channel of a cached key or value.
@@ -153,6 +155,7 @@ impl Default for Traits {
             shares_prefixes: false,
             frees_windows: false,
             shares_layers: false,
+            keeps_inputs: false,
             needs_snapshots: false,
             value_bytes: size_of::<f32>(),
         }

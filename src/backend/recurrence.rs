@@ -11,11 +11,9 @@ use super::{DecoderState, RowStep, Traits};
 use crate::concurrency::Cancel;
 use crate::error::Result;
 
-const MOST_SNAPSHOTS: usize = 3;
+pub(crate) const MOST_SNAPSHOTS: usize = 3;
 /// The latest are those that the next turn or question goes back to.
 const ALWAYS_KEPT: usize = 2;
-/// The most that a row holds: its own, the next while a step runs, and its snapshots.
-pub(crate) const RECURRENCES_PER_ROW: usize = 2 + MOST_SNAPSHOTS;
 
 /// One row's recurrent states, by number, in its engine's layout. A clone shares them. Before the
 /// first token there are none, which stands for zeros.

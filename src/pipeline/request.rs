@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::job::{AnswerWriter, Asides, BeamSearch, Job, Sampling, Scoring};
 use super::model::LoadedModel;
+use crate::backend::Traits;
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Description, Plan};
@@ -58,7 +59,10 @@ impl Request {
                 let stop_ids = sampler.stop_token_ids();
                 Box::new(Scoring::new(model, choices, options.exact_mask, stop_ids, limit)?)
             }
-            (_, width @ 2..) => Box::new(BeamSearch::new(width, &options)),
+            (_, width @ 2..) => {
+                check_states_fit(model, width)?;
+                Box::new(BeamSearch::new(width, &options))
+            }
             _ => Box::new(Sampling::default()),
         };
 
@@ -128,6 +132,20 @@ pub(super) fn check(model: &LoadedModel, options: &GenerationOptions) -> Result<
         embedder.lay_out(&smallest, &options.for_plan())?;
     }
     sampler(model, &options, &[], false).map(drop)
+}
+
+/// One request always runs, and each beam has recurrent states of its own however short it is.
+fn check_states_fit(model: &LoadedModel, beams: usize) -> Result<()> {
+    let bytes = model.decoder().cache_bytes(0, Traits::default()).saturating_mul(beams);
+    if bytes > model.kv_cache_bytes {
+        bail!(
+            LimitExceeded,
+            "{beams} beams of this model need {bytes} bytes for their recurrent states, and \
+             kv_cache_bytes is {}; lower num_beams, or raise that",
+            model.kv_cache_bytes
+        );
+    }
+    Ok(())
 }
 
 /// With the syntax of the calls that it may write.

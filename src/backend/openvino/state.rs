@@ -210,6 +210,7 @@ impl DecoderState for State {
             is_interruptible: false,
             favours_first_step: self.graph.favours_first_step(),
             pads_rows: true,
+            keeps_inputs: true,
             value_bytes: self.graph.value_bytes,
             ..Traits::default()
         }

@@ -78,6 +78,17 @@ pub(super) fn nested(
 
 /// Keys that `config` leaves out take the defaults of the kind's config class.
 pub(super) fn of_kind(kind: &str, config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
+    let mut decoder = read(kind, config, place)?;
+    // For the other kinds that have such norms, transformers would pass over the key.
+    if kind != "qwen3_5_text"
+        && decoder.attentions_mut().any(|(_, it)| it.turns_part_of_normed_heads())
+    {
+        bail!(UnsupportedModel, "partial_rotary_factor in {} is not supported", config.place());
+    }
+    Ok(decoder)
+}
+
+fn read(kind: &str, config: &Config, place: DecoderPlace) -> Result<DecoderConfig> {
     let (names, defaults) = match kind {
         "llama" => (&LLAMA, json!({})),
         "mistral" => (

@@ -82,6 +82,11 @@ impl AttentionConfig {
         Ok((attention, rotary))
     }
 
+    /// Whether it has norms on its heads, and pairs the channels of only a part of each.
+    pub(crate) fn turns_part_of_normed_heads(&self) -> bool {
+        self.head_norms.is_some() && self.turned != self.head_width
+    }
+
     pub(super) fn with_rotary(self, rotary: usize) -> Self {
         Self { rotary, ..self }
     }

@@ -14,7 +14,7 @@ pub(crate) use layer_embeddings::LayerEmbeddings;
 use super::Qkv;
 use super::layers::{Norm, activation};
 use super::rotary::{self, RotaryConfig};
-use crate::backend::{DecoderSpec, RECURRENCES_PER_ROW, Rotary, Traits, ports};
+use crate::backend::{DecoderSpec, MOST_SNAPSHOTS, Rotary, Traits, ports};
 use crate::checkpoint::{Config, StoredTensor, Weights};
 use crate::error::{Result, bail};
 use crate::graph::Activation;
@@ -200,13 +200,23 @@ impl DecoderConfig {
         self.layers.iter().flat_map(|layer| layer.mixer.states(self.width))
     }
 
-    /// Bytes of KV cache for a row of this many tokens, and the most that its recurrent states take.
+    /// Bytes of a row of this many tokens: its KV cache, and its recurrent states before and after a step.
     pub(crate) fn cache_bytes(&self, tokens: usize, traits: Traits) -> usize {
         let cached = self.attentions().map(|attention| attention.cache_bytes(tokens, traits));
-        let bytes = RECURRENCES_PER_ROW * size_of::<f32>();
-        let states =
-            self.states().map(|shape| shape.into_iter().fold(bytes, usize::saturating_mul));
-        cached.chain(states).fold(0, usize::saturating_add)
+        let replayed = self.extra_inputs().into_iter().filter(|_| traits.keeps_inputs);
+        let replayed = replayed.map(|(_, width)| tokens.saturating_mul(width * size_of::<f32>()));
+        cached.chain(replayed).fold(self.state_bytes().saturating_mul(2), usize::saturating_add)
+    }
+
+    /// The most that a request's snapshots take. Its rows share them.
+    pub(crate) fn snapshot_bytes(&self) -> usize {
+        self.state_bytes().saturating_mul(MOST_SNAPSHOTS)
+    }
+
+    fn state_bytes(&self) -> usize {
+        let bytes =
+            |shape: Vec<usize>| shape.into_iter().fold(size_of::<f32>(), usize::saturating_mul);
+        self.states().map(bytes).fold(0, usize::saturating_add)
     }
 
     /// How many axes its positions need.

@@ -48,6 +48,7 @@ impl Scheduler {
             (count, longest) = (count + width, longest.max(first_row));
             sum = sum.saturating_add(first_row + other_row * (width - 1));
             let used = if traits.pads_rows { longest.saturating_mul(count) } else { sum };
+            let used = used.saturating_add(model.decoder().snapshot_bytes().saturating_mul(at + 1));
             // A step that guesses its rotary frequencies would give short rows those of a long one.
             let is_unlike =
                 |last: &Entry| last.goal(model, 0).is_long != entry.goal(model, 0).is_long;
@@ -106,13 +107,16 @@ impl Scheduler {
         let traits = rows.traits();
         let bytes = |tokens| model.decoder().cache_bytes(tokens, traits);
         let running = self.entries.range(..self.running);
-        let in_use: usize = running.map(|it| bytes(it.tokens()) * it.request.job.width()).sum();
+        let snapshots = model.decoder().snapshot_bytes();
+        let in_use: usize =
+            running.map(|it| bytes(it.tokens()) * it.request.job.width() + snapshots).sum();
         let mut room =
             model.kv_cache_bytes.saturating_sub(in_use).min(model.kv_cache_bytes / KEPT_SHARE);
         let most =
             if traits.shares_prefixes && !traits.pads_rows { self.most_kept_rows } else { 0 };
         let fits = |row: &usize| {
-            let left = (*row < rows.count()).then(|| room.checked_sub(bytes(rows.len(*row))));
+            let left =
+                (*row < rows.count()).then(|| room.checked_sub(bytes(rows.len(*row)) + snapshots));
             left.flatten().map(|left| room = left).is_some()
         };
         let first = sources.len();

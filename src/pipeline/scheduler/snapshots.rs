@@ -40,6 +40,8 @@ impl Entry {
             }
             is_kept
         });
+        // Each of the choices that are scored starts there. A step ends there anyway.
+        places.extend((self.request.job.width() > 1).then_some(plan.ids.len()));
         self.snapshots = places;
     }
 }

@@ -2,6 +2,7 @@
 //! run over its own tokens. The parity tests tie such a fresh run to the oracle.
 
 use std::path::Path;
+use std::time::Instant;
 
 use ndarray::{Array2, s};
 use rand::rngs::ChaCha12Rng;
@@ -22,7 +23,10 @@ on_each_engine!(
     a_two_way_run_sees_its_own_later_tokens,
 );
 
-on_each_exact_path!(a_hybrids_rows_are_cut_back_to_their_snapshots);
+on_each_exact_path!(
+    a_hybrids_rows_are_cut_back_to_their_snapshots,
+    a_step_that_is_stopped_midway_leaves_a_recurrence_as_it_was
+);
 
 fn inputs(model: &Model, ids: &[u32], start: usize) -> TokenInputs {
     let axes = model.0.description.embedder.decoder().position_axes();
@@ -53,6 +57,36 @@ fn a_hybrids_rows_are_cut_back_to_their_snapshots(loading: &LoadOptions) {
     for name in HYBRIDS {
         let model = load_fixture(name, loading);
         random_operations(&model, &*model.0.networks.decoder, name);
+    }
+}
+
+/// How far each step gets depends on the machine, and the outcome must not.
+fn a_step_that_is_stopped_midway_leaves_a_recurrence_as_it_was(loading: &LoadOptions) {
+    let model = load_fixture(HYBRIDS[1], loading);
+    let (long, expected) = (inputs(&model, &[90; 1500], 3), fresh(&model, &[10, 11, 12, 13], 1));
+    for milliseconds in [1, 4, 16] {
+        let mut state = model.0.networks.decoder.new_state().unwrap();
+        step(&mut *state, &inputs(&model, &[10, 11, 12], 0), 0);
+        let cancel = Cancel::new().with_timeout(Instant::now(), Some(milliseconds));
+        if state.step(&[RowStep { inputs: &long, logits: 1 }], &cancel).is_ok() {
+            break;
+        }
+        assert_close(
+            &step(&mut *state, &inputs(&model, &[13], 3), 1),
+            &expected,
+            EXACT,
+            "after it",
+        );
+    }
+}
+
+#[test]
+fn only_qwen3_5_turns_a_part_of_heads_that_have_norms() {
+    for name in ["qwen3", "gemma3_text"] {
+        let folder =
+            Edited::of(name).json("config.json", |it| it["partial_rotary_factor"] = 0.5.into());
+        let outcome = inspect(folder, &[], serde_json::json!({}));
+        assert_fails(outcome, ErrorKind::UnsupportedModel, &["partial_rotary_factor"]);
     }
 }
 

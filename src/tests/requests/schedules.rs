@@ -146,7 +146,10 @@ fn on_the_scripted_decoder() {
 
 fn on_an_engine(loading: &LoadOptions) {
     for (seed, family) in (100..).zip(FAMILIES) {
-        assert_as_if_alone(&load_fixture(family, loading), seed, &[0]);
+        // So tight that the tiny Qwen3.5's requests must give up their rows.
+        let kv_cache_bytes = HYBRIDS.contains(&family).then_some(900_000);
+        let loading = LoadOptions { kv_cache_bytes, ..loading.clone() };
+        assert_as_if_alone(&load_fixture(family, &loading), seed, &[0]);
     }
 }
 

@@ -8,10 +8,11 @@ use serde_json::json;
 use super::sessions::ask_as_if_fresh;
 use crate::family::PlanOptions;
 use crate::tests::support::*;
-use crate::{LoadOptions, Message, Role};
+use crate::{ErrorKind, LoadOptions, Message, Role};
 
 on_each_exact_path!(
     later_questions_and_turns_start_from_a_snapshot,
+    requests_that_begin_alike_compute_that_once,
     random_turns_edits_and_cancels_give_the_answers_of_a_fresh_run,
 );
 
@@ -39,6 +40,31 @@ fn later_questions_and_turns_start_from_a_snapshot(loading: &LoadOptions) {
         let header = plan(&long).ids.len() - reused(&[&long[..], &reply].concat());
         assert!((1..20).contains(&header), "{name}: {header} tokens were fed again");
     }
+}
+
+fn requests_that_begin_alike_compute_that_once(loading: &LoadOptions) {
+    let model = load_fixture(HYBRIDS[1], loading);
+    let question = |end: u32| [user(&format!("{}{end}", "7".repeat(20)))];
+    let [one, other] = [1, 2].map(|end| plan(&model, &question(end), &PlanOptions::default()).ids);
+    let alike = one.iter().zip(other).take_while(|(a, b)| *a == b).count();
+    let mut batch = model.session().unwrap().batch().unwrap();
+    let mut reused = |ends: &[u32]| {
+        for &end in ends {
+            batch.add(&question(end), &options(json!({ "max_new_tokens": 2 }))).unwrap();
+        }
+        let mut all = Vec::from_iter(batch.by_ref().map(|(_, it)| it.unwrap().usage.cached_tokens));
+        all.sort_unstable();
+        all
+    };
+    assert_eq!(reused(&[1, 2, 3]), [0, alike, alike]);
+    assert_eq!(reused(&[4]), [alike]);
+}
+
+#[test]
+fn beams_whose_states_cannot_fit_are_refused() {
+    let loading = LoadOptions { kv_cache_bytes: Some(500_000), ..LoadOptions::default() };
+    let (model, beams) = (load_fixture(HYBRIDS[1], &loading), options(json!({ "num_beams": 16 })));
+    assert_fails(model.generate(&[user("Hi")], &beams), ErrorKind::LimitExceeded, &["num_beams"]);
 }
 
 fn random_turns_edits_and_cancels_give_the_answers_of_a_fresh_run(loading: &LoadOptions) {
