@@ -98,7 +98,10 @@ impl Tower {
 
     /// The outputs are the features, and then each tap's.
     pub(super) fn build(&self, weights: &Weights, width: usize) -> Result<Graph> {
-        let (mut graph, tower) = (Graph::default(), weights.first_of(&["visual", "model.visual"]));
+        let (mut graph, tower) = (
+            Graph::default(),
+            weights.first_of(&["visual", "model.visual", "model.language_model.visual"]),
+        );
         let hidden = self.embed(&mut graph, &tower)?;
         let surroundings = TokenPlacement {
             rotary: Some(ROTARY_PORTS.map(|port| graph.input(port, self.blocks.head_width / 2))),

@@ -11,8 +11,11 @@ use crate::family::{InputsEmbedder, decoders};
 use crate::image::{Filter, Normalization};
 use crate::network::{BlockNames, DecoderConfig, DecoderPlace, MlpNames, Norm, Qkv, Windows};
 
-const PLACE: DecoderPlace =
-    DecoderPlace { body: &["model.language_model", "model"], head: &["lm_head"] };
+/// Some trainers save a Qwen3.5 with its prefix three times over.
+const PLACE: DecoderPlace = DecoderPlace {
+    body: &["model.language_model.language_model.language_model", "model.language_model", "model"],
+    head: &["lm_head"],
+};
 
 const BLOCK_2: BlockNames = BlockNames {
     norms: ["norm1", "norm2"],

@@ -126,6 +126,14 @@ fn a_string_keeps_every_byte_up_to_its_closing_tag() {
 }
 
 #[test]
+fn a_string_keeps_the_closing_tags_of_its_own_xml() {
+    let xml = "<job>\n  <parameter name=\"x\">5</parameter>\n  <parameter>6</parameter>\n</job>";
+    for is_exact in [false, true] {
+        check(&[(json!({ "type": "string" }), xml, json!(xml))], is_exact, 0);
+    }
+}
+
+#[test]
 fn printed_values_are_converted_and_unfit_ones_have_a_warning() {
     let date = json!({ "type": "string", "format": "date" });
     let cases = [

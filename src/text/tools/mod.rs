@@ -22,10 +22,11 @@ pub(super) const NATIVE: [&dyn ToolFormat; 5] =
     [&hermes::Hermes, &mistral::Listed, &mistral::Named, &llama::Llama3, &qwen3_coder::Qwen3Coder];
 
 /// For a template that has none of them. Many vision models have learnt Hermes' opener, though their
-/// templates leave tools out, and Gemma 4 has one of its own.
+/// templates leave tools out, and Gemma 4 and LFM2 have their own.
 pub(super) fn plain(is_control: impl Fn(&str) -> bool) -> &'static dyn ToolFormat {
-    const GEMMAS: &str = "<|tool_call>";
-    if is_control(GEMMAS) { &plain::Plain(GEMMAS) } else { &plain::Plain(hermes::OPENER) }
+    const OWN: &[plain::Plain] =
+        &[plain::Plain("<|tool_call>"), plain::Plain("<|tool_call_start|>")];
+    OWN.iter().find(|format| is_control(format.0)).unwrap_or(&plain::Plain(hermes::OPENER))
 }
 
 pub(crate) trait ToolFormat: Sync {

@@ -118,7 +118,8 @@ impl Translator<'_, '_> {
     fn read(&mut self, json: &Cursor, held: Held, is_key: bool, byte: u8) -> Option<Position> {
         let closer = if is_key { AFTER_KEY } else { AFTER_VALUE };
         let phase = if is_key { Phase::Key } else { Phase::Value };
-        match held.then(byte, closer).filter(|_| !is_nested(json)) {
+        let is_own_tag = || held.bytes.is_empty() && byte == b'<' && self.has_opened_a_tag(json);
+        match held.then(byte, closer).filter(|_| !is_nested(json) && !is_own_tag()) {
             Some(Held { rest: [], .. }) => Some(Position {
                 phase: if is_key { Phase::IN_VALUE } else { Phase::START },
                 json: self.close(json, is_key)?,
@@ -135,6 +136,14 @@ impl Translator<'_, '_> {
                 self.read(&released, Held::default(), is_key, byte)
             }
         }
+    }
+
+    /// Whether a string has a `<parameter` of its own, as some XML has. Then a closing tag in the
+    /// middle of a line is that one's.
+    fn has_opened_a_tag(&self, json: &Cursor) -> bool {
+        let Place::Value(scalar) = &json.state.place else { return false };
+        let (tag, printed) = (&PARAMETER[..PARAMETER.len() - 1], &self.parser.transcript.printed);
+        printed[scalar.start..json.mark.printed].windows(tag.len()).any(|bytes| bytes == tag)
     }
 
     /// Bytes that are part of a key or a value.
