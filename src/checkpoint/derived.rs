@@ -16,6 +16,19 @@ impl StoredTensor {
         Self::new(self.name.clone(), self.shape.clone(), Reordered { tensor: self, source_of })
     }
 
+    /// In each row, its run `i` of `run` columns is this one's run `source_of(i)`. Any levels stay
+    /// if a run is whole groups.
+    pub(super) fn with_columns_reordered(
+        self,
+        run: usize,
+        source_of: impl Fn(usize) -> usize,
+    ) -> Self {
+        assert!(self.row_len().is_multiple_of(run));
+        let sources = (0..self.row_len() / run).map(source_of).collect();
+        let (name, shape) = (self.name.clone(), self.shape.clone());
+        Self::new(name, shape, ColumnsReordered { tensor: self, run, sources })
+    }
+
     pub(super) fn mapped(self, change: impl Fn(f32) -> f32 + Send + Sync + 'static) -> Self {
         Self::new(self.name.clone(), self.shape.clone(), Mapped { tensor: self, change })
     }
@@ -86,6 +99,55 @@ impl<F: Fn(usize) -> usize + Send + Sync> TensorSource for Reordered<F> {
     fn append_levels(&self, elements: Range<usize>, matrix: &mut Quantized) -> Result<()> {
         let mut pieces = self.pieces(elements).map(|piece| self.tensor.in_source(piece));
         pieces.try_for_each(|piece| self.tensor.source.append_levels(piece, matrix))
+    }
+}
+
+struct ColumnsReordered {
+    tensor: StoredTensor,
+    run: usize,
+    sources: Vec<usize>,
+}
+
+impl ColumnsReordered {
+    /// `rows` have `len` items for each run.
+    fn reorder<T: Copy>(&self, rows: &mut [T], len: usize) {
+        for row in rows.chunks_mut(self.sources.len() * len) {
+            let stored = row.to_vec();
+            for (run, source) in row.chunks_mut(len).zip(&self.sources) {
+                run.copy_from_slice(&stored[source * len..][..len]);
+            }
+        }
+    }
+}
+
+impl TensorSource for ColumnsReordered {
+    fn values(&self, elements: Range<usize>) -> Result<Vec<f32>> {
+        let width = self.tensor.row_len();
+        let skipped = elements.start % width;
+        let mut values =
+            self.tensor.values(elements.start - skipped..elements.end.next_multiple_of(width))?;
+        self.reorder(&mut values, self.run);
+        values.drain(..skipped);
+        values.truncate(elements.len());
+        Ok(values)
+    }
+
+    fn check_unchanged(&self, cancel: &Cancel) -> Result<()> {
+        self.tensor.source.check_unchanged(cancel)
+    }
+
+    fn own_grid(&self) -> Option<OwnGrid> {
+        self.tensor.own_grid().filter(|grid| self.run.is_multiple_of(grid.group))
+    }
+
+    fn append_levels(&self, elements: Range<usize>, matrix: &mut Quantized) -> Result<()> {
+        let (earlier, groups) = (matrix.scales.len(), self.run / matrix.group);
+        self.tensor.source.append_levels(self.tensor.in_source(elements), matrix)?;
+        self.reorder(&mut matrix.levels[earlier * matrix.group..], self.run);
+        self.reorder(&mut matrix.scales[earlier..], groups);
+        self.reorder(&mut matrix.zero_points[earlier..], groups);
+        self.reorder(matrix.offsets.get_mut(earlier..).unwrap_or_default(), groups);
+        Ok(())
     }
 }
 
