@@ -8,6 +8,8 @@ use regex::Regex;
 const EXTENSION: &str = ".gguf";
 const TOWER: &str = "mmproj";
 const IMPORTANCE_MATRIX: &str = "imatrix";
+/// How the names start of files that only guess a model's next tokens.
+const DRAFTERS: [&str; 4] = ["dflash-", "dspark-", "eagle3-", "mtp-"];
 /// These tell one way to quantise a model from another.
 const RECIPES: [&str; 4] = ["i1", "imat", IMPORTANCE_MATRIX, "ud"];
 /// These fit any model.
@@ -49,7 +51,9 @@ impl Name {
     /// The models and towers among `files`, each once.
     pub(super) fn all(files: &[String]) -> Vec<Self> {
         let is_hidden = |file: &str| file.split('/').any(|part| part.starts_with('.'));
-        let files = files.iter().filter(|file| has_extension(file) && !is_hidden(file));
+        let is_drafter = |file: &str| DRAFTERS.iter().any(|start| base_of(file).starts_with(start));
+        let files =
+            files.iter().filter(|it| has_extension(it) && !is_hidden(it) && !is_drafter(it));
         let mut names = BTreeMap::new();
         for name in files.map(|file| Self::of(file)).filter(|name| !name.is_importance_matrix()) {
             names.entry((name.stem.clone(), name.parts)).or_insert(name);
