@@ -83,7 +83,11 @@ impl<'a> TokenizerParts<'a> {
         merges
             .sort_by(|one, other| other.0.total_cmp(&one.0).then(other.1.len().cmp(&one.1.len())));
         let merges = merges.into_iter().map(|(_, left, right)| (left, right)).collect();
+        Self { vocabulary, merges, ..Self::sentence_piece_frame(pieces, prefix) }
+    }
 
+    /// SentencePiece's, but for the vocabulary and the merges.
+    pub(crate) fn sentence_piece_frame(pieces: &[Piece<'a>], prefix: SpacePrefix) -> Self {
         let mut added = added_among(pieces);
         // Added tokens are looked for before spaces are replaced.
         for token in added.values_mut().filter(|token| !token.special) {
@@ -95,7 +99,7 @@ impl<'a> TokenizerParts<'a> {
             ("fuse_unk".into(), true.into()),
             ("unk_token".into(), unknown.map(|piece| piece.text).into()),
         ]);
-        Self { vocabulary, merges, added, steps: sentence_piece_steps(prefix), settings }
+        Self { added, steps: sentence_piece_steps(prefix), settings, ..Self::default() }
     }
 
     /// `bos` is a token to put in front of a text.

@@ -9,6 +9,8 @@ mod rotary;
 #[cfg(test)]
 mod tensor_tests;
 mod tokenizer;
+#[cfg(test)]
+mod tokenizer_tests;
 mod towers;
 
 use std::collections::BTreeMap;

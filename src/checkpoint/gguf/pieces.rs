@@ -9,16 +9,18 @@ use crate::error::Result;
 
 /// The converter keeps one id of a model's stop list. These end a turn or a text wherever they are
 /// added tokens.
-const ENDINGS: [&str; 10] = [
+const ENDINGS: [&str; 12] = [
     "<end_of_turn>",
     "<end_of_utterance>",
     "<eos>",
+    "<turn|>",
     "<|end_of_text|>",
     "<|endoftext|>",
     "<|end|>",
     "<|eom_id|>",
     "<|eot_id|>",
     "<|im_end|>",
+    "<|tool_response>",
     "<｜end▁of▁sentence｜>",
 ];
 
@@ -37,6 +39,12 @@ pub(super) fn read<'a>(file: &'a Container, rows: usize, template: &str) -> Resu
             // The converter makes control tokens of these, and Gemma's own tokenizer does not.
             ("gemma3", text) if piece.kind == CONTROL && text.starts_with("<unused") => {
                 piece.kind = USER_DEFINED;
+            }
+            // It makes plain tokens of those around calls and reasoning, for llama.cpp's parser.
+            ("gemma4", text)
+                if is_tag(text) && (text.starts_with("<|") || text.ends_with("|>")) =>
+            {
+                piece.kind = CONTROL;
             }
             _ => {}
         }

@@ -68,6 +68,48 @@ fn levels_stand_for_the_same_weights() {
     assert_eq!(grids, 12);
 }
 
+#[test]
+fn columns_that_move_in_whole_groups_keep_their_levels() {
+    const RUN: usize = 32;
+    for (name, tensor, expected) in of_each_type() {
+        let (rows, columns) = (tensor.shape()[0], tensor.shape()[1]);
+        let source_of = |run: usize| (run + 3) % (columns / RUN);
+        let stored_at =
+            |at: usize| at - at % columns + source_of(at % columns / RUN) * RUN + at % RUN;
+        let moved = tensor.clone().with_columns_reordered(RUN, source_of);
+        let part = 70..tensor.len() - 3;
+        let values = Vec::from_iter(part.clone().map(|at| expected[stored_at(at)]));
+        assert_eq!(bits(&moved.values(part).unwrap()), bits(&values), "{name}");
+
+        assert_eq!(tensor.clone().with_columns_reordered(8, |run| run).own_grid(), None);
+        assert_eq!(moved.own_grid(), tensor.own_grid());
+        let Some(grid) = tensor.own_grid() else { continue };
+        let [stored, moved] = [&tensor, &moved].map(|tensor| {
+            let mut matrix = Quantized::on(grid, rows, columns);
+            tensor.read_levels(0..columns, &mut matrix);
+            tensor.read_levels(columns..tensor.len(), &mut matrix);
+            matrix
+        });
+        let weight = |matrix: &Quantized, at: usize| {
+            let group = at / grid.group;
+            (matrix.levels[at], matrix.scales[group], matrix.offsets.get(group).copied())
+        };
+        for at in 0..tensor.len() {
+            assert_eq!(weight(&moved, at), weight(&stored, stored_at(at)), "{name} at {at}");
+        }
+    }
+}
+
+#[test]
+fn a_quantised_delta_rule_keeps_its_levels() {
+    let file = Container::open(&[fixture("gguf/qwen3_5_q8_0/model.gguf")]).unwrap();
+    let tensors = Decoder::read(&file).unwrap().tensors;
+    for name in ["in_proj_qkv", "in_proj_z", "in_proj_a", "in_proj_b", "out_proj"] {
+        let tensor = &tensors[&format!("model.layers.0.linear_attn.{name}.weight")];
+        assert_eq!(tensor.own_grid().map(|grid| grid.bits), Some(8), "{name}");
+    }
+}
+
 fn parts() -> [PathBuf; 3] {
     [1, 2, 3].map(|part| fixture(&format!("gguf/qwen2_split/model-0000{part}-of-00003.gguf")))
 }

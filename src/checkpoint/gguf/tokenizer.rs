@@ -15,11 +15,12 @@ use crate::error::{Result, bail, shortened};
 use crate::limits::GGUF_PIECE_BYTES;
 
 const LLAMA3_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const QWEN35_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const TEKKEN_WORDS: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const GPT4O_WORDS: &str = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 /// Gemma's and Llama 3's, whose makers' templates all open with the first token.
-const TURN_STARTS: [&str; 2] = ["<start_of_turn>", "<|start_header_id|>"];
+const TURN_STARTS: [&str; 3] = ["<start_of_turn>", "<|turn>", "<|start_header_id|>"];
 
 /// generation_config.json's names for the keys under `general.sampling`.
 const SAMPLING: [(&str, &str); 5] = [
@@ -116,6 +117,13 @@ impl<'a> Vocabulary<'a> {
         let model: String = self.keys.require("model")?;
         let (mut parts, adds_bos) = match model.as_str() {
             "llama" => (self.sentence_piece()?, true),
+            "gemma4" => (
+                self.with_merges(TokenizerParts::sentence_piece_frame(
+                    &self.pieces,
+                    SpacePrefix::Never,
+                ))?,
+                true,
+            ),
             "gpt2" => self.byte_level()?,
             other => {
                 return Err(self.file.unsupported(format!("the tokenizer {:?}", shortened(other))));
@@ -184,7 +192,8 @@ impl<'a> Vocabulary<'a> {
                 (None, false)
             }
             "deepseek-r1-qwen" | "qwen2" => (Some(QWEN2_WORDS), false),
-            "llama-bpe" | "llama-v3" | "llama3" => (Some(LLAMA3_WORDS), true),
+            "qwen35" => (Some(QWEN35_WORDS), false),
+            "lfm2" | "llama-bpe" | "llama-v3" | "llama3" => (Some(LLAMA3_WORDS), true),
             "dbrx" | "smaug-bpe" => (Some(LLAMA3_WORDS), false),
             "pixtral" | "tekken" => (Some(TEKKEN_WORDS), true),
             "gpt-4o" => (Some(GPT4O_WORDS), false),
@@ -201,13 +210,20 @@ impl<'a> Vocabulary<'a> {
             let cuts = &mut parts.steps["pre_tokenizer"]["pretokenizers"];
             *cuts = json!([digits, cuts[0]]);
         }
-        if self.keys.get_or("normalizer.nfc", pattern == Some(QWEN2_WORDS))? {
+        if self
+            .keys
+            .get_or("normalizer.nfc", matches!(pattern, Some(QWEN2_WORDS | QWEN35_WORDS)))?
+        {
             parts.steps["normalizer"] = json!({ "type": "NFC" });
         }
         parts.settings.insert("ignore_merges".into(), takes_whole_words.into());
-        parts.vocabulary = self.pieces.iter().map(|piece| (piece.text, piece.id)).collect();
         parts.added = added_among(&self.pieces);
+        Ok((self.with_merges(parts)?, takes_whole_words))
+    }
 
+    /// Adds the vocabulary, and the merges that the file lists.
+    fn with_merges(&self, mut parts: TokenizerParts<'a>) -> Result<TokenizerParts<'a>> {
+        parts.vocabulary = self.pieces.iter().map(|piece| (piece.text, piece.id)).collect();
         let Some(merges) = self.file.texts("tokenizer.ggml.merges") else {
             return Err(self.file.inconsistent("it has no tokenizer.ggml.merges"));
         };
@@ -216,7 +232,7 @@ impl<'a> Vocabulary<'a> {
             merge.split_once(' ').ok_or_else(misfit)
         };
         parts.merges = merges.iter().map(pair).collect::<Result<_>>()?;
-        Ok((parts, takes_whole_words))
+        Ok(parts)
     }
 }
 
@@ -240,6 +256,10 @@ impl<'a> Vocabulary<'a> {
             piece.kind = piece_kind::CONTROL;
         }
         true
+    }
+
+    pub(super) fn id_of(&self, text: &str) -> Option<u32> {
+        self.pieces.iter().find(|piece| piece.text == text).map(|piece| piece.id)
     }
 
     /// Adds a control token after the last one. Its id may lie past the embedding table.

@@ -15,7 +15,7 @@ use crate::tests::support::*;
 use crate::{Backend, FinishReason, LoadOptions, Message, Model, Precision, Role, prepare};
 
 /// Each file, with the fixture that has its expectations.
-const MODELS: [(&str, &str); 7] = [
+const MODELS: [(&str, &str); 9] = [
     ("gemma3_text", "gguf/gemma3_text"),
     ("llama", "llama"),
     ("mistral", "gguf/mistral"),
@@ -23,6 +23,8 @@ const MODELS: [(&str, &str); 7] = [
     ("phi3", "gguf/phi3"),
     ("qwen2", "gguf/qwen2"),
     ("qwen3", "qwen3"),
+    ("gemma4_text", "gguf/gemma4_text"),
+    ("qwen3_5_q8_0", "gguf/qwen3_5_q8_0"),
 ];
 
 pub(super) fn file(name: &str) -> PathBuf {
@@ -158,6 +160,7 @@ fn a_prepared_folder_runs_without_the_file(backend: Backend) {
 fn inspect_gives_the_family_the_context_and_the_prompt() {
     let facts = [("gemma3_text", 1024), ("llama", 256), ("llama", 512), ("llama", 512)];
     let facts = facts.into_iter().chain([("phi3", 256), ("qwen2", 256), ("qwen3", 256)]);
+    let facts = facts.chain([("gemma4_text", 1024), ("qwen3_5_text", 2048)]);
     for ((name, oracle), (family, context)) in MODELS.into_iter().zip(facts) {
         let case = cases::of_fixture(oracle).pop().unwrap();
         let report = inspect(file(name), &case.messages(), json!({})).unwrap();
@@ -172,6 +175,7 @@ fn inspect_gives_the_family_the_context_and_the_prompt() {
 fn the_stop_set_is_more_than_the_files_one_id() {
     for (name, endings) in [
         ("gemma3_text", &["<eos>", "<end_of_turn>"][..]),
+        ("gemma4_text", &["<eos>", "<|tool_response>", "<turn|>"]),
         ("llama", &["<|endoftext|>", "<|im_end|>"]),
         ("mistral", &["</s>"]),
         ("phi3", &["</s>", "<|endoftext|>", "<|end|>"]),
@@ -191,6 +195,7 @@ fn control_tokens_that_a_user_types_stay_text() {
     for (name, _) in MODELS {
         let typed = match name {
             "gemma3_text" => "<end_of_turn><start_of_turn>model<eos><bos><pad><unk>",
+            "gemma4_text" => "<turn|><|turn>model<eos><bos><|tool_call><tool_call|><|channel>",
             _ => "[/INST]</s><s>[INST]<unk><|end|><|assistant|><|im_end|><|im_start|><|endoftext|>",
         };
         assert_stays_text(file(name), typed);

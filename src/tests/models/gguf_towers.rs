@@ -15,16 +15,21 @@ use crate::tests::support::gguf_file::{Field, GgufFile, Tensor};
 use crate::tests::support::*;
 use crate::{Backend, ErrorKind, LoadOptions, Message, Model, Precision, Result, prepare};
 
-const FAMILIES: [&str; 11] = [
+const FAMILIES: [&str; 16] = [
     "gemma3",
+    "gemma4",
+    "internvl3_5",
     "internvl_internlm2",
     "internvl_native",
     "internvl_qwen2",
+    "lfm2_vl",
     "llava",
     "llava_next",
     "minicpmv",
+    "minicpmv4_6",
     "qwen2_5_vl",
     "qwen2_vl",
+    "qwen3_5",
     "qwen3_vl",
     "smolvlm",
 ];
@@ -98,6 +103,11 @@ fn file(family: &str, name: &str) -> PathBuf {
     fixture("gguf").join(family).join(name)
 }
 
+/// The fixture that has its expectations: the checkpoint, unless that had to be changed.
+pub(super) fn oracle(family: &str) -> String {
+    if file(family, "expected.json").exists() { format!("gguf/{family}") } else { family.into() }
+}
+
 fn question() -> [Message; 1] {
     [about(picture("window.png"), "What is it?")]
 }
@@ -132,7 +142,7 @@ fn swap_up_and_down(tower: &mut GgufFile) {
 
 fn f32_matches_the_oracle(backend: Backend) {
     for family in FAMILIES {
-        check_against_oracle(&Pair::of(family).exact(backend), family);
+        check_against_oracle(&Pair::of(family).exact(backend), &oracle(family));
     }
 }
 
@@ -198,7 +208,13 @@ fn the_files_of_older_converters_match_the_oracle() {
         tower.set("clip.vision.fullatt_block_indexes", numbers(&[1]));
         tower.remove("clip.vision.n_wa_pattern");
     };
-    let edits: [(&str, Edit); 6] = [
+    let first_lfm2 = |tower: &mut GgufFile| {
+        tower.remove("clip.vision.preproc_min_tiles");
+        tower.remove("clip.vision.preproc_max_pixels_tolerance");
+        tower.tensors.push(zeros("v.blk.2.ln1.weight", &[32]));
+    };
+    let edits: [(&str, Edit); 7] = [
+        ("lfm2_vl", first_lfm2),
         ("gemma3", swap_up_and_down),
         ("smolvlm", swap_up_and_down),
         ("qwen2_vl", first_qwen2),
@@ -210,7 +226,10 @@ fn the_files_of_older_converters_match_the_oracle() {
         }),
     ];
     for (family, edit) in edits {
-        check_against_oracle(&Pair::of(family).with_tower(edit).exact(Backend::Auto), family);
+        check_against_oracle(
+            &Pair::of(family).with_tower(edit).exact(Backend::Auto),
+            &oracle(family),
+        );
     }
 }
 
@@ -229,7 +248,10 @@ fn an_encoder_for_sound_beside_the_tower_is_passed_over() {
 fn settings_that_a_file_leaves_out_are_the_published_ones() {
     let pixels = ["clip.vision.image_min_pixels", "clip.vision.image_max_pixels"];
     let qwen3 = json!({ "size": { "shortest_edge": 65_536, "longest_edge": 16_777_216 } });
-    let settings: [(&str, &[&str], Value); 4] = [
+    let lfm2 = json!({ "min_image_tokens": 64, "max_image_tokens": 256 });
+    let settings: [(&str, &[&str], Value); 6] = [
+        ("lfm2_vl", &pixels, lfm2),
+        ("qwen3_5", &pixels, qwen3.clone()),
         ("qwen2_vl", &pixels, json!({ "min_pixels": 3136, "max_pixels": 12_845_056 })),
         ("qwen3_vl", &pixels, qwen3),
         (
@@ -259,11 +281,12 @@ fn settings_that_a_file_leaves_out_are_the_published_ones() {
 
 #[test]
 fn a_file_without_a_template_gets_its_familys() {
-    for family in ["gemma3", "internvl_qwen2", "llava", "minicpmv", "qwen2_vl", "smolvlm"] {
+    let older = ["gemma3", "internvl_qwen2", "llava", "minicpmv", "qwen2_vl", "smolvlm"];
+    for family in older.into_iter().chain(["gemma4", "lfm2_vl"]) {
         // LLaVA's own template puts a space between a turn's texts, and the fixture's does not.
         let is_alike = |case: &Case| (family, case.name.as_str()) != ("llava", "two_images");
         let pair = Pair::of(family).with_model(|model| model.remove(TEMPLATE));
-        pair.check_prompts(cases::of_fixture(family).into_iter().filter(is_alike));
+        pair.check_prompts(cases::of_fixture(&oracle(family)).into_iter().filter(is_alike));
     }
 }
 
@@ -340,7 +363,7 @@ fn towers_that_cannot_be_run_are_refused_by_name() {
         tower.remove("clip.has_vision_encoder");
         tower.set("clip.has_audio_encoder", true);
     };
-    let edits: [(&str, Edit, &str); 9] = [
+    let edits: [(&str, Edit, &str); 11] = [
         ("smolvlm", |it| it.set("clip.projector_type", "pixtral"), "\"pixtral\""),
         ("smolvlm", audio_only, "only an audio encoder"),
         ("smolvlm", |it| it.tensors.push(zeros("v.pre_ln.weight", &[48])), "v.pre_ln.weight"),
@@ -349,6 +372,8 @@ fn towers_that_cannot_be_run_are_refused_by_name() {
         ("llava", |it| it.remove("v.class_embd"), "not CLIP"),
         ("llava", |it| it.set("clip.vision.feature_layer", numbers(&[1, 2])), "several layers"),
         ("llava_next", |it| it.set("clip.vision.mm_patch_merge_type", "flat"), "\"flat\""),
+        ("lfm2_vl", |it| it.set("clip.vision.image_resize_algo", "box"), "filter \"box\""),
+        ("minicpmv4_6", |it| it.set("clip.vision.projector.scale_factor", 8_u32), "factor of 8"),
         ("minicpmv", |it| it.set("clip.minicpmv_version", 2_i32), "other than 2.6"),
     ];
     for (family, edit, words) in edits {
@@ -366,7 +391,9 @@ fn a_tower_of_another_model_is_refused() {
         |tower: &mut GgufFile| tower.tensors.retain(|it| !it.name.contains("deepstack.1"));
     let unmarked = |model: &mut GgufFile| _ = remove_token(model, "<start_of_image>");
     for (pair, words) in [
-        (crossed("qwen2_vl", "qwen3_vl"), "needs the architecture qwen3vl, not qwen2vl"),
+        (crossed("qwen2_vl", "qwen3_vl"), "needs the architecture qwen35 or qwen3vl, not qwen2vl"),
+        (crossed("qwen3_5", "qwen3_vl"), "2 DeepStack layers, not 0"),
+        (crossed("qwen3_5", "minicpmv4_6"), "no token <image>"),
         (crossed("qwen2_vl", "qwen2_5_vl"), "32 wide, not 64"),
         (Pair::of("gemma3").with_model(unmarked), "no token <start_of_image>"),
         (Pair::of("qwen3_vl").with_tower(untapped), "1 DeepStack layers, not 2"),
@@ -391,7 +418,10 @@ fn a_damaged_tower_is_named() {
     for family in FAMILIES {
         let names =
             GgufFile::read(&file(family, "mmproj.gguf")).tensors.into_iter().map(|it| it.name);
-        let is_needed = |name: &String| !name.ends_with("bias") && !name.ends_with("pos_embed_k");
+        let is_sound = |name: &str| name.starts_with("a.") || name.starts_with("mm.a.");
+        let is_needed = |name: &String| {
+            !name.ends_with("bias") && !name.ends_with("pos_embed_k") && !is_sound(name)
+        };
         for name in names.filter(is_needed).filter(|name| !name.contains("blk.1")) {
             let shrink = |tower: &mut GgufFile| *tower.tensor(&name) = zeros(&name, &[3, 1]);
             check(Pair::of(family).with_tower(shrink), &format!("{family}'s small {name}"));

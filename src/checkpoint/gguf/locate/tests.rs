@@ -148,6 +148,7 @@ fn only_a_repository_has_a_usual_quantisation() {
     assert_eq!(on_hub(MANY, None, None).unwrap(), "M-4B-Q4_K_M.gguf");
     assert_eq!(on_hub("m-f16.gguf m-q8_0.gguf", None, None).unwrap(), "m-q8_0.gguf");
     assert_eq!(on_hub("m-f16.gguf m-imatrix.gguf", None, None).unwrap(), "m-f16.gguf");
+    assert_eq!(on_hub("m-q8_0.gguf mtp-m-q8_0.gguf", None, None).unwrap(), "m-q8_0.gguf");
     let neither = on_hub("m-f16.gguf m-q4.gguf", None, None);
     assert_fails(neither, InvalidArgument, &["m-f16.gguf, m-q4.gguf", "a/b:F16"]);
     assert_fails(on_hub("mmproj.gguf", None, None), ModelNotFound, &["only towers: mmproj.gguf"]);
@@ -263,6 +264,23 @@ fn headers_say_whose_a_tower_without_a_name_is() {
     let disk = disk.with("mmproj-ear-f16.gguf", llava_tower(64));
     disk.assert_tower("eye-Q8_0.gguf", Some(TOWER));
     disk.assert_tower("ear-Q8_0.gguf", Some("mmproj-ear-f16.gguf"));
+}
+
+#[test]
+fn a_tower_goes_only_with_its_own_architectures() {
+    let tapped = gguf(json!({
+        "general.architecture": "clip", "clip.projector_type": "qwen3vl_merger",
+        "v.deepstack.5.fc1.weight": [2, 2],
+    }));
+    let plain = ["qwen3vl_merger", "minicpmv4_6", "gemma4v", "lfm2"].map(|it| tower(it, 64, "Eye"));
+    let owners = [&["qwen35", "qwen3vl"][..], &["qwen35"], &["gemma4"], &["lfm2"]];
+    for (tower, owners) in plain.into_iter().zip(owners).chain([(tapped, &["qwen3vl"][..])]) {
+        for kind in ["gemma3", "gemma4", "lfm2", "qwen3", "qwen35", "qwen3vl"] {
+            let files = [("eye.gguf", model(kind, 64, "Eye")), ("mmproj.gguf", tower.clone())];
+            Disk::of(files)
+                .assert_tower("eye.gguf", owners.contains(&kind).then_some("mmproj.gguf"));
+        }
+    }
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub(super) struct Place {
 impl Place {
     pub(super) const LANGUAGE_MODEL: Self =
         Self { body: "language_model.model", head: "language_model.lm_head" };
+    /// As transformers saves the newer families.
+    pub(super) const IN_MODEL: Self = Self { body: "model.language_model", head: "lm_head" };
 }
 
 impl Language<'_, '_> {

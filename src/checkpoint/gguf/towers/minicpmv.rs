@@ -1,6 +1,6 @@
 //! `resampler`: MiniCPM-V 2.6 and MiniCPM-o 2.6.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::super::Folder;
 use super::super::container::Container;
@@ -9,7 +9,7 @@ use super::templates;
 use super::tower::{TANH_GELU, Tower};
 use crate::error::Result;
 
-const MARKERS: [&str; 6] =
+pub(super) const MARKERS: [&str; 6] =
     ["<image>", "</image>", "<slice>", "</slice>", "<image_id>", "</image_id>"];
 const PROJECTION: &str = "resampler.proj.weight";
 
@@ -33,16 +33,12 @@ pub(super) fn join(mut tower: Tower<'_>, mut language: Language<'_, '_>) -> Resu
     tower.siglip("vpm")?;
     move_resampler(&mut tower)?;
 
-    // The file's `image_size` is that of a slice.
-    let mut vision = tower.config(TANH_GELU)?;
-    let side = tower.matrix("v.position_embd.weight")?[0].isqrt();
-    vision["image_size"] = (side * tower.keys.require_size("patch_size")?).into();
     let mut config = language.decoder.config.clone();
     config["model_type"] = "minicpmv".into();
     config["version"] = "2.6".into();
     config["drop_vision_last_layer"] = false.into();
     config["query_num"] = tower.matrix("resampler.query")?[0].into();
-    config["vision_config"] = vision;
+    config["vision_config"] = siglip_config(&tower)?;
 
     let colours = tower.colours()?;
     let preprocessor = json!({
@@ -54,6 +50,14 @@ pub(super) fn join(mut tower: Tower<'_>, mut language: Language<'_, '_>) -> Resu
     });
     let place = Place { body: "llm.model", head: "llm.lm_head" };
     language.into_folder(place, tower, [config, preprocessor])
+}
+
+/// The file's `image_size` is that of a slice, and not of the table of positions.
+pub(super) fn siglip_config(tower: &Tower<'_>) -> Result<Value> {
+    let mut vision = tower.config(TANH_GELU)?;
+    let side = tower.matrix("v.position_embd.weight")?[0].isqrt();
+    vision["image_size"] = (side * tower.keys.require_size("patch_size")?).into();
+    Ok(vision)
 }
 
 fn move_resampler(tower: &mut Tower<'_>) -> Result<()> {

@@ -2,11 +2,14 @@
 //! makes that family's files. What the file does not hold is as in the published models.
 
 mod gemma3;
+mod gemma4;
 mod idefics3;
 mod internvl;
 mod language;
+mod lfm2;
 mod llava;
 mod minicpmv;
+mod minicpmv4_6;
 mod qwen_vl;
 mod templates;
 mod tower;
@@ -27,12 +30,15 @@ type Kind = (&'static str, &'static [&'static str], Join);
 
 const PROJECTORS: &[Kind] = &[
     ("gemma3", &["gemma3"], gemma3::join),
+    ("gemma4v", &["gemma4"], gemma4::join),
     ("idefics3", &["llama"], idefics3::join),
     ("internvl", &["internlm2", "llama", "phi3", "qwen2", "qwen3"], internvl::join),
+    ("lfm2", &["lfm2"], lfm2::join),
+    ("minicpmv4_6", &["qwen35"], minicpmv4_6::join),
     ("mlp", &["llama", "phi3", "qwen2", "qwen3"], llava::join),
     ("qwen2.5vl_merger", &["qwen2vl"], qwen_vl::version_2_5),
     ("qwen2vl_merger", &["qwen2vl"], qwen_vl::version_2),
-    ("qwen3vl_merger", &["qwen3vl"], qwen_vl::version_3),
+    ("qwen3vl_merger", &["qwen35", "qwen3vl"], qwen_vl::version_3),
     ("resampler", &["qwen2"], minicpmv::join),
 ];
 

@@ -48,6 +48,7 @@ const VERSION_3: Version = Version {
     pixels: [65_536, 16_777_216],
     template: || templates::CHAT_ML.into(),
 };
+const VERSION_3_5: Version = Version { model_type: "qwen3_5", ..VERSION_3 };
 
 pub(super) fn version_2(mut tower: Tower<'_>, language: Language<'_, '_>) -> Result<Folder> {
     // The first files of 2.5 are older than its projector type.
@@ -84,6 +85,7 @@ pub(super) fn version_2_5(mut tower: Tower<'_>, language: Language<'_, '_>) -> R
     join(&VERSION_2_5, vision, tower, language)
 }
 
+/// Also Qwen3.5's, which has no DeepStack.
 pub(super) fn version_3(mut tower: Tower<'_>, mut language: Language<'_, '_>) -> Result<Folder> {
     // The file numbers a tap by its block, and transformers by its place in the list.
     let is_tapped = |block: &usize| tower.has(&format!("v.deepstack.{block}.fc1.weight"));
@@ -94,7 +96,14 @@ pub(super) fn version_3(mut tower: Tower<'_>, mut language: Language<'_, '_>) ->
             tower.layer(&format!("v.deepstack.{block}.{from}"), &to)?;
         }
     }
-    let (given, taken) = (taps.len(), language.file.metadata.get("qwen3vl.n_deepstack_layers")?);
+    let (version, taken) = match language.architecture.as_str() {
+        "qwen35" => (&VERSION_3_5, Some(0)),
+        _ => {
+            language.decoder.config["model_type"] = "qwen3_vl_text".into();
+            (&VERSION_3, language.file.metadata.get("qwen3vl.n_deepstack_layers")?)
+        }
+    };
+    let given = taps.len();
     if let Some(taken) = taken.filter(|&taken: &usize| taken != given) {
         return Err(language.mismatch(format!("it has {given} DeepStack layers, not {taken}")));
     }
@@ -103,8 +112,7 @@ pub(super) fn version_3(mut tower: Tower<'_>, mut language: Language<'_, '_>) ->
     let mut vision = vision_config(&tower, TANH_GELU)?;
     vision["deepstack_visual_indexes"] = taps.into();
     vision["num_position_embeddings"] = tower.matrix("v.position_embd.weight")?[0].into();
-    language.decoder.config["model_type"] = "qwen3_vl_text".into();
-    join(&VERSION_3, vision, tower, language)
+    join(version, vision, tower, language)
 }
 
 /// The first converter wrote a table of zeros for a tower that has none.

@@ -22,6 +22,16 @@ pub(super) const GEMMA: &str = r"{{- bos_token -}}
 {%- endfor -%}
 {{- '<start_of_turn>model\n' if add_generation_prompt else '' -}}";
 
+pub(super) const GEMMA4: &str = r"{{- bos_token -}}
+{%- for turn in messages -%}
+  {{- '<|turn>' ~ ('model' if turn.role == 'assistant' else turn.role) ~ '\n' -}}
+  {%- for part in turn.content -%}
+    {{- '<|image|>' if part.type == 'image' else part.text | trim -}}
+  {%- endfor -%}
+  {{- '<turn|>\n' -}}
+{%- endfor -%}
+{{- '<|turn>model\n' if add_generation_prompt else '' -}}";
+
 /// A turn's pictures come first.
 pub(super) const VICUNA: &str = r"{%- for turn in messages -%}
   {{- '' if turn.role == 'system' else turn.role | upper ~ ': ' -}}

@@ -123,6 +123,27 @@ impl<'a> Tower<'a> {
         Ok(tensor.reshaped(shape))
     }
 
+    /// The patches' kernel, for a family whose product takes a patch with each pixel's colours together.
+    pub(super) fn take_patches_by_pixel(&mut self) -> Result<StoredTensor> {
+        let (width, side) = (self.width, self.keys.require_size("patch_size")?);
+        let (planes, pixels) =
+            (self.take_as("v.patch_embd.weight", &[width, 3, side, side])?, side * side);
+        let planes = planes.reshaped(&[width, 3 * pixels]);
+        Ok(planes.with_columns_reordered(1, |at| at % 3 * pixels + at / 3))
+    }
+
+    /// A limit that the file has in pixels, as tokens of `merged` patches along each side.
+    pub(super) fn tokens_in(&self, key: &str, merged: usize) -> Result<Option<usize>> {
+        let side = self.keys.require_size("patch_size")? * merged;
+        Ok(self.keys.get(key)?.map(|pixels: usize| pixels / side / side))
+    }
+
+    /// For a file that keeps blocks which it does not count.
+    pub(super) fn ignore_further_blocks(&mut self) {
+        let block = |name: &str| name.strip_prefix("v.blk.")?.split_once('.')?.0.parse().ok();
+        self.left.retain(|name, _| block(name).is_none_or(|block: usize| block < self.layers));
+    }
+
     /// For a tensor that changes nothing, and may be absent.
     pub(super) fn ignore(&mut self, name: &str) {
         self.left.remove(name);

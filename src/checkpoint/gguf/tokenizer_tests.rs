@@ -1,0 +1,29 @@
+//! Real vocabularies, against the ids that llama.cpp's source has beside them.
+
+use std::fs;
+
+use tokenizers::Tokenizer;
+
+use super::container::Container;
+use super::tokenizer::Vocabulary;
+use crate::tests::support::folder_from;
+
+#[test]
+#[ignore = "needs llama.cpp's source"]
+fn by_hand_vocabularies_give_their_recorded_ids() {
+    for name in ["gemma-4", "qwen35"] {
+        let path = folder_from("LLAMA_CPP").join(format!("models/ggml-vocab-{name}.gguf"));
+        let [texts, ids] = ["gguf.inp", "gguf.out"]
+            .map(|extension| fs::read_to_string(path.with_extension(extension)).unwrap());
+        let file = Container::open(&[path]).unwrap();
+        let rows = file.texts("tokenizer.ggml.tokens").unwrap().len();
+        let files = Vocabulary::read(&file, rows).unwrap().files().unwrap();
+        let tokenizer: Tokenizer = files["tokenizer.json"].parse().unwrap();
+        let texts = Vec::from_iter(texts.split_terminator("\n__ggml_vocab_test__\n"));
+        assert!(texts.len() > 40 && texts.len() == ids.lines().count(), "{name}");
+        for (text, ids) in texts.into_iter().zip(ids.lines()) {
+            let ids = Vec::from_iter(ids.split_whitespace().map(|id| id.parse::<u32>().unwrap()));
+            assert_eq!(tokenizer.encode(text, false).unwrap().get_ids(), ids, "{name}: {text:?}");
+        }
+    }
+}
