@@ -13,7 +13,7 @@ use crate::quantized::Quantized;
 use crate::tests::support::cases::{self, Case, Tensors};
 use crate::tests::support::gguf_file::{Field, GgufFile, Tensor};
 use crate::tests::support::*;
-use crate::{Backend, ErrorKind, LoadOptions, Message, Model, Precision, Result, prepare};
+use crate::{Backend, ErrorKind, LoadOptions, Message, Model, Precision, Result, Video, prepare};
 
 const FAMILIES: [&str; 16] = [
     "gemma3",
@@ -276,6 +276,21 @@ fn settings_that_a_file_leaves_out_are_the_published_ones() {
                     .map(|it| embedder.lay_out(it, &PlanOptions::default()).unwrap().views)
             });
         assert_eq!(ours, expected, "{family}");
+    }
+}
+
+#[test]
+fn a_clip_gets_the_prompt_that_the_published_settings_give() {
+    let published = json!({ "size": { "shortest_edge": 4096, "longest_edge": 25_165_824 } });
+    let frames = (0..4).map(|second| (blank(30, 20), f64::from(second)));
+    let question = [watching(Video::from_frames(frames).unwrap(), "What happens?")];
+    for family in ["gemma4", "minicpmv4_6", "qwen3_5", "qwen3_vl"] {
+        let mut folder = Edited::of(family);
+        if family.starts_with("qwen") {
+            folder = folder.with("video_preprocessor_config.json", published.to_string());
+        }
+        let ours = Pair::of(family).ids(&question, &PlanOptions::default());
+        assert_eq!(ours, ids(folder, &question, json!({})), "{family}");
     }
 }
 

@@ -6,6 +6,7 @@ use super::super::Folder;
 use super::language::{Language, Place};
 use super::templates;
 use super::tower::{BlockNames, TANH_GELU, Tower};
+use crate::checkpoint::VIDEO_PROCESSOR;
 use crate::error::Result;
 
 const IMAGE: &str = "<|image_pad|>";
@@ -112,7 +113,11 @@ pub(super) fn version_3(mut tower: Tower<'_>, mut language: Language<'_, '_>) ->
     let mut vision = vision_config(&tower, TANH_GELU)?;
     vision["deepstack_visual_indexes"] = taps.into();
     vision["num_position_embeddings"] = tower.matrix("v.position_embd.weight")?[0].into();
-    join(version, vision, tower, language)
+    let mut folder = join(version, vision, tower, language)?;
+    // The pixels of a whole clip, as published.
+    let size = json!({ "shortest_edge": 4096, "longest_edge": 25_165_824 });
+    folder.configs.insert(VIDEO_PROCESSOR, json!({ "size": size }));
+    Ok(folder)
 }
 
 /// The first converter wrote a table of zeros for a tower that has none.
