@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use serde_json::Value;
 use tokenizers::Tokenizer;
 
 use super::container::Container;
@@ -18,7 +19,10 @@ fn by_hand_vocabularies_give_their_recorded_ids() {
         let file = Container::open(&[path]).unwrap();
         let rows = file.texts("tokenizer.ggml.tokens").unwrap().len();
         let files = Vocabulary::read(&file, rows).unwrap().files().unwrap();
-        let tokenizer: Tokenizer = files["tokenizer.json"].parse().unwrap();
+        let mut described: Value = files["tokenizer.json"].parse().unwrap();
+        // Qwen's own tokenizer composes accents first, as we do. The ids were recorded without that.
+        assert_eq!(described["normalizer"].take()["type"] == "NFC", name == "qwen35");
+        let tokenizer: Tokenizer = described.to_string().parse().unwrap();
         let texts = Vec::from_iter(texts.split_terminator("\n__ggml_vocab_test__\n"));
         assert!(texts.len() > 40 && texts.len() == ids.lines().count(), "{name}");
         for (text, ids) in texts.into_iter().zip(ids.lines()) {

@@ -93,7 +93,9 @@ fn the_default_precision_stays_near_the_oracle(backend: Backend) {
         let options = LoadOptions { backend, ..LoadOptions::default() };
         let divergence =
             divergence_from_oracle(&Model::load(file(name), &options).unwrap(), oracle);
-        assert!(divergence > 1e-7 && divergence < QUANTISED[0].1, "{name}: {divergence}");
+        // The oracle of a quantised file has its levels, so nothing need be lost.
+        let is_rounded = divergence > 1e-7 || name.ends_with("q8_0");
+        assert!(is_rounded && divergence < QUANTISED[0].1, "{name}: {divergence}");
     }
 }
 
