@@ -46,6 +46,25 @@ fn the_first_files_of_qwen3_5_match_the_oracle() {
     check_against_oracle(&load_exact(model, Backend::Auto), "gguf/qwen3_5_q8_0");
 }
 
+/// Files in a mix of types give a delta rule its inputs from several products.
+#[cfg(feature = "onnx")]
+#[test]
+fn a_delta_net_in_two_types_stays_on_our_kernels() {
+    use super::parity::{QUANTISED, divergence_from_oracle};
+    let file = EditedFile::of("qwen3_5_q8_0", |file| {
+        let tensor = file.tensor("blk.0.ssm_beta_alpha.weight");
+        let values = tensor.bytes.chunks(34).flat_map(|block| {
+            let scale = half::f16::from_le_bytes([block[0], block[1]]).to_f32();
+            block[2..].iter().map(move |&level| f32::from(level as i8) * scale)
+        });
+        (tensor.bytes, tensor.kind) = (values.flat_map(f32::to_le_bytes).collect(), 0);
+    });
+    let (precision, bound) = QUANTISED[0];
+    let model = crate::Model::load(&file, &load_options(Backend::Onnx, precision)).unwrap();
+    assert!(divergence_from_oracle(&model, "gguf/qwen3_5_q8_0") < bound);
+    assert_eq!(model.info()["stages"][0]["kernels"]["unfused"], json!({}));
+}
+
 #[test]
 fn layers_that_do_not_fit_are_named() {
     const PATTERN: &str = "gemma4.attention.sliding_window_pattern";

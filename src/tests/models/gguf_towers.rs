@@ -306,6 +306,17 @@ fn a_file_without_a_template_gets_its_familys() {
 }
 
 #[test]
+fn gemma_4s_stand_in_templates_keep_the_systems_text() {
+    let system = [Message::new(crate::Role::System).text("Be brief."), user("Hi")];
+    let ids = |pair: Pair| pair.ids(&system, &PlanOptions::default());
+    let text_only = "{{ bos_token }}{% for turn in messages %}<|turn>{{ turn.role }}\n\
+                     {{ turn.content }}<turn|>\n{% endfor %}<|turn>model{{ '\n' }}";
+    let expected = ids(Pair::of("gemma4"));
+    assert_eq!(ids(Pair::of("gemma4").with_model(|model| model.remove(TEMPLATE))), expected);
+    assert_eq!(ids(Pair::of("gemma4").with_model(|it| it.set(TEMPLATE, text_only))), expected);
+}
+
+#[test]
 fn a_template_that_knows_only_text_gets_the_pictures_in_their_places() {
     let config: Value = read_json(&fixture("qwen2").join("tokenizer_config.json"));
     let chat_ml = config["chat_template"].as_str().unwrap();

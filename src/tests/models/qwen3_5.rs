@@ -92,6 +92,24 @@ fn qwens_view_is_that_of_transformers_within_a_bound_and_without() {
 }
 
 #[test]
+fn a_fine_tune_whose_prefixes_are_nested_gives_the_same_answers() {
+    let nested = |name: String| {
+        let thrice = "model.language_model.language_model.language_model";
+        name.replace("model.language_model", thrice)
+            .replace("model.visual", "model.language_model.visual")
+    };
+    const WEIGHTS: &str = "model.safetensors-00001-of-00001.safetensors";
+    let index = fs::read_to_string(fixture("qwen3_5/model.safetensors.index.json")).unwrap();
+    let folder = Edited::of("qwen3_5").with("model.safetensors.index.json", nested(index)).tensors(
+        WEIGHTS,
+        |all| {
+            *all = std::mem::take(all).into_iter().map(|(name, it)| (nested(name), it)).collect();
+        },
+    );
+    super::parity::check_against_oracle(&load_exact(folder, crate::Backend::Auto), "qwen3_5");
+}
+
+#[test]
 fn both_stop_at_either_end_token_without_a_generation_config() {
     let minicpm = Edited::of("minicpmv4_6").without("generation_config.json");
     for folder in [Edited::of("qwen3_5"), minicpm] {

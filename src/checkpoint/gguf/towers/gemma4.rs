@@ -6,7 +6,7 @@ use super::super::Folder;
 use super::language::{Language, Place};
 use super::templates;
 use super::tower::{TANH_GELU, Tower};
-use crate::error::Result;
+use crate::error::{Result, bail};
 
 const IMAGE: &str = "<|image|>";
 const TOWER: &str = "model.vision_tower";
@@ -37,9 +37,12 @@ pub(super) fn join(mut tower: Tower<'_>, mut language: Language<'_, '_>) -> Resu
     language.check_width(tower.matrix(PROJECTION)?[0])?;
     language.take_tokens(&["<|image>", "<image|>"], IMAGE)?;
     language.take_pictures(IMAGE, IMAGE, templates::GEMMA4);
-    // The file does not say, but it is so in the published models that have no second table.
+    // The file does not say so, but pictures attend both ways in the models with no second table.
     if language.decoder.config["hidden_size_per_layer_input"] == 0 {
-        language.decoder.config["use_bidirectional_attention"] = "vision".into();
+        bail!(
+            UnsupportedModel,
+            "of Gemma 4, only E2B and E4B take pictures; for text alone, set mmproj to none"
+        );
     }
     let clamps = tower.has("v.blk.0.attn_q.input_max");
     move_blocks(&mut tower, clamps)?;

@@ -25,7 +25,7 @@ pub(super) const GEMMA: &str = r"{{- bos_token -}}
 pub(super) const GEMMA4: &str = r"{{- bos_token -}}
 {%- for turn in messages -%}
   {{- '<|turn>' ~ ('model' if turn.role == 'assistant' else turn.role) ~ '\n' -}}
-  {%- for part in turn.content -%}
+  {%- for part in ([{'text': turn.content}] if turn.content is string else turn.content) -%}
     {{- '<|image|>' if part.type == 'image' else part.text | trim -}}
   {%- endfor -%}
   {{- '<turn|>\n' -}}
@@ -75,7 +75,7 @@ fn with_parts_joined(template: &str, picture: &str) -> String {
     const JOINING: &str = r"{%- set joined = namespace(turns=[]) -%}
 {%- for turn in messages -%}
   {%- set text -%}
-    {%- for part in turn.content -%}
+    {%- for part in ([{'text': turn.content}] if turn.content is string else turn.content) -%}
       {{- PICTURE if part.type == 'image' else part.text -}}
     {%- endfor -%}
   {%- endset -%}
