@@ -10,7 +10,7 @@ use super::narrow;
 use super::panel::{Panel, Totals};
 use crate::kernels::simd::{
     HALF_PANEL, PANEL, PanelBlock, STEPS, Simd, Sums, TILE_ROWS, TileBlock, dot_run_by_steps,
-    each_row, stream, unrolled,
+    each_row, unrolled,
 };
 use crate::quantized::OwnGrid;
 
@@ -34,10 +34,7 @@ impl Panel<'_> {
             let (group, inputs) = (self.first_group + block, &tile[block]);
             let lines = &self.stripes[group % STRIPES][group / STRIPES * lines_per_group..];
             let lines = &lines[..lines_per_group];
-            // One row reads bytes so evenly that the processor fetches them best by itself.
-            if self.is_cold && (ROWS > 1 || layout.bits < 8) {
-                stream(lines);
-            }
+            self.fetch_ahead::<ROWS>(lines);
             let (header, stored) = lines.split_at(header_lines);
             let planes = stored.as_chunks().0;
             let levels: &[PanelBlock] = if layout.bits == 8 {

@@ -6,7 +6,7 @@ use super::layout::{Layout, STRIPES};
 use super::{narrow, words};
 use crate::kernels::simd::{
     HALF_PANEL, Line, PANEL, PanelBlock, Simd, TILE_ROWS, TileBlock, dot_run_by_steps, each_row,
-    stream, unrolled,
+    stream, stream_closely, unrolled,
 };
 
 /// For each row of a tile, the products in units of each output's scale.
@@ -26,6 +26,16 @@ pub(super) struct Panel<'a> {
 }
 
 impl Panel<'_> {
+    /// Asks for the weights that follow `lines` in their stripe.
+    #[inline(always)]
+    pub(super) fn fetch_ahead<const ROWS: usize>(&self, lines: &[Line]) {
+        match self.is_cold {
+            true if ROWS == 1 && self.layout.bits == 8 => stream_closely(lines),
+            true => stream(lines),
+            false => {}
+        }
+    }
+
     #[inline(always)]
     pub(super) fn multiply<S: Simd, const ROWS: usize>(
         &mut self,
@@ -53,10 +63,7 @@ impl Panel<'_> {
             let inputs = &tile[block..tile.len().min(block + run)];
             let stored;
             (stored, lines) = lines.split_at(inputs.len() * lines_per_block);
-            // One row reads bytes so evenly that the processor fetches them best by itself.
-            if self.is_cold && (ROWS > 1 || layout.bits < 8) {
-                stream(stored);
-            }
+            self.fetch_ahead::<ROWS>(stored);
             let levels: &[PanelBlock] = if layout.bits == 8 {
                 stored.as_chunks().0.as_chunks().0
             } else if const { ROWS == 1 } {

@@ -19,7 +19,7 @@ mod shapes;
 pub(crate) use instruction_set::InstructionSet;
 #[cfg(test)]
 pub(super) use portable::Portable;
-pub(super) use prefetch::{prefetch, stream};
+pub(super) use prefetch::{prefetch, stream, stream_closely};
 pub(super) use shapes::*;
 
 /// For each row of a tile, a vector of outputs in each half of a panel.

@@ -47,3 +47,9 @@ pub(crate) fn prefetch<T>(items: &[T]) {
 pub(crate) fn stream<T>(items: &[T]) {
     request_all::<T, false>(items, 2048);
 }
+
+/// As [`stream`], for a loop with so little arithmetic that it only waits for memory.
+#[inline(always)]
+pub(crate) fn stream_closely<T>(items: &[T]) {
+    request_all::<T, true>(items, 1024);
+}
