@@ -1,6 +1,7 @@
 """Clips, held to what transformers answers about the frames that the model takes."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -132,3 +133,17 @@ def test_the_manuals_sample(model: ocelli.Model) -> None:
 def test_a_bad_clip_is_refused(source: Any, timing: Any, words: str) -> None:
     with pytest.raises(ocelli.OcelliError, match=words):
         ocelli.Video(source, **timing)
+
+
+def test_a_path_in_a_message_gets_a_clips_error(model: ocelli.Model, tmp_path: Path) -> None:
+    path = tmp_path / "a.mp4"
+    path.write_bytes(b"\0\0\0\x18ftypmp42\0\0\0\0isommp42")
+    prompts: list[Any] = [
+        asking({"type": "video", "path": path}),
+        asking({"video": path}),
+        asking({"type": "video_url", "video_url": {"url": path}}),
+        [{"role": "user", "content": QUESTION, "videos": [path]}],
+    ]
+    for prompt in prompts:
+        with pytest.raises(ocelli.InvalidImageError, match="give its frames"):
+            model.count_tokens(prompt)

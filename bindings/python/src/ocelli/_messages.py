@@ -22,6 +22,8 @@ Prompt: TypeAlias = (
 )
 Files: TypeAlias = bool | str | os.PathLike[str]
 
+_CLIP_TYPES = ("video", "video_url", "input_video")
+
 
 def is_conversation(prompt: object) -> bool:
     if isinstance(prompt, list | tuple):
@@ -90,7 +92,12 @@ def _with_uris(value: Any, name: str, part: dict[str, Any] | None) -> Any:
     if isinstance(value, Answer | Beam):
         return value.to_message()
     if isinstance(value, list | tuple):
-        return [_with_uris(item, name, part) for item in value]
+        # A list among the clips is one of frames.
+        of_list = "" if name == "videos" else name
+        return [
+            _with_uris(item, of_list if isinstance(item, list | tuple) else name, part)
+            for item in value
+        ]
     if isinstance(value, Mapping):
         members: dict[str, Any] = {}
         if name == "content":
@@ -98,8 +105,13 @@ def _with_uris(value: Any, name: str, part: dict[str, Any] | None) -> Any:
         for key, each in value.items():
             # Oumi's parts have their picture as "content".
             is_source = key == "content" and part is not None and is_picture(each)
-            members[key] = _with_uris(each, "" if is_source else key, part)
+            inner = "" if is_source else key
+            if isinstance(each, os.PathLike) and _is_clips_source(name, value, key):
+                inner = "videos"
+            members[key] = _with_uris(each, inner, part)
         return members
+    if isinstance(value, os.PathLike) and name == "videos":
+        return _clip(value)["video"]
     if isinstance(value, Video):
         clip = _clip(value)
         return {"type": "video_url", "video_url": clip} if name == "content" else clip
@@ -110,6 +122,11 @@ def _with_uris(value: Any, name: str, part: dict[str, Any] | None) -> Any:
     part = {"type": "image"}
     part["image"] = _uri(value, part)
     return part
+
+
+def _is_clips_source(name: str, members: Mapping[str, Any], key: str) -> bool:
+    is_around_one = name in ("videos", "video_url", "input_video")
+    return is_around_one or key in _CLIP_TYPES or members.get("type") in _CLIP_TYPES
 
 
 def _uri(picture: Any, part: dict[str, Any] | None) -> str:
