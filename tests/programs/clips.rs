@@ -96,10 +96,51 @@ fn frames_come_in_order_with_their_times_from_the_start() {
 #[test]
 fn recordings_that_were_joined_are_one_clip() {
     let desk = Desk::new(&[]);
-    let part = draw(&desk, "part.ts", "color=s=320x240:r=25:d=1,noise=alls=20", "-c:v mpeg2video");
-    desk.write("joined.ts", fs::read(part).unwrap().repeat(2));
-    let video = open(&desk.path("joined.ts"));
-    assert_eq!((video.frame_count(), video.duration().round()), (50, 2.0));
+    let source = "color=s=320x240:r=25:d=1,noise=alls=20";
+    let part = draw(&desk, "part.ts", source, "-c:v mpeg2video");
+    let late = draw(&desk, "late.ts", source, "-c:v mpeg2video -output_ts_offset 5000");
+    let [part, late] = [part, late].map(|path| fs::read(path).unwrap());
+    for first in [&part, &late] {
+        desk.write("joined.ts", [&first[..], &part].concat());
+        let video = open(&desk.path("joined.ts"));
+        assert_eq!((video.frame_count(), video.duration().round()), (50, 2.0));
+    }
+}
+
+#[test]
+fn a_gap_in_a_transport_stream_keeps_its_length() {
+    let desk = Desk::new(&[]);
+    let source = counter(5, 62) + ",select='lt(t,1)+gte(t,61)'";
+    let path = draw(&desk, "motion.ts", &source, "-c:v mpeg2video -q:v 1 -fps_mode passthrough");
+    let video = open(&path);
+    assert_eq!((&video.times()[4..7], video.duration()), (&[0.8, 61.0, 61.2][..], 62.0));
+    assert_true_times(&video, 5);
+    assert_eq!(windows(&path, 5.0).times, [(0.0, Some(5.0)), (60.0, Some(62.0))]);
+}
+
+#[test]
+fn events_an_hour_apart_keep_many_frames_each() {
+    let desk = Desk::new(&[]);
+    // A whole number of the counter's rounds.
+    let source = counter(25, 20) + ",setpts='PTS+gte(N,250)*3584/TB'";
+    let video = open(&draw(&desk, "events.mkv", &source, "-c:v ffv1 -fps_mode passthrough"));
+    let events = [0.0..10.0, 3594.0..3604.0].map(|it| video.window(it).unwrap().frame_count());
+    assert!(events.iter().all(|frames| (64..=128).contains(frames)), "{events:?}");
+    assert_true_times(&video, 25);
+}
+
+#[test]
+fn raw_motion_jpeg_is_a_clip_and_never_a_picture() {
+    let desk = Desk::new(&[]);
+    let noise = "color=s=320x240:r=25:d=0.4,noise=alls=40:allf=t";
+    for (name, format) in [("a.mjpeg", "mjpeg"), ("b.MJPG", "mjpeg"), ("c.mjpg", "mpjpeg")] {
+        let path = draw(&desk, name, noise, &format!("-f {format}"));
+        let video = open(&path);
+        assert_eq!((video.frame_count(), video.duration()), (10, 0.4), "{name}");
+        assert_eq!(windows(&path, 0.2).times, [(0.0, Some(0.2)), (0.2, Some(0.4))], "{name}");
+    }
+    let picture = draw(&desk, "d.mjpg", "color=s=8x8:r=1:d=1", "-c:v bmp -f image2pipe");
+    assert!(Media::open(&picture, 5.0, &GenerationOptions::default()).is_err());
 }
 
 #[test]

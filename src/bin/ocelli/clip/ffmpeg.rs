@@ -11,12 +11,16 @@ use ocelli::ErrorKind;
 
 use super::packets::{Packet, Packets};
 use super::report::Report;
-use super::{Result, unreadable};
+use super::{Result, is_named_as_motion_jpeg, unreadable};
 use crate::resumable::fault::Fault;
 
 /// The formats that hold their own frames. Playlists and numbered pictures lead to other files.
 pub const SELF_CONTAINED: &str = "asf,avi,dhav,dv,flv,h264,hevc,ivf,m4v,matroska,mjpeg,mov,mpeg,\
                                   mpegts,mpegvideo,mpjpeg,mxf,nut,obu,ogg,rm,wtv,yuv4mpegpipe";
+
+/// In seconds. ffmpeg closes a longer gap in formats whose clock may jump, such as MPEG-TS. That
+/// one's wraps after 26.5 hours, so a gap of over half of that is more likely a step back.
+const LONGEST_GAP: &str = "46800";
 
 /// It is killed when this is dropped. If we are killed first, it ends at its next write.
 pub struct Ffmpeg {
@@ -34,9 +38,13 @@ impl Ffmpeg {
         let mut source = OsString::from("file:");
         source.push(path);
         let most_pixels = ocelli::limit("image_pixels")?.min(i32::MAX as u64).to_string();
+        // Most raw Motion JPEG is probed as this, but so is a photo.
+        let jpegs = if is_named_as_motion_jpeg(path) { ",jpeg_pipe" } else { "" };
+        let formats = format!("{formats}{jpegs}");
         let mut command = Command::new("ffmpeg");
         command.args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+warning"]);
-        command.args(["-protocol_whitelist", "file", "-format_whitelist", formats]);
+        command.args(["-protocol_whitelist", "file", "-format_whitelist", &formats]);
+        command.args(["-dts_delta_threshold", LONGEST_GAP]);
         command.args(["-max_pixels", &most_pixels]).args(input.split_whitespace());
         // The capital passes over cover art.
         command.arg("-i").arg(source).args(["-map", "0:V:0"]).args(output.split_whitespace());

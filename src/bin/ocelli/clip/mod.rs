@@ -76,6 +76,9 @@ impl Media {
                 Ok(video) => Ok(Self::Clip(Windows::of_animation(video, length))),
                 Err(error) => Err(pictures().err().unwrap_or(error).into()),
             }
+        } else if is_named_as_motion_jpeg(path) {
+            // Its first frame would pass for a picture.
+            recording()
         } else if has_extension(path, VIDEO_EXTENSIONS) {
             recording().or_else(|fault: Fault| match fault.kind {
                 ErrorKind::InvalidImage => pictures().map_err(|_| fault),
@@ -133,6 +136,10 @@ impl Windows {
 
 pub fn is_named_as_media(path: &Path) -> bool {
     has_extension(path, PICTURE_EXTENSIONS) || has_extension(path, VIDEO_EXTENSIONS)
+}
+
+fn is_named_as_motion_jpeg(path: &Path) -> bool {
+    has_extension(path, "mjpeg mjpg")
 }
 
 fn has_extension(path: &Path, known: &str) -> bool {

@@ -26,8 +26,7 @@ pub struct Recording {
 impl Recording {
     pub fn open(path: &Path, window: Micros, options: &GenerationOptions) -> Result<Self> {
         let timeline = Timeline::read(path, window)?;
-        let frames = timeline.windows.iter().map(|window| window.frames).max().unwrap_or(1);
-        let thinning = Thinning::new(window.min(timeline.end), frames, options);
+        let thinning = Thinning::new(&timeline, window, options);
         let can_seek = timeline.has_all_times;
         Ok(Self { path: path.into(), timeline, thinning, decoder: None, can_seek })
     }

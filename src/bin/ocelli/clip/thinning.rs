@@ -3,6 +3,7 @@
 use ocelli::GenerationOptions;
 
 use super::packets::{Micros, seconds};
+use super::timeline::Timeline;
 
 /// The most that a family takes by default.
 const USUAL_FPS: f64 = 2.0;
@@ -16,6 +17,7 @@ const USUAL_FRAMES: u64 = 256;
 const MOST_FRAMES: u64 = 768;
 /// The fewest that a family spends on a frame.
 const TOKENS_OF_A_FRAME: u64 = 16;
+const SHORTEST_SLOT: Micros = 1000;
 const PIXELS_OF_A_FRAME: u64 = 1 << 20;
 const PIXELS_OF_ALL_FRAMES: u64 = 1 << 27;
 
@@ -31,16 +33,33 @@ pub struct Thinning {
 }
 
 impl Thinning {
-    /// No span has more than `frames`.
-    pub fn new(span: Micros, frames: u64, options: &GenerationOptions) -> Self {
-        let span = span.max(1);
+    pub fn new(timeline: &Timeline, window: Micros, options: &GenerationOptions) -> Self {
+        let span = window.min(timeline.end).max(1);
+        let frames = timeline.windows.iter().map(|window| window.frames).max().unwrap_or(1);
         let at_rate = |fps: f64| (fps * seconds(span)).ceil() as u64;
         let fps = options.video_fps.map(f64::from);
         let affordable = options.max_video_tokens.map(|tokens| tokens as u64 / TOKENS_OF_A_FRAME);
         let most = fps.map(at_rate).max(affordable).unwrap_or(0).clamp(USUAL_FRAMES, MOST_FRAMES);
-        let slots = at_rate(SURPLUS * fps.unwrap_or(USUAL_FPS)).clamp(FEW_FRAMES / 4, most);
-        let slots = (frames > slots.max(FEW_FRAMES)).then_some(slots);
-        Self { span, slots, frames: slots.unwrap_or(frames) }
+        let kept = at_rate(SURPLUS * fps.unwrap_or(USUAL_FPS)).clamp(FEW_FRAMES / 4, most);
+        if frames <= kept.max(FEW_FRAMES) {
+            return Self { span, slots: None, frames };
+        }
+        // Where frames come in bursts, most slots are empty, so there can be more of them.
+        let with = |slots| Self { span, slots: Some(slots), frames: kept };
+        let mut slots = kept;
+        while span / (2 * slots) as Micros >= SHORTEST_SLOT
+            && with(2 * slots).most_kept_of(&timeline.times) <= kept
+        {
+            slots *= 2;
+        }
+        with(slots)
+    }
+
+    /// In any one span.
+    fn most_kept_of(&self, times: &[Micros]) -> u64 {
+        let spans = times.chunk_by(|earlier, later| earlier / self.span == later / self.span);
+        let kept = spans.map(|times| times.chunk_by(|&a, &b| self.is_in_one_slot(a, b)).count());
+        kept.max().unwrap_or(0) as u64
     }
 
     pub fn is_in_one_slot(&self, earlier: Micros, later: Micros) -> bool {

@@ -13,6 +13,8 @@ use super::{Result, unreadable};
 pub struct Timeline {
     /// At least one. Each has a frame.
     pub windows: Vec<Window>,
+    /// Of all frames, in order.
+    pub times: Vec<Micros>,
     /// When the last frame ends.
     pub end: Micros,
     /// Otherwise some packets only tell when they are decoded.
@@ -51,6 +53,7 @@ impl Timeline {
             let new = Window { start, end: start + length, first_frame: time, frames: 0 };
             let window = windows.entry(start).or_insert(new);
             (window.first_frame, window.frames) = (window.first_frame.min(time), window.frames + 1);
+            timeline.times.push(time);
             timeline.end = timeline.end.max(time + packet.duration);
             timeline.longest_without_key = timeline.longest_without_key.max(time - last_key);
             if packet.is_key {
@@ -58,6 +61,7 @@ impl Timeline {
             }
         }
         let report = ffmpeg.take_report();
+        timeline.times.sort_unstable();
         timeline.windows = windows.into_values().collect();
         let Some(last) = timeline.windows.last_mut() else {
             let cause = report.cause().map(|cause| format!("; ffmpeg says: {cause}"));
