@@ -8,13 +8,14 @@ use super::{Encoders, Features, InputsEmbedder, Plan, Span};
 use crate::backend::tensor::TokenInputs;
 use crate::concurrency::Cancel;
 use crate::error::{Result, bail};
-use crate::image::RgbImage;
+use crate::image::{Player, RgbImage};
 
 /// The views of one plan's pictures, as far as they are encoded and still needed.
 #[derive(Default)]
 pub(crate) struct Views {
-    /// The picture that was cut last, and its views' pixels in each frame.
+    /// The picture that was cut last, and its views' pixels in each frame so far.
     cut: Option<(usize, Vec<Vec<RgbImage>>)>,
+    player: Player,
     /// By picture and view.
     features: BTreeMap<(usize, usize), Arc<Features>>,
 }
@@ -25,7 +26,8 @@ impl Views {
         plan.spans_among(tokens).find(|span| !self.features.contains_key(&(span.image, span.view)))
     }
 
-    /// One piece of work towards a span's features: cutting its picture, or encoding its view.
+    /// One piece of work towards a span's features: playing its animation, cutting its picture, or
+    /// encoding its view.
     pub(crate) fn advance(
         &mut self,
         (embedder, encoders): (&dyn InputsEmbedder, &Encoders),
@@ -35,12 +37,13 @@ impl Views {
     ) -> Result<()> {
         cancel.check()?;
         let vision = embedder.vision().expect("only a family with vision plans spans");
-        let Some((_, views)) = self.cut.as_ref().filter(|(image, _)| *image == span.image) else {
-            let (source, layout) = &plan.images[span.image];
-            self.cut = None;
-            self.cut = Some((span.image, source.cut(vision, layout, cancel)?));
-            return Ok(());
-        };
+        let (source, layout) = &plan.images[span.image];
+        self.cut.take_if(|(image, _)| *image != span.image);
+        let uncut = || (span.image, vec![Vec::new(); layout.views.len()]);
+        let (_, views) = self.cut.get_or_insert_with(uncut);
+        if views[span.view].len() < source.frame_count() {
+            return source.cut_further((vision, layout), views, &mut self.player, cancel);
+        }
         let frames = &views[span.view];
         let features = encoders.features.get_or_encode(frames, || match vision.clips() {
             Some(rule) if frames.len() > 1 => rule.encode_together(frames, encoders, cancel),
@@ -99,5 +102,8 @@ impl Views {
         let first = next.map_or(usize::MAX, |span| span.image);
         self.features.retain(|&(image, _), _| image >= first);
         self.cut.take_if(|(image, _)| *image < first);
+        if next.is_none() {
+            self.player.stop();
+        }
     }
 }

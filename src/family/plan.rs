@@ -131,6 +131,7 @@ impl dyn InputsEmbedder {
         messages: &[Message],
         options: &PlanOptions,
     ) -> Result<Vec<Visual>> {
+        Video::check_together(messages.iter().flat_map(Message::videos))?;
         let (mut room, mut fitting) = (self.decoder().context(), Vec::new());
         for part in messages.iter().flat_map(Message::visuals) {
             let visual = match part {

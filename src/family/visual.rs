@@ -5,7 +5,7 @@ use super::{ImageLayout, Vision};
 use crate::concurrency::Cancel;
 use crate::error::Result;
 use crate::feedback::Warning;
-use crate::image::{Image, RgbImage, Video};
+use crate::image::{Image, Player, RgbImage, Video};
 use crate::storage::hash::{Hash, hash};
 
 /// What replaces one placeholder.
@@ -42,12 +42,8 @@ impl Visual {
             Self::Picture(image, _) => Vec::from_iter(image.omitted()),
             Self::Clip(clip) => {
                 let frames = clip.shots.iter().flat_map(|shot| &shot.frames);
-                let still = clip.is_cut_to_a_still.then(|| {
-                    "there is room for only one frame of a clip; raise max_video_tokens, or \
-                     shorten the prompt"
-                        .to_owned()
-                });
-                frames.filter_map(|&frame| clip.video.omitted(frame)).chain(still).collect()
+                let omitted = frames.filter_map(|&frame| clip.video.omitted(frame));
+                omitted.chain(clip.shortfall.clone()).collect()
             }
         };
         messages.dedup();
@@ -74,24 +70,44 @@ impl Source {
         }
     }
 
-    /// For each of the layout's views, its pixels in each frame. One frame is whole at a time.
+    pub(super) fn frame_count(&self) -> usize {
+        match self {
+            Self::Picture(_) => 1,
+            Self::Shot(_, frames) => frames.len(),
+        }
+    }
+
+    /// Adds to `views`, which has each view's pixels in the frames so far, until that has them all
+    /// or an animation has had its turn. One frame is whole at a time.
+    pub(super) fn cut_further(
+        &self,
+        (vision, layout): (&dyn Vision, &ImageLayout),
+        views: &mut [Vec<RgbImage>],
+        player: &mut Player,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        for next in views[0].len()..self.frame_count() {
+            let frame = match self {
+                Self::Picture(image) => Some(image.decode()?),
+                Self::Shot(video, frames) => video.decode_towards(frames[next], player, cancel)?,
+            };
+            let Some(frame) = frame else { break };
+            views.iter_mut().zip(vision.cut(&frame, layout)).for_each(|(all, view)| all.push(view));
+        }
+        Ok(())
+    }
+
+    /// For each of the layout's views, its pixels in each frame.
+    #[cfg(test)]
     pub(crate) fn cut(
         &self,
         vision: &dyn Vision,
         layout: &ImageLayout,
         cancel: &Cancel,
     ) -> Result<Vec<Vec<RgbImage>>> {
-        let mut views = vec![Vec::new(); layout.views.len()];
-        let mut add = |frame: &RgbImage| {
-            views.iter_mut().zip(vision.cut(frame, layout)).for_each(|(all, view)| all.push(view));
-        };
-        match self {
-            Self::Picture(image) => add(&*image.decode()?),
-            Self::Shot(video, frames) => {
-                for &frame in frames {
-                    add(&*video.decode(frame, cancel)?);
-                }
-            }
+        let (mut views, mut player) = (vec![Vec::new(); layout.views.len()], Player::default());
+        while views[0].len() < self.frame_count() {
+            self.cut_further((vision, layout), &mut views, &mut player, cancel)?;
         }
         Ok(views)
     }

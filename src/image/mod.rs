@@ -29,6 +29,7 @@ mod web;
 mod yuv;
 
 pub(crate) use ::image::RgbImage;
+pub(crate) use animation::Player;
 pub(crate) use normalize::Normalization;
 pub use pixels::PixelFormat;
 pub(crate) use resize::{Filter, resize, resize_and_crop, resize_as_torchvision};

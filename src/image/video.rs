@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::animation::{Animation, Container};
+use super::animation::{Animation, Container, Player};
 use super::bounds::{check_frame_count, check_length, check_memory};
 use super::decode::Contents;
 use super::format::Format;
 use super::{Image, RgbImage, file};
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result, bail, error};
+use crate::limits::{ANIMATION_PIXELS, VIDEO_FRAMES};
 use crate::storage::hash::{Hash, hash};
 
 /// Seconds that a frame lasts where no other frame shows a rate.
@@ -35,7 +36,7 @@ pub struct Video {
 
 enum Frames {
     Pictures(Vec<Image>),
-    Animation(Box<Animation>),
+    Animation(Arc<Animation>),
 }
 
 impl Video {
@@ -197,7 +198,28 @@ impl Video {
                 self.frame_count()
             );
         }
-        Ok((self.decode(index, &Cancel::default())?.into_owned().into_raw(), self.size(index)))
+        let (mut player, cancel) = (Player::default(), Cancel::default());
+        loop {
+            if let Some(pixels) = self.decode_towards(index, &mut player, &cancel)? {
+                return Ok((pixels.into_owned().into_raw(), self.size(index)));
+            }
+        }
+    }
+
+    /// The limits of one clip also hold for all of a request's.
+    pub(crate) fn check_together<'a>(clips: impl Iterator<Item = &'a Self>) -> Result<()> {
+        let (mut frames, mut pixels) = (0, 0);
+        for clip in clips {
+            frames += clip.frame_count() as u64;
+            let found = format_args!("the request's clips have {frames} frames or more");
+            VIDEO_FRAMES.check(frames, found, "send fewer or shorter ones")?;
+            if let Frames::Animation(animation) = &clip.shared.0 {
+                pixels += animation.pixels_until(clip.range.end);
+                let found = format_args!("the request's animations have {pixels} pixels or more");
+                ANIMATION_PIXELS.check(pixels, found, "send fewer or smaller ones")?;
+            }
+        }
+        Ok(())
     }
 
     /// The width and height of one frame, when upright.
@@ -230,13 +252,20 @@ impl Video {
         }
     }
 
-    /// One frame's upright pixels, on white. An animation's come quickest in their order.
-    pub(crate) fn decode(&self, frame: usize, cancel: &Cancel) -> Result<Cow<'_, RgbImage>> {
+    /// One frame's upright pixels, on white, or `None` while an animation is still on its way there.
+    pub(crate) fn decode_towards(
+        &self,
+        frame: usize,
+        player: &mut Player,
+        cancel: &Cancel,
+    ) -> Result<Option<Cow<'_, RgbImage>>> {
         let frame = self.range.start + frame;
         match &self.shared.0 {
-            Frames::Pictures(pictures) => (pictures[frame].decode())
+            Frames::Pictures(pictures) => (pictures[frame].decode().map(Some))
                 .map_err(|error| error.within(format_args!("frame {}", frame + 1))),
-            Frames::Animation(animation) => animation.decode(frame, cancel).map(Cow::Owned),
+            Frames::Animation(animation) => {
+                Ok(player.play_towards(animation, frame, cancel)?.map(Cow::Owned))
+            }
         }
     }
 }

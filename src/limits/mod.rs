@@ -16,9 +16,10 @@ const MIB: u64 = 1 << 20;
 pub(crate) static IMAGE_BYTES: Limit = Limit::new("image_bytes", 512 * MIB, 1 << 36);
 /// Pixels of one picture; a 200-megapixel phone photo passes.
 pub(crate) static IMAGE_PIXELS: Limit = Limit::new("image_pixels", 256_000_000, 1 << 32);
-/// Frames of one clip: an hour at 30 a second passes.
+/// Frames of one clip, and of all of a request's: an hour at 30 a second passes.
 pub(crate) static VIDEO_FRAMES: Limit = Limit::new("video_frames", 120_000, 1 << 24);
-/// Pixels of all of an animation's frames, which may all have to be decoded to show the last.
+/// Pixels of all of an animation's frames, which may all have to be decoded to show the last. Also
+/// of all of a request's animations.
 pub(crate) static ANIMATION_PIXELS: Limit = Limit::new("animation_pixels", 4_000_000_000, 1 << 44);
 /// Instructions that drawing one page of a PDF takes, with its other work counted as such.
 pub(crate) static PDF_PAGE_STEPS: Limit = Limit::new("pdf_page_steps", 10_000_000, 1 << 40);

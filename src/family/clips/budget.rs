@@ -31,6 +31,11 @@ impl ClipOptions {
         let can_shrink = self.max_video_tokens.is_none() && USUAL_TOKENS >> self.halvings > 1;
         can_shrink.then_some(Self { halvings: self.halvings + 1, ..self })
     }
+
+    /// Halved as often as it can be.
+    pub(crate) fn least(self) -> Self {
+        self.halved().map_or(self, Self::least)
+    }
 }
 
 pub(in crate::family) fn lay_out(
@@ -39,16 +44,16 @@ pub(in crate::family) fn lay_out(
     (options, pictures): (&ClipOptions, &ImageOptions),
     context: usize,
 ) -> Result<Clip> {
-    let usual = USUAL_TOKENS.min(context / 2) >> options.halvings;
+    let unhalved = options.max_video_tokens.unwrap_or(USUAL_TOKENS.min(context / 2));
     let (timeline, together) = (Timeline::of(video), rule.frames_in_a_shot());
-    let budget = options.max_video_tokens.unwrap_or(usual);
+    let budget = unhalved >> options.halvings;
     let sample = |most| rule.sample(&timeline, options.fps, most).map(|it| timeline.frames_in(it));
     let within = |size, frames: &[usize], tokens: usize| {
         let max_image_tokens = Some(tokens.min(pictures.max_image_tokens.unwrap_or(tokens)));
         rule.lay_out_frame(size, frames.len(), &ImageOptions { max_image_tokens, ..*pictures })
     };
     // A family refuses a bound that is below its smallest view.
-    let smallest = |size, frames: &[usize]| {
+    let smallest = |size, frames: &[usize], budget: usize| {
         let mut bound = (budget / FEW_SHOTS).clamp(1, LEGIBLE_TOKENS);
         loop {
             match within(size, frames, bound) {
@@ -59,10 +64,10 @@ pub(in crate::family) fn lay_out(
     };
 
     let mut frames = sample(usize::MAX)?;
-    let wanted = frames.len();
+    let wanted = frames.len().div_ceil(together);
     let share = loop {
         let sizes = BTreeSet::from_iter(frames.chunks(together).map(|shot| video.size(shot[0])));
-        let costs = sizes.into_iter().map(|size| Ok(smallest(size, &frames)?.tokens()));
+        let costs = sizes.into_iter().map(|size| Ok(smallest(size, &frames, budget)?.tokens()));
         let least = costs.collect::<Result<Vec<_>>>()?.into_iter().fold(1, usize::max);
         if least > budget && options.max_video_tokens.is_some() {
             bail!(
@@ -80,14 +85,26 @@ pub(in crate::family) fn lay_out(
             most => sample(most)?,
         };
     };
+    let mut is_illegible = false;
     let shots = frames.chunks(together).map(|shot| {
         let size = video.size(shot[0]);
         // Rounding to whole tokens may leave a shot well under its share.
-        let layouts = [smallest(size, &frames)?, within(size, &frames, share)?];
+        let layouts = [smallest(size, &frames, budget)?, within(size, &frames, share)?];
         let layout = layouts.into_iter().max_by_key(ImageLayout::tokens).expect("there are two");
+        is_illegible |=
+            budget < unhalved && layout.tokens() < smallest(size, &frames, unhalved)?.tokens();
         Ok(Shot { frames: shot.into(), layout })
     });
-    let is_cut_to_a_still = frames.len() == 1 && wanted > 1;
-    let shots = shots.collect::<Result<_>>()?;
-    Ok(Clip { video: video.clone(), shots, is_even: timeline.is_even(), is_cut_to_a_still })
+    let shots = shots.collect::<Result<Vec<_>>>()?;
+    let left = match frames.len() {
+        _ if shots.len() > 1 || wanted == 1 => is_illegible.then(|| "very small frames".into()),
+        1 => Some("one frame".into()),
+        count => Some(format!("{count} frames")),
+    };
+    let shortfall = left.map(|left| {
+        format!(
+            "there is room for only {left} of a clip; raise max_video_tokens, or shorten the prompt"
+        )
+    });
+    Ok(Clip { video: video.clone(), shots, is_even: timeline.is_even(), shortfall })
 }

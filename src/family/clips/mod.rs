@@ -66,8 +66,8 @@ pub(crate) struct Clip {
     pub(crate) shots: Vec<Shot>,
     /// The video's frames come at one rate.
     pub(super) is_even: bool,
-    /// The budget has left one frame of the several that the family would take.
-    pub(super) is_cut_to_a_still: bool,
+    /// A warning's words, if the budget has left too little of it.
+    pub(super) shortfall: Option<String>,
 }
 
 /// Frames that are cut alike, and encoded together.

@@ -46,7 +46,8 @@ impl<'a> Timeline<'a> {
         times.all(|(slot, time)| (time - self.times[0] - slot as f64 * gap).abs() < gap / 2.0)
     }
 
-    /// The frame that is nearest in time to each slot, once.
+    /// The frame that is nearest in time to each slot, once. Where frames come in bursts, most slots
+    /// are nearest to a burst's edge, and others of the frames make up the number.
     pub(super) fn frames_in(&self, mut slots: Vec<usize>) -> Vec<usize> {
         let (times, last) = (self.times, self.slots() - 1);
         slots.dedup();
@@ -59,8 +60,14 @@ impl<'a> Timeline<'a> {
             let after = times.partition_point(|&other| other < time).clamp(1, last);
             if time - times[after - 1] <= times[after] - time { after - 1 } else { after }
         };
-        let mut frames = Vec::from_iter(slots.into_iter().map(nearest));
+        let mut frames = Vec::from_iter(slots.iter().copied().map(nearest));
         frames.dedup();
+        if 2 * frames.len() <= slots.len() {
+            let unused = Vec::from_iter((0..=last).filter(|it| frames.binary_search(it).is_err()));
+            let spread = middles(unused.len(), slots.len() - frames.len());
+            frames.extend(spread.into_iter().map(|at| unused[at]));
+            frames.sort_unstable();
+        }
         frames
     }
 }

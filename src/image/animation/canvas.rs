@@ -45,6 +45,10 @@ impl Canvas {
         }
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.pixels.len() + self.replacement.as_ref().map_or(0, |(pixels, _)| pixels.len())
+    }
+
     pub(super) fn on_white(&self) -> RgbImage {
         flatten(&self.pixels)
     }

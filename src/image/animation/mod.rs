@@ -6,21 +6,25 @@
 mod apng;
 mod canvas;
 mod gif;
+mod player;
+mod shelf;
 mod webp;
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use ::image::{DynamicImage, ImageFormat};
+use ::image::ImageFormat;
 
 use self::canvas::Canvas;
+pub(crate) use self::player::Player;
+use self::shelf::SHELF;
 use super::bounds::{area, check_frame_count, check_size};
 use super::decode::{Page, guarded};
 use super::fault::{Decoded, Fault};
 use super::format::Format;
-use super::{RgbImage, web};
-use crate::concurrency::Cancel;
+use super::web;
 use crate::concurrency::threads::lock;
 use crate::error::Result;
 use crate::limits::ANIMATION_PIXELS;
@@ -94,8 +98,8 @@ pub(super) struct Animation {
     path: Option<PathBuf>,
     index: Index,
     hash: OnceLock<Hash>,
-    /// As the last reader left it, so that frames which are asked for in order are drawn once.
-    canvas: Mutex<Option<Canvas>>,
+    /// No other in the process has it.
+    id: u64,
 }
 
 impl Animation {
@@ -110,8 +114,9 @@ impl Animation {
             (container.index)(&bytes, &mut index)?;
             if index.frames.is_empty() { Err(Fault::damaged("it has no frames")) } else { Ok(()) }
         })?;
-        let (hash, canvas) = Default::default();
-        Ok(Self { bytes, format, container, page, path, index, hash, canvas })
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let id = COUNT.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { bytes, format, container, page, path, index, hash: OnceLock::new(), id })
     }
 
     /// When each frame appears, and when the last one ends.
@@ -135,28 +140,10 @@ impl Animation {
         *self.hash.get_or_init(|| hash([&self.bytes]))
     }
 
-    /// The upright pixels of one frame, on white.
-    pub(super) fn decode(&self, number: usize, cancel: &Cancel) -> Result<RgbImage> {
-        let earlier = lock(&self.canvas).take().filter(|canvas| canvas.drawn <= number + 1);
-        let mut canvas = earlier.map_or_else(|| Canvas::new(self.page.stored_size), Ok)?;
-        let frames = &self.index.frames[..=number];
-        let hides_all = |frame: &Frame| {
-            let is_whole = frame.corner == (0, 0) && frame.size == self.page.stored_size;
-            is_whole && !frame.blends && frame.disposal != Disposal::Restore
-        };
-        let first = frames.iter().rposition(hides_all).unwrap_or(0).max(canvas.drawn);
-        for (at, frame) in frames.iter().enumerate().skip(first) {
-            cancel.check()?;
-            guarded(self.format, || self.draw(frame, &mut canvas)).map_err(|error| {
-                let error = error.within(format_args!("frame {}", at + 1));
-                self.path.iter().fold(error, |error, path| error.within(path.display()))
-            })?;
-        }
-        canvas.drawn = number + 1;
-        let mut picture = DynamicImage::ImageRgb8(canvas.on_white());
-        picture.apply_orientation(self.page.orientation);
-        *lock(&self.canvas) = Some(canvas).filter(|it| it.drawn < self.index.frames.len());
-        Ok(picture.into_rgb8())
+    /// What may have to be drawn to show its first `frames`.
+    pub(super) fn pixels_until(&self, frames: usize) -> u64 {
+        let drawn: u64 = self.index.frames[..frames].iter().map(|frame| area(frame.size)).sum();
+        drawn.max(area(self.page.stored_size))
     }
 
     fn draw(&self, frame: &Frame, canvas: &mut Canvas) -> Decoded<()> {
@@ -169,6 +156,12 @@ impl Animation {
         };
         canvas.draw(&pixels, frame);
         Ok(())
+    }
+}
+
+impl Drop for Animation {
+    fn drop(&mut self) {
+        lock(&SHELF).take(self.id);
     }
 }
 

@@ -4,7 +4,8 @@ use ::image::codecs::gif::GifEncoder;
 use ::image::{Delay, Frame, RgbaImage};
 use serde::Deserialize;
 
-use crate::tests::support::{assert_fails, blank, fixture, read_json};
+use crate::image::Player;
+use crate::tests::support::{assert_fails, blank, fixture, inspect, read_json, watching};
 use crate::{Cancel, ErrorKind, Image, Video};
 
 #[derive(Deserialize)]
@@ -117,7 +118,39 @@ fn an_animation_past_a_limit_is_refused_before_any_frame_is_drawn() {
 fn a_cancel_stops_the_drawing_of_frames() {
     let (video, cancel) = (Video::from_bytes(bytes_of("opaque.gif")).unwrap(), Cancel::new());
     cancel.cancel();
-    assert_fails(video.decode(5, &cancel), ErrorKind::Cancelled, &[]);
+    assert_fails(
+        video.decode_towards(5, &mut Player::default(), &cancel),
+        ErrorKind::Cancelled,
+        &[],
+    );
+}
+
+#[test]
+fn the_limits_hold_for_all_of_a_requests_clips() {
+    for (file, most, limit) in [
+        (claiming(10_000, 20), 2, "animation_pixels"),
+        (gif(16_000, &[5, 5]), 15, "animation_pixels"),
+        (claiming(1, 40_000), 3, "video_frames"),
+    ] {
+        let video = Video::from_bytes(file).unwrap();
+        Video::check_together(std::iter::repeat_n(&video, most)).unwrap();
+        let question =
+            (0..most).fold(watching(video.clone(), ""), |all, _| all.video(video.clone()));
+        let outcome = inspect(fixture("smolvlm"), &[question], serde_json::json!({}));
+        assert_fails(outcome, ErrorKind::LimitExceeded, &["the request's", limit]);
+    }
+}
+
+#[test]
+fn a_far_frame_takes_several_turns_and_the_next_window_goes_on_from_it() {
+    let video = Video::from_bytes(gif(2, &[5; 2200])).unwrap();
+    let is_reached = |player: &mut Player, frame| {
+        video.decode_towards(frame, player, &Cancel::new()).unwrap().is_some()
+    };
+    let mut player = Player::default();
+    assert_eq!([(); 2].map(|()| is_reached(&mut player, 2100)), [false, true]);
+    drop(player);
+    assert!(is_reached(&mut Player::default(), 2150));
 }
 
 #[test]

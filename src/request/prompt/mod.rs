@@ -26,7 +26,8 @@ pub(crate) fn plan_to_fit(
     let kept = |start: usize| [&messages[..systems], &messages[start..]].concat();
     let planning = PlanOptions { must_fit: true, ..options.for_plan() };
     let from = |start| model.embedder.plan(&model.tokenizer, &kept(start), &planning);
-    let is_too_long = |plan: &Result<Plan>| is_too_long(plan, options, context);
+    let is_too_long =
+        |plan: &Result<Plan>| is_too_long(plan, usual_room(options, context), context);
     let (mut plan, mut dropped) = (from(systems), systems..systems);
     if options.drop_oldest_turns && is_too_long(&plan) {
         let opens_a_turn =
@@ -77,20 +78,38 @@ fn with_clips_fitted(
     messages: &[Message],
     (options, mut planning): (&GenerationOptions, PlanOptions),
 ) -> (Result<Plan>, ClipOptions) {
+    let context = model.embedder.decoder().context();
+    let (mut room, mut clips) = (usual_room(options, context), planning.clips);
     let has_clips = messages.iter().flat_map(Message::videos).next().is_some();
-    while has_clips
-        && is_too_long(&plan, options, model.embedder.decoder().context())
-        && let Some(smaller) = planning.clips.halved()
-    {
-        planning.clips = smaller;
-        plan = model.embedder.plan(&model.tokenizer, messages, &planning);
+    if !has_clips || clips.halved().is_none() || !is_too_long(&plan, room, context) {
+        return (plan, clips);
     }
-    (plan, planning.clips)
+    let mut plan_with = |clips| {
+        planning.clips = clips;
+        model.embedder.plan(&model.tokenizer, messages, &planning)
+    };
+    let free = match plan_with(clips.least()) {
+        Ok(shortest) if shortest.ids.len() < context => context - shortest.ids.len(),
+        hopeless => return (hopeless, clips.least()),
+    };
+    // The clips share what is free with the answer, unless that can have the length that was set.
+    if options.max_new_tokens.is_none() || room > free {
+        room = room.min(free.div_ceil(2));
+    }
+    while is_too_long(&plan, room, context)
+        && let Some(smaller) = clips.halved()
+    {
+        (plan, clips) = (plan_with(smaller), smaller);
+    }
+    (plan, clips)
 }
 
-/// Whether it leaves too little room for the answer.
-fn is_too_long(plan: &Result<Plan>, options: &GenerationOptions, context: usize) -> bool {
-    let room = options.max_new_tokens.unwrap_or(context / 8).clamp(1, context.div_ceil(2));
+/// The tokens to leave for the answer.
+fn usual_room(options: &GenerationOptions, context: usize) -> usize {
+    options.max_new_tokens.unwrap_or(context / 8).clamp(1, context.div_ceil(2))
+}
+
+fn is_too_long(plan: &Result<Plan>, room: usize, context: usize) -> bool {
     match plan {
         Ok(plan) => plan.ids.len() + room > context,
         Err(error) => {

@@ -88,6 +88,44 @@ fn long_clips_fit_the_context_unless_their_budget_is_given() {
 }
 
 #[test]
+fn a_clip_shares_with_the_answer_what_a_long_text_leaves() {
+    let model = description_of(fixture("qwen2_vl"));
+    let planned = |text: &str, values| {
+        let question = [watching(long_clip(), text)];
+        crate::request::plan_to_fit(&model, &question, &options(values)).unwrap().0
+    };
+    let features =
+        |plan: &crate::family::Plan| plan.spans.iter().map(|it| it.tokens.len()).sum::<usize>();
+    // Each digit is a token, and the context has 1,024. A whole pair has 20, so 128 shrink none.
+    for (digits, values, tokens, warnings) in
+        [(600, json!({ "max_new_tokens": 500 }), 96..=200, 0), (840, json!({}), 32..=64, 1)]
+    {
+        let plan = planned(&"1".repeat(digits), values);
+        assert!(tokens.contains(&features(&plan)), "{} of {}", features(&plan), plan.ids.len());
+        assert!(plan.ids.len() + features(&plan) <= 1024 + 8);
+        assert_eq!(plan.warnings.len(), warnings);
+        assert!(plan.warnings.iter().all(|it| it.message.contains("very small")));
+    }
+    let plan = planned(&"1".repeat(600), json!({ "max_new_tokens": 300 }));
+    assert!(plan.ids.len() + 300 <= 1024);
+    assert!(planned("Well?", json!({})).warnings.is_empty());
+    let pair = planned("Well?", json!({ "max_video_tokens": 1 })).warnings;
+    assert!(matches!(&pair[..], [only] if only.message.contains("only 2 frames")));
+}
+
+#[test]
+fn events_an_hour_apart_share_the_budget() {
+    let frame = grey(0, (24, 24));
+    let times = (0..100).chain(36_000..36_100).map(|at| f64::from(at) / 10.0);
+    let video = Video::from_frames(times.map(|time| (frame.clone(), time))).unwrap();
+    // Twenty frames of nine tokens.
+    let budget = json!({ "max_video_tokens": 180 });
+    let times = times_shown(&inspect(fixture("smolvlm"), &[watching(video, "")], budget).unwrap());
+    assert_eq!((times.len(), times.partition_point(|&time| time < 10.0)), (20, 10), "{times:?}");
+    assert_eq!(times.windows(2).filter(|pair| pair[1] - pair[0] > 1.5).count(), 1, "{times:?}");
+}
+
+#[test]
 fn old_turns_are_dropped_before_clips_shrink() {
     let model = load_exact(fixture("qwen2_vl"), Backend::Auto);
     let turn = watching(long_clip(), "Well?");
