@@ -7,7 +7,10 @@ use std::path::Path;
 
 use super::ffmpeg::{Ffmpeg, SELF_CONTAINED};
 use super::packets::Micros;
-use super::{Result, unreadable};
+use super::{Result, is_named_as_motion_jpeg, unreadable};
+
+/// More than the lines before each frame of multipart Motion JPEG.
+const PART_HEADER_BYTES: u64 = 256;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -39,8 +42,9 @@ impl Timeline {
         let mut ffmpeg = Ffmpeg::start(path, SELF_CONTAINED, "", "-c copy -f framecrc pipe:1")?;
         let (mut timeline, mut windows) =
             (Self { has_all_times: true, ..Self::default() }, BTreeMap::new());
-        let (mut delay, mut last_key) = (None, 0);
+        let (mut delay, mut last_key, mut bytes) = (None, 0, PART_HEADER_BYTES);
         while let Some(packet) = ffmpeg.next_packet()? {
+            bytes += PART_HEADER_BYTES + u64::from(packet.bytes);
             timeline.has_all_times &= packet.shown_at.is_some();
             let Some(decoded_at) = packet.decoded_at.or(packet.shown_at) else { continue };
             let delay =
@@ -69,6 +73,10 @@ impl Timeline {
             return Err(unreadable(path, &why));
         };
         last.end = last.end.min(timeline.end);
-        Ok(Self { truncation: report.truncation, version: ffmpeg.output.version, ..timeline })
+        // ffmpeg takes the boundary that follows the last part for damage.
+        let is_whole =
+            is_named_as_motion_jpeg(path) && path.metadata().is_ok_and(|it| it.len() <= bytes);
+        let truncation = report.truncation.filter(|_| !is_whole);
+        Ok(Self { truncation, version: ffmpeg.output.version, ..timeline })
     }
 }
