@@ -135,8 +135,8 @@ class Model(Generator):
             clips = [each for each in shown if isinstance(each, Video)]
             pictures = [each for each in shown if not isinstance(each, Video)]
             request = Request([] if prompt is None else prompt, pictures, clips, schema, options)
-            origins = [*map(origin, pictures), *map(clip_origin, clips)]
-            source = origins[0] if len(origins) == 1 else {}
+            origin_of = clip_origin if clips else origin
+            source = origin_of(shown[0]) if len(shown) == 1 else {}
 
         def work() -> Extraction[T]:
             with Handle("extraction") as made:
