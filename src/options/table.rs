@@ -1,4 +1,4 @@
-//! The macros that read a table of options. `docs/adding-an-option.md` describes a row.
+//! The macros that read a table of options. `docs/development/adding-an-option.md` describes a row.
 
 /// The descriptions of some rows, as an array.
 macro_rules! describe {

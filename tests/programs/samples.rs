@@ -1,5 +1,5 @@
 //! Every fenced block of the README and the manual is compiled, run, or quoted from a file that is.
-//! docs/testing.md has the rule for each language.
+//! docs/development/testing.md has the rule for each language.
 
 use std::fs;
 use std::os::unix::fs::symlink;
