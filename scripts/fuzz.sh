@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs one target of tests/fuzz under libFuzzer, which is Debian's libclang-rt-dev.
 #
-#   fuzz.sh options|values|messages|tools|rows|ffmpeg|pictures|configs|manifests|gguf|calls [LIBFUZZER_ARGUMENT...]
+#   fuzz.sh options|values|messages|tools|rows|ffmpeg|pictures|videos|configs|manifests|gguf|calls [LIBFUZZER_ARGUMENT...]
 #
 # It runs for ten minutes. Its corpus and findings stay in target/fuzz; name a finding to replay it.
 set -euo pipefail
