@@ -6,7 +6,7 @@ import "C"
 
 import "unsafe"
 
-// Version returns the release of the library that is running, such as "0.1.0".
+// Version returns the release of the library that is running, such as "0.2.0".
 func Version() string {
 	return C.GoString(C.ocelli_version())
 }

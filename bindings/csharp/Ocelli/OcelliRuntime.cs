@@ -14,7 +14,7 @@ public static class OcelliRuntime
     [ThreadStatic]
     private static bool isLogging;
 
-    /// <summary>The version of the native library that is running, such as "0.1.0".</summary>
+    /// <summary>The version of the native library that is running, such as "0.2.0".</summary>
     public static string Version => Utf8.Read(Native.ocelli_version());
 
     /// <summary>Moves a limit on input, such as "image_pixels", for the whole process.</summary>
