@@ -59,52 +59,53 @@ option_table! {
     #[non_exhaustive]
     pub struct LoadOptions {
         Files {
-            /// Which of the model's files to run. `auto` takes the first of the others that it has.
+            /// Which format of the model's files to load. `auto` picks the first that the model
+            /// has.
             layout: FolderLayout, unset("`auto`"), placeholder("LAYOUT");
-            /// The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It
-            /// implies that layout.
+            /// The file suffix to load from an ONNX export, such as `fp16` or `q4`. Implies the
+            /// ONNX layout.
             variant: Option<String>, placeholder("SUFFIX");
-            /// The vision tower of a model in GGUF: a path, or a file in the model's hub
-            /// repository. `none` loads the model for text alone.
+            /// A GGUF model's vision encoder: a path, or a file in its Hub repository. `none` loads
+            /// the model for text only.
             mmproj: Option<PathBuf>, unset("the one beside the model"), placeholder("FILE");
-            /// A LoRA adapter to merge into the model: a folder that PEFT saved, or a hub name.
+            /// A LoRA adapter to merge into the model: a folder saved by PEFT, or a Hub name.
             adapter: Option<PathBuf>, placeholder("ADAPTER"),
                 details("See [Adapters](adapters.md).");
         }
         Target {
-            /// The engine. `auto` goes by the model's files, the device and what is installed.
+            /// The inference engine. `auto` chooses from the model's files, the device and what is
+            /// installed.
             backend: Backend, unset("`auto`"), placeholder("BACKEND");
-            /// `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or `directml`; or OpenVINO's `GPU`
-            /// or `AUTO`.
+            /// The device to run on: `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or
+            /// `directml`; or OpenVINO's `GPU` or `AUTO`.
             device: Option<String>, unset("the CPU"), placeholder("DEVICE");
-            /// Another engine for the vision tower.
+            /// A separate engine for the vision encoder.
             vision_backend: Option<Backend>, unset("`backend`"), placeholder("BACKEND");
-            /// Another device for the vision tower.
+            /// A separate device for the vision encoder.
             vision_device: Option<String>, unset("`device`"), placeholder("DEVICE");
-            /// How exactly weights are stored and arithmetic is done.
+            /// The numeric precision of the weights and the arithmetic.
             precision: Option<Precision>, unset("`int8`, or what a prepared folder holds"),
                 placeholder("PRECISION");
         }
         Loading {
-            /// Threads for each graph.
+            /// The number of threads that each graph runs on.
             threads: Option<usize>, between(1, MOST_THREADS), unset("all cores");
-            /// How many requests run at once; the others wait in order. A request whose caller has
-            /// stopped pulling gives up its place to one that waits.
+            /// How many requests run at once. The others wait in order.
             max_concurrent_requests: Option<usize> = limits::CONCURRENT_REQUESTS, at_least(1),
                 no_flag, details("See [Many callers](conversations.md#many-callers).");
-            /// Bytes of image features to keep between requests. 0 keeps none.
+            /// The size of the cache of encoded pictures, in bytes. 0 turns it off.
             feature_cache_bytes: Option<usize> = limits::FEATURE_CACHE_BYTES, bytes;
-            /// Bytes of KV cache that one batch may fill. Further requests wait for room; one
-            /// request always runs.
+            /// The KV cache budget of one batch, in bytes. Requests that do not fit wait, but one
+            /// always runs.
             kv_cache_bytes: Option<usize> = limits::KV_CACHE_BYTES, at_least(1), bytes;
-            /// ONNX Runtime's shared library, or its folder.
+            /// The path of ONNX Runtime's shared library, or its folder.
             onnx_library: Option<PathBuf>, unset("searched for"), variable("OCELLI_ONNXRUNTIME");
-            /// OpenVINO's C library, or its folder.
+            /// The path of OpenVINO's C library, or its folder.
             openvino_library: Option<PathBuf>, unset("searched for"), variable("OCELLI_OPENVINO");
-            /// ONNX Runtime's session settings (names with a dot) and provider options.
+            /// ONNX Runtime's session settings (names with a dot) and execution provider options.
             onnx_properties: BTreeMap<String, String>, flag("onnx-property"),
-                details("There are also [two of ours](engines.md#our-own-operators).");
-            /// OpenVINO's properties.
+                details("ocelli adds [two of its own](engines.md#our-own-operators).");
+            /// Properties to pass to OpenVINO.
             openvino_properties: BTreeMap<String, String>, flag("openvino-property");
         }
     }

@@ -15,17 +15,15 @@ impl GenerationOptions {
     pub(super) fn constraint_rows() -> [Description; GenerationOptions::CONSTRAINTS.len()] {
         describe! {
             Constraints {
-                /// The answer is JSON that fits this schema.
-                json_schema: Option<Value>, reads_file,
-                    details("Its numbers keep all their digits; in Rust, give those beyond 64 \
-                        bits as text.");
-                /// The answer is any JSON object.
+                /// Constrains the answer to JSON that matches this schema.
+                json_schema: Option<Value>, reads_file;
+                /// Constrains the answer to any JSON object.
                 json_object: bool;
-                /// The answer matches this regular expression from start to end.
+                /// Constrains the whole answer to match this regular expression.
                 regex: Option<String>, placeholder("PATTERN");
-                /// The answer is exactly one of these texts.
+                /// Constrains the answer to exactly one of these strings.
                 choice: Option<Vec<String>>;
-                /// The answer is text that this Lark grammar derives.
+                /// Constrains the answer to match this Lark grammar.
                 grammar: Option<String>, reads_file;
             }
         }
