@@ -30,6 +30,7 @@ mod plugin;
 mod resumable {
     pub mod fault;
 }
+mod rust_manual;
 mod samples;
 #[cfg(feature = "server")]
 mod serve;
