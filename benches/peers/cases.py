@@ -9,6 +9,7 @@ from workloads import Bench, Samples
 
 CASES: dict[str, Callable[[Bench], Samples]] = {
     "picture": workloads.picture,
+    "models": workloads.each_model,
     "json": workloads.json_answer,
     "load": workloads.load,
     "warm": workloads.warm,

@@ -10,7 +10,11 @@ from request import Sample
 
 HUB_NAMES = {
     "smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct",
+    "smolvlm-500m": "HuggingFaceTB/SmolVLM-500M-Instruct",
+    "smolvlm2": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+    "docling": "ibm-granite/granite-docling-258M",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
 }
 QUANTISATIONS = ("q8_0", "q4_k_m", "q4_0")
 QWEN_HUB_NAME = "Qwen/Qwen2-VL-2B-Instruct"
@@ -37,7 +41,7 @@ def checkpoint(work: Path, model: str) -> Path:
     if model == QWEN3_5:
         command = [python(work, "oracle"), "-m", "tools.fixtures.qwen_vl.full_size_3_5"]
         return once(work / "models" / model, lambda out: build([*command, out]))
-    patterns = ["*.json", "*.txt", "*.safetensors"]
+    patterns = ["*.json", "*.txt", "*.jinja", "*.safetensors"]
     return once(
         work / "models" / model,
         lambda out: out.symlink_to(download(work, HUB_NAMES[model], patterns)),

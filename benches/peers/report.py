@@ -33,13 +33,14 @@ SERVED += ["first_token_ms", "first_token_p95_ms", "peak_mib", "clients_cpu"]
 # Each case's title, columns, and the model whose divergence stands beside its speeds.
 LAYOUTS = {
     "picture": ("SmolVLM-256M with one picture", SPEEDS, "SmolVLM-256M"),
+    "models": ("Each model, with default options", ["weight_mb", *SPEEDS[:-1]], None),
     "json": ("JSON with a dozen fields", ["tokens", "first_token_ms", "rate"], "SmolVLM-256M"),
     "load": ("Loading a prepared SmolLM2-135M", ["load_ms", "ready_ms"], None),
     "warm": ("A warm load from safetensors", ["weight_mb", "read_mb", "load_ms"], None),
     "text": ("SmolLM2-135M with a long prompt", SPEEDS, "SmolLM2-135M"),
     "int4": ("SmolLM2-135M in `int4` and Q4_K_M", [*SPEEDS[:-1], "weight_mb"], "SmolLM2-135M"),
     "gguf-text": ("SmolLM2-135M from the same GGUF files", SPEEDS, None),
-    "gguf-picture": ("SmolVLM-256M from the same GGUF files, with a Q8_0 tower", SPEEDS, None),
+    "gguf-picture": ("SmolVLM-256M from the same GGUF files, with a Q8_0 encoder", SPEEDS, None),
     "gguf-kl": ("Divergence of GGUF files from the original", [], None),
     "serve": ("Serving SmolLM2-135M from the same Q8_0 file", SERVED, None),
     "serve-picture": ("Serving SmolVLM-256M in Q8_0, with three views a request", SERVED, None),
@@ -123,7 +124,7 @@ def cautions(case: str, contenders: Samples) -> Iterator[str]:
         else:
             listed = "; ".join(f"{name} {count:.0f}" for name, count in counts.items())
             yield f"**The prompts' token counts differ:** {listed}."
-    for name in ("ocelli", *DRAFT_TASKS):
+    for name in samples if case == "models" else ("ocelli", *DRAFT_TASKS):
         if name not in samples:
             continue
         first = samples[name][0]

@@ -1,7 +1,7 @@
 """Measures ocelli beside llama.cpp, optimum-intel, OpenVINO GenAI and ONNX Runtime GenAI.
 
 The peers are installed and their models converted under --work when a case first needs them
-(about 22 GB for all). Results gather in results.json there, so a case can be run again alone.
+(about 25 GB for all). Results gather in results.json there, so a case can be run again alone.
 Tables go to standard output. Needs Linux, Python 3.11, CMake, a C++ compiler and a quiet machine.
 
 Each measurement is the first request of a fresh process, for every runtime alike. One short
@@ -58,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--instructions", choices=INSTRUCTIONS, default="native", help="avx2 holds all to AVX2")
     add("--rounds", type=int, default=3)
+    add("--setup-only", action="store_true", help="install, convert and warm up; measure nothing")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--tokens", type=int, default=64, help="the length of each answer")
     add("--receipts", type=int, default=10, help="how many to read, up to 10")
@@ -67,6 +68,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.threads, arguments.receipts, arguments.tokens - 1) < 1:
         parser.error("--rounds, --threads and --receipts must be 1 or more, and --tokens 2 or more")
+    if arguments.setup_only:
+        arguments.rounds = arguments.receipts = 0
     for file in (arguments.picture, arguments.ocelli):
         if arguments.only and not file.is_file():
             parser.error(f"{file} is not a file")
@@ -94,6 +97,15 @@ def conditions(bench: Bench, case: str) -> dict[str, object]:
     }
 
 
+def set_up(bench: Bench, cases: list[str]) -> None:
+    for case in cases:
+        say(f"setting up case {case}")
+        try:
+            CASES[case](bench)
+        except Failure as failure:
+            raise SystemExit(f"case {case} failed: {failure}") from None
+
+
 def main() -> None:
     arguments = parse_arguments()
     chosen, without = arguments.instructions, tuple(arguments.without)
@@ -118,6 +130,8 @@ def main() -> None:
     bench.work.mkdir(parents=True, exist_ok=True)
     file = bench.work / f"results{chosen.suffix}.json"
     results: Results = json.loads(file.read_text()) if file.exists() else {}
+    if arguments.setup_only:
+        return set_up(bench, arguments.only)
     failed = []
     for case in arguments.only:
         say(f"case {case}")

@@ -100,6 +100,9 @@ def race(
 ) -> Samples:
     samples: Samples = {load.of(name): [] for load in loads for name in servers}
     names = [name for name in servers if bench.wants(name)]
+    if not bench.rounds:
+        for name in names:
+            measure(servers[name], prompts, [warm_up])
     for turn in range(bench.rounds):
         for name in in_turn(names, turn):
             taken = measure(servers[name], prompts, [warm_up, *loads], turn * 100)
@@ -122,7 +125,7 @@ def fastest_settings(bench: Bench, file: Path, warm_up: Load) -> str:
 def text(bench: Bench) -> Samples:
     file, warm_up = models.gguf(bench.work, "smollm2", "q8_0"), Load(2, 1, 16)
     servers = {OURS: ocelli(bench, file, "--mmproj", "none"), THEIRS: llama_server(bench, file)}
-    if bench.wants(THEIRS):
+    if bench.rounds and bench.wants(THEIRS):
         best = fastest_settings(bench, file, warm_up)
         del servers[THEIRS]
         servers[f"{THEIRS}, {best}"] = llama_server(bench, file, *LLAMA_SETTINGS[best])

@@ -30,6 +30,7 @@ DRAFTS = ("--onnx-property", "ocelli.drafts=on")
 NO_DRAFTS = ("--onnx-property", "ocelli.drafts=off")
 TRANSCRIBE = "Transcribe all the text in this image."
 PAGE = ROOT / "tests/pictures/page.png"
+INVOICE = ROOT / "examples/invoice.png"
 PAGE_PHRASES = ["Harbour Report", "412 crossings in March", "none was late", "opens in the autumn"]
 RACED = ("q4_k_m", "q8_0")
 # These give a 3:4 picture 1, 5, 10 and 13 views; the last is all that the model would take.
@@ -49,6 +50,7 @@ class Bench:
     ocelli: Ocelli
     peers: Peers
     without: tuple[str, ...]
+    # With none, a case only installs, converts and warms up.
     rounds: int
     threads: int
     tokens: int
@@ -108,8 +110,8 @@ def picture(bench: Bench) -> Samples:
     contenders = {
         "ocelli": bench.ocelli.runner(model),
         ON_OPENVINO: bench.ocelli.runner(model, "--backend", "openvino"),
-        "llama.cpp, f16 tower": peers.llama_cpp("smolvlm", tower="f16"),
-        "llama.cpp, Q8_0 tower": peers.llama_cpp("smolvlm", tower="q8_0"),
+        "llama.cpp, f16 encoder": peers.llama_cpp("smolvlm", tower="f16"),
+        "llama.cpp, Q8_0 encoder": peers.llama_cpp("smolvlm", tower="q8_0"),
         "optimum-intel": peers.optimum_intel("smolvlm"),
     }
     return bench.race(contenders, bench.request(DESCRIBE, bench.picture))
@@ -146,19 +148,39 @@ def load(bench: Bench) -> Samples:
     return bench.race(contenders, Request(chat("Hello"), 2, bench.threads))
 
 
+def weighed(bench: Bench, model: str) -> Runner:
+    """ocelli with its default options. Each sample has the size of the checkpoint's weights."""
+
+    def run(request: Request) -> Sample:
+        folder = bench.checkpoint(model)
+        weights = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+        return bench.ocelli.runner(folder)(request) | {"weight_bytes": weights}
+
+    return run
+
+
 def warm(bench: Bench) -> Samples:
     """The request that is not counted writes the graphs."""
-
-    def runner(model: str) -> Runner:
-        def run(request: Request) -> Sample:
-            folder = bench.checkpoint(model)
-            weights = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-            return bench.ocelli.runner(folder)(request) | {"weight_bytes": weights}
-
-        return run
-
-    contenders = {SMALL: runner("smolvlm"), LARGE: runner(models.QWEN)}
+    contenders = {SMALL: weighed(bench, "smolvlm"), LARGE: weighed(bench, models.QWEN)}
     return bench.race(contenders, Request("Hello", 2, bench.threads))
+
+
+def each_model(bench: Bench) -> Samples:
+    page, passage = bench.request(DESCRIBE, INVOICE), bench.request(chat(PASSAGE))
+    requests = {
+        "smolvlm": page,
+        "smolvlm-500m": page,
+        "smolvlm2": page,
+        "docling": replace(page, prompt="Convert this page to docling."),
+        "smollm2": passage,
+        "smollm2-360m": passage,
+    }
+    return bench.interleave(
+        {
+            models.HUB_NAMES[model]: (weighed(bench, model), request)
+            for model, request in requests.items()
+        }
+    )
 
 
 def llama_cpp_on_text(bench: Bench, weights: str) -> dict[str, Runner]:
@@ -224,7 +246,7 @@ def gguf_picture(bench: Bench) -> Samples:
 
 def gguf_kl(bench: Bench) -> Samples:
     samples: Samples = {}
-    for model in models.HUB_NAMES:
+    for model in ("smolvlm", "smollm2"):
         losses = models.gguf_losses(bench.work, bench.peers.instructions, model)
         samples |= {f"{model}-{weights}, llama.cpp": [loss] for weights, loss in losses.items()}
     tower = models.gguf(bench.work, "smolvlm", "f16", tower=True)
@@ -302,6 +324,8 @@ def kl(bench: Bench) -> Samples:
 
 def divergences(bench: Bench, test: str, variables: dict[str, Path]) -> Samples:
     """The command line cannot force an answer, so a test of the library measures these."""
+    if not bench.rounds:
+        return {}
     finished = execute([*shlex.split(bench.kl_command), test], variables)
     lines = [json.loads(line) for line in re.findall(r'\{.*"kl".*\}', finished.stdout)]
     if not lines:

@@ -119,10 +119,14 @@ def extract(command: list[str], documents: DocumentSet, out: Path) -> list[Mark]
     schema = out / "schema.json"
     schema.write_text(json.dumps(documents.schema.model_json_schema()))
     flags = ["--json-schema", str(schema), "--max-image-tokens", str(documents.image_tokens)]
+    started = time.monotonic()
     done = subprocess.run([*command, *flags, *documents.truths], stdout=subprocess.PIPE)
+    seconds = time.monotonic() - started
     rows = {Path(row["source"]): row for row in map(json.loads, done.stdout.splitlines())}
     if done.returncode not in (0, BAD_INPUT) or rows.keys() != documents.truths.keys():
         raise SystemExit(f"ocelli extract exited with {done.returncode} after {len(rows)} rows")
+    each = f"{seconds / len(rows):.1f} s each"
+    print(f"{len(rows)} {documents.name}: {each}, with one load of the model.\n", flush=True)
     truths = documents.truths.items()
     return [mark for path, truth in truths for mark in marks_of(path, truth, rows[path])]
 
