@@ -15,6 +15,10 @@
 compile_error!("ocelli needs an engine: turn on the `onnx` feature, `openvino`, or both");
 
 mod backend;
+/// For the command line. It may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod caches;
 mod chat_request;
 mod checkpoint;
 mod concurrency;

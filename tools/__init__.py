@@ -1,4 +1,4 @@
 """What makes the tests' data and checks ocelli from outside.
 
-Run each from the repository's root, as in `python -m tools.checks.abi`. docs/development/testing.md lists them.
+Run each from the repository's root, as in `python -m tools.checks.abi`. See docs/development/.
 """

@@ -10,9 +10,10 @@ pub(crate) mod external_data;
 mod file;
 mod fingerprint;
 mod gguf;
-mod hub;
+pub(crate) mod hub;
 mod open;
 mod safetensors;
+pub(crate) mod suggestion;
 mod tensor;
 pub(crate) mod vocabulary;
 mod weights;
@@ -76,6 +77,17 @@ impl Checkpoint {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its name on the hub without a tag or revision, or else its whole path.
+    pub(crate) fn origin(&self) -> String {
+        match &self.source {
+            Location::Hub(repo) => repo.id().into(),
+            // A tag picks among a folder's files, and is no part of the path.
+            Location::Folder(folder) => {
+                whole_path(Some(Path::new(&self.name)).filter(|it| it.exists()).unwrap_or(folder))
+            }
+        }
     }
 
     /// Never downloads the file.
@@ -223,4 +235,10 @@ impl Checkpoint {
         }
         Ok(file)
     }
+}
+
+/// One spelling for each path, also of a model that has been deleted.
+pub(crate) fn whole_path(model: &Path) -> String {
+    let path = std::path::absolute(model).unwrap_or(model.into());
+    PathBuf::from_iter(path.components()).display().to_string()
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::gguf::{self, Files, locate};
+use super::suggestion::with_suggestion;
 use super::{Checkpoint, Location, adapter, hub};
 use crate::concurrency::threads::lock;
 use crate::error::{Result, bail};
@@ -46,7 +47,8 @@ impl Checkpoint {
     /// A path that exists wins over a hub model of the same name.
     fn open_files(model: &Path, options: &OpenOptions) -> Result<Self> {
         let name = model.display().to_string();
-        let (source, files) = find(model, &name, options)?;
+        let (source, files) =
+            find(model, &name, options).map_err(|error| with_suggestion(error, &name))?;
         match files {
             Some(files) => Self::new(name, source).of_gguf(&files, options),
             None if options.mmproj.is_some() => bail!(
@@ -94,14 +96,14 @@ fn find(model: &Path, name: &str, options: &OpenOptions) -> Result<(Location, Op
         options.allow_gguf(name)?;
         Ok((Location::Folder(folder.into()), Some(locate::in_folder(folder, Some(tag), mmproj)?)))
     } else if is_mistyped_file(model, name) {
-        bail!(ModelNotFound, "there is no file {name:?}");
+        bail!(ModelNotFound, "there is no file \"{name}\"");
     } else if hub::is_hub_name(name) {
         let (repo, files) = hub::open_model(name, options)?;
         Ok((Location::Hub(repo.into()), files))
     } else {
         bail!(
             ModelNotFound,
-            "there is no folder {name:?}; give a model's folder, a GGUF file, or a hub name such \
+            "there is no folder \"{name}\"; give a model's folder, a GGUF file, or a hub name such \
              as HuggingFaceTB/SmolVLM-256M-Instruct"
         );
     }

@@ -1,6 +1,6 @@
 //! The embedder's second step: text embeddings, with the features of the views merged in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -24,6 +24,16 @@ impl Views {
     /// The first span among these tokens whose view is not encoded.
     pub(crate) fn missing<'a>(&self, plan: &'a Plan, tokens: &Range<usize>) -> Option<&'a Span> {
         plan.spans_among(tokens).find(|span| !self.features.contains_key(&(span.image, span.view)))
+    }
+
+    /// How many of the plan's views come before the first that is missing from this token on, and
+    /// how many it has. A view may fill several spans.
+    pub(crate) fn progress(&self, plan: &Plan, token: usize) -> (usize, usize) {
+        let count = |end| {
+            BTreeSet::from_iter(plan.spans_among(&(0..end)).map(|it| (it.image, it.view))).len()
+        };
+        let next = self.missing(plan, &(token..usize::MAX));
+        (count(next.map_or(usize::MAX, |span| span.tokens.start)), count(usize::MAX))
     }
 
     /// One piece of work towards a span's features: playing its animation, cutting its picture, or

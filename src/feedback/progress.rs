@@ -1,4 +1,4 @@
-//! Reports on the slow parts of loading a model.
+//! Reports on the slow parts of loading a model, and of reading a prompt.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::concurrency::Cancel;
 use crate::error::Result;
 
-/// A slow part of loading a model.
+/// A slow part of loading a model, or of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Task {
@@ -14,6 +14,10 @@ pub enum Task {
     Download,
     /// Writing a graph for an engine. This happens once for each model, engine and precision.
     Prepare,
+    /// Encoding the views of a request's pictures and clips.
+    Encode,
+    /// Running the prompt through the language model. It takes turns with [`Encode`](Self::Encode).
+    Prefill,
 }
 
 /// How far a [`Task`] has come. Its last report has `done == total`.
@@ -22,9 +26,9 @@ pub enum Task {
 pub struct Progress<'a> {
     /// What is being done.
     pub task: Task,
-    /// The file or graph that it is being done to.
+    /// The file or graph that it is being done to. Empty for a request.
     pub name: &'a str,
-    /// Units finished: bytes of a download, operations of a graph.
+    /// Units finished: bytes of a download, operations of a graph, views, or a prompt's tokens.
     pub done: u64,
     /// Units in all.
     pub total: u64,
@@ -53,6 +57,14 @@ impl Reporter {
             callback(Progress { task, name, done, total });
         }
         self.cancel.check()
+    }
+
+    /// For a request. `count` gives the units done and in all, and runs only if someone listens.
+    pub(crate) fn tell(&self, task: Task, count: impl FnOnce() -> (usize, usize)) {
+        if let Some(callback) = &self.callback {
+            let (done, total) = count();
+            callback(Progress { task, name: "", done: done as u64, total: total as u64 });
+        }
     }
 }
 

@@ -161,6 +161,7 @@ pub unsafe extern "C" fn ocelli_options_set_progress_callback(
         let task = match task {
             Task::Download => ocelli_task::OCELLI_TASK_DOWNLOAD,
             Task::Prepare => ocelli_task::OCELLI_TASK_PREPARE,
+            Task::Encode | Task::Prefill => return,
         };
         let name = Lent::new(name.into());
         // SAFETY: the header's rules.

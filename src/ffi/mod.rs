@@ -30,7 +30,7 @@ use std::ffi::c_char;
 
 /// The release that this header belongs to.
 pub const OCELLI_VERSION_MAJOR: u32 = 0;
-pub const OCELLI_VERSION_MINOR: u32 = 1;
+pub const OCELLI_VERSION_MINOR: u32 = 2;
 pub const OCELLI_VERSION_PATCH: u32 = 0;
 
 /// The number in the shared library's name. Every release that has it runs the programs that were
@@ -50,7 +50,7 @@ const _: () = {
     );
 };
 
-/// The version of the library that is running, such as "0.1.0". The text is static.
+/// The version of the library that is running, such as "0.2.0". The text is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn ocelli_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

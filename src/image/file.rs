@@ -9,7 +9,13 @@ use crate::error::{Error, Result, bail, error};
 use crate::limits::IMAGE_BYTES;
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
-    let metadata = path.metadata().map_err(unreadable)?;
+    let metadata =
+        path.metadata().map_err(|cause| match path.to_string_lossy().contains("://") {
+            true => {
+                error!(InvalidImage, "ocelli fetches no URL; download the file, and give its path")
+            }
+            false => unreadable(cause),
+        })?;
     if metadata.is_dir() {
         bail!(InvalidImage, "this is a folder, not a picture; name a file inside it");
     }

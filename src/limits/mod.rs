@@ -168,8 +168,7 @@ impl Limit {
 
     fn named(name: &str) -> Result<&'static Self> {
         ADJUSTABLE.into_iter().find(|limit| limit.name == name).ok_or_else(|| {
-            let names = ADJUSTABLE.map(|limit| limit.name).join(", ");
-            error!(InvalidArgument, "there is no limit {name:?}; the limits are {names}")
+            crate::options::unknown_among("limit", name, &ADJUSTABLE.map(|limit| limit.name))
         })
     }
 }

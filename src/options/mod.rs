@@ -7,7 +7,7 @@ mod types;
 mod values;
 
 pub(crate) use description::{Description, Kind, Section};
-pub(crate) use names::{near_miss, unknown};
+pub(crate) use names::{near_miss, unknown, unknown_among};
 pub(crate) use table::{describe, option_table};
 pub(crate) use types::{OptionType, kind_of_enum};
 pub(crate) use values::{check_length, parse, parse_json};

@@ -3,11 +3,15 @@
 use crate::error::{Error, error, shortened};
 
 pub(crate) fn unknown(name: &str, known: &[&str]) -> Error {
+    unknown_among("option", name, known)
+}
+
+pub(crate) fn unknown_among(kind: &str, name: &str, known: &[&str]) -> Error {
     let remedy = match near_miss(name, known) {
         Some(meant) => format!("did you mean {meant:?}?"),
-        None => format!("the options are {}", known.join(", ")),
+        None => format!("the {kind}s are {}", known.join(", ")),
     };
-    error!(InvalidArgument, "there is no option {:?}; {remedy}", shortened(name))
+    error!(InvalidArgument, "there is no {kind} {:?}; {remedy}", shortened(name))
 }
 
 /// The known name that `name` is a slip of the keyboard for, or spells in another case.

@@ -9,7 +9,7 @@ use crate::backend::Traits;
 use crate::concurrency::Cancel;
 use crate::error::{ErrorKind, Result, bail};
 use crate::family::{Description, Plan};
-use crate::feedback::Warning;
+use crate::feedback::{Reporter, Warning};
 use crate::image::{Image, PixelFormat};
 use crate::request::{
     Answer, AnswerLayout, GenerationOptions, Speller, Turn, milliseconds, plan_to_fit,
@@ -27,6 +27,7 @@ pub(crate) struct Request {
     pub(super) started: Instant,
     /// Set where only this counts towards its deadline, and not the time that has passed.
     pub(super) own_work: Option<Duration>,
+    pub(super) reporter: Reporter,
     cancel: Cancel,
     timeout_ms: Option<u64>,
 }
@@ -100,6 +101,7 @@ impl Request {
             uses_cache,
             started,
             own_work: None,
+            reporter: options.reporter.clone(),
             cancel,
             timeout_ms,
         })

@@ -36,7 +36,7 @@ pub(super) fn open_built<T>(
         fs::remove_dir_all(&general).map_err(failed)
     };
     let key = hash([&builder.key(stage, recipe)?[..], &[has_kernels.into()]]);
-    let entry = GraphCache::open()?.entry(key);
+    let entry = GraphCache::open(&target.model)?.entry(key);
     let graph = entry.folder().join(&file);
     // A cached graph that the engine cannot read is written once more.
     if entry.is_whole() {
@@ -81,7 +81,7 @@ pub(super) fn open_shipped<T>(
         sources.iter().try_for_each(ModelFile::check_still_in_place)
     };
     let how = format!("{} {file:?} {has_kernels} {is_rewritten}", env!("OCELLI_BUILDER_VERSION"));
-    let entry = entry_for_copy(&sources, how.as_bytes(), &options.cancel);
+    let entry = entry_for_copy(&sources, how.as_bytes(), target, &options.cancel);
     match entry.and_then(|entry| open_copy(&entry, file, &options.cancel, write, &open)) {
         Err(error) if error.kind() == ErrorKind::Io => {
             match is_rewritten {
@@ -126,8 +126,8 @@ pub(super) fn open_exported<T>(
         Ok(sources) => sources,
         Err(error) => return as_it_is(error),
     };
-    let entry = match entry_for_copy(&sources, file.as_os_str().as_encoded_bytes(), &options.cancel)
-    {
+    let how = file.as_os_str().as_encoded_bytes();
+    let entry = match entry_for_copy(&sources, how, target, &options.cancel) {
         Ok(entry) => entry,
         Err(error) => return as_it_is(error),
     };
@@ -180,8 +180,13 @@ pub(super) fn unfused(_: &Path) -> Result<Option<std::collections::BTreeMap<Stri
     unreachable!("only ONNX Runtime has kernels of ours")
 }
 
-fn entry_for_copy(sources: &[ModelFile], how: &[u8], cancel: &Cancel) -> Result<Entry> {
-    GraphCache::open()?.entry_for_copy(sources, how, cancel).map_err(with_remedy)
+fn entry_for_copy(
+    sources: &[ModelFile],
+    how: &[u8],
+    target: &Target,
+    cancel: &Cancel,
+) -> Result<Entry> {
+    GraphCache::open(&target.model)?.entry_for_copy(sources, how, cancel).map_err(with_remedy)
 }
 
 /// A copy whose checksums hold would come out the same again, so one that is refused is removed.

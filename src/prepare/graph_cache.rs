@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::TryLockError::WouldBlock;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -11,26 +11,54 @@ use crate::checkpoint::{ModelFile, checksum};
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result};
 use crate::limits::GRAPH_CACHE_BYTES;
-use crate::storage::cache_folder;
 use crate::storage::hash::{Hash, hash};
+use crate::storage::{cache_folder, entries_of};
 
 /// Lists an entry's files with their checksums.
 const CONTENTS: &str = "contents.json";
-/// Its time is that of the entry's last use.
+/// Its time is that of the entry's last use, and it holds the name of the model that used it.
 const USED: &str = "used";
 /// The extension of an empty file that stands in an entry's place.
 const REFUSED: &str = "refused";
 /// An entry used this lately may belong to a model whose other graphs are still being written.
 const IN_USE: Duration = Duration::from_secs(3600);
 
-pub(super) struct GraphCache {
-    root: PathBuf,
+pub(crate) struct GraphCache {
+    pub(crate) root: PathBuf,
     budget: u64,
+    /// The model that entries are opened for.
+    model: String,
+}
+
+/// An entry as it lies on the disk, whole or not.
+pub(crate) struct Stored {
+    pub(crate) used: SystemTime,
+    pub(crate) bytes: u64,
+    folder: PathBuf,
+}
+
+impl Stored {
+    /// The model that used it last. Empty if that is not on record.
+    #[cfg(feature = "cli")]
+    pub(crate) fn model(&self) -> String {
+        fs::read_to_string(self.folder.join(USED)).unwrap_or_default()
+    }
+
+    /// False for one that is being written, which stays.
+    pub(crate) fn remove(&self) -> Result<bool> {
+        let lock = File::open(self.folder.with_extension("lock"));
+        if matches!(lock.as_ref().map(File::try_lock), Ok(Err(WouldBlock))) {
+            return Ok(false);
+        }
+        let removed = fs::remove_dir_all(&self.folder);
+        removed.map(|()| true).map_err(|cause| Error::io("remove", &self.folder, &cause))
+    }
 }
 
 impl GraphCache {
-    pub(super) fn open() -> Result<Self> {
-        Ok(Self { root: cache_folder::root()?.join("graphs"), budget: GRAPH_CACHE_BYTES.get() })
+    pub(crate) fn open(model: &str) -> Result<Self> {
+        let root = cache_folder::root()?.join("graphs");
+        Ok(Self { root, budget: GRAPH_CACHE_BYTES.get(), model: model.into() })
     }
 
     pub(super) fn entry(self, key: Hash) -> Entry {
@@ -66,28 +94,30 @@ impl GraphCache {
         Ok(self.entry(key))
     }
 
+    /// The least recently used first. A folder that is not named as an entry is someone else's.
+    pub(crate) fn stored(&self) -> Result<Vec<Stored>> {
+        let describe = |folder: PathBuf| {
+            let name = folder.file_name()?.to_str()?;
+            hex::decode_to_slice(name.strip_suffix(".partial").unwrap_or(name), &mut [0; 16])
+                .ok()?;
+            let stamp = folder.join(USED).metadata().or_else(|_| folder.metadata());
+            let used = stamp.and_then(|stamp| stamp.modified()).ok()?;
+            let bytes = file_sizes(&folder).unwrap_or_default().values().sum();
+            folder.is_dir().then_some(Stored { used, bytes, folder })
+        };
+        let mut entries = Vec::from_iter(entries_of(&self.root)?.into_iter().filter_map(describe));
+        entries.sort_by_key(|entry| entry.used);
+        Ok(entries)
+    }
+
     /// Removes the entries that have gone unused the longest, until the rest fit the budget.
     fn trim(&self) {
-        let folders = fs::read_dir(&self.root).into_iter().flatten().flatten().map(|e| e.path());
-        let mut entries = Vec::new();
-        for folder in folders.filter(|path| path.is_dir()) {
-            let stamp = folder.join(USED).metadata().or_else(|_| folder.metadata());
-            let Ok(used) = stamp.and_then(|stamp| stamp.modified()) else { continue };
-            let bytes: u64 = file_sizes(&folder).unwrap_or_default().values().sum();
-            entries.push((used, bytes, folder));
-        }
-        entries.sort();
-        let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
-        for (used, bytes, folder) in entries {
-            let is_idle = used.elapsed().is_ok_and(|idle| idle > IN_USE);
-            let lock = File::open(folder.with_extension("lock"));
-            let is_written = || matches!(lock.as_ref().map(File::try_lock), Ok(Err(WouldBlock)));
-            if total > self.budget
-                && is_idle
-                && !is_written()
-                && fs::remove_dir_all(&folder).is_ok()
-            {
-                total -= bytes;
+        let entries = self.stored().unwrap_or_default();
+        let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        for entry in entries {
+            let is_idle = entry.used.elapsed().is_ok_and(|idle| idle > IN_USE);
+            if total > self.budget && is_idle && entry.remove().unwrap_or(false) {
+                total -= entry.bytes;
             }
         }
     }
@@ -183,7 +213,10 @@ impl Entry {
     }
 
     fn mark_used(&self) -> io::Result<()> {
-        File::create(self.folder.join(USED))?.set_modified(SystemTime::now())
+        let mut mark = File::create(self.folder.join(USED))?;
+        // The name only serves a listing, and the disk may be full.
+        let _ = mark.write_all(self.cache.model.as_bytes());
+        mark.set_modified(SystemTime::now())
     }
 }
 
@@ -219,7 +252,7 @@ mod tests {
     use crate::error::error;
 
     fn entry(root: &Path, key: u8) -> Entry {
-        GraphCache { root: root.into(), budget: 2500 }.entry([key; 32])
+        GraphCache { root: root.into(), budget: 2500, model: String::new() }.entry([key; 32])
     }
 
     fn kilobyte(folder: &Path) -> Result<()> {
@@ -249,7 +282,8 @@ mod tests {
         cancelled.cancel();
         let failure = |root: PathBuf| {
             let sources = [ModelFile::open(&source).unwrap()];
-            let entry = GraphCache { root, budget: 0 }.entry_for_copy(&sources, b"", &cancelled);
+            let entry = GraphCache { root, budget: 0, model: String::new() }
+                .entry_for_copy(&sources, b"", &cancelled);
             entry.err().unwrap().kind()
         };
         assert_eq!(failure(source.join("below a file")), crate::ErrorKind::Io);

@@ -5,7 +5,7 @@ mod cached;
 mod destination;
 mod engines;
 mod exported;
-mod graph_cache;
+pub(crate) mod graph_cache;
 mod options;
 mod shipped;
 mod table;
@@ -181,13 +181,15 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn target(&self, stage: &str) -> Result<Target> {
         let part = Part::of(stage);
-        match &self.source {
+        let mut target = match &self.source {
             GraphSource::Weights(_) => Target::choose(part, None, self.options),
             GraphSource::Exported(folder) => {
                 Target::choose(part, Some(folder.engine()), self.options)
             }
             GraphSource::Shipped(manifest) => manifest.target(stage, self.options),
-        }
+        }?;
+        target.model = self.checkpoint.origin();
+        Ok(target)
     }
 
     fn text_embeddings(

@@ -47,6 +47,8 @@ pub(super) struct Target {
     /// Completes "because ...".
     pub(super) reason: &'static str,
     pub(super) placement: Placement,
+    /// What its entries in the cache are listed under.
+    pub(super) model: String,
     runtime: &'static dyn Runtime,
     cancel: Cancel,
 }
@@ -78,7 +80,14 @@ impl Target {
         if held == Some(Engine::OpenVino) && placement.property(MAPS_WEIGHTS).is_none() {
             placement.properties.push((MAPS_WEIGHTS.into(), "NO".into()));
         }
-        Ok(Self { engine, reason, placement, runtime, cancel: options.cancel.clone() })
+        Ok(Self {
+            engine,
+            reason,
+            placement,
+            model: String::new(),
+            runtime,
+            cancel: options.cancel.clone(),
+        })
     }
 
     pub(super) fn recipe(&self) -> Recipe {
@@ -105,7 +114,9 @@ impl Target {
     /// Without a writable cache the graph is compiled on every load, which only takes longer.
     fn placement_for(&self, graph: &Path) -> Placement {
         let compiled_cache = || {
-            let cache = GraphCache::open().ok().filter(|cache| cache.check_writable().is_ok())?;
+            let cache = GraphCache::open(&self.model)
+                .ok()
+                .filter(|cache| cache.check_writable().is_ok())?;
             let digest = |path: &Path| ModelFile::open(path).ok()?.digest(&self.cancel).ok();
             let digests = [digest(graph)?, digest(&graph.with_extension("bin"))?];
             // The engine compiles again for another path or time, and the old result would stay

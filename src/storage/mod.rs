@@ -3,12 +3,13 @@
 pub(crate) mod cache_folder;
 pub(crate) mod hash;
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::concurrency::Cancel;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Waits for a file's lock, which nothing can interrupt, by asking again and again.
 pub(crate) fn lock_file(file: &File, cancel: &Cancel) -> Result<io::Result<()>> {
@@ -19,6 +20,14 @@ pub(crate) fn lock_file(file: &File, cancel: &Cancel) -> Result<io::Result<()>> 
             Err(TryLockError::WouldBlock) => cancel.check()?,
         }
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A folder that is missing has none.
+pub(crate) fn entries_of(folder: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect()) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries.map_err(|cause| Error::io("read", folder, &cause)),
     }
 }
 

@@ -19,10 +19,13 @@ mod faults;
 mod gguf_names;
 mod heavy_input;
 mod heavy_pdfs;
+mod links;
 #[cfg(feature = "hub")]
 #[allow(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../../src/checkpoint/hub/tests/mock.rs"]
 mod mock_hub;
+#[cfg(feature = "hub")]
+mod models;
 mod option_files;
 mod plugin;
 #[allow(dead_code, reason = "the command uses the rest")]
@@ -36,8 +39,9 @@ mod samples;
 mod serve;
 mod setup;
 mod tools;
+mod typing;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -86,6 +90,14 @@ impl Outcome {
             assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
         }
     }
+}
+
+/// Makes a cache of ocelli's that has the installed engines, and no graphs.
+fn cache_with_engines(folder: &Path) {
+    let report = run(Command::new(env!("CARGO_BIN_EXE_ocelli")).args(["doctor", "--json"])).json();
+    let engines = Path::new(report["cache"].as_str().unwrap()).join("engines");
+    std::fs::create_dir_all(folder).unwrap();
+    std::os::unix::fs::symlink(engines, folder.join("engines")).unwrap();
 }
 
 /// One of a tiny checkpoint's cases, with transformers' answer.

@@ -91,12 +91,19 @@ impl Desk {
     fn new(tiny_models: &[&str]) -> Self {
         let (desk, root) = (Self(tempfile::tempdir().unwrap()), Path::new(ROOT));
         let photo = "tests/pictures/landscape.jpg";
-        for (name, target) in
-            [("examples", "examples"), ("tests", "tests"), ("a.jpg", photo), ("b.jpg", photo)]
-        {
+        for (name, target) in [
+            ("examples", "examples"),
+            ("receipts", "examples"),
+            ("schema.json", "examples/receipt.schema.json"),
+            ("tests", "tests"),
+            ("a.jpg", photo),
+            ("b.jpg", photo),
+            ("photo.jpg", photo),
+        ] {
             symlink(root.join(target), desk.0.path().join(name)).unwrap();
         }
         desk.write("in.jsonl", r#"{"messages": [{"role": "user", "content": "Well?"}]}"#);
+        desk.write("notes.txt", "Buy bread.\n");
         for name in tiny_models {
             let folder = desk.0.path().join(name);
             fs::create_dir_all(&folder).unwrap();
@@ -118,6 +125,13 @@ impl Desk {
             format!("ocelli() {{ \"$0\" \"$@\" || [ $? = 3 ]; }}; set -o pipefail; {line}");
         let mut command = Command::new("bash");
         command.args(["-c", &script, env!("CARGO_BIN_EXE_ocelli")]).current_dir(self.0.path());
+        // It deletes, so it gets caches of its own.
+        let caches = line.contains("ocelli models").then(|| tempfile::tempdir().unwrap());
+        if let Some(caches) = caches.as_ref().map(tempfile::TempDir::path) {
+            cache_with_engines(caches);
+            fs::create_dir(caches.join("models--HuggingFaceTB--SmolVLM-500M-Instruct")).unwrap();
+            command.env("OCELLI_CACHE", caches).env("HF_HUB_CACHE", caches);
+        }
         succeeded(&mut command).map_err(|cause| format!("`{line}` failed: {cause}"))
     }
 
@@ -178,7 +192,7 @@ impl Sources {
         let is_command = |line: &&String| !line.is_empty() && !line.starts_with('#');
         shell_lines(text).iter().filter(is_command).try_for_each(|line| {
             let line = line.replacen(README_COMMAND, "ocelli ", 1);
-            if line.starts_with("ocelli ") {
+            if line.starts_with("ocelli ") || line.contains("| ocelli ") {
                 return desk.run(&line).map(drop);
             }
             let mut scripts = self.ending(&[".sh", ".ci/run"]);
@@ -257,11 +271,40 @@ fn shows_the_real_model(block: &Block) -> bool {
     block.language == "console" && block.text.contains(SMOLVLM)
 }
 
-fn check_samples(is_chosen: fn(&Block) -> bool) {
-    let (root, sources) = (Path::new(ROOT), Sources::read());
-    let mut pages = files(&root.join("docs"));
+#[test]
+fn each_command_has_examples_in_its_help_and_they_run() {
+    let (desk, sources) = (Desk::new(&[]), Sources(Vec::new()));
+    let mut commands = vec!["ocelli".to_owned()];
+    while let Some(command) = commands.pop() {
+        let help = desk.run(&format!("{command} -h")).unwrap();
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = listed
+            .take_while(|line| !line.is_empty())
+            .filter_map(|line| line[2..].split(' ').next());
+        commands.extend(
+            names
+                .filter(|name| !["", "help"].contains(name))
+                .map(|name| format!("{command} {name}")),
+        );
+
+        let (_, examples) = help.split_once("\nExample").expect(&command);
+        let examples = examples.split_once('\n').unwrap().1.trim_end();
+        assert!(examples.contains(&command), "{command}: {examples}");
+        // A server does not end, so its flags are only parsed.
+        let ending = if command == "ocelli serve" { " --help" } else { "" };
+        sources.commands(&format!("{examples}{ending}")).unwrap();
+    }
+}
+
+pub(super) fn pages() -> Vec<PathBuf> {
+    let mut pages = files(&Path::new(ROOT).join("docs"));
     pages.retain(|page| page.extension() == Some("md".as_ref()));
-    pages.push(root.join("README.md"));
+    pages.push(Path::new(ROOT).join("README.md"));
+    pages
+}
+
+fn check_samples(is_chosen: fn(&Block) -> bool) {
+    let (root, sources, pages) = (Path::new(ROOT), Sources::read(), pages());
     let mut samples = Vec::from_iter(pages.iter().flat_map(|page| {
         blocks(
             page.strip_prefix(root).unwrap().to_str().unwrap(),

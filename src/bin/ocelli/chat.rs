@@ -13,6 +13,8 @@ use rustyline::error::ReadlineError;
 use crate::arguments::Chat;
 use crate::clip;
 use crate::failure::{Failure, Result};
+use crate::progress::Status;
+use crate::question::picture;
 use crate::run::{load, requires_a_call};
 use crate::showing::{show, spent_on_reasoning};
 use crate::terminal::note;
@@ -37,12 +39,12 @@ struct OpenChat {
 }
 
 pub fn chat(arguments: &Chat) -> Result<()> {
-    let mut options = arguments.asking.to_options()?;
+    let (words, mut options) = (arguments.words.sort()?, arguments.asking.with_status()?);
     options.drop_oldest_turns = true;
-    let pictures = arguments.images.iter().map(Image::open).collect::<ocelli::Result<_>>()?;
-    let clips = arguments.videos.iter().map(|path| Ok(clip::open(path, &options)?));
+    let pictures = words.images.iter().map(|path| picture(path)).collect::<Result<_>>()?;
+    let clips = words.videos.iter().map(|path| Ok(clip::open(path, &options)?));
     let clips = clips.collect::<Result<_>>()?;
-    let session = load(&arguments.model, &arguments.asking.loading)?.session()?;
+    let session = load(&words.model, &arguments.asking.loading)?.session()?;
     let (system, answering) = (arguments.system.clone(), Arc::<Mutex<Cancel>>::default());
     let (turns, exchange, waiting) = Default::default();
     let mut conversation =
@@ -130,8 +132,9 @@ impl OpenChat {
         options.cancel = Cancel::new();
         *self.answering.lock().unwrap_or_else(PoisonError::into_inner) = options.cancel.clone();
 
+        let status = Status::show("preparing the request");
         let mut generation = self.session.generate(&messages, &options)?;
-        show(&mut generation, str::trim_start)?;
+        show(&mut generation, status, str::trim_start)?;
         let answer = generation.answer();
         if answer.finish_reason == Some(FinishReason::Cancelled) {
             note(format_args!("(stopped)"));

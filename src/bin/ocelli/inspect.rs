@@ -7,15 +7,17 @@ use serde_json::Value;
 
 use crate::arguments::Inspect;
 use crate::failure::Result;
+use crate::question;
 
 pub fn inspect(arguments: &Inspect) -> Result<()> {
-    let Inspect { model, prompt, context, prompting, files, json } = arguments;
-    let options = prompting.to_options()?;
-    let messages = match prompt {
-        None if context.is_empty() => Vec::new(),
-        prompt => context.messages(prompt.as_deref().unwrap_or_default(), &options)?,
+    let Inspect { words, context, prompting, files, json } = arguments;
+    let (words, options) = (words.sort()?, prompting.to_options()?);
+    let has_media = !words.images.is_empty() || !words.videos.is_empty();
+    let messages = match has_media || !words.prompt.is_empty() || context.system.is_some() {
+        true => question::messages(&words, context, &options)?,
+        false => Vec::new(),
     };
-    let report = ocelli::inspect_with(model, &messages, &options, &files.to_options()?)?;
+    let report = ocelli::inspect_with(&words.model, &messages, &options, &files.to_options()?)?;
     let mut output = io::stdout().lock();
     Ok(if *json { writeln!(output, "{report}") } else { describe(&report, &mut output) }?)
 }

@@ -8,6 +8,9 @@ mod doctor;
 mod extract;
 mod failure;
 mod inspect;
+mod models;
+mod progress;
+mod question;
 mod resumable;
 mod run;
 #[cfg(feature = "server")]
@@ -17,9 +20,10 @@ mod showing;
 mod terminal;
 mod text_file;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command};
 use self::failure::Result;
@@ -49,6 +53,13 @@ fn execute(arguments: Arguments) -> Result<()> {
             ocelli::prepare(model, &out, &target.to_options()?)?;
             terminal::note(format_args!("wrote {}", out.display()));
             Ok(())
+        }
+        Command::Models(arguments) => models::models(&arguments),
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "ocelli", &mut script);
+            Ok(io::stdout().write_all(&script)?)
         }
         Command::Setup { backend } => setup::setup(&backend),
         Command::Doctor { json } => doctor::doctor(json),

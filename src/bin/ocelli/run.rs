@@ -7,24 +7,32 @@ use ocelli::{Constraint, ErrorKind, FinishReason, GenerationOptions, Model};
 
 use crate::arguments::{Loading, Run};
 use crate::failure::{Failure, Result};
-use crate::setup;
+use crate::progress::Status;
 use crate::showing::{show, spent_on_reasoning};
 use crate::terminal::note;
+use crate::{question, setup};
 
 pub fn run(arguments: &Run) -> Result<()> {
     // The caller's own files come first, so that a slip in them does not wait for a download.
-    let options = arguments.asking.to_options()?;
-    let messages = arguments.context.messages(&arguments.prompt, &options)?;
+    let (words, options) = (arguments.words.sort()?, arguments.asking.with_status()?);
+    if words.prompt.is_empty() {
+        return Err(Failure::Input(
+            "there is no prompt; put one in quotes after the model, or - to read it from standard input".into(),
+        ));
+    }
+    let messages = question::messages(&words, &arguments.context, &options)?;
 
-    let mut generation =
-        load(&arguments.model, &arguments.asking.loading)?.generate(&messages, &options)?;
+    let model = load(&words.model, &arguments.asking.loading)?;
+    let status = Status::show("preparing the request");
+    let mut generation = model.generate(&messages, &options)?;
     let answer = if arguments.json {
         let (answer, mut output) = (generation.finish()?, io::stdout().lock());
+        drop(status);
         serde_json::to_writer(&mut output, &answer).map_err(io::Error::from)?;
         writeln!(output)?;
         answer
     } else {
-        show(&mut generation, |piece| piece)?;
+        show(&mut generation, status, |piece| piece)?;
         let answer = generation.finish()?;
         if let (Some(Constraint::Choice(choices)), Some(scores)) =
             (&options.constraint, &answer.choice)
@@ -62,10 +70,14 @@ pub fn requires_a_call(options: &GenerationOptions) -> bool {
 
 pub fn load(model: &Path, loading: &Loading) -> Result<Model> {
     let options = loading.to_options()?;
-    match Model::load(model, &options) {
+    let load = || {
+        let _status = Status::show(format!("loading {}", model.display()));
+        Model::load(model, &options)
+    };
+    match load() {
         Err(error) if error.kind() == ErrorKind::EngineNotFound => {
             setup::install_missing(&error, loading.backend())?;
-            Ok(Model::load(model, &options)?)
+            Ok(load()?)
         }
         loaded => Ok(loaded?),
     }

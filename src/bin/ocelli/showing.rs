@@ -5,14 +5,16 @@ use std::io::{self, Write};
 use ocelli::{Answer, FinishReason, Generation};
 
 use crate::failure::Result;
+use crate::progress::Status;
 use crate::terminal;
 
 /// Streams the answer and ends its line, so that its warnings or its error start on a new one.
 /// `opening` picks what to show of each piece until something has been shown.
-pub fn show(generation: &mut Generation, opening: fn(&str) -> &str) -> Result<()> {
+pub fn show(generation: &mut Generation, status: Status, opening: fn(&str) -> &str) -> Result<()> {
     let (mut output, mut thoughts) = (io::stdout().lock(), Thoughts::default());
-    let mut has_begun = false;
+    let (mut has_begun, mut status) = (false, Some(status));
     let streamed = std::iter::from_fn(|| generation.next_delta()).try_for_each(|delta| {
+        status = None;
         let delta = delta?;
         thoughts.add(&delta.reasoning);
         let piece = if has_begun { &delta.text } else { opening(&delta.text) };
@@ -24,6 +26,7 @@ pub fn show(generation: &mut Generation, opening: fn(&str) -> &str) -> Result<()
         }
         Result::Ok(())
     });
+    drop(status);
     thoughts.end_line();
     let answer = generation.answer();
     let is_empty_line = streamed.is_ok() && answer.tool_calls.is_empty();

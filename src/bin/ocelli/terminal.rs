@@ -1,19 +1,16 @@
-//! Notes, warnings, reasoning and progress bars, all on standard error.
+//! Notes, warnings and reasoning, all on standard error.
 
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
-use ocelli::{Progress, Task, Warning};
+use ocelli::Warning;
 
-/// Config files come and go too quickly to be worth a bar.
-const SMALLEST_DOWNLOAD_SHOWN: u64 = 1 << 20;
+use crate::progress;
 
 pub fn note(message: fmt::Arguments<'_>) {
     // With standard error closed there is nobody to tell.
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = progress::without_bars(|| writeln!(io::stderr(), "{message}"));
 }
 
 /// A piece of a model's reasoning, dimmed on a terminal.
@@ -47,40 +44,4 @@ impl Log for Logger {
     }
 
     fn flush(&self) {}
-}
-
-/// One bar at a time. Without a terminal, each task gets one line instead.
-pub fn progress_bars() -> impl Fn(Progress<'_>) + Send + Sync {
-    let current = Mutex::new(None::<ProgressBar>);
-    move |progress| {
-        let (verb, counts) = match progress.task {
-            Task::Download if progress.total < SMALLEST_DOWNLOAD_SHOWN => return,
-            Task::Download => ("downloading", "{bytes}/{total_bytes} {eta}"),
-            _ => ("preparing", "{percent}%"),
-        };
-        let title = format!("{verb} {}", progress.name);
-        let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
-        current.take_if(|bar| bar.message() != title);
-        let bar = current.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counts}"));
-            let bar = ProgressBar::new(progress.total).with_style(style.expect("a fixed template"));
-            if bar.is_hidden() {
-                note(format_args!("{title}"));
-            }
-            bar.with_message(title)
-        });
-        bar.set_position(progress.done);
-        if progress.done == progress.total {
-            bar.finish_and_clear();
-        }
-    }
-}
-
-/// Progress through a file of `bytes` bytes, of which `done` were done before.
-pub fn file_bar(bytes: u64, done: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {eta}");
-    let bar =
-        ProgressBar::new(bytes).with_style(style.expect("a fixed template")).with_position(done);
-    bar.reset_eta();
-    bar
 }

@@ -37,8 +37,8 @@ pub(super) enum Absence {
 }
 
 pub(super) struct HubCache {
-    folder: PathBuf,
-    locks: PathBuf,
+    pub(super) folder: PathBuf,
+    pub(super) locks: PathBuf,
 }
 
 impl HubCache {

@@ -6,6 +6,7 @@
 mod cache;
 mod client;
 mod download;
+mod downloads;
 mod http;
 mod listing;
 mod lookup;
@@ -25,6 +26,7 @@ use std::sync::Mutex;
 use self::cache::HubCache;
 use self::client::{Client, Failure, RemoteFile};
 use self::download::Download;
+pub(crate) use self::downloads::Downloads;
 use self::lookup::{Answers, Need};
 pub(super) use self::model::open_model;
 use self::name::{RepoName, is_inner_path, split_tag};
@@ -40,6 +42,11 @@ const CONFIG: &str = "config.json";
 /// Whether `name` has the form `owner/name` or `owner/name@revision`, with or without a `:TAG`.
 pub(crate) fn is_hub_name(name: &str) -> bool {
     RepoName::parse(&split_tag(name).0).is_some()
+}
+
+/// The names of the models in the cache, if there is one.
+pub(super) fn downloaded() -> Vec<String> {
+    Downloads::open().and_then(|downloads| downloads.names()).unwrap_or_default()
 }
 
 /// One commit of a model on the hub. Its files are downloaded as they are asked for.
@@ -142,6 +149,10 @@ impl Repo {
         {
             log::warn!("{} stays on its older commit in the cache: {error}", self.name);
         }
+    }
+
+    pub(super) fn id(&self) -> &str {
+        &self.name.id
     }
 
     /// Whether it was opened on an adapter's config, for want of a model's.

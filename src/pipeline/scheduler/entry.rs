@@ -10,6 +10,7 @@ use super::Until;
 use super::rows::Goal;
 use crate::error::{ErrorKind, Result};
 use crate::family::Views;
+use crate::feedback::Task;
 use crate::pipeline::job::{Step, Want};
 use crate::pipeline::model::LoadedModel;
 use crate::pipeline::request::Request;
@@ -121,6 +122,13 @@ impl Entry {
     pub(super) fn tokens(&self) -> usize {
         let longest = self.wants.iter().map(|want| want.after_prompt.len()).max();
         self.request.plan.ids.len() + longest.unwrap_or(0)
+    }
+
+    pub(super) fn report_prefill(&self, tokens: usize) {
+        if self.first_token.is_none() {
+            let prompt = self.request.plan.ids.len();
+            self.request.reporter.tell(Task::Prefill, || (tokens.min(prompt), prompt));
+        }
     }
 
     /// A failure ends it. So does a cancel, which is no error.

@@ -7,6 +7,7 @@ use ndarray::s;
 
 use super::{Entry, KvRows, Scheduler};
 use crate::concurrency::Cancel;
+use crate::feedback::Task;
 use crate::pipeline::model::LoadedModel;
 use crate::request::milliseconds;
 
@@ -110,7 +111,10 @@ impl Scheduler {
         let (entry, started) = (&mut self.entries[chunk.entry], Instant::now());
         let (plan, cancel) = (&entry.request.plan, entry.request.cancel());
         let span = entry.views.missing(plan, &chunk.tokens).expect("the chunk is not ready");
+        let (reporter, start) = (&entry.request.reporter, chunk.tokens.start);
+        reporter.tell(Task::Encode, || entry.views.progress(plan, start));
         let outcome = entry.views.advance(model.embedding(), plan, span, &cancel);
+        reporter.tell(Task::Encode, || entry.views.progress(plan, start));
         entry.request.writer.answer.timings.vision_ms += milliseconds(started.elapsed());
         entry.request.charge(started.elapsed());
         entry.settle(outcome);
@@ -124,6 +128,7 @@ impl Scheduler {
             let entry = &mut self.entries[chunk.entry];
             let sequence = (&entry.request.plan, &entry.wants[chunk.want].after_prompt[..]);
             let (tokens, cancel) = (chunk.tokens.clone(), entry.request.cancel());
+            entry.report_prefill(tokens.start);
             let inputs = entry.views.embed(model.embedding(), sequence, tokens, &cancel);
             entry.settle(inputs).map(|inputs| feeds[chunk.row] = (inputs, chunk.logits)).is_some()
         });
@@ -156,6 +161,7 @@ impl Scheduler {
                 next += chunk.logits;
             }
             let shortest = entry.rows.clone().map(|row| rows.len(row)).min();
+            entry.report_prefill(shortest.unwrap_or(0));
             entry.views.forget_before(&entry.request.plan, shortest.unwrap_or(0));
             if entry.outcome.is_none() && entry.logits.iter().all(|logits| logits.nrows() > 0) {
                 entry.advance(model, may_guess);

@@ -15,6 +15,7 @@ pub use self::table::GenerationOptions;
 pub(crate) use self::tools::Callable;
 use crate::error::{Result, bail};
 use crate::family::{ClipOptions, ImageOptions, PlanOptions};
+use crate::feedback::{Progress, Reporter};
 use crate::limits::STOP_STRING_BYTES;
 use crate::options::{self, Description};
 use crate::storage::without_bom;
@@ -27,6 +28,13 @@ impl GenerationOptions {
         let mut rows = [&Self::constraint_rows()[..], Self::rows()].concat();
         rows.sort_by_key(|row| row.section);
         rows
+    }
+
+    /// Has `callback` told of the work before the first token: [`Encode`](crate::Task::Encode) and
+    /// [`Prefill`](crate::Task::Prefill). It runs within a pull of the answer, perhaps on a thread of
+    /// ocelli's, so it must not call the session or batch. An extraction reports for each question.
+    pub fn on_progress(&mut self, callback: impl Fn(Progress<'_>) + Send + Sync + 'static) {
+        self.reporter = Reporter::new(callback);
     }
 
     /// The names that [`set`](Self::set) takes.

@@ -6,10 +6,26 @@ use std::path::PathBuf;
 use clap::builder::{BoolValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use ocelli::option_description::{Description, Kind, Section};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::failure::{Failure, Result};
 use crate::text_file;
+
+/// The options that `-h` shows, with their short flags. `--help` shows all.
+const COMMON: [(&str, Option<char>); 11] = [
+    ("backend", Some('b')),
+    ("choice", Some('c')),
+    ("date_order", None),
+    ("device", Some('d')),
+    ("json_schema", Some('j')),
+    ("max_image_tokens", None),
+    ("max_new_tokens", Some('n')),
+    ("precision", None),
+    ("regex", None),
+    ("temperature", None),
+    ("threads", Some('t')),
+];
 
 /// The options that a command has flags for.
 pub trait Selection {
@@ -28,6 +44,8 @@ pub struct Flags<S> {
 enum Given {
     Value(Value),
     File(PathBuf),
+    /// JSON in the place of a file that holds it.
+    Inline(String),
 }
 
 impl<S> Flags<S> {
@@ -35,6 +53,15 @@ impl<S> Flags<S> {
         for (name, given) in &self.given {
             match given {
                 Given::Value(value) => set(name, value.clone())?,
+                Given::Inline(json) => {
+                    if let Err(cause) = serde_json::from_str::<IgnoredAny>(json) {
+                        return Err(Failure::Input(format!(
+                            "{json} is neither a file nor JSON: {cause}. If your shell has changed \
+                             its quotes, put it in a file"
+                        )));
+                    }
+                    set(name, json.as_str().into())?
+                }
                 Given::File(path) => {
                     set(name, text_file::read(path, "constraint_bytes")?.into())
                         .map_err(|error| Failure::Input(format!("{}: {error}", path.display())))?
@@ -48,7 +75,7 @@ impl<S> Flags<S> {
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.given.iter().filter_map(|(_, given)| match given {
             Given::File(path) => Some(path),
-            Given::Value(_) => None,
+            Given::Value(_) | Given::Inline(_) => None,
         })
     }
 
@@ -65,6 +92,8 @@ impl<S: Selection> Args for Flags<S> {
         let rows = S::rows();
         command.args(rows.iter().filter_map(|row| {
             let flag = Arg::new(row.name).long(row.flag.clone()?).help(help(row, &rows));
+            let common = COMMON.iter().find(|(name, _)| *name == row.name);
+            let flag = flag.short(common.and_then(|it| it.1)).hide_short_help(common.is_none());
             Some(S::adjust(row, with_value(flag, row)))
         }))
     }
@@ -95,6 +124,9 @@ fn help(row: &Description, rows: &[Description]) -> String {
     let mut help = row.help_with(spell).trim_end_matches('.').to_owned();
     if matches!(row.kind, Kind::Texts | Kind::TokenIds | Kind::Biases | Kind::Properties) {
         help += "; may be repeated";
+    }
+    if row.reads_file && row.kind == Kind::Json {
+        help += "; give a file, or the JSON itself";
     }
     // A request's defaults are the model's.
     let is_for_loading = matches!(row.section, Section::Files | Section::Target | Section::Loading);
@@ -147,7 +179,15 @@ fn given(row: &Description, matches: &ArgMatches) -> Option<Given> {
         return matches.get_flag(row.name).then_some(Given::Value(true.into()));
     }
     if row.reads_file {
-        return matches.get_one(row.name).cloned().map(Given::File);
+        let path: &PathBuf = matches.get_one(row.name)?;
+        // cmd.exe passes single quotes on.
+        let is_json = |text: &&str| {
+            text.trim_start_matches(['\'', ' ', '\n', '\r', '\t']).starts_with(['{', '['])
+        };
+        return Some(match path.to_str().filter(is_json) {
+            Some(json) if row.kind == Kind::Json && !path.exists() => Given::Inline(json.into()),
+            _ => Given::File(path.clone()),
+        });
     }
     let mut uses = matches.get_many::<Value>(row.name)?;
     Some(Given::Value(match row.kind {

@@ -1,11 +1,11 @@
 //! The flags that say how an answer is generated.
 
 use clap::Arg;
-use ocelli::GenerationOptions;
 use ocelli::option_description::{Description, Section};
+use ocelli::{Constraint, GenerationOptions};
 
 use super::flags::{Flags, Selection};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 pub type Generating = Flags<ForRequests<false>>;
 /// How messages become a prompt.
@@ -45,6 +45,17 @@ impl<const PROMPT_ONLY: bool> Flags<ForRequests<PROMPT_ONLY>> {
     pub fn to_options(&self) -> Result<GenerationOptions> {
         let mut options = GenerationOptions::default();
         self.apply(|name, value| options.set(name, value))?;
+        // One choice leaves nothing to choose, so its commas were meant to part several.
+        if let Some(Constraint::Choice(choices)) = &options.constraint
+            && let [only] = &choices[..]
+            && only.contains(',')
+        {
+            let flags = only.split(',').map(|choice| format!("--choice {:?}", choice.trim()));
+            return Err(Failure::Input(format!(
+                "--choice takes one choice, commas and all; repeat it: {}",
+                Vec::from_iter(flags).join(" ")
+            )));
+        }
         Ok(options)
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::flags::{Flags, Selection};
 use crate::failure::Result;
-use crate::terminal;
+use crate::progress;
 
 pub type Loading = Flags<ForLoading>;
 /// What graphs are written from, and for.
@@ -63,7 +63,7 @@ impl<S: OfLoading> Flags<S> {
     pub fn to_options(&self) -> Result<LoadOptions> {
         let mut options = LoadOptions::default();
         self.apply(|name, value| options.set(name, value))?;
-        options.on_progress(terminal::progress_bars());
+        options.on_progress(progress::of_loading());
         Ok(options)
     }
 

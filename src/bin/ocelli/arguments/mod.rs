@@ -1,30 +1,36 @@
-//! The commands, and the flags that make up their messages.
+//! The commands and their flags.
 
+mod examples;
 mod flags;
 mod generation;
 mod loading;
+mod models;
 #[cfg(feature = "server")]
 mod serving;
+mod words;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use ocelli::{GenerationOptions, Image, Message, Role};
+use ocelli::GenerationOptions;
 
 use self::generation::{Generating, Prompting};
 pub use self::loading::Loading;
 use self::loading::{ModelFiles, Target};
+pub use self::models::{Models, ModelsVerb};
 #[cfg(feature = "server")]
 pub use self::serving::Serve;
-use crate::clip;
-use crate::failure::{Failure, Result};
+use self::words::Words;
+pub use self::words::{STDIN, Sorted};
+use crate::failure::Result;
+use crate::progress;
 
 const BACKENDS: [&str; 3] = ["auto", "onnx", "openvino"];
 
 /// Ask a vision-language model about pictures and video, on your own machine.
 #[derive(Parser)]
-#[command(name = "ocelli", version)]
+#[command(name = "ocelli", version, after_help = examples::OCELLI)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -45,49 +51,64 @@ fn limit(text: &str) -> std::result::Result<(String, u64), &'static str> {
 #[derive(Subcommand)]
 pub enum Command {
     /// Answer one prompt
+    #[command(after_help = examples::RUN, override_usage = "ocelli run [OPTIONS] <MODEL> <PROMPT> [-]")]
     Run(Box<Run>),
     /// Have a conversation in the terminal
+    #[command(after_help = examples::CHAT, override_usage = "ocelli chat [OPTIONS] <MODEL>")]
     Chat(Box<Chat>),
     /// Answer each row of a JSON Lines file; run it again to carry on
+    #[command(after_help = examples::BATCH)]
     Batch(Box<Batch>),
     /// Read a schema's values from pictures, PDF files and video into a table; run it again to carry on
+    #[command(after_help = examples::EXTRACT)]
     Extract(Box<Extract>),
     /// Answer requests in OpenAI's protocol, over HTTP
     #[cfg(feature = "server")]
+    #[command(after_help = examples::SERVE)]
     Serve(Box<Serve>),
     /// Show a model's stop tokens and what it would be fed, without weights or an engine
+    #[command(after_help = examples::INSPECT, override_usage = "ocelli inspect [OPTIONS] <MODEL> [PROMPT] [-]")]
     Inspect(Inspect),
     /// Write a self-contained folder to ship
+    #[command(after_help = examples::PREPARE)]
     Prepare {
         /// A folder, a file or a hub name, with weights in safetensors or GGUF
         model: PathBuf,
         /// A new or empty folder
-        #[arg(long, value_name = "DIR")]
+        #[arg(short, long, value_name = "DIR")]
         out: PathBuf,
         #[command(flatten)]
         target: Target,
     },
+    /// List, download and remove models, with their sizes
+    #[command(after_help = examples::MODELS)]
+    Models(Models),
     /// Install ONNX Runtime and OpenVINO into ocelli's cache, with pip
+    #[command(after_help = examples::SETUP)]
     Setup {
         /// Install only this engine
-        #[arg(long, value_parser = BACKENDS, default_value = "auto")]
+        #[arg(short, long, value_parser = BACKENDS, default_value = "auto")]
         backend: String,
     },
     /// Report the engines and devices that were found
+    #[command(after_help = examples::DOCTOR)]
     Doctor {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
+    /// Print the script that lets a shell complete ocelli's commands and flags
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        /// The shell that is to load it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
 pub struct Run {
-    /// A folder, a GGUF file, or a hub name such as HuggingFaceTB/SmolVLM-256M-Instruct; a tag
-    /// such as :Q4_K_M picks one of its GGUF files
-    pub model: PathBuf,
-    /// What to ask
-    pub prompt: String,
+    #[command(flatten)]
+    pub words: Words<true>,
     /// Print one JSON object, with token ids, usage and timings
     #[arg(long)]
     pub json: bool,
@@ -99,16 +120,10 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Chat {
-    /// A folder, a GGUF file or a hub name
-    pub model: PathBuf,
-    /// A picture for the first message; may be repeated
-    #[arg(long = "image", value_name = "FILE")]
-    pub images: Vec<PathBuf>,
-    /// A clip for the first message; may be repeated
-    #[arg(long = "video", value_name = "FILE")]
-    pub videos: Vec<PathBuf>,
+    #[command(flatten)]
+    pub words: Words<false>,
     /// Instructions for the whole conversation
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "raw")]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "raw")]
     pub system: Option<String>,
     #[command(flatten)]
     pub asking: Asking,
@@ -119,10 +134,10 @@ pub struct Batch {
     /// A folder, a GGUF file or a hub name
     pub model: PathBuf,
     /// One conversation on each line
-    #[arg(long, value_name = "IN.jsonl")]
+    #[arg(short, long, value_name = "IN.jsonl")]
     pub input: PathBuf,
     /// Gets each line with its answer, in order
-    #[arg(long, value_name = "OUT.jsonl")]
+    #[arg(short, long, value_name = "OUT.jsonl")]
     pub output: PathBuf,
     /// How many rows run together
     #[arg(long, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u16).range(1..=256))]
@@ -159,10 +174,10 @@ pub struct Extract {
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
     /// An instruction for every field
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub prompt: Option<String>,
     /// Gets a row for each input, in place of standard output
-    #[arg(long, value_name = "OUT.jsonl|OUT.csv")]
+    #[arg(short, long, value_name = "OUT.jsonl|OUT.csv")]
     pub output: Option<PathBuf>,
     /// Give each page a row of its own
     #[arg(long)]
@@ -242,14 +257,19 @@ impl Asking {
     pub fn to_options(&self) -> Result<GenerationOptions> {
         self.generating.to_options()
     }
+
+    /// For a command that shows a status line.
+    pub fn with_status(&self) -> Result<GenerationOptions> {
+        let mut options = self.to_options()?;
+        options.on_progress(progress::of_request);
+        Ok(options)
+    }
 }
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A folder, a GGUF file or a hub name
-    pub model: PathBuf,
-    /// A prompt to tokenise
-    pub prompt: Option<String>,
+    #[command(flatten)]
+    pub words: Words<true>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -264,50 +284,12 @@ pub struct Inspect {
 /// What goes with the prompt's text.
 #[derive(Args)]
 pub struct Context {
-    /// A picture, put before the prompt; may be repeated
-    #[arg(long = "image", value_name = "FILE")]
-    images: Vec<PathBuf>,
     /// Show only this page of each picture file, counting from 1; may be repeated
     #[arg(long = "page", value_name = "N", value_delimiter = ',', requires = "images")]
-    pages: Vec<NonZeroUsize>,
-    /// A clip, put after any pictures; may be repeated. All but an animated GIF, WebP or PNG need
-    /// ffmpeg
-    #[arg(long = "video", value_name = "FILE")]
-    videos: Vec<PathBuf>,
+    pub pages: Vec<NonZeroUsize>,
     /// Instructions that come before the prompt
-    #[arg(long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
-    system: Option<String>,
-}
-
-impl Context {
-    pub fn is_empty(&self) -> bool {
-        self.images.is_empty() && self.videos.is_empty() && self.system.is_none()
-    }
-
-    pub fn messages(&self, prompt: &str, options: &GenerationOptions) -> Result<Vec<Message>> {
-        let mut question = Message::new(Role::User);
-        for path in &self.images {
-            let file = Image::open(path)?;
-            for page in &self.pages {
-                let lacking = |_| {
-                    Failure::Input(format!(
-                        "{} has no page {page}; it has {}",
-                        path.display(),
-                        file.page_count()
-                    ))
-                };
-                question = question.image(file.page(page.get() - 1).map_err(lacking)?);
-            }
-            if self.pages.is_empty() {
-                question = question.image(file);
-            }
-        }
-        for path in &self.videos {
-            question = question.video(clip::open(path, options)?);
-        }
-        let system = self.system.iter().map(|text| Message::new(Role::System).text(text));
-        Ok(system.chain([question.text(prompt)]).collect())
-    }
+    #[arg(short, long, value_name = "TEXT", conflicts_with = "raw", allow_hyphen_values = true)]
+    pub system: Option<String>,
 }
 
 /// These do not apply to an extraction.

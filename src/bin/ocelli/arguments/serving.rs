@@ -19,7 +19,7 @@ pub struct Serve {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
     pub host: IpAddr,
     /// 0 picks a free one
-    #[arg(long, value_name = "N", default_value = "8000")]
+    #[arg(short, long, value_name = "N", default_value = "8000")]
     pub port: u16,
     /// Holds the key that clients must send
     #[arg(long, value_name = "FILE")]

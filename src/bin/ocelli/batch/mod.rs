@@ -19,10 +19,11 @@ use self::survey::{Stale, Survey, survey};
 use self::worker::Worker;
 use crate::arguments::{self, Files};
 use crate::failure::{Failure, Result};
+use crate::progress;
 use crate::resumable::origin;
 use crate::resumable::output::Output;
 use crate::resumable::tally::Tally;
-use crate::terminal::{self, note};
+use crate::terminal::note;
 
 /// What the flags ask for.
 struct Job<'a> {
@@ -113,7 +114,7 @@ impl<'a> Job<'a> {
             retry(&stale, &mut worker, &mut input, output, &mut tally)?;
         }
         input.skip_to(last_line + 1)?;
-        let bar = terminal::file_bar(input.bytes(), input.position());
+        let bar = progress::through(input.bytes(), input.position());
         let mut next_row: Box<dyn FnMut(bool) -> Next> = if input.is_file() {
             Box::new(|_| {
                 bar.set_position(input.position());
@@ -172,7 +173,7 @@ fn retry(
         }
         Ok(())
     };
-    let bar = terminal::file_bar(again.len() as u64, 0);
+    let bar = progress::through(again.len() as u64, 0);
     let mut rows = again.iter().map(|&line| input.row_at(line));
     let rows = |_| Poll::Ready(rows.next().transpose());
     worker.answer(rows, tally, |row, line, _| {

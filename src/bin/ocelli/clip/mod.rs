@@ -35,7 +35,8 @@ pub struct Footage {
 
 /// All of a clip.
 pub fn open(path: &Path, options: &GenerationOptions) -> Result<Video> {
-    if !path.exists() {
+    // The library says what to do about a URL.
+    if !path.exists() && !path.to_string_lossy().contains("://") {
         return Err(unreadable(path, "no such video file; check the path"));
     }
     if !path.is_file() || may_be_animation(path) {
@@ -135,7 +136,11 @@ impl Windows {
 }
 
 pub fn is_named_as_media(path: &Path) -> bool {
-    has_extension(path, PICTURE_EXTENSIONS) || has_extension(path, VIDEO_EXTENSIONS)
+    has_extension(path, PICTURE_EXTENSIONS) || is_named_as_video(path)
+}
+
+pub fn is_named_as_video(path: &Path) -> bool {
+    has_extension(path, VIDEO_EXTENSIONS)
 }
 
 fn is_named_as_motion_jpeg(path: &Path) -> bool {

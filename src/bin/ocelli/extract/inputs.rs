@@ -6,7 +6,7 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::arguments::Shard;
+use crate::arguments::{STDIN, Shard};
 use crate::clip::is_named_as_media;
 use crate::failure::{Failure, Result};
 use crate::terminal::note;
@@ -54,6 +54,12 @@ impl Inputs {
         let (mut inputs, [mut hidden, mut others, mut repeated]) =
             (Self::default(), <[PassedOver; 3]>::default());
         for root in named {
+            if root == STDIN {
+                return Err(Failure::Input(
+                    "extract reads files, so that it can carry on later; save standard input to one"
+                        .into(),
+                ));
+            }
             if !root.is_dir() {
                 if ours.contains(&place_of(root)) {
                     note(format_args!("passed over {}, which a flag names", source_of(root)));

@@ -25,9 +25,10 @@ use self::store::{Paths, Store};
 use self::worker::Worker;
 use crate::arguments::Extract;
 use crate::failure::Result;
+use crate::progress::{self, Status};
 use crate::resumable::origin;
 use crate::resumable::tally::{Place, Recorded, Tally};
-use crate::terminal::{self, note};
+use crate::terminal::note;
 
 /// What the flags ask for.
 struct Job<'a> {
@@ -70,7 +71,7 @@ pub fn extract(arguments: &Extract) -> Result<()> {
 
 impl<'a> Job<'a> {
     fn new(arguments: &'a Extract, paths: Option<&Paths>) -> Result<Self> {
-        let options = arguments.asking.to_options()?;
+        let options = arguments.asking.with_status()?;
         let written = paths.into_iter().flat_map(|paths| paths.table.iter().chain([&paths.record]));
         let ours = written.chain(&arguments.expect).chain(arguments.asking.files());
         let own = [
@@ -109,16 +110,17 @@ impl<'a> Job<'a> {
         }
 
         let readings = plan.steps.iter().filter_map(Step::reading).chain(&plan.appended).count();
-        let (bar, mut begun) = (terminal::file_bar(readings as u64, 0), 0);
+        let (bar, mut begun) = (progress::through(readings as u64, 0), 0);
         let mut read = |reading: &plan::Reading, write: &mut dyn FnMut(&str) -> Result<()>| {
             begun += 1;
+            let _status = Status::show("opening the file");
             let show = |name: &str| match bar.is_hidden() {
                 true => note(format_args!("reading {begun} of {readings}: {name}")),
                 false => bar.set_message(name.to_owned()),
             };
             let written = worker.read(reading, show, |line| {
                 summary.add(&self.inputs, line);
-                bar.suspend(|| write(line))
+                progress::without_bars(|| write(line))
             });
             bar.inc(1);
             written
