@@ -110,7 +110,7 @@ impl Caches {
     pub fn prune(&self, longest: Duration) -> Result<u64> {
         let downloaded = self.downloads.names()?;
         let is_gone = |model: String| match Path::new(&model) {
-            path if path.is_absolute() => !path.exists(),
+            path if path.is_absolute() => path.try_exists().is_ok_and(|exists| !exists),
             _ => !model.is_empty() && !downloaded.contains(&model),
         };
         self.remove_graphs(|graph| idle(graph) >= longest || is_gone(graph.model()))
@@ -118,7 +118,9 @@ impl Caches {
 
     fn remove_graphs(&self, is_chosen: impl Fn(&Stored) -> bool) -> Result<u64> {
         let chosen = self.graphs.stored()?.into_iter().filter(is_chosen);
-        chosen.map(|graph| Ok(if graph.remove()? { graph.bytes } else { 0 })).sum()
+        // One that cannot be removed, as on Windows while it is loaded, does not keep the others.
+        let freed = Vec::from_iter(chosen.map(|it| Ok(if it.remove()? { it.bytes } else { 0 })));
+        freed.into_iter().sum()
     }
 
     /// A snapshot's links do not count, so each blob does once.

@@ -239,6 +239,12 @@ impl Checkpoint {
 
 /// One spelling for each path, also of a model that has been deleted.
 pub(crate) fn whole_path(model: &Path) -> String {
-    let path = std::path::absolute(model).unwrap_or(model.into());
+    let path = PathBuf::from_iter(std::path::absolute(model).unwrap_or(model.into()).components());
+    // Only Windows has resolved `..` by now. The model's own name stays, also if it is a link.
+    let resolved = path
+        .ancestors()
+        .skip(path.file_name().is_some().into())
+        .find_map(|folder| Some(folder.canonicalize().ok()?.join(path.strip_prefix(folder).ok()?)));
+    let path = resolved.filter(|_| cfg!(unix)).unwrap_or(path);
     PathBuf::from_iter(path.components()).display().to_string()
 }

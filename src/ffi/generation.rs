@@ -76,7 +76,7 @@ impl From<Timings> for ocelli_timings {
 pub struct ocelli_warning {
     /// Set by the caller to sizeof(ocelli_warning).
     pub size: usize,
-    /// For programs to act on, such as "ambiguous_date". docs/c-interface.md lists the codes.
+    /// For programs to act on, such as "ambiguous_date". docs/values.md lists the codes.
     pub code: *const c_char,
     /// For people.
     pub message: *const c_char,

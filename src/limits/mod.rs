@@ -8,7 +8,7 @@ pub(crate) mod memory;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 
 const MIB: u64 = 1 << 20;
 

@@ -75,7 +75,7 @@ impl Machine {
     fn own_model(&self, folder: &str) -> String {
         let fixture = Path::new(ROOT).join("tests/fixtures/idefics3");
         run(Command::new("cp").arg("-r").arg(fixture).arg(self.path(folder))).text();
-        self.ocelli(&format!("run ./{folder}/ Well? -n 1")).text();
+        self.ocelli(&format!("run ./hub/../{folder}/ Well? -n 1")).text();
         self.path(folder).to_str().unwrap().into()
     }
 
@@ -141,7 +141,7 @@ fn a_model_is_pulled_listed_run_offline_and_removed_alone() {
 fn nothing_outside_the_caches_is_removed() {
     let machine = Machine::new();
     let (name, bytes) = (machine.own_model("mine"), machine.bytes_in("mine"));
-    assert!(matches!(machine.sizes(&name), Some([0, 1..])));
+    assert!(matches!(machine.sizes(&name), Some([0, graphs]) if graphs > 0));
     machine.ocelli("models remove mine").text();
     assert_eq!((machine.sizes(&name), machine.bytes_in("mine")), (None, bytes));
 

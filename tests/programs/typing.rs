@@ -47,6 +47,7 @@ fn pictures_model_and_prompt_are_told_apart_in_any_order() {
     }
     assert_eq!(fed("M --image A Is_it_a.png", b""), fed("M Is_it_a.png --image A", b""));
     assert_eq!(fed("M --image A B", b"")["images"], both["images"]);
+    assert_eq!(fed("M --image A ", b""), fed("M  --image A", b""));
     typed("chat --image A B M", b"/exit\n").text();
 }
 
@@ -101,6 +102,12 @@ fn a_slip_gets_a_message_that_says_what_to_do() {
         ("run M --image A B", "there is no prompt"),
         ("run M --image A absent.png", "there is no prompt"),
         ("run M Well? --image A absent.png", "absent.png: no such picture"),
+        ("run M --image A tests", "there is no prompt"),
+        ("run M - A", "put --image before"),
+        ("run M - --choice a b", "--choice a --choice b"),
+        ("run M --choice a b -", "--choice a --choice b"),
+        ("run M Well? -j -", "not standard input"),
+        ("batch M -i - -o target/unwritten.jsonl", "not standard input"),
         ("run --image A B", "there is no model"),
         ("run M What is this", "put a prompt in quotes"),
         ("run M --image A What is this", "put a prompt in quotes"),
@@ -139,6 +146,17 @@ fn the_wait_for_the_first_token_is_accounted_for() {
     assert!(told.contains(&format!("reading the prompt: 0 of {tokens} tokens")), "{told}");
     assert_eq!(told.matches("writing the answer").count(), 1);
     assert!(!typed("run M Well? -i A B -n 2", b"").stderr.contains("encoding"));
+}
+
+#[test]
+fn a_terminal_shows_the_status_and_is_left_with_the_answer() {
+    let mut terminal = Command::new("python3");
+    terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", env!("CARGO_BIN_EXE_ocelli")]);
+    terminal.args(["run", TINY, "Well?", "-i", SIGN, "--regex", "yes"]).env("TERM", "xterm");
+    let shown = run(terminal.stdin(std::process::Stdio::null())).text();
+    let (before, after) = shown.rsplit_once("\x1b[2K").expect(&shown);
+    assert!(before.contains(&format!("loading {TINY}")), "{shown:?}");
+    assert_eq!(after.trim(), "yes");
 }
 
 #[test]

@@ -30,7 +30,9 @@ pub fn without_bars<T>(write: impl FnOnce() -> T) -> T {
 }
 
 /// A line that says what is going on, until this is dropped. There is one at a time.
-pub struct Status(());
+pub struct Status {
+    is_its_own_line: bool,
+}
 
 impl Status {
     pub fn show(text: impl Into<String>) -> Self {
@@ -39,15 +41,21 @@ impl Status {
             line.enable_steady_tick(Duration::from_millis(120));
         }
         *lock(&STATUS) = Some(line);
-        Self(())
+        Self { is_its_own_line: true }
+    }
+
+    /// Redrawing a second line would erase what a program further down a pipe has printed.
+    pub fn beside(bar: &ProgressBar) -> Self {
+        *lock(&STATUS) = Some(bar.clone());
+        Self { is_its_own_line: false }
     }
 }
 
 impl Drop for Status {
     fn drop(&mut self) {
-        if let Some(line) = lock(&STATUS).take() {
-            line.finish_and_clear();
-            BARS.remove(&line);
+        match lock(&STATUS).take() {
+            Some(line) if self.is_its_own_line => line.finish_and_clear(),
+            bar => bar.iter().for_each(|bar| bar.set_message("")),
         }
     }
 }
@@ -95,7 +103,7 @@ pub fn of_loading() -> impl Fn(Progress<'_>) + Send + Sync {
 
 /// Progress through `total` bytes or rows, of which `done` were done before.
 pub fn through(total: u64, done: u64) -> ProgressBar {
-    let bar = bar(total, "{msg} {wide_bar} {percent}% {eta}").with_position(done);
+    let bar = bar(total, "{bar:16} {percent}% {eta} {prefix}{wide_msg}").with_position(done);
     bar.reset_eta();
     bar
 }

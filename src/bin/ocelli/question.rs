@@ -40,6 +40,9 @@ pub fn picture(path: &Path) -> Result<Image> {
         false if path.to_string_lossy().contains("://") => Failure::Input(format!(
             "{error}, or pipe it in: curl -sL URL | ocelli run MODEL PROMPT --image -"
         )),
+        false if path.to_string_lossy().contains('*') => Failure::Input(format!(
+            "{error}. The shell has not expanded the pattern; in PowerShell, write (Get-Item *.jpg)"
+        )),
         true if clip::is_named_as_video(path) => {
             Failure::Input(format!("{error}. If it is a clip, give it with --video"))
         }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
+use crate::arguments::STDIN;
 use crate::failure::{Failure, Result};
 
 /// Gives UTF-8 without a byte-order mark. A file whose mark says UTF-16, as PowerShell's do, is
@@ -40,6 +41,11 @@ pub fn read_all(
 }
 
 pub fn unreadable(path: &Path, cause: &io::Error) -> Failure {
+    if path == STDIN {
+        return Failure::Input(
+            "this flag reads a file, and not standard input; save that to one".into(),
+        );
+    }
     let path = path.display();
     Failure::Input(format!("cannot read {path}: {cause}; give the path of a UTF-8 text file"))
 }

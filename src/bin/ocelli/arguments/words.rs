@@ -6,7 +6,8 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueHint};
 
 use crate::clip::is_named_as_media;
 use crate::failure::{Failure, Result};
@@ -22,6 +23,8 @@ struct Word {
     role: Role,
     /// It is not the first after its flag, so it may be the model or the prompt.
     is_further: bool,
+    /// It follows the only value of a flag that may be repeated, so it may be meant as the second.
+    continues_list: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +44,11 @@ pub struct Sorted {
 
 impl<const TAKES_PROMPT: bool> Args for Words<TAKES_PROMPT> {
     fn augment_args(command: Command) -> Command {
-        let one = |id, name| Arg::new(id).value_name(name).value_parser(value_parser!(PathBuf));
+        // Unlike a path, a prompt may be empty, and any of these may turn out to be the prompt.
+        let word = || OsStringValueParser::new().map(PathBuf::from);
+        let one = |id, name| {
+            Arg::new(id).value_name(name).value_parser(word()).value_hint(ValueHint::AnyPath)
+        };
         let several = |id, name| one(id, name).num_args(1..).action(ArgAction::Append);
         let place = if TAKES_PROMPT { "put before the prompt" } else { "for the first message" };
         let piped = if TAKES_PROMPT { "; - reads one from standard input" } else { "" };
@@ -49,12 +56,8 @@ impl<const TAKES_PROMPT: bool> Args for Words<TAKES_PROMPT> {
             "A folder, a GGUF file, or a hub name such as HuggingFaceTB/SmolVLM-256M-Instruct; a \
              tag such as :Q4_K_M picks one of its GGUF files",
         );
-        // Unlike a path, a prompt may be empty.
         let prompt = several("prompt", "PROMPT")
-            .value_parser(clap::builder::TypedValueParser::map(
-                clap::builder::StringValueParser::new(),
-                PathBuf::from,
-            ))
+            .value_hint(ValueHint::Other)
             .help("What to ask, in quotes; - reads it from standard input, or adds that to it");
         let images = several("images", "FILE").long("image").short('i');
         let videos = several("videos", "FILE").long("video");
@@ -73,13 +76,21 @@ impl<const TAKES_PROMPT: bool> Args for Words<TAKES_PROMPT> {
 impl<const TAKES_PROMPT: bool> FromArgMatches for Words<TAKES_PROMPT> {
     fn from_arg_matches(matches: &ArgMatches) -> clap::error::Result<Self> {
         let ids = [("model", Role::Free), ("images", Role::Image), ("videos", Role::Video)];
-        let mut words = Vec::new();
+        let lists =
+            matches.ids().filter(|id| ["choice", "pages", "stop_strings"].contains(&id.as_str()));
+        let lists =
+            lists.filter_map(|id| matches.indices_of(id.as_str()).filter(|all| all.len() == 1));
+        let (after_lists, mut words) =
+            (Vec::from_iter(lists.flatten().map(|place| place + 1)), Vec::new());
         for (id, role) in ids.into_iter().chain(TAKES_PROMPT.then_some(("prompt", Role::Free))) {
             let uses = matches.get_occurrences::<PathBuf>(id).into_iter().flatten();
-            let word =
-                |(at, text): (_, &PathBuf)| Word { text: text.clone(), role, is_further: at > 0 };
             let places = matches.indices_of(id).into_iter().flatten();
-            words.extend(places.zip(uses.flat_map(Iterator::enumerate).map(word)));
+            words.extend(places.zip(uses.flat_map(Iterator::enumerate)).map(
+                |(place, (at, text))| {
+                    let continues_list = after_lists.contains(&place);
+                    (place, Word { text: text.clone(), role, is_further: at > 0, continues_list })
+                },
+            ));
         }
         words.sort_by_key(|&(place, _)| place);
         Ok(Self(words.into_iter().map(|(_, word)| word).collect()))
@@ -92,53 +103,71 @@ impl<const TAKES_PROMPT: bool> FromArgMatches for Words<TAKES_PROMPT> {
 
 impl<const TAKES_PROMPT: bool> Words<TAKES_PROMPT> {
     pub fn sort(&self) -> Result<Sorted> {
-        let mut words = self.0.clone();
-        let free = words.iter().filter(|it| it.role == Role::Free && it.text != *STDIN).count();
+        let words = self.taken_back()?;
+        let with = |role| words.iter().filter(move |word| word.role == role);
+        let refuse = |why: &str| Err(Failure::Input(why.into()));
+        let prompt = Vec::from_iter(with(Role::Free).skip(1));
+        let Some(model) = with(Role::Free).next().filter(|word| !word.is_stdin()) else {
+            return refuse(
+                "there is no model; name one first, such as HuggingFaceTB/SmolVLM-256M-Instruct",
+            );
+        };
+        // Beside a piped prompt, a word that was meant for a flag would join it unnoticed.
+        let is_piped = prompt.iter().any(|word| word.is_stdin());
+        let is_stray = |&(at, word): &(usize, &&Word)| {
+            at >= TAKES_PROMPT.into() || is_piped && (word.continues_list || is_media(&word.text))
+        };
+        if let Some((_, word)) =
+            prompt.iter().filter(|word| !word.is_stdin()).enumerate().find(is_stray)
+        {
+            return Err(stray(&word.text, TAKES_PROMPT));
+        }
+        match words.iter().filter(|word| word.is_stdin()).count() {
+            1.. if !TAKES_PROMPT => {
+                return refuse(
+                    "chat reads your messages from standard input, so - cannot stand for a file",
+                );
+            }
+            2.. => return refuse("standard input can be read only once, so give - once"),
+            _ => {}
+        }
+        let Some(prompt) = prompt.iter().map(|word| word.text.to_str().map(String::from)).collect()
+        else {
+            return refuse("the prompt is not UTF-8");
+        };
+        let [images, videos] = [Role::Image, Role::Video]
+            .map(|role| with(role).map(|word| word.text.clone()).collect());
+        Ok(Sorted { model: model.text.clone(), prompt, images, videos })
+    }
+
+    /// With the last further words set free, as far as the model or the prompt is lacking.
+    fn taken_back(&self) -> Result<Vec<Word>> {
+        let is_free = |word: &Word| word.role == Role::Free && !word.is_stdin();
+        let free = self.0.iter().filter(|word| is_free(word)).count();
         let mut lacking = (1 + usize::from(TAKES_PROMPT)).saturating_sub(free);
-        for word in words.iter_mut().rev().filter(|it| it.is_further && it.role != Role::Free) {
-            if word.text == *STDIN {
+        let mut words = self.0.clone();
+        for (at, word) in words.iter_mut().enumerate().rev() {
+            if word.role == Role::Free || !word.is_further {
+                continue;
+            }
+            // A glob may give a folder, which can be the model but never the prompt.
+            let is_file =
+                is_media(&word.text) || word.text.exists() && self.0[..at].iter().any(is_free);
+            if word.is_stdin() {
                 word.role = Role::Free;
-            } else if lacking > 0 && !is_media(&word.text) {
+            } else if !is_file && lacking > 0 {
                 (word.role, lacking) = (Role::Free, lacking - 1);
-            } else if !is_media(&word.text) && !word.text.exists() {
+            } else if !is_file && !word.text.exists() {
                 return Err(stray(&word.text, TAKES_PROMPT));
             }
         }
-        let with = |role| words.iter().filter(move |it| it.role == role).map(|it| it.text.clone());
-        let mut free = with(Role::Free);
-        let model = free.next().filter(|model| model != STDIN).ok_or_else(|| {
-            Failure::Input(
-                "there is no model; name one first, such as HuggingFaceTB/SmolVLM-256M-Instruct"
-                    .into(),
-            )
-        })?;
-        let rest = Vec::from_iter(free);
-        if let Some(word) = rest.iter().filter(|it| *it != STDIN).nth(TAKES_PROMPT.into()) {
-            return Err(stray(word, TAKES_PROMPT));
-        }
-        match words.iter().filter(|word| word.text == *STDIN).count() {
-            1.. if !TAKES_PROMPT => {
-                return Err(Failure::Input(
-                    "chat reads your messages from standard input, so - cannot stand for a file"
-                        .into(),
-                ));
-            }
-            2.. => {
-                return Err(Failure::Input(
-                    "standard input can be read only once, so give - once".into(),
-                ));
-            }
-            _ => {}
-        }
-        let text = |word: PathBuf| word.into_os_string().into_string();
-        let prompt = rest.into_iter().map(text).collect::<std::result::Result<_, _>>();
-        let prompt = prompt.map_err(|_| Failure::Input("the prompt is not UTF-8".into()))?;
-        Ok(Sorted {
-            model,
-            prompt,
-            images: with(Role::Image).collect(),
-            videos: with(Role::Video).collect(),
-        })
+        Ok(words)
+    }
+}
+
+impl Word {
+    fn is_stdin(&self) -> bool {
+        self.text == *STDIN
     }
 }
 

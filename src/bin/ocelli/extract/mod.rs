@@ -113,10 +113,10 @@ impl<'a> Job<'a> {
         let (bar, mut begun) = (progress::through(readings as u64, 0), 0);
         let mut read = |reading: &plan::Reading, write: &mut dyn FnMut(&str) -> Result<()>| {
             begun += 1;
-            let _status = Status::show("opening the file");
+            let _status = Status::beside(&bar);
             let show = |name: &str| match bar.is_hidden() {
                 true => note(format_args!("reading {begun} of {readings}: {name}")),
-                false => bar.set_message(name.to_owned()),
+                false => bar.set_prefix(format!("{}: ", name.rsplit('/').next().unwrap_or(name))),
             };
             let written = worker.read(reading, show, |line| {
                 summary.add(&self.inputs, line);
