@@ -54,7 +54,7 @@
 // The release that this header belongs to.
 #define OCELLI_VERSION_MAJOR 0
 
-#define OCELLI_VERSION_MINOR 1
+#define OCELLI_VERSION_MINOR 2
 
 #define OCELLI_VERSION_PATCH 0
 
@@ -474,7 +474,7 @@ typedef struct ocelli_choice {
 typedef struct ocelli_warning {
   // Set by the caller to sizeof(ocelli_warning).
   size_t size;
-  // For programs to act on, such as "ambiguous_date". docs/c-interface.md lists the codes.
+  // For programs to act on, such as "ambiguous_date". docs/values.md lists the codes.
   const char *code;
   // For people.
   const char *message;
@@ -562,7 +562,7 @@ typedef struct ocelli_tool_call {
 extern "C" {
 #endif // __cplusplus
 
-// The version of the library that is running, such as "0.1.0". The text is static.
+// The version of the library that is running, such as "0.2.0". The text is static.
 OCELLI_API const char *ocelli_version(void);
 
 // The same as a number, to compare with OCELLI_VERSION_NUMBER.

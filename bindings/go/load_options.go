@@ -2,104 +2,104 @@
 
 package ocelli
 
-// WithLayout sets layout. Which of the model's files to run. "auto" takes the first of the others
-// that it has. The default is "auto". It is one of "auto", "prepared", "safetensors", "onnx",
+// WithLayout sets layout. Which format of the model's files to load. "auto" picks the first that
+// the model has. The default is "auto". It is one of "auto", "prepared", "safetensors", "onnx",
 // "openvino", "gguf".
 func WithLayout(name string) LoadOption {
 	return loadOption("layout", name)
 }
 
-// WithVariant sets variant. The suffix of the files to take from an ONNX export, such as "fp16" or
-// "q4". It implies that layout.
+// WithVariant sets variant. The file suffix to load from an ONNX export, such as "fp16" or "q4".
+// Implies the ONNX layout.
 func WithVariant(text string) LoadOption {
 	return loadOption("variant", text)
 }
 
-// WithMmproj sets mmproj. The vision tower of a model in GGUF: a path, or a file in the model's hub
-// repository. "none" loads the model for text alone. The default is the one beside the model.
+// WithMmproj sets mmproj. A GGUF model's vision encoder: a path, or a file in its Hub repository.
+// "none" loads the model for text only. The default is the one beside the model.
 func WithMmproj(path string) LoadOption {
 	return loadOption("mmproj", path)
 }
 
-// WithAdapter sets adapter. A LoRA adapter to merge into the model: a folder that PEFT saved, or a
-// hub name.
+// WithAdapter sets adapter. A LoRA adapter to merge into the model: a folder saved by PEFT, or a
+// Hub name.
 func WithAdapter(path string) LoadOption {
 	return loadOption("adapter", path)
 }
 
-// WithBackend sets backend. The engine. "auto" goes by the model's files, the device and what is
-// installed. The default is "auto". It is one of "auto", "onnx", "openvino".
+// WithBackend sets backend. The inference engine. "auto" chooses from the model's files, the device
+// and what is installed. The default is "auto". It is one of "auto", "onnx", "openvino".
 func WithBackend(name string) LoadOption {
 	return loadOption("backend", name)
 }
 
-// WithDevice sets device. "cpu"; ONNX Runtime's "cuda", "cuda:1", "coreml" or "directml"; or
-// OpenVINO's "GPU" or "AUTO". The default is the CPU.
+// WithDevice sets device. The device to run on: "cpu"; ONNX Runtime's "cuda", "cuda:1", "coreml" or
+// "directml"; or OpenVINO's "GPU" or "AUTO". The default is the CPU.
 func WithDevice(text string) LoadOption {
 	return loadOption("device", text)
 }
 
-// WithVisionBackend sets vision_backend. Another engine for the vision tower. The default is
+// WithVisionBackend sets vision_backend. A separate engine for the vision encoder. The default is
 // [WithBackend]. It is one of "auto", "onnx", "openvino".
 func WithVisionBackend(name string) LoadOption {
 	return loadOption("vision_backend", name)
 }
 
-// WithVisionDevice sets vision_device. Another device for the vision tower. The default is
+// WithVisionDevice sets vision_device. A separate device for the vision encoder. The default is
 // [WithDevice].
 func WithVisionDevice(text string) LoadOption {
 	return loadOption("vision_device", text)
 }
 
-// WithPrecision sets precision. How exactly weights are stored and arithmetic is done. The default
-// is "int8", or what a prepared folder holds. It is one of "f32", "int8", "int4".
+// WithPrecision sets precision. The numeric precision of the weights and the arithmetic. The
+// default is "int8", or what a prepared folder holds. It is one of "f32", "int8", "int4".
 func WithPrecision(name string) LoadOption {
 	return loadOption("precision", name)
 }
 
-// WithThreads sets threads. Threads for each graph. The default is all cores.
+// WithThreads sets threads. The number of threads that each graph runs on. The default is all
+// cores.
 func WithThreads(n int) LoadOption {
 	return loadOption("threads", n)
 }
 
-// WithMaxConcurrentRequests sets max_concurrent_requests. How many requests run at once; the others
-// wait in order. A request whose caller has stopped pulling gives up its place to one that waits.
-// The default is 4.
+// WithMaxConcurrentRequests sets max_concurrent_requests. How many requests run at once. The others
+// wait in order. The default is 4.
 func WithMaxConcurrentRequests(n int) LoadOption {
 	return loadOption("max_concurrent_requests", n)
 }
 
-// WithFeatureCacheBytes sets feature_cache_bytes. Bytes of image features to keep between requests.
-// 0 keeps none. The default is 64 MiB.
+// WithFeatureCacheBytes sets feature_cache_bytes. The size of the cache of encoded pictures, in
+// bytes. 0 turns it off. The default is 64 MiB.
 func WithFeatureCacheBytes(n int64) LoadOption {
 	return loadOption("feature_cache_bytes", n)
 }
 
-// WithKVCacheBytes sets kv_cache_bytes. Bytes of KV cache that one batch may fill. Further requests
-// wait for room; one request always runs. The default is 2 GiB.
+// WithKVCacheBytes sets kv_cache_bytes. The KV cache budget of one batch, in bytes. Requests that
+// do not fit wait, but one always runs. The default is 2 GiB.
 func WithKVCacheBytes(n int64) LoadOption {
 	return loadOption("kv_cache_bytes", n)
 }
 
-// WithONNXLibrary sets onnx_library. ONNX Runtime's shared library, or its folder. The default is
-// searched for.
+// WithONNXLibrary sets onnx_library. The path of ONNX Runtime's shared library, or its folder. The
+// default is searched for.
 func WithONNXLibrary(path string) LoadOption {
 	return loadOption("onnx_library", path)
 }
 
-// WithOpenVINOLibrary sets openvino_library. OpenVINO's C library, or its folder. The default is
-// searched for.
+// WithOpenVINOLibrary sets openvino_library. The path of OpenVINO's C library, or its folder. The
+// default is searched for.
 func WithOpenVINOLibrary(path string) LoadOption {
 	return loadOption("openvino_library", path)
 }
 
 // WithONNXProperties sets onnx_properties. ONNX Runtime's session settings (names with a dot) and
-// provider options.
+// execution provider options.
 func WithONNXProperties(properties map[string]string) LoadOption {
 	return loadOption("onnx_properties", table(properties))
 }
 
-// WithOpenVINOProperties sets openvino_properties. OpenVINO's properties.
+// WithOpenVINOProperties sets openvino_properties. Properties to pass to OpenVINO.
 func WithOpenVINOProperties(properties map[string]string) LoadOption {
 	return loadOption("openvino_properties", table(properties))
 }

@@ -4,298 +4,291 @@ package ocelli
 
 import "time"
 
-// WithMaxNewTokens sets max_new_tokens. The most tokens in the answer. Unless the model sets it,
-// the default is the rest of the context.
+// WithMaxNewTokens sets max_new_tokens. The maximum number of tokens in the answer. Unless the
+// model sets it, the default is the rest of the context.
 func WithMaxNewTokens(n int) Option {
 	return option("max_new_tokens", n)
 }
 
-// WithMaxLength sets max_length. The most tokens in the prompt and the answer together.
-// [WithMaxNewTokens] overrides it, unless that comes from the model and this from the request.
-// Unless the model sets it, the default is the context.
+// WithMaxLength sets max_length. The maximum number of tokens in the prompt and the answer
+// together. Unless the model sets it, the default is the context.
 func WithMaxLength(n int) Option {
 	return option("max_length", n)
 }
 
-// WithMinNewTokens sets min_new_tokens. No stop token is chosen before the answer has this many
-// tokens. Unless the model sets it, the default is 0.
+// WithMinNewTokens sets min_new_tokens. Bans stop tokens until the answer has this many tokens.
+// Unless the model sets it, the default is 0.
 func WithMinNewTokens(n int) Option {
 	return option("min_new_tokens", n)
 }
 
-// WithStopTokenIDs sets stop_token_ids. Ids that end the answer, beside the model's own.
+// WithStopTokenIDs sets stop_token_ids. Token ids that end the answer, in addition to the model's
+// own.
 func WithStopTokenIDs(ids ...uint32) Option {
 	return option("stop_token_ids", list(ids))
 }
 
-// WithIgnoreEOS sets ignore_eos. Drops the model's own stop tokens. Unless the model sets it, the
+// WithIgnoreEOS sets ignore_eos. Ignores the model's own stop tokens. Unless the model sets it, the
 // default is off.
 func WithIgnoreEOS(on bool) Option {
 	return option("ignore_eos", on)
 }
 
-// WithStopStrings sets stop_strings. The answer ends before the first of these texts to be
-// completed, even inside a token. Refused together with a constraint.
+// WithStopStrings sets stop_strings. Ends the answer before any of these strings. Cannot be
+// combined with a constraint.
 func WithStopStrings(texts ...string) Option {
 	return option("stop_strings", list(texts))
 }
 
-// WithIncludeStopString sets include_stop_string. Keeps the stop string that ended the answer in
-// its text. Unless the model sets it, the default is off.
+// WithIncludeStopString sets include_stop_string. Keeps the matched stop string in the answer's
+// text. Unless the model sets it, the default is off.
 func WithIncludeStopString(on bool) Option {
 	return option("include_stop_string", on)
 }
 
-// WithDoSample sets do_sample. Samples rather than taking the likeliest token. A request that sets
-// [WithTemperature], [WithTopK], [WithTopP] or [WithMinP] turns it on. Unless the model sets it,
-// the default is off.
+// WithDoSample sets do_sample. Samples instead of decoding greedily. Setting [WithTemperature],
+// [WithTopK], [WithTopP] or [WithMinP] in a request turns it on. Unless the model sets it, the
+// default is off.
 func WithDoSample(on bool) Option {
 	return option("do_sample", on)
 }
 
-// WithTemperature sets temperature. Divides the logits. 0 is greedy. Unless the model sets it, the
-// default is 1.
+// WithTemperature sets temperature. The sampling temperature, which divides the logits. 0 is
+// greedy. Unless the model sets it, the default is 1.
 func WithTemperature(x float64) Option {
 	return option("temperature", x)
 }
 
-// WithTopK sets top_k. Keeps this many of the likeliest tokens, and those that tie with the last. 0
-// keeps all. Unless the model sets it, the default is 50.
+// WithTopK sets top_k. Samples from this many of the likeliest tokens, plus ties. 0 keeps all.
+// Unless the model sets it, the default is 50.
 func WithTopK(n int) Option {
 	return option("top_k", n)
 }
 
-// WithTopP sets top_p. Keeps the fewest likeliest tokens that together have this probability.
-// Unless the model sets it, the default is 1.
+// WithTopP sets top_p. Samples from the smallest set of likeliest tokens whose probabilities add up
+// to this. Unless the model sets it, the default is 1.
 func WithTopP(x float64) Option {
 	return option("top_p", x)
 }
 
-// WithMinP sets min_p. Drops tokens with less than this share of the likeliest one's probability.
-// Unless the model sets it, the default is 0.
+// WithMinP sets min_p. Drops tokens whose probability is below this fraction of the highest. Unless
+// the model sets it, the default is 0.
 func WithMinP(x float64) Option {
 	return option("min_p", x)
 }
 
-// WithSeed sets seed. The same seed and logits give the same tokens on every platform. Unless the
-// model sets it, the default is random.
+// WithSeed sets seed. The random seed for sampling. Unless the model sets it, the default is
+// random.
 func WithSeed(n uint64) Option {
 	return option("seed", n)
 }
 
-// WithLogitBias sets logit_bias. Added to the logits of these token ids.
+// WithLogitBias sets logit_bias. Values to add to the logits of these token ids.
 func WithLogitBias(bias map[uint32]float64) Option {
 	return option("logit_bias", table(bias))
 }
 
-// WithRepetitionPenalty sets repetition_penalty. Above 1, makes the tokens of the prompt and of the
-// answer so far less likely. Unless the model sets it, the default is 1.
+// WithRepetitionPenalty sets repetition_penalty. Above 1, penalises tokens that are already in the
+// prompt or the answer. Unless the model sets it, the default is 1.
 func WithRepetitionPenalty(x float64) Option {
 	return option("repetition_penalty", x)
 }
 
-// WithPresencePenalty sets presence_penalty. Taken from the logit of each token that is already in
-// the answer. Unless the model sets it, the default is 0.
+// WithPresencePenalty sets presence_penalty. Subtracted from the logit of each token that is
+// already in the answer. Unless the model sets it, the default is 0.
 func WithPresencePenalty(x float64) Option {
 	return option("presence_penalty", x)
 }
 
-// WithFrequencyPenalty sets frequency_penalty. Taken from a token's logit once for each time that
-// it is already in the answer. Unless the model sets it, the default is 0.
+// WithFrequencyPenalty sets frequency_penalty. Subtracted from a token's logit once for each time
+// it occurs in the answer. Unless the model sets it, the default is 0.
 func WithFrequencyPenalty(x float64) Option {
 	return option("frequency_penalty", x)
 }
 
-// WithNoRepeatNgramSize sets no_repeat_ngram_size. Bans a token that would repeat a run of this
-// many tokens of the prompt and the answer. 0 is off. Unless the model sets it, the default is 0.
+// WithNoRepeatNgramSize sets no_repeat_ngram_size. Bans repeating any n-gram of this length from
+// the prompt or the answer. 0 is off. Unless the model sets it, the default is 0.
 func WithNoRepeatNgramSize(n int) Option {
 	return option("no_repeat_ngram_size", n)
 }
 
-// WithNumBeams sets num_beams. Above 1, keeps this many answers going and returns the best, as one
-// piece. It cannot go with sampling. Unless the model sets it, the default is 1.
+// WithNumBeams sets num_beams. Above 1, runs a beam search with this many beams. Cannot be combined
+// with sampling. Unless the model sets it, the default is 1.
 func WithNumBeams(n int) Option {
 	return option("num_beams", n)
 }
 
-// WithLengthPenalty sets length_penalty. A beam's score is its log-probability divided by its
-// length to this power. Higher favours longer answers. Unless the model sets it, the default is 1.
+// WithLengthPenalty sets length_penalty. Divides a beam's log-probability by its length to this
+// power. Higher favours longer answers. Unless the model sets it, the default is 1.
 func WithLengthPenalty(x float64) Option {
 	return option("length_penalty", x)
 }
 
-// WithNumReturnSequences sets num_return_sequences. How many beams are reported in the answer's
-// sequences: at most [WithNumBeams]. Unless the model sets it, the default is 1.
+// WithNumReturnSequences sets num_return_sequences. How many beams to return, up to [WithNumBeams].
+// Unless the model sets it, the default is 1.
 func WithNumReturnSequences(n int) Option {
 	return option("num_return_sequences", n)
 }
 
 // WithLogprobs sets logprobs. Reports each token's log-probability, and this many of the likeliest
-// tokens at its place.
+// tokens at each position.
 func WithLogprobs(n int) Option {
 	return option("logprobs", n)
 }
 
-// WithEcho sets echo. Puts the prompt's text before the answer's. Refused together with a
+// WithEcho sets echo. Puts the prompt before the answer's text. Cannot be combined with a
 // constraint. Unless the model sets it, the default is off.
 func WithEcho(on bool) Option {
 	return option("echo", on)
 }
 
-// WithSkipSpecialTokens sets skip_special_tokens. On leaves every special token out of the text,
-// and off none. Unset, only those that conversations are made of are left out, so that tags and
-// boxes stay. Unless the model sets it, the default is unset.
+// WithSkipSpecialTokens sets skip_special_tokens. Whether to remove special tokens from the text.
+// If unset, removes only chat markup and keeps tags and boxes. Unless the model sets it, the
+// default is unset.
 func WithSkipSpecialTokens(on bool) Option {
 	return option("skip_special_tokens", on)
 }
 
-// WithUseCache sets use_cache. When off, every step computes the whole sequence again. The answer
-// is the same, and much slower. The default is on.
+// WithUseCache sets use_cache. Whether to use the KV cache. Without it, the answer is the same but
+// much slower. The default is on.
 func WithUseCache(on bool) Option {
 	return option("use_cache", on)
 }
 
-// WithRaw sets raw. Applies no chat template. The messages' texts are the whole prompt, with
-// control tokens and the family's placeholder for each picture. The default is off.
+// WithRaw sets raw. Skips the chat template, so the messages' text is the whole prompt. The default
+// is off.
 func WithRaw(on bool) Option {
 	return option("raw", on)
 }
 
-// WithTemplateVariables sets template_variables. An object of further variables for the chat
-// template, such as "{\"enable_thinking\": false}".
+// WithTemplateVariables sets template_variables. Extra variables for the chat template, such as
+// "{\"enable_thinking\": false}".
 func WithTemplateVariables(object map[string]any) Option {
 	return option("template_variables", table(object))
 }
 
-// WithPicturesFirst sets pictures_first. Where all of a user's text comes before all of that turn's
-// pictures, puts the pictures first. Models answer better so. The default is off; on in "ocelli
-// serve".
+// WithPicturesFirst sets pictures_first. Moves pictures that follow a user's text in front of it,
+// which gives better answers. The default is off; on in "ocelli serve".
 func WithPicturesFirst(on bool) Option {
 	return option("pictures_first", on)
 }
 
-// WithMaxImageTokens sets max_image_tokens. The most feature tokens that one picture may cost.
-// Fewer is faster, and shows less detail. The default is the model's.
+// WithMaxImageTokens sets max_image_tokens. The maximum number of tokens for one picture. Fewer is
+// faster, but loses detail. The default is the model's.
 func WithMaxImageTokens(n int) Option {
 	return option("max_image_tokens", n)
 }
 
-// WithMaxVideoTokens sets max_video_tokens. The most feature tokens that one whole clip may cost.
-// Fewer gives fewer or smaller frames, still spread over all of it. The default is 4096, or fewer
-// to fit the context.
+// WithMaxVideoTokens sets max_video_tokens. The maximum number of tokens for one clip. A lower
+// limit gives fewer or smaller frames. The default is 4096, or fewer to fit the context.
 func WithMaxVideoTokens(n int) Option {
 	return option("max_video_tokens", n)
 }
 
-// WithVideoFps sets video_fps. How many frames to take from each second of a clip, as far as
-// [WithMaxVideoTokens] allows. The default is the model's.
+// WithVideoFps sets video_fps. How many frames to sample from each second of a clip, within
+// [WithMaxVideoTokens]. The default is the model's.
 func WithVideoFps(x float64) Option {
 	return option("video_fps", x)
 }
 
-// WithMaxSliceNums sets max_slice_nums. For MiniCPM-V: the most slices beside the overview. 1 does
-// not slice. Other models refuse it. The default is the model's.
+// WithMaxSliceNums sets max_slice_nums. MiniCPM-V only: the maximum number of slices, not counting
+// the overview. 1 turns slicing off. The default is the model's.
 func WithMaxSliceNums(n int) Option {
 	return option("max_slice_nums", n)
 }
 
-// WithUseImageID sets use_image_id. For MiniCPM-V: whether to number the pictures. Video frames go
-// without. Other models refuse it. The default is the model's.
+// WithUseImageID sets use_image_id. MiniCPM-V only: whether to number the pictures. Video frames
+// are never numbered. The default is the model's.
 func WithUseImageID(on bool) Option {
 	return option("use_image_id", on)
 }
 
-// WithDropOldestTurns sets drop_oldest_turns. Leaves out the oldest turns after the system
-// messages, rather than fail on a full context. The default is off.
+// WithDropOldestTurns sets drop_oldest_turns. Drops the oldest turns instead of failing when the
+// context is full. System messages are kept. The default is off.
 func WithDropOldestTurns(on bool) Option {
 	return option("drop_oldest_turns", on)
 }
 
-// WithTimeout sets timeout_ms. Fails the request this many milliseconds after it was made, any wait
-// for its turn included. In a batch it counts only the request's own share of the work. The limit
-// is rounded up, and the error is [ErrDeadlineExceeded].
+// WithTimeout sets timeout_ms. Fails the request if it takes longer than this many milliseconds.
+// The limit is rounded up, and the error is [ErrDeadlineExceeded].
 func WithTimeout(limit time.Duration) Option {
 	return option("timeout_ms", milliseconds(limit))
 }
 
-// WithJSONSchema sets json_schema. The answer is JSON that fits this schema. It replaces any
-// earlier constraint.
+// WithJSONSchema sets json_schema. Constrains the answer to JSON that matches this schema. It
+// replaces any earlier constraint.
 func WithJSONSchema(schema string) Option {
 	return option("json_schema", schema)
 }
 
-// WithJSONObject sets json_object. The answer is any JSON object. The default is off. It replaces
-// any earlier constraint.
+// WithJSONObject sets json_object. Constrains the answer to any JSON object. The default is off. It
+// replaces any earlier constraint.
 func WithJSONObject() Option {
 	return option("json_object", true)
 }
 
-// WithRegex sets regex. The answer matches this regular expression from start to end. It replaces
+// WithRegex sets regex. Constrains the whole answer to match this regular expression. It replaces
 // any earlier constraint.
 func WithRegex(text string) Option {
 	return option("regex", text)
 }
 
-// WithChoice sets choice. The answer is exactly one of these texts. It replaces any earlier
-// constraint.
+// WithChoice sets choice. Constrains the answer to exactly one of these strings. It replaces any
+// earlier constraint.
 func WithChoice(texts ...string) Option {
 	return option("choice", list(texts))
 }
 
-// WithGrammar sets grammar. The answer is text that this Lark grammar derives. It replaces any
+// WithGrammar sets grammar. Constrains the answer to match this Lark grammar. It replaces any
 // earlier constraint.
 func WithGrammar(text string) Option {
 	return option("grammar", text)
 }
 
-// WithSchemaInPrompt sets schema_in_prompt. Adds the constraint's JSON Schema to the last user
-// message, so that the model can read it. It makes small models worse. The default is off.
+// WithSchemaInPrompt sets schema_in_prompt. Adds the JSON Schema to the last user message. This
+// makes small models less accurate. The default is off.
 func WithSchemaInPrompt(on bool) Option {
 	return option("schema_in_prompt", on)
 }
 
-// WithDateOrder sets date_order. How to read a date such as "03/04/2025". Without it, the answer's
-// earlier dates decide, and failing those the day comes first, with a warning. It is one of "dmy",
-// "mdy".
+// WithDateOrder sets date_order. Whether the day or the month comes first in an ambiguous date such
+// as "03/04/2025". It is one of "dmy", "mdy".
 func WithDateOrder(order DateOrder) Option {
 	return option("date_order", string(order))
 }
 
-// WithExactMask sets exact_mask. Masks exactly the constraint's own language. No value is
-// converted, no choices are added to the prompt, and an object may have properties that its schema
-// does not list. The default is off.
+// WithExactMask sets exact_mask. Allows exactly the text that the constraint describes, and
+// converts no values. The default is off.
 func WithExactMask(on bool) Option {
 	return option("exact_mask", on)
 }
 
-// WithChoiceProbabilities sets choice_probabilities. With a [WithChoice] constraint: scores each
-// choice whole, answers with the likeliest, and reports each one's probability. The default is off.
+// WithChoiceProbabilities sets choice_probabilities. Scores every [WithChoice], answers with the
+// likeliest, and reports each one's probability. The default is off.
 func WithChoiceProbabilities(on bool) Option {
 	return option("choice_probabilities", on)
 }
 
-// WithTools sets tools. A list of the functions that the model may call, each with a name, a
-// description and the JSON Schema of its parameters.
+// WithTools sets tools. The functions that the model may call, each with a name, a description and
+// a JSON Schema of its parameters.
 func WithTools(tools ...Tool) Option {
 	return option("tools", list(tools))
 }
 
-// WithToolChoice sets tool_choice. "auto" lets the model decide, "required" makes it call a tool,
-// "none" hides the tools from it, and a tool's name makes it call that one, once. The default is
-// "auto".
+// WithToolChoice sets tool_choice. "auto" lets the model decide, "required" forces a call, and
+// "none" hides the tools. A tool's name forces one call to that tool. The default is "auto".
 func WithToolChoice(text string) Option {
 	return option("tool_choice", text)
 }
 
-// WithParallelToolCalls sets parallel_tool_calls. Whether an answer may have several calls. The
-// default is on.
+// WithParallelToolCalls sets parallel_tool_calls. Whether an answer may contain several tool calls.
+// The default is on.
 func WithParallelToolCalls(on bool) Option {
 	return option("parallel_tool_calls", on)
 }
 
-// WithReasoningBudget sets reasoning_budget. The most tokens of a thinking model's reasoning, after
-// which it must answer. 0 turns reasoning off. They count towards [WithMaxNewTokens]. The default
-// is no limit of its own.
+// WithReasoningBudget sets reasoning_budget. The maximum number of reasoning tokens, which count
+// towards [WithMaxNewTokens]. 0 turns reasoning off. The default is no limit of its own.
 func WithReasoningBudget(n int) Option {
 	return option("reasoning_budget", n)
 }

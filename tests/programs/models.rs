@@ -27,7 +27,7 @@ impl Machine {
                 Ok(contents) if request.path.starts_with("/acme/tiny/") => {
                     Response::file(request, &contents).with("ETag", name)
                 }
-                _ => Response::new(404),
+                _ => Response::new(404).with("X-Error-Code", "EntryNotFound"),
             }
             .with("X-Repo-Commit", &"a".repeat(40))
         });

@@ -119,7 +119,7 @@ fn a_slip_gets_a_message_that_says_what_to_do() {
         ("run M Well? --max-new-token 3", "--max-new-tokens"),
         ("run M Well? --backend onxx", "'onnx'"),
         ("run M Well? --limit image_pixles=3", "did you mean \"image_pixels\""),
-        ("rnu M Well?", "'run'"),
+        ("inpsect M Well?", "'inspect'"),
         ("run tests/fixtures/idefic3 Well?", "Did you mean tests/fixtures/idefics3?"),
         ("run smolvlm-500m Well?", "Did you mean HuggingFaceTB/SmolVLM-500M-Instruct?"),
     ] {

@@ -9,290 +9,278 @@ namespace Ocelli;
 public sealed partial record GenerationOptions
 {
     /// <summary>
-    /// The most tokens in the answer. Unless the model sets it, the default is the rest of the context.
+    /// The maximum number of tokens in the answer. Unless the model sets it, the default is the rest of the context.
     /// </summary>
     [JsonPropertyName("max_new_tokens")]
     public int? MaxNewTokens { get; init; }
 
     /// <summary>
-    /// The most tokens in the prompt and the answer together. <c>MaxNewTokens</c> overrides it, unless that comes from
-    /// the model and this from the request. Unless the model sets it, the default is the context.
+    /// The maximum number of tokens in the prompt and the answer together. Unless the model sets it, the default is the
+    /// context.
     /// </summary>
     [JsonPropertyName("max_length")]
     public int? MaxLength { get; init; }
 
     /// <summary>
-    /// No stop token is chosen before the answer has this many tokens. Unless the model sets it, the default is 0.
+    /// Bans stop tokens until the answer has this many tokens. Unless the model sets it, the default is 0.
     /// </summary>
     [JsonPropertyName("min_new_tokens")]
     public int? MinNewTokens { get; init; }
 
     /// <summary>
-    /// Ids that end the answer, beside the model's own.
+    /// Token ids that end the answer, in addition to the model's own.
     /// </summary>
     [JsonPropertyName("stop_token_ids")]
     public IReadOnlyList<int>? StopTokenIds { get; init; }
 
     /// <summary>
-    /// Drops the model's own stop tokens. Unless the model sets it, the default is off.
+    /// Ignores the model's own stop tokens. Unless the model sets it, the default is off.
     /// </summary>
     [JsonPropertyName("ignore_eos")]
     public bool? IgnoreEos { get; init; }
 
     /// <summary>
-    /// The answer ends before the first of these texts to be completed, even inside a token. Refused together with a
-    /// constraint.
+    /// Ends the answer before any of these strings. Cannot be combined with a constraint.
     /// </summary>
     [JsonPropertyName("stop_strings")]
     public IReadOnlyList<string>? StopStrings { get; init; }
 
     /// <summary>
-    /// Keeps the stop string that ended the answer in its text. Unless the model sets it, the default is off.
+    /// Keeps the matched stop string in the answer's text. Unless the model sets it, the default is off.
     /// </summary>
     [JsonPropertyName("include_stop_string")]
     public bool? IncludeStopString { get; init; }
 
     /// <summary>
-    /// Samples rather than taking the likeliest token. A request that sets <c>Temperature</c>, <c>TopK</c>, <c>TopP</c>
-    /// or <c>MinP</c> turns it on. Unless the model sets it, the default is off.
+    /// Samples instead of decoding greedily. Setting <c>Temperature</c>, <c>TopK</c>, <c>TopP</c> or <c>MinP</c> in a
+    /// request turns it on. Unless the model sets it, the default is off.
     /// </summary>
     [JsonPropertyName("do_sample")]
     public bool? DoSample { get; init; }
 
     /// <summary>
-    /// Divides the logits. 0 is greedy. Unless the model sets it, the default is 1.
+    /// The sampling temperature, which divides the logits. 0 is greedy. Unless the model sets it, the default is 1.
     /// </summary>
     [JsonPropertyName("temperature")]
     public double? Temperature { get; init; }
 
     /// <summary>
-    /// Keeps this many of the likeliest tokens, and those that tie with the last. 0 keeps all. Unless the model sets
-    /// it, the default is 50.
+    /// Samples from this many of the likeliest tokens, plus ties. 0 keeps all. Unless the model sets it, the default is
+    /// 50.
     /// </summary>
     [JsonPropertyName("top_k")]
     public int? TopK { get; init; }
 
     /// <summary>
-    /// Keeps the fewest likeliest tokens that together have this probability. Unless the model sets it, the default is
-    /// 1.
+    /// Samples from the smallest set of likeliest tokens whose probabilities add up to this. Unless the model sets it,
+    /// the default is 1.
     /// </summary>
     [JsonPropertyName("top_p")]
     public double? TopP { get; init; }
 
     /// <summary>
-    /// Drops tokens with less than this share of the likeliest one's probability. Unless the model sets it, the default
-    /// is 0.
+    /// Drops tokens whose probability is below this fraction of the highest. Unless the model sets it, the default is
+    /// 0.
     /// </summary>
     [JsonPropertyName("min_p")]
     public double? MinP { get; init; }
 
     /// <summary>
-    /// The same seed and logits give the same tokens on every platform. Unless the model sets it, the default is
-    /// random.
+    /// The random seed for sampling. Unless the model sets it, the default is random.
     /// </summary>
     [JsonPropertyName("seed")]
     public long? Seed { get; init; }
 
     /// <summary>
-    /// Added to the logits of these token ids.
+    /// Values to add to the logits of these token ids.
     /// </summary>
     [JsonPropertyName("logit_bias")]
     public IReadOnlyDictionary<int, double>? LogitBias { get; init; }
 
     /// <summary>
-    /// Above 1, makes the tokens of the prompt and of the answer so far less likely. Unless the model sets it, the
-    /// default is 1.
+    /// Above 1, penalises tokens that are already in the prompt or the answer. Unless the model sets it, the default is
+    /// 1.
     /// </summary>
     [JsonPropertyName("repetition_penalty")]
     public double? RepetitionPenalty { get; init; }
 
     /// <summary>
-    /// Taken from the logit of each token that is already in the answer. Unless the model sets it, the default is 0.
+    /// Subtracted from the logit of each token that is already in the answer. Unless the model sets it, the default is
+    /// 0.
     /// </summary>
     [JsonPropertyName("presence_penalty")]
     public double? PresencePenalty { get; init; }
 
     /// <summary>
-    /// Taken from a token's logit once for each time that it is already in the answer. Unless the model sets it, the
+    /// Subtracted from a token's logit once for each time it occurs in the answer. Unless the model sets it, the
     /// default is 0.
     /// </summary>
     [JsonPropertyName("frequency_penalty")]
     public double? FrequencyPenalty { get; init; }
 
     /// <summary>
-    /// Bans a token that would repeat a run of this many tokens of the prompt and the answer. 0 is off. Unless the
-    /// model sets it, the default is 0.
+    /// Bans repeating any n-gram of this length from the prompt or the answer. 0 is off. Unless the model sets it, the
+    /// default is 0.
     /// </summary>
     [JsonPropertyName("no_repeat_ngram_size")]
     public int? NoRepeatNgramSize { get; init; }
 
     /// <summary>
-    /// Above 1, keeps this many answers going and returns the best, as one piece. It cannot go with sampling. Unless
-    /// the model sets it, the default is 1.
+    /// Above 1, runs a beam search with this many beams. Cannot be combined with sampling. Unless the model sets it,
+    /// the default is 1.
     /// </summary>
     [JsonPropertyName("num_beams")]
     public int? NumBeams { get; init; }
 
     /// <summary>
-    /// A beam's score is its log-probability divided by its length to this power. Higher favours longer answers. Unless
-    /// the model sets it, the default is 1.
+    /// Divides a beam's log-probability by its length to this power. Higher favours longer answers. Unless the model
+    /// sets it, the default is 1.
     /// </summary>
     [JsonPropertyName("length_penalty")]
     public double? LengthPenalty { get; init; }
 
     /// <summary>
-    /// How many beams are reported in the answer's sequences: at most <c>NumBeams</c>. Unless the model sets it, the
-    /// default is 1.
+    /// How many beams to return, up to <c>NumBeams</c>. Unless the model sets it, the default is 1.
     /// </summary>
     [JsonPropertyName("num_return_sequences")]
     public int? NumReturnSequences { get; init; }
 
     /// <summary>
-    /// Reports each token's log-probability, and this many of the likeliest tokens at its place.
+    /// Reports each token's log-probability, and this many of the likeliest tokens at each position.
     /// </summary>
     [JsonPropertyName("logprobs")]
     public int? Logprobs { get; init; }
 
     /// <summary>
-    /// Puts the prompt's text before the answer's. Refused together with a constraint. Unless the model sets it, the
+    /// Puts the prompt before the answer's text. Cannot be combined with a constraint. Unless the model sets it, the
     /// default is off.
     /// </summary>
     [JsonPropertyName("echo")]
     public bool? Echo { get; init; }
 
     /// <summary>
-    /// On leaves every special token out of the text, and off none. Unset, only those that conversations are made of
-    /// are left out, so that tags and boxes stay. Unless the model sets it, the default is unset.
+    /// Whether to remove special tokens from the text. If unset, removes only chat markup and keeps tags and boxes.
+    /// Unless the model sets it, the default is unset.
     /// </summary>
     [JsonPropertyName("skip_special_tokens")]
     public bool? SkipSpecialTokens { get; init; }
 
     /// <summary>
-    /// When off, every step computes the whole sequence again. The answer is the same, and much slower. The default is
-    /// on.
+    /// Whether to use the KV cache. Without it, the answer is the same but much slower. The default is on.
     /// </summary>
     [JsonPropertyName("use_cache")]
     public bool? UseCache { get; init; }
 
     /// <summary>
-    /// Applies no chat template. The messages' texts are the whole prompt, with control tokens and the family's
-    /// placeholder for each picture. The default is off.
+    /// Skips the chat template, so the messages' text is the whole prompt. The default is off.
     /// </summary>
     [JsonPropertyName("raw")]
     public bool? Raw { get; init; }
 
     /// <summary>
-    /// An object of further variables for the chat template, such as <c>{"enable_thinking": false}</c>.
+    /// Extra variables for the chat template, such as <c>{"enable_thinking": false}</c>.
     /// </summary>
     [JsonPropertyName("template_variables")]
     public IReadOnlyDictionary<string, System.Text.Json.Nodes.JsonNode?>? TemplateVariables { get; init; }
 
     /// <summary>
-    /// Where all of a user's text comes before all of that turn's pictures, puts the pictures first. Models answer
-    /// better so. The default is off; on in <c>ocelli serve</c>.
+    /// Moves pictures that follow a user's text in front of it, which gives better answers. The default is off; on in
+    /// <c>ocelli serve</c>.
     /// </summary>
     [JsonPropertyName("pictures_first")]
     public bool? PicturesFirst { get; init; }
 
     /// <summary>
-    /// The most feature tokens that one picture may cost. Fewer is faster, and shows less detail. The default is the
-    /// model's.
+    /// The maximum number of tokens for one picture. Fewer is faster, but loses detail. The default is the model's.
     /// </summary>
     [JsonPropertyName("max_image_tokens")]
     public int? MaxImageTokens { get; init; }
 
     /// <summary>
-    /// The most feature tokens that one whole clip may cost. Fewer gives fewer or smaller frames, still spread over all
-    /// of it. The default is 4096, or fewer to fit the context.
+    /// The maximum number of tokens for one clip. A lower limit gives fewer or smaller frames. The default is 4096, or
+    /// fewer to fit the context.
     /// </summary>
     [JsonPropertyName("max_video_tokens")]
     public int? MaxVideoTokens { get; init; }
 
     /// <summary>
-    /// How many frames to take from each second of a clip, as far as <c>MaxVideoTokens</c> allows. The default is the
-    /// model's.
+    /// How many frames to sample from each second of a clip, within <c>MaxVideoTokens</c>. The default is the model's.
     /// </summary>
     [JsonPropertyName("video_fps")]
     public double? VideoFps { get; init; }
 
     /// <summary>
-    /// For MiniCPM-V: the most slices beside the overview. 1 does not slice. Other models refuse it. The default is the
+    /// MiniCPM-V only: the maximum number of slices, not counting the overview. 1 turns slicing off. The default is the
     /// model's.
     /// </summary>
     [JsonPropertyName("max_slice_nums")]
     public int? MaxSliceNums { get; init; }
 
     /// <summary>
-    /// For MiniCPM-V: whether to number the pictures. Video frames go without. Other models refuse it. The default is
-    /// the model's.
+    /// MiniCPM-V only: whether to number the pictures. Video frames are never numbered. The default is the model's.
     /// </summary>
     [JsonPropertyName("use_image_id")]
     public bool? UseImageId { get; init; }
 
     /// <summary>
-    /// Leaves out the oldest turns after the system messages, rather than fail on a full context. The default is off.
+    /// Drops the oldest turns instead of failing when the context is full. System messages are kept. The default is
+    /// off.
     /// </summary>
     [JsonPropertyName("drop_oldest_turns")]
     public bool? DropOldestTurns { get; init; }
 
     /// <summary>
-    /// Fails the request this many milliseconds after it was made, any wait for its turn included. In a batch it counts
-    /// only the request's own share of the work.
+    /// Fails the request if it takes longer than this many milliseconds.
     /// </summary>
     [JsonIgnore]
     public TimeSpan? Timeout { get; init; }
 
     /// <summary>
-    /// Adds the constraint's JSON Schema to the last user message, so that the model can read it. It makes small models
-    /// worse. The default is off.
+    /// Adds the JSON Schema to the last user message. This makes small models less accurate. The default is off.
     /// </summary>
     [JsonPropertyName("schema_in_prompt")]
     public bool? SchemaInPrompt { get; init; }
 
     /// <summary>
-    /// How to read a date such as <c>03/04/2025</c>. Without it, the answer's earlier dates decide, and failing those
-    /// the day comes first, with a warning.
+    /// Whether the day or the month comes first in an ambiguous date such as <c>03/04/2025</c>.
     /// </summary>
     [JsonPropertyName("date_order")]
     public DateOrder? DateOrder { get; init; }
 
     /// <summary>
-    /// Masks exactly the constraint's own language. No value is converted, no choices are added to the prompt, and an
-    /// object may have properties that its schema does not list. The default is off.
+    /// Allows exactly the text that the constraint describes, and converts no values. The default is off.
     /// </summary>
     [JsonPropertyName("exact_mask")]
     public bool? ExactMask { get; init; }
 
     /// <summary>
-    /// With a <c>choice</c> constraint: scores each choice whole, answers with the likeliest, and reports each one's
-    /// probability. The default is off.
+    /// Scores every <c>choice</c>, answers with the likeliest, and reports each one's probability. The default is off.
     /// </summary>
     [JsonPropertyName("choice_probabilities")]
     public bool? ChoiceProbabilities { get; init; }
 
     /// <summary>
-    /// A list of the functions that the model may call, each with a name, a description and the JSON Schema of its
-    /// parameters.
+    /// The functions that the model may call, each with a name, a description and a JSON Schema of its parameters.
     /// </summary>
     [JsonIgnore]
     public IReadOnlyList<Tool>? Tools { get; init; }
 
     /// <summary>
-    /// <c>auto</c> lets the model decide, <c>required</c> makes it call a tool, <c>none</c> hides the tools from it,
-    /// and a tool's name makes it call that one, once. The default is <c>auto</c>.
+    /// <c>auto</c> lets the model decide, <c>required</c> forces a call, and <c>none</c> hides the tools. A tool's name
+    /// forces one call to that tool. The default is <c>auto</c>.
     /// </summary>
     [JsonPropertyName("tool_choice")]
     public string? ToolChoice { get; init; }
 
     /// <summary>
-    /// Whether an answer may have several calls. The default is on.
+    /// Whether an answer may contain several tool calls. The default is on.
     /// </summary>
     [JsonPropertyName("parallel_tool_calls")]
     public bool? ParallelToolCalls { get; init; }
 
     /// <summary>
-    /// The most tokens of a thinking model's reasoning, after which it must answer. 0 turns reasoning off. They count
-    /// towards <c>MaxNewTokens</c>. The default is no limit of its own.
+    /// The maximum number of reasoning tokens, which count towards <c>MaxNewTokens</c>. 0 turns reasoning off. The
+    /// default is no limit of its own.
     /// </summary>
     [JsonPropertyName("reasoning_budget")]
     public int? ReasoningBudget { get; init; }

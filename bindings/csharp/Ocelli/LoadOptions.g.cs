@@ -9,109 +9,109 @@ namespace Ocelli;
 public sealed partial record LoadOptions
 {
     /// <summary>
-    /// Which of the model's files to run. <c>auto</c> takes the first of the others that it has. The default is
+    /// Which format of the model's files to load. <c>auto</c> picks the first that the model has. The default is
     /// <c>auto</c>.
     /// </summary>
     [JsonPropertyName("layout")]
     public ModelLayout? Layout { get; init; }
 
     /// <summary>
-    /// The suffix of the files to take from an ONNX export, such as <c>fp16</c> or <c>q4</c>. It implies that layout.
+    /// The file suffix to load from an ONNX export, such as <c>fp16</c> or <c>q4</c>. Implies the ONNX layout.
     /// </summary>
     [JsonPropertyName("variant")]
     public string? Variant { get; init; }
 
     /// <summary>
-    /// The vision tower of a model in GGUF: a path, or a file in the model's hub repository. <c>none</c> loads the
-    /// model for text alone. The default is the one beside the model.
+    /// A GGUF model's vision encoder: a path, or a file in its Hub repository. <c>none</c> loads the model for text
+    /// only. The default is the one beside the model.
     /// </summary>
     [JsonPropertyName("mmproj")]
     public string? Mmproj { get; init; }
 
     /// <summary>
-    /// A LoRA adapter to merge into the model: a folder that PEFT saved, or a hub name.
+    /// A LoRA adapter to merge into the model: a folder saved by PEFT, or a Hub name.
     /// </summary>
     [JsonPropertyName("adapter")]
     public string? Adapter { get; init; }
 
     /// <summary>
-    /// The engine. <c>auto</c> goes by the model's files, the device and what is installed. The default is <c>auto</c>.
+    /// The inference engine. <c>auto</c> chooses from the model's files, the device and what is installed. The default
+    /// is <c>auto</c>.
     /// </summary>
     [JsonPropertyName("backend")]
     public Backend? Backend { get; init; }
 
     /// <summary>
-    /// <c>cpu</c>; ONNX Runtime's <c>cuda</c>, <c>cuda:1</c>, <c>coreml</c> or <c>directml</c>; or OpenVINO's
-    /// <c>GPU</c> or <c>AUTO</c>. The default is the CPU.
+    /// The device to run on: <c>cpu</c>; ONNX Runtime's <c>cuda</c>, <c>cuda:1</c>, <c>coreml</c> or <c>directml</c>;
+    /// or OpenVINO's <c>GPU</c> or <c>AUTO</c>. The default is the CPU.
     /// </summary>
     [JsonPropertyName("device")]
     public string? Device { get; init; }
 
     /// <summary>
-    /// Another engine for the vision tower. The default is <c>Backend</c>.
+    /// A separate engine for the vision encoder. The default is <c>Backend</c>.
     /// </summary>
     [JsonPropertyName("vision_backend")]
     public Backend? VisionBackend { get; init; }
 
     /// <summary>
-    /// Another device for the vision tower. The default is <c>Device</c>.
+    /// A separate device for the vision encoder. The default is <c>Device</c>.
     /// </summary>
     [JsonPropertyName("vision_device")]
     public string? VisionDevice { get; init; }
 
     /// <summary>
-    /// How exactly weights are stored and arithmetic is done. The default is <c>int8</c>, or what a prepared folder
+    /// The numeric precision of the weights and the arithmetic. The default is <c>int8</c>, or what a prepared folder
     /// holds.
     /// </summary>
     [JsonPropertyName("precision")]
     public Precision? Precision { get; init; }
 
     /// <summary>
-    /// Threads for each graph. The default is all cores.
+    /// The number of threads that each graph runs on. The default is all cores.
     /// </summary>
     [JsonPropertyName("threads")]
     public int? Threads { get; init; }
 
     /// <summary>
-    /// How many requests run at once; the others wait in order. A request whose caller has stopped pulling gives up its
-    /// place to one that waits. The default is 4.
+    /// How many requests run at once. The others wait in order. The default is 4.
     /// </summary>
     [JsonPropertyName("max_concurrent_requests")]
     public int? MaxConcurrentRequests { get; init; }
 
     /// <summary>
-    /// Bytes of image features to keep between requests. 0 keeps none. The default is 64 MiB.
+    /// The size of the cache of encoded pictures, in bytes. 0 turns it off. The default is 64 MiB.
     /// </summary>
     [JsonPropertyName("feature_cache_bytes")]
     public long? FeatureCacheBytes { get; init; }
 
     /// <summary>
-    /// Bytes of KV cache that one batch may fill. Further requests wait for room; one request always runs. The default
-    /// is 2 GiB.
+    /// The KV cache budget of one batch, in bytes. Requests that do not fit wait, but one always runs. The default is 2
+    /// GiB.
     /// </summary>
     [JsonPropertyName("kv_cache_bytes")]
     public long? KvCacheBytes { get; init; }
 
     /// <summary>
-    /// ONNX Runtime's shared library, or its folder. The default is searched for.
+    /// The path of ONNX Runtime's shared library, or its folder. The default is searched for.
     /// </summary>
     [JsonPropertyName("onnx_library")]
     public string? OnnxLibrary { get; init; }
 
     /// <summary>
-    /// OpenVINO's C library, or its folder. The default is searched for.
+    /// The path of OpenVINO's C library, or its folder. The default is searched for.
     /// </summary>
     [JsonPropertyName("openvino_library")]
     public string? OpenVinoLibrary { get; init; }
 
     /// <summary>
-    /// ONNX Runtime's session settings (names with a dot) and provider options.
+    /// ONNX Runtime's session settings (names with a dot) and execution provider options.
     /// </summary>
     [JsonPropertyName("onnx_properties")]
     public IReadOnlyDictionary<string, string>? OnnxProperties { get; init; }
 
     /// <summary>
-    /// OpenVINO's properties.
+    /// Properties to pass to OpenVINO.
     /// </summary>
     [JsonPropertyName("openvino_properties")]
     public IReadOnlyDictionary<string, string>? OpenVinoProperties { get; init; }

@@ -11,183 +11,173 @@ CONSTRAINTS = ["json_schema", "json_object", "regex", "choice", "grammar"]
 
 
 class GenerationOptions(TypedDict, total=False):
-    #: The most tokens in the answer. Unless the model sets it, the default is the rest of the
-    #: context.
+    #: The maximum number of tokens in the answer. Unless the model sets it, the default is the rest
+    #: of the context.
     max_new_tokens: int | None
-    #: The most tokens in the prompt and the answer together. `max_new_tokens` overrides it, unless
-    #: that comes from the model and this from the request. Unless the model sets it, the default is
-    #: the context.
+    #: The maximum number of tokens in the prompt and the answer together. Unless the model sets it,
+    #: the default is the context.
     max_length: int | None
-    #: No stop token is chosen before the answer has this many tokens. Unless the model sets it, the
-    #: default is 0.
+    #: Bans stop tokens until the answer has this many tokens. Unless the model sets it, the default
+    #: is 0.
     min_new_tokens: int | None
-    #: Ids that end the answer, beside the model's own.
+    #: Token ids that end the answer, in addition to the model's own.
     stop_token_ids: Sequence[int] | None
-    #: Drops the model's own stop tokens. Unless the model sets it, the default is off.
+    #: Ignores the model's own stop tokens. Unless the model sets it, the default is off.
     ignore_eos: bool | None
-    #: The answer ends before the first of these texts to be completed, even inside a token. Refused
-    #: together with a constraint.
+    #: Ends the answer before any of these strings. Cannot be combined with a constraint.
     stop_strings: list[str] | tuple[str, ...] | None
-    #: Keeps the stop string that ended the answer in its text. Unless the model sets it, the
-    #: default is off.
+    #: Keeps the matched stop string in the answer's text. Unless the model sets it, the default is
+    #: off.
     include_stop_string: bool | None
-    #: Samples rather than taking the likeliest token. A request that sets `temperature`, `top_k`,
-    #: `top_p` or `min_p` turns it on. Unless the model sets it, the default is off.
+    #: Samples instead of decoding greedily. Setting `temperature`, `top_k`, `top_p` or `min_p` in a
+    #: request turns it on. Unless the model sets it, the default is off.
     do_sample: bool | None
-    #: Divides the logits. 0 is greedy. Unless the model sets it, the default is 1.
+    #: The sampling temperature, which divides the logits. 0 is greedy. Unless the model sets it,
+    #: the default is 1.
     temperature: float | None
-    #: Keeps this many of the likeliest tokens, and those that tie with the last. 0 keeps all.
-    #: Unless the model sets it, the default is 50.
+    #: Samples from this many of the likeliest tokens, plus ties. 0 keeps all. Unless the model sets
+    #: it, the default is 50.
     top_k: int | None
-    #: Keeps the fewest likeliest tokens that together have this probability. Unless the model sets
-    #: it, the default is 1.
+    #: Samples from the smallest set of likeliest tokens whose probabilities add up to this. Unless
+    #: the model sets it, the default is 1.
     top_p: float | None
-    #: Drops tokens with less than this share of the likeliest one's probability. Unless the model
-    #: sets it, the default is 0.
+    #: Drops tokens whose probability is below this fraction of the highest. Unless the model sets
+    #: it, the default is 0.
     min_p: float | None
-    #: The same seed and logits give the same tokens on every platform. Unless the model sets it,
-    #: the default is random.
+    #: The random seed for sampling. Unless the model sets it, the default is random.
     seed: int | None
-    #: Added to the logits of these token ids.
+    #: Values to add to the logits of these token ids.
     logit_bias: Mapping[int, float] | None
-    #: Above 1, makes the tokens of the prompt and of the answer so far less likely. Unless the
-    #: model sets it, the default is 1.
+    #: Above 1, penalises tokens that are already in the prompt or the answer. Unless the model sets
+    #: it, the default is 1.
     repetition_penalty: float | None
-    #: Taken from the logit of each token that is already in the answer. Unless the model sets it,
-    #: the default is 0.
+    #: Subtracted from the logit of each token that is already in the answer. Unless the model sets
+    #: it, the default is 0.
     presence_penalty: float | None
-    #: Taken from a token's logit once for each time that it is already in the answer. Unless the
-    #: model sets it, the default is 0.
+    #: Subtracted from a token's logit once for each time it occurs in the answer. Unless the model
+    #: sets it, the default is 0.
     frequency_penalty: float | None
-    #: Bans a token that would repeat a run of this many tokens of the prompt and the answer. 0 is
-    #: off. Unless the model sets it, the default is 0.
+    #: Bans repeating any n-gram of this length from the prompt or the answer. 0 is off. Unless the
+    #: model sets it, the default is 0.
     no_repeat_ngram_size: int | None
-    #: Above 1, keeps this many answers going and returns the best, as one piece. It cannot go with
-    #: sampling. Unless the model sets it, the default is 1.
+    #: Above 1, runs a beam search with this many beams. Cannot be combined with sampling. Unless
+    #: the model sets it, the default is 1.
     num_beams: int | None
-    #: A beam's score is its log-probability divided by its length to this power. Higher favours
-    #: longer answers. Unless the model sets it, the default is 1.
+    #: Divides a beam's log-probability by its length to this power. Higher favours longer answers.
+    #: Unless the model sets it, the default is 1.
     length_penalty: float | None
-    #: How many beams are reported in the answer's sequences: at most `num_beams`. Unless the model
-    #: sets it, the default is 1.
+    #: How many beams to return, up to `num_beams`. Unless the model sets it, the default is 1.
     num_return_sequences: int | None
-    #: Reports each token's log-probability, and this many of the likeliest tokens at its place.
+    #: Reports each token's log-probability, and this many of the likeliest tokens at each position.
     logprobs: int | None
-    #: Puts the prompt's text before the answer's. Refused together with a constraint. Unless the
+    #: Puts the prompt before the answer's text. Cannot be combined with a constraint. Unless the
     #: model sets it, the default is off.
     echo: bool | None
-    #: On leaves every special token out of the text, and off none. Unset, only those that
-    #: conversations are made of are left out, so that tags and boxes stay. Unless the model sets
-    #: it, the default is unset.
+    #: Whether to remove special tokens from the text. If unset, removes only chat markup and keeps
+    #: tags and boxes. Unless the model sets it, the default is unset.
     skip_special_tokens: bool | None
-    #: When off, every step computes the whole sequence again. The answer is the same, and much
-    #: slower. The default is on.
+    #: Whether to use the KV cache. Without it, the answer is the same but much slower. The default
+    #: is on.
     use_cache: bool | None
-    #: Applies no chat template. The messages' texts are the whole prompt, with control tokens and
-    #: the family's placeholder for each picture. The default is off.
+    #: Skips the chat template, so the messages' text is the whole prompt. The default is off.
     raw: bool | None
-    #: An object of further variables for the chat template, such as `{"enable_thinking": false}`.
+    #: Extra variables for the chat template, such as `{"enable_thinking": false}`.
     template_variables: Mapping[str, Any] | str | None
-    #: Where all of a user's text comes before all of that turn's pictures, puts the pictures first.
-    #: Models answer better so. The default is off; on in `ocelli serve`.
+    #: Moves pictures that follow a user's text in front of it, which gives better answers. The
+    #: default is off; on in `ocelli serve`.
     pictures_first: bool | None
-    #: The most feature tokens that one picture may cost. Fewer is faster, and shows less detail.
-    #: The default is the model's.
+    #: The maximum number of tokens for one picture. Fewer is faster, but loses detail. The default
+    #: is the model's.
     max_image_tokens: int | None
-    #: The most feature tokens that one whole clip may cost. Fewer gives fewer or smaller frames,
-    #: still spread over all of it. The default is 4096, or fewer to fit the context.
+    #: The maximum number of tokens for one clip. A lower limit gives fewer or smaller frames. The
+    #: default is 4096, or fewer to fit the context.
     max_video_tokens: int | None
-    #: How many frames to take from each second of a clip, as far as `max_video_tokens` allows. The
-    #: default is the model's.
+    #: How many frames to sample from each second of a clip, within `max_video_tokens`. The default
+    #: is the model's.
     video_fps: float | None
-    #: For MiniCPM-V: the most slices beside the overview. 1 does not slice. Other models refuse it.
+    #: MiniCPM-V only: the maximum number of slices, not counting the overview. 1 turns slicing off.
     #: The default is the model's.
     max_slice_nums: int | None
-    #: For MiniCPM-V: whether to number the pictures. Video frames go without. Other models refuse
-    #: it. The default is the model's.
+    #: MiniCPM-V only: whether to number the pictures. Video frames are never numbered. The default
+    #: is the model's.
     use_image_id: bool | None
-    #: Leaves out the oldest turns after the system messages, rather than fail on a full context.
+    #: Drops the oldest turns instead of failing when the context is full. System messages are kept.
     #: The default is off.
     drop_oldest_turns: bool | None
-    #: Fails the request this many milliseconds after it was made, any wait for its turn included.
-    #: In a batch it counts only the request's own share of the work.
+    #: Fails the request if it takes longer than this many milliseconds.
     timeout_ms: int | None
-    #: The answer is JSON that fits this schema.
+    #: Constrains the answer to JSON that matches this schema.
     json_schema: Mapping[str, Any] | str | None
-    #: The answer is any JSON object. The default is off.
+    #: Constrains the answer to any JSON object. The default is off.
     json_object: bool | None
-    #: The answer matches this regular expression from start to end.
+    #: Constrains the whole answer to match this regular expression.
     regex: str | None
-    #: The answer is exactly one of these texts.
+    #: Constrains the answer to exactly one of these strings.
     choice: list[str] | tuple[str, ...] | None
-    #: The answer is text that this Lark grammar derives.
+    #: Constrains the answer to match this Lark grammar.
     grammar: str | None
-    #: Adds the constraint's JSON Schema to the last user message, so that the model can read it. It
-    #: makes small models worse. The default is off.
+    #: Adds the JSON Schema to the last user message. This makes small models less accurate. The
+    #: default is off.
     schema_in_prompt: bool | None
-    #: How to read a date such as `03/04/2025`. Without it, the answer's earlier dates decide, and
-    #: failing those the day comes first, with a warning.
+    #: Whether the day or the month comes first in an ambiguous date such as `03/04/2025`.
     date_order: Literal["dmy", "mdy"] | None
-    #: Masks exactly the constraint's own language. No value is converted, no choices are added to
-    #: the prompt, and an object may have properties that its schema does not list. The default is
+    #: Allows exactly the text that the constraint describes, and converts no values. The default is
     #: off.
     exact_mask: bool | None
-    #: With a `choice` constraint: scores each choice whole, answers with the likeliest, and reports
-    #: each one's probability. The default is off.
+    #: Scores every `choice`, answers with the likeliest, and reports each one's probability. The
+    #: default is off.
     choice_probabilities: bool | None
-    #: A list of the functions that the model may call, each with a name, a description and the JSON
-    #: Schema of its parameters.
+    #: The functions that the model may call, each with a name, a description and a JSON Schema of
+    #: its parameters.
     tools: Sequence[ToolLike] | str | None
-    #: `auto` lets the model decide, `required` makes it call a tool, `none` hides the tools from
-    #: it, and a tool's name makes it call that one, once. The default is `auto`.
+    #: `auto` lets the model decide, `required` forces a call, and `none` hides the tools. A tool's
+    #: name forces one call to that tool. The default is `auto`.
     tool_choice: str | None
-    #: Whether an answer may have several calls. The default is on.
+    #: Whether an answer may contain several tool calls. The default is on.
     parallel_tool_calls: bool | None
-    #: The most tokens of a thinking model's reasoning, after which it must answer. 0 turns
-    #: reasoning off. They count towards `max_new_tokens`. The default is no limit of its own.
+    #: The maximum number of reasoning tokens, which count towards `max_new_tokens`. 0 turns
+    #: reasoning off. The default is no limit of its own.
     reasoning_budget: int | None
 
 
 class LoadOptions(TypedDict, total=False):
-    #: Which of the model's files to run. `auto` takes the first of the others that it has. The
+    #: Which format of the model's files to load. `auto` picks the first that the model has. The
     #: default is `auto`.
     layout: Literal["auto", "prepared", "safetensors", "onnx", "openvino", "gguf"] | None
-    #: The suffix of the files to take from an ONNX export, such as `fp16` or `q4`. It implies that
-    #: layout.
+    #: The file suffix to load from an ONNX export, such as `fp16` or `q4`. Implies the ONNX layout.
     variant: str | None
-    #: The vision tower of a model in GGUF: a path, or a file in the model's hub repository. `none`
-    #: loads the model for text alone. The default is the one beside the model.
+    #: A GGUF model's vision encoder: a path, or a file in its Hub repository. `none` loads the
+    #: model for text only. The default is the one beside the model.
     mmproj: str | PathLike[str] | None
-    #: A LoRA adapter to merge into the model: a folder that PEFT saved, or a hub name.
+    #: A LoRA adapter to merge into the model: a folder saved by PEFT, or a Hub name.
     adapter: str | PathLike[str] | None
-    #: The engine. `auto` goes by the model's files, the device and what is installed. The default
-    #: is `auto`.
+    #: The inference engine. `auto` chooses from the model's files, the device and what is
+    #: installed. The default is `auto`.
     backend: Literal["auto", "onnx", "openvino"] | None
-    #: `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or `directml`; or OpenVINO's `GPU` or
-    #: `AUTO`. The default is the CPU.
+    #: The device to run on: `cpu`; ONNX Runtime's `cuda`, `cuda:1`, `coreml` or `directml`; or
+    #: OpenVINO's `GPU` or `AUTO`. The default is the CPU.
     device: str | None
-    #: Another engine for the vision tower. The default is `backend`.
+    #: A separate engine for the vision encoder. The default is `backend`.
     vision_backend: Literal["auto", "onnx", "openvino"] | None
-    #: Another device for the vision tower. The default is `device`.
+    #: A separate device for the vision encoder. The default is `device`.
     vision_device: str | None
-    #: How exactly weights are stored and arithmetic is done. The default is `int8`, or what a
+    #: The numeric precision of the weights and the arithmetic. The default is `int8`, or what a
     #: prepared folder holds.
     precision: Literal["f32", "int8", "int4"] | None
-    #: Threads for each graph. The default is all cores.
+    #: The number of threads that each graph runs on. The default is all cores.
     threads: int | None
-    #: How many requests run at once; the others wait in order. A request whose caller has stopped
-    #: pulling gives up its place to one that waits. The default is 4.
+    #: How many requests run at once. The others wait in order. The default is 4.
     max_concurrent_requests: int | None
-    #: Bytes of image features to keep between requests. 0 keeps none. The default is 64 MiB.
+    #: The size of the cache of encoded pictures, in bytes. 0 turns it off. The default is 64 MiB.
     feature_cache_bytes: int | None
-    #: Bytes of KV cache that one batch may fill. Further requests wait for room; one request always
+    #: The KV cache budget of one batch, in bytes. Requests that do not fit wait, but one always
     #: runs. The default is 2 GiB.
     kv_cache_bytes: int | None
-    #: ONNX Runtime's shared library, or its folder. The default is searched for.
+    #: The path of ONNX Runtime's shared library, or its folder. The default is searched for.
     onnx_library: str | PathLike[str] | None
-    #: OpenVINO's C library, or its folder. The default is searched for.
+    #: The path of OpenVINO's C library, or its folder. The default is searched for.
     openvino_library: str | PathLike[str] | None
-    #: ONNX Runtime's session settings (names with a dot) and provider options.
+    #: ONNX Runtime's session settings (names with a dot) and execution provider options.
     onnx_properties: Mapping[str, str] | None
-    #: OpenVINO's properties.
+    #: Properties to pass to OpenVINO.
     openvino_properties: Mapping[str, str] | None
