@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
-use walkdir::WalkDir;
 
 use crate::checkpoint::hub::Downloads;
 use crate::checkpoint::suggestion::nearest;
 use crate::checkpoint::whole_path;
 use crate::error::{Result, bail};
 use crate::prepare::graph_cache::{GraphCache, Stored};
+use crate::storage::bytes_in;
 
 pub struct Caches {
     downloads: Downloads,
@@ -49,7 +49,8 @@ impl Caches {
     pub fn list(&self) -> Result<Listing> {
         let mut models = BTreeMap::<String, CachedModel>::new();
         for name in self.downloads.names()? {
-            models.entry(name.clone()).or_default().download_bytes = self.download_bytes(&name);
+            models.entry(name.clone()).or_default().download_bytes =
+                bytes_in(&self.downloads.folder(&name));
         }
         for graph in self.graphs.stored()? {
             let model = models.entry(graph.model()).or_default();
@@ -99,7 +100,7 @@ impl Caches {
     pub fn remove(&self, name: &str) -> Result<Freed> {
         let mut download = 0;
         if self.downloads.names()?.iter().any(|listed| listed == name) {
-            download = self.download_bytes(name);
+            download = bytes_in(&self.downloads.folder(name));
             self.downloads.remove(name)?;
         }
         Ok(Freed { download, graphs: self.remove_graphs(|graph| graph.model() == name)? })
@@ -121,13 +122,6 @@ impl Caches {
         // One that cannot be removed, as on Windows while it is loaded, does not keep the others.
         let freed = Vec::from_iter(chosen.map(|it| Ok(if it.remove()? { it.bytes } else { 0 })));
         freed.into_iter().sum()
-    }
-
-    /// A snapshot's links do not count, so each blob does once.
-    fn download_bytes(&self, name: &str) -> u64 {
-        let entries = WalkDir::new(self.downloads.folder(name)).into_iter().flatten();
-        let files = entries.filter(|entry| entry.file_type().is_file());
-        files.filter_map(|file| Some(file.metadata().ok()?.len())).sum()
     }
 }
 

@@ -64,6 +64,9 @@ pub use request::{
     Answer, ChoiceScores, Delta, FinishReason, GenerationOptions, Sequence, Timings, Usage,
 };
 pub use sampler::{Alternative, Constraint, DateOrder, TokenLogprobs};
+/// For the command line. It may change in any release.
+#[doc(hidden)]
+pub use storage::repeated_key::repeated_key;
 pub use text::{Message, Role, ToolCall, Tools};
 
 /// This release's version.

@@ -12,7 +12,7 @@ use crate::concurrency::Cancel;
 use crate::error::{Error, Result};
 use crate::limits::GRAPH_CACHE_BYTES;
 use crate::storage::hash::{Hash, hash};
-use crate::storage::{cache_folder, entries_of};
+use crate::storage::{bytes_in, cache_folder, entries_of};
 
 /// Lists an entry's files with their checksums.
 const CONTENTS: &str = "contents.json";
@@ -102,7 +102,7 @@ impl GraphCache {
                 .ok()?;
             let stamp = folder.join(USED).metadata().or_else(|_| folder.metadata());
             let used = stamp.and_then(|stamp| stamp.modified()).ok()?;
-            let bytes = file_sizes(&folder).unwrap_or_default().values().sum();
+            let bytes = bytes_in(&folder);
             folder.is_dir().then_some(Stored { used, bytes, folder })
         };
         let mut entries = Vec::from_iter(entries_of(&self.root)?.into_iter().filter_map(describe));

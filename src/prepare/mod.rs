@@ -241,7 +241,10 @@ impl Loader<'_> {
             && let Some(instructions) = target.kernels()?
             && let Some(unfused) = cached::unfused(&graph)?
         {
-            log::info!("it has {instructions} kernels, and leaves to the engine: {unfused:?}");
+            log::info!("it uses ocelli's {instructions} kernels");
+            if !unfused.is_empty() {
+                log::info!("it leaves these operators to the engine: {unfused:?}");
+            }
             kernels = Some(KernelReport { instructions, unfused });
         }
         let graph = graph.display().to_string();

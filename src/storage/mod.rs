@@ -2,11 +2,14 @@
 
 pub(crate) mod cache_folder;
 pub(crate) mod hash;
+pub(crate) mod repeated_key;
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use walkdir::WalkDir;
 
 use crate::concurrency::Cancel;
 use crate::error::{Error, Result};
@@ -29,6 +32,12 @@ pub(crate) fn entries_of(folder: &Path) -> Result<Vec<PathBuf>> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         entries => entries.map_err(|cause| Error::io("read", folder, &cause)),
     }
+}
+
+/// Of the files that can be seen, at any depth. Links do not count, so a blob of the hub's does once.
+pub(crate) fn bytes_in(folder: &Path) -> u64 {
+    let files = WalkDir::new(folder).into_iter().flatten().filter(|it| it.file_type().is_file());
+    files.filter_map(|file| Some(file.metadata().ok()?.len())).sum()
 }
 
 /// Windows editors start a file with this mark, and callers pass files on as they are.

@@ -46,6 +46,9 @@ mod resumable {
     pub mod fault;
 }
 
+#[path = "../../src/bin/ocelli/not_json.rs"]
+mod not_json;
+
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../src/tests/support/gguf_file.rs"]
 mod gguf_file;

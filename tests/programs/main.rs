@@ -35,6 +35,7 @@ mod resumable {
 }
 mod rust_manual;
 mod samples;
+mod saved_files;
 #[cfg(feature = "server")]
 mod serve;
 mod setup;

@@ -103,11 +103,14 @@ fn a_slip_gets_a_message_that_says_what_to_do() {
         ("run M --image A absent.png", "there is no prompt"),
         ("run M Well? --image A absent.png", "absent.png: no such picture"),
         ("run M --image A tests", "there is no prompt"),
+        ("run M A", "put --image before"),
+        ("run What_is_this? -i A", "there is no model"),
+        ("batch M -i A -o -", "/dev/stdout"),
         ("run M - A", "put --image before"),
         ("run M - --choice a b", "--choice a --choice b"),
         ("run M --choice a b -", "--choice a --choice b"),
-        ("run M Well? -j -", "not standard input"),
-        ("batch M -i - -o target/unwritten.jsonl", "not standard input"),
+        ("run M Well? -j -", "/dev/stdin"),
+        ("batch M -i - -o target/unwritten.jsonl", "/dev/stdin"),
         ("run --image A B", "there is no model"),
         ("run M What is this", "put a prompt in quotes"),
         ("run M --image A What is this", "put a prompt in quotes"),
@@ -125,6 +128,11 @@ fn a_slip_gets_a_message_that_says_what_to_do() {
     ] {
         typed(line, b"").assert_fails(2, &[words]);
     }
+    assert_eq!(typed("chat M", b"/imgae a.png\n").text(), "");
+    assert_eq!(
+        typed("run M Well? --max-tokens 2 --json", b"").json()["usage"]["completion_tokens"],
+        2
+    );
     // With several, a comma is a part of its choice.
     assert!(typed("run M Well? -c a,b -c a,c", b"").text().starts_with("a,"));
 }

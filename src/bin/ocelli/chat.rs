@@ -105,6 +105,7 @@ impl OpenChat {
             (command, "") if command.starts_with('/') && self.waiting.is_empty() => {
                 note(format_args!("{HELP}"))
             }
+            (slip, _) if is_slip_for_a_command(slip) => note(format_args!("{HELP}")),
             _ => self.add(line)?,
         }
         Ok(())
@@ -143,6 +144,8 @@ impl OpenChat {
         }
         if let Some(empty) = spent_on_reasoning(answer) {
             log::warn!("{empty}");
+        } else if answer.finish_reason == Some(FinishReason::Length) {
+            log::warn!("the answer was cut off, by --max-new-tokens or the context");
         }
         self.turns.drain(..answer.dropped_messages.min(self.turns.len()));
         // What was on the screen stays in the conversation, also when it was stopped.
@@ -157,6 +160,11 @@ impl OpenChat {
         self.exchange = exchange;
         Ok(())
     }
+}
+
+fn is_slip_for_a_command(word: &str) -> bool {
+    let is_near = |command| word.len() < 8 && strsim::damerau_levenshtein(word, command) == 1;
+    word.starts_with('/') && ["/image", "/video"].into_iter().any(is_near)
 }
 
 /// Terminals put quotes or backslashes in the path of a file that is dragged in.

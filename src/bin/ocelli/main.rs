@@ -9,6 +9,7 @@ mod extract;
 mod failure;
 mod inspect;
 mod models;
+mod not_json;
 mod progress;
 mod question;
 mod resumable;

@@ -22,7 +22,7 @@ pub fn messages(
     }
     for path in &words.videos {
         question = question.video(match path == STDIN {
-            true => piped(Video::from_bytes)?,
+            true => piped(Video::from_bytes, ". Give any other video by its path")?,
             false => clip::open(path, options)?,
         });
     }
@@ -34,14 +34,18 @@ pub fn messages(
 
 pub fn picture(path: &Path) -> Result<Image> {
     if path == STDIN {
-        return piped(Image::from_bytes);
+        return piped(Image::from_bytes, "");
     }
     Image::open(path).map_err(|error| match path.exists() {
         false if path.to_string_lossy().contains("://") => Failure::Input(format!(
             "{error}, or pipe it in: curl -sL URL | ocelli run MODEL PROMPT --image -"
         )),
         false if path.to_string_lossy().contains('*') => Failure::Input(format!(
-            "{error}. The shell has not expanded the pattern; in PowerShell, write (Get-Item *.jpg)"
+            "{error}. {}",
+            match cfg!(windows) {
+                true => "This shell expands no pattern; in PowerShell, write (Get-Item *.jpg)",
+                false => "No file matches the pattern, or it is in quotes",
+            }
         )),
         true if clip::is_named_as_video(path) => {
             Failure::Input(format!("{error}. If it is a clip, give it with --video"))
@@ -62,7 +66,7 @@ fn pages(path: &Path, chosen: &[NonZeroUsize]) -> Result<Vec<Image>> {
     if chosen.is_empty() { Ok(vec![file]) } else { chosen.iter().map(page).collect() }
 }
 
-fn piped<T>(decode: impl FnOnce(Vec<u8>) -> ocelli::Result<T>) -> Result<T> {
+fn piped<T>(decode: impl FnOnce(Vec<u8>) -> ocelli::Result<T>, advice: &str) -> Result<T> {
     let mut bytes = Vec::new();
     if !io::stdin().is_terminal() {
         // One byte more lets the library say that it is over the limit.
@@ -74,7 +78,7 @@ fn piped<T>(decode: impl FnOnce(Vec<u8>) -> ocelli::Result<T>) -> Result<T> {
             "nothing came on standard input; pipe a file in, or name one in place of -".into(),
         ));
     }
-    decode(bytes).map_err(|error| Failure::Input(format!("standard input: {error}")))
+    decode(bytes).map_err(|error| Failure::Input(format!("standard input: {error}{advice}")))
 }
 
 /// As if it had been typed: without the last line's end, and with plain line ends.

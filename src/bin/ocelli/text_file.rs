@@ -43,7 +43,7 @@ pub fn read_all(
 pub fn unreadable(path: &Path, cause: &io::Error) -> Failure {
     if path == STDIN {
         return Failure::Input(
-            "this flag reads a file, and not standard input; save that to one".into(),
+            "- stands only for a prompt, a picture or a clip; name a file, or /dev/stdin for a pipe".into(),
         );
     }
     let path = path.display();

@@ -21,9 +21,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::concurrency::Cancel;
-use crate::error::Result;
+use crate::error::{Result, bail, shortened};
 use crate::limits::CONSTRAINT_BYTES;
 use crate::limits::memory::check_memory;
+use crate::storage::repeated_key::repeated_key;
 use crate::storage::without_bom;
 use automata::Automata;
 pub(super) use failure::guarded;
@@ -98,6 +99,13 @@ impl Constraint {
         Self::check_bytes(text.len())?;
         guarded(|| {
             let value: Value = serde_json::from_str(text).map_err(schema::not_json)?;
+            if let Some(key) = repeated_key(text) {
+                let key = shortened(&key);
+                bail!(
+                    InvalidConstraint,
+                    "the JSON Schema has {key:?} twice in one object; remove one"
+                );
+            }
             let exact = Json::parse(text.as_bytes()).map_err(schema::not_json)?;
             let is_kept = Json::parse(value.to_string().as_bytes()).is_ok_and(|kept| kept == exact);
             Ok(if is_kept { Self::JsonSchema(value) } else { Self::JsonSchemaText(text.into()) })
@@ -188,10 +196,7 @@ impl ConstraintText {
                     None => return Ok(Box::new(general)),
                 }
             }
-            (_, []) => crate::error::bail!(
-                InvalidConstraint,
-                "the list of choices is empty; give at least one"
-            ),
+            (_, []) => bail!(InvalidConstraint, "the list of choices is empty; give at least one"),
             (_, choices) => {
                 Shapes::of_bare(shape::Kind::Words(Words::of_strings(choices.to_vec())))
             }

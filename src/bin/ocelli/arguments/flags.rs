@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::failure::{Failure, Result};
+use crate::not_json::with_cause;
 use crate::text_file;
 
 /// The options that `-h` shows, with their short flags. `--help` shows all.
@@ -43,7 +44,10 @@ pub struct Flags<S> {
 
 enum Given {
     Value(Value),
-    File(PathBuf),
+    File {
+        path: PathBuf,
+        is_json: bool,
+    },
     /// JSON in the place of a file that holds it.
     Inline(String),
 }
@@ -62,9 +66,12 @@ impl<S> Flags<S> {
                     }
                     set(name, json.as_str().into())?
                 }
-                Given::File(path) => {
-                    set(name, text_file::read(path, "constraint_bytes")?.into())
-                        .map_err(|error| Failure::Input(format!("{}: {error}", path.display())))?
+                Given::File { path, is_json } => {
+                    let text = text_file::read(path, "constraint_bytes")?;
+                    set(name, text.as_str().into()).map_err(|error| {
+                        let error = format!("{}: {error}", path.display());
+                        Failure::Input(if *is_json { with_cause(error, &text) } else { error })
+                    })?
                 }
             }
         }
@@ -74,7 +81,7 @@ impl<S> Flags<S> {
     /// The files that flags name.
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.given.iter().filter_map(|(_, given)| match given {
-            Given::File(path) => Some(path),
+            Given::File { path, .. } => Some(path),
             Given::Value(_) | Given::Inline(_) => None,
         })
     }
@@ -186,7 +193,7 @@ fn given(row: &Description, matches: &ArgMatches) -> Option<Given> {
         };
         return Some(match path.to_str().filter(is_json) {
             Some(json) if row.kind == Kind::Json && !path.exists() => Given::Inline(json.into()),
-            _ => Given::File(path.clone()),
+            _ => Given::File { path: path.clone(), is_json: row.kind == Kind::Json },
         });
     }
     let mut uses = matches.get_many::<Value>(row.name)?;

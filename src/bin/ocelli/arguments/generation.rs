@@ -30,6 +30,8 @@ impl<const PROMPT_ONLY: bool> Selection for ForRequests<PROMPT_ONLY> {
         match row.name {
             "json_schema" | "json_object" | "grammar" | "choice" => flag.group("form"),
             "regex" => flag.group("form").allow_hyphen_values(true),
+            // As OpenAI and most runtimes call it.
+            "max_new_tokens" => flag.alias("max-tokens"),
             "schema_in_prompt" => flag.requires("json_schema"),
             "logprobs" | "num_return_sequences" => {
                 let help =

@@ -12,6 +12,7 @@ mod words;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use ocelli::GenerationOptions;
 
@@ -48,6 +49,13 @@ fn limit(text: &str) -> std::result::Result<(String, u64), &'static str> {
     pair.ok_or("write it as NAME=N, such as context_tokens=4096")
 }
 
+fn output() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path == *STDIN {
+        true => Err("it would be a file of that name; name another, or /dev/stdout for rows"),
+        false => Ok(path),
+    })
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Answer one prompt
@@ -75,7 +83,7 @@ pub enum Command {
         /// A folder, a file or a hub name, with weights in safetensors or GGUF
         model: PathBuf,
         /// A new or empty folder
-        #[arg(short, long, value_name = "DIR")]
+        #[arg(short, long, value_name = "DIR", value_parser = output())]
         out: PathBuf,
         #[command(flatten)]
         target: Target,
@@ -137,7 +145,7 @@ pub struct Batch {
     #[arg(short, long, value_name = "IN.jsonl")]
     pub input: PathBuf,
     /// Gets each line with its answer, in order
-    #[arg(short, long, value_name = "OUT.jsonl")]
+    #[arg(short, long, value_name = "OUT.jsonl", value_parser = output())]
     pub output: PathBuf,
     /// How many rows run together
     #[arg(long, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u16).range(1..=256))]

@@ -107,7 +107,12 @@ impl<const TAKES_PROMPT: bool> Words<TAKES_PROMPT> {
         let with = |role| words.iter().filter(move |word| word.role == role);
         let refuse = |why: &str| Err(Failure::Input(why.into()));
         let prompt = Vec::from_iter(with(Role::Free).skip(1));
-        let Some(model) = with(Role::Free).next().filter(|word| !word.is_stdin()) else {
+        let is_prompt = |word: &Word| {
+            let has_words =
+                word.text.to_string_lossy().contains(' ') && word.text.components().count() == 1;
+            word.is_stdin() || has_words && prompt.is_empty() && !word.text.exists()
+        };
+        let Some(model) = with(Role::Free).next().filter(|word| !is_prompt(word)) else {
             return refuse(
                 "there is no model; name one first, such as HuggingFaceTB/SmolVLM-256M-Instruct",
             );
@@ -115,7 +120,9 @@ impl<const TAKES_PROMPT: bool> Words<TAKES_PROMPT> {
         // Beside a piped prompt, a word that was meant for a flag would join it unnoticed.
         let is_piped = prompt.iter().any(|word| word.is_stdin());
         let is_stray = |&(at, word): &(usize, &&Word)| {
-            at >= TAKES_PROMPT.into() || is_piped && (word.continues_list || is_media(&word.text))
+            at >= TAKES_PROMPT.into()
+                || is_named_as_media(&word.text) && word.text.is_file()
+                || is_piped && (word.continues_list || is_media(&word.text))
         };
         if let Some((_, word)) =
             prompt.iter().filter(|word| !word.is_stdin()).enumerate().find(is_stray)

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, TryRecvError};
 use std::task::Poll;
@@ -132,7 +133,9 @@ impl Input {
             }
             self.lines += 1;
             // Files that were joined have a byte-order mark at each seam.
-            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let unmarked =
+                successors(Some(&line[..]), |rest| rest.strip_prefix("\u{feff}".as_bytes()));
+            let line = unmarked.last().unwrap_or_default().trim_ascii();
             let is_row = is_too_long || !line.is_empty();
             self.rows += u64::from(is_row);
             if !is_row || !self.shard.has(self.rows) {

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::not_json::with_cause;
 use crate::resumable::fault::Fault;
 
 /// The keys that the output adds, after any prefix.
@@ -41,7 +42,12 @@ impl Row {
                 return unread("the line has no \"messages\"".into());
             }
             Ok(fields) => fields,
-            Err(cause) => return unread(format!("{cause}; give one object on each line")),
+            Err(cause) => {
+                return unread(format!(
+                    "{}; give one object on each line",
+                    with_cause(cause, text)
+                ));
+            }
         };
         let end_of_messages =
             match messages_of(&fields).filter(|messages| messages.starts_with('[')) {

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::row::even_null;
+use crate::not_json::with_cause;
 
 #[derive(Deserialize)]
 pub struct Expected<'a> {
@@ -35,15 +36,18 @@ impl<'a> Expected<'a> {
         if text.is_empty() {
             return Ok(None);
         } else if !text.starts_with('{') {
-            return Err(fault("is not a JSON object"));
+            return Err(fault(&with_cause("is not a JSON object", text)));
         }
         match serde_json::from_str::<Self>(text) {
             Ok(Self { value: None, error: None, .. }) => Err(fault("has no \"value\"")),
-            Ok(row) => Ok(Some(row)),
-            Err(cause) => Err(fault(&format!(
-                "cannot be read: {}",
-                cause.to_string().replace(" line 1 ", " ")
-            ))),
+            Ok(row) => match row.value.and_then(|value| ocelli::repeated_key(value.get())) {
+                Some(key) => Err(format!("has {key:?} twice in one object; remove one")),
+                None => Ok(Some(row)),
+            },
+            Err(cause) => {
+                let cause = cause.to_string().replace(" line 1 ", " ");
+                Err(fault(&with_cause(format_args!("cannot be read: {cause}"), text)))
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use bigdecimal::BigDecimal;
 use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::value::RawValue;
+use unicode_normalization::UnicodeNormalization;
 
 /// Anything deeper is compared as one piece.
 const DEEPEST: usize = 32;
@@ -108,7 +109,8 @@ fn gist(text: &str) -> String {
         LazyLock::new(|| Regex::new(r"[\s\p{P}]").expect("a fixed pattern"));
     static AMOUNT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^\p{Sc}?\.?\d").expect("a fixed pattern"));
-    let text = text.to_uppercase().to_lowercase().replace(['−', '–'], "-");
+    let text =
+        text.to_uppercase().to_lowercase().replace(['−', '–'], "-").nfc().collect::<String>();
     let gist = MARK.replace_all(&text, |found: &regex::Captures<'_>| {
         let mark = found.get_match();
         let (before, after) = (&text[..mark.start()], &text[mark.end()..]);

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use bigdecimal::{Signed, ToPrimitive};
 use llguidance::derivre::RegexAst;
 
+use super::envelope::ASSERTIONS;
 use super::format::{self, Format};
 use super::json::{Json, below};
 use super::node::{Condition, Count, Node, NodeId, Pattern, Types};
@@ -70,6 +71,15 @@ impl<'a> Keywords<'a> {
         self.schema.get(keyword).map(|value| read(value).ok_or_else(refuse)).transpose()
     }
 
+    /// As an unknown keyword, it would be ignored.
+    fn check_case(&self, key: &str) -> Result<()> {
+        match ASSERTIONS.iter().find(|known| known.eq_ignore_ascii_case(key)) {
+            Some(known) if *known != key && self.schema.get(known).is_none() => Err(self
+                .refusal(key, format_args!("is no keyword, since case counts; write {known:?}"))),
+            _ => Ok(()),
+        }
+    }
+
     fn count(&self, least: &str, most: &str) -> Result<Count> {
         let get = |keyword| {
             self.get(keyword, "a whole number, 0 or more", |value| {
@@ -123,7 +133,8 @@ impl<'a> Reader<'a> {
         let mut node = Node { path: own.path.clone(), ..Node::default() };
         match own.schema {
             Json::Boolean(allows) => node.types = (!allows).then_some(Types::NONE),
-            Json::Object(_) => {
+            Json::Object(keys) => {
+                keys.keys().try_for_each(|key| own.check_case(key))?;
                 read_type(own, &mut node)?;
                 read_numbers(own, &mut node)?;
                 self.read_strings(own, &mut node)?;

@@ -4,7 +4,7 @@ use super::json::Json;
 use crate::error::{Result, bail};
 
 /// Keywords that say what a value may be.
-const ASSERTIONS: [&str; 43] = [
+pub(super) const ASSERTIONS: [&str; 43] = [
     "$dynamicRef",
     "$recursiveRef",
     "$ref",
