@@ -71,13 +71,20 @@ impl<'a> Keywords<'a> {
         self.schema.get(keyword).map(|value| read(value).ok_or_else(refuse)).transpose()
     }
 
-    /// As an unknown keyword, it would be ignored.
+    /// PowerShell and .NET capitalise every key, which would leave nothing to enforce. Published
+    /// schemas have slips such as `maxlength`, which the standard ignores.
     fn check_case(&self, key: &str) -> Result<()> {
-        match ASSERTIONS.iter().find(|known| known.eq_ignore_ascii_case(key)) {
-            Some(known) if *known != key && self.schema.get(known).is_none() => Err(self
-                .refusal(key, format_args!("is no keyword, since case counts; write {known:?}"))),
-            _ => Ok(()),
+        let meant = ASSERTIONS.iter().find(|known| known.eq_ignore_ascii_case(key));
+        let Some(meant) = meant.filter(|known| self.schema.get(known).is_none()) else {
+            return Ok(());
+        };
+        let fault =
+            self.refusal(key, format_args!("is no keyword, since case counts; write {meant:?}"));
+        if key.starts_with(char::is_uppercase) {
+            return Err(fault);
         }
+        log::warn!("{fault}");
+        Ok(())
     }
 
     fn count(&self, least: &str, most: &str) -> Result<Count> {
