@@ -122,6 +122,7 @@ fn a_key_that_is_given_twice_is_refused() {
 fn a_keyword_in_another_case_is_not_ignored() {
     with_schema(SCHEMA.replace("properties", "Properties"))
         .assert_fails(2, &["\"Properties\"", "\"properties\""]);
+    with_schema(r#"{"Type": "object", "Properties": {}}"#).assert_fails(2, &["case counts"]);
     let slip = with_schema(SCHEMA.replacen('{', r#"{"minproperties": 1, "#, 1));
     assert!(slip.stderr.contains("write \"minProperties\""), "{}", slip.stderr);
 }

@@ -193,7 +193,7 @@ fn stray(word: &Path, takes_prompt: bool) -> Failure {
     let remedy = match takes_prompt {
         _ if is_media(word) => "put --image before pictures, and --video before clips",
         true => {
-            "if it is a file, check its path; put a prompt in quotes; and repeat a flag for each of its values, as in --choice a --choice b"
+            "if it is a file, check its path; put a prompt in quotes, straight after the model; and repeat a flag for each of its values, as in --choice a --choice b"
         }
         false => {
             "if it is a file, check its path; and type your messages once the chat has started"

@@ -75,7 +75,12 @@ pub(super) fn unwrapped(given: &Json) -> Result<&Json> {
         return Ok(given);
     };
     let is_format = given.get("type").and_then(Json::as_str) == Some("json_schema");
-    let is_assertion = |key: &String| ASSERTIONS.contains(&key.as_str());
+    let is_assertion = |key: &String| {
+        // A capitalised schema is one too, and gets its own error. A bare list of fields may
+        // have a "Type", but not with the name of one.
+        ASSERTIONS.contains(&key.as_str())
+            || key == "Type" && given.get(key).and_then(Json::as_str) == Some("object")
+    };
     if !is_format && keys.keys().any(is_assertion) {
         return Ok(given);
     }
