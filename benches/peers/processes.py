@@ -42,7 +42,9 @@ def environment(variables: Mapping[str, object] | None) -> dict[str, str]:
     return os.environ | {name: str(value) for name, value in settings.items()}
 
 
-def execute(command: Command, variables: Mapping[str, object] | None = None) -> Finished:
+def execute(
+    command: Command, variables: Mapping[str, object] | None = None, also_success: int = 0
+) -> Finished:
     """A child's peak starts from its parent's, so this process must import nothing large."""
     words, settings = [str(word) for word in command], environment(variables)
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -59,7 +61,7 @@ def execute(command: Command, variables: Mapping[str, object] | None = None) -> 
         out.seek(0)
         err.seek(0)
         stdout, stderr = (file.read().decode(errors="replace") for file in (out, err))
-    if child.returncode:
+    if child.returncode not in (0, also_success):
         tail = f"{stdout[-1500:]}\n{stderr[-3000:]}"
         raise Failure(f"{shlex.join(words)[:600]}\nexited with {child.returncode}:\n{tail}")
     return Finished(stdout, stderr, usage.ru_maxrss / 1024, read)

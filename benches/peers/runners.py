@@ -51,7 +51,8 @@ class Ocelli:
         command += ["--temperature", 0, *self.flags]
         command += [] if request.stops else ["--ignore-eos"]
         command += [f"--image={path}" for path in request.pictures] or ["--raw"]
-        finished = execute(command, self.variables)
+        # A fixed number of tokens may end inside a constraint, which is exit code 3.
+        finished = execute(command, self.variables, also_success=3)
         answer = json.loads(finished.stdout)
         return answer, {
             **answer["timings"],
